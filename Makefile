@@ -1,0 +1,74 @@
+# Every target sets up what it needs. Builds run as the caller; scripts/as-root marks each step that needs root.
+
+# The distribution's own Python, since other users may be unable to read the caller's.
+export PYTHON ?= /usr/bin/python3
+PREFIX ?= /usr/local
+
+BIN := $(CURDIR)/.venv/bin
+WORKSPACE := --manifest-path backend/dummynet/Cargo.toml
+CLASSIFIER := $(wildcard backend/dummynet/daemon/classifier/*.[ch])
+# Several makes may run in one checkout at once.
+LOCKED := mkdir -p build && flock build/lock
+# -B keeps root's files out of the checkout.
+ROOT_PYTHON := scripts/as-root "$(BIN)/python" -B
+
+# The daemon's build script looks here for the compiler of the classifier.
+export PYO3_PYTHON := $(BIN)/python
+
+.PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
+	demo bench install uninstall lock clean
+.NOTPARALLEL:
+
+help: ## List these targets
+	@sed -n 's/^\([a-z-]*\):.*## /\1\t/p' Makefile | expand -t 18
+
+venv: ## Set up .venv with the locked tools
+	@$(LOCKED) scripts/need-packages python3.ensurepip:python3-venv
+	@$(LOCKED) scripts/make-venv
+
+rust:
+	@scripts/check-rust
+	@$(LOCKED) scripts/need-packages cc:build-essential
+
+network-tools:
+	@$(LOCKED) scripts/need-packages ip:iproute2 ping:iputils-ping curl:curl iperf3:iperf3 ethtool:ethtool nft:nftables
+
+wheel: rust venv ## Build the wheel into dist/
+	$(LOCKED) scripts/build-wheel
+
+test: lint test-rust test-python test-live test-packaging ## Run every check
+
+lint: rust venv ## Check style and types
+	"$(BIN)/ruff" check
+	"$(BIN)/ruff" format --check
+	"$(BIN)/mypy"
+	"$(BIN)/shellcheck" scripts/* $(wildcard .ci/run)
+	"$(BIN)/clang-format" --dry-run --Werror $(CLASSIFIER)
+	cargo fmt $(WORKSPACE) --all --check
+	cargo clippy $(WORKSPACE) --locked --workspace --all-targets -- -D warnings
+
+format: rust venv ## Format all code
+	"$(BIN)/ruff" format
+	"$(BIN)/clang-format" -i $(CLASSIFIER)
+	cargo fmt $(WORKSPACE) --all
+
+test-rust: rust venv ## Test the engine in virtual time
+	cargo test $(WORKSPACE) --locked --workspace
+
+test-python: wheel ## Test the client and the backend, without root
+	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/packaging)
+
+test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
+	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),tests/live)
+
+test-packaging: wheel network-tools ## Test pip install, make install and make demo
+	@$(LOCKED) scripts/need-packages git:git systemd-analyze:systemd
+	"$(BIN)/pytest" $(or $(ARGS),tests/packaging)
+
+lock: venv ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
+	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml -o requirements/runtime.txt
+	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml --group dev -o requirements/dev.txt
+lock: LOCK_OPTIONS := --quiet --universal --python-version 3.10 --generate-hashes --custom-compile-command 'make lock' $(ARGS)
+
+clean: ## Remove all that was built or fetched
+	rm -rf .venv build dist backend/dummynet/target *.egg-info .mypy_cache .pytest_cache .ruff_cache
