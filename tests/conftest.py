@@ -1,0 +1,47 @@
+"""Fixtures. All but `programs` need root, so only tests/live uses them."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import pytest
+
+from tests.support.hosts import Host, User
+from tests.support.installation import installed_programs
+from tests.support.lab import ALICE, BOB, Lab
+from tests.support.node import Node
+
+
+@pytest.fixture(scope="session")
+def programs() -> Iterator[Path]:
+    """The directory of the installed netconfig, netconfigd, ipfw, dummynetd and python."""
+    with installed_programs() as directory:
+        yield directory
+
+
+@pytest.fixture
+def lab(programs: Path) -> Iterator[Lab]:
+    """A node and its peer, with no daemon running."""
+    with Lab(programs) as made:
+        yield made
+
+
+@pytest.fixture
+def node(lab: Lab) -> Node:
+    """The lab's node, with the service running."""
+    lab.node.start_backend()
+    return lab.node
+
+
+@pytest.fixture
+def peer(lab: Lab) -> Host:
+    return lab.peer
+
+
+@pytest.fixture
+def alice(node: Node) -> User:
+    return node.user(ALICE)
+
+
+@pytest.fixture
+def bob(node: Node) -> User:
+    return node.user(BOB)

@@ -1,0 +1,64 @@
+"""A host on which the installed service runs."""
+
+import json
+import socket
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from tests.support.hosts import SYSTEM_PATH, Host, read_line
+
+
+class Node(Host):
+    """Its users find the installed programs on their PATH, and those find this node's daemons."""
+
+    def __init__(self, programs: Path) -> None:
+        super().__init__()
+        self.run_dir = self.directory / "run"
+        self.state_dir = self.directory / "state"
+        self.backend: subprocess.Popen[str] | None = None
+        self.environment |= {
+            "PATH": f"{programs}:{SYSTEM_PATH}",
+            "NETCONFIG_SOCKET": str(self.run_dir / "netconfig.sock"),
+            "DUMMYNET_SOCKET": str(self.run_dir / "dummynet.sock"),
+        }
+
+    def start_backend(self, options: str = "") -> "subprocess.Popen[str]":
+        """Starts netconfigd, which starts an engine unless `start_engine` came first."""
+        self.backend = self._serve(f"netconfigd --state-dir {self.state_dir} --run-dir {self.run_dir} {options}")
+        return self.backend
+
+    def stop_backend(self) -> None:
+        assert self.backend is not None, "no backend was started"
+        stop(self.backend)
+
+    def start_engine(self, attach: str = "auto") -> "subprocess.Popen[str]":
+        return self._serve(f"dummynetd --run-dir {self.run_dir} --attach {attach}")
+
+    def _serve(self, command: str) -> "subprocess.Popen[str]":
+        daemon = self.root.start(command)
+        line = read_line(daemon)
+        assert line == "ready", f"{command!r} printed {line!r} in place of 'ready'"
+        return daemon
+
+    def ipfw(self, *commands: str) -> str:
+        return self.run(*(f"ipfw {command}" for command in commands))
+
+    def ask_engine(self, op: str, **fields: object) -> dict[str, Any]:
+        """One request of docs/engine-protocol.md, which must succeed."""
+        with socket.socket(socket.AF_UNIX) as channel, channel.makefile("rw") as stream:
+            channel.settimeout(10)
+            channel.connect(self.environment["DUMMYNET_SOCKET"])
+            print(json.dumps({"version": 1, "op": op, **fields}), file=stream, flush=True)
+            reply: dict[str, Any] = json.loads(stream.readline())
+        assert reply["ok"], reply
+        return reply
+
+    def engine_pid(self) -> int:
+        return int(self.ask_engine("status")["pid"])
+
+
+def stop(daemon: "subprocess.Popen[str]") -> None:
+    daemon.terminate()
+    status = daemon.wait(timeout=20)
+    assert status == 0, f"SIGTERM ended {daemon.args!r} with status {status}"
