@@ -1,0 +1,55 @@
+"""Opens the database, and brings its schema up to date."""
+
+import sqlite3
+from collections.abc import Sequence
+from importlib import resources
+from pathlib import Path
+
+from netconfigd.errors import StartupError
+
+_START_AFRESH = "The file is left as it is. Put a backup in its place, or move it away to start with no links"
+
+
+def read_migrations() -> list[str]:
+    """Return the SQL scripts in order. The schema's version is the number of them that have run."""
+    files = (resources.files("netconfigd") / "migrations").iterdir()
+    scripts = sorted((file for file in files if file.name.endswith(".sql")), key=lambda file: file.name)
+    return [script.read_text(encoding="utf-8") for script in scripts]
+
+
+def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    try:
+        # One thread uses the connection at a time, but not the one that opens it.
+        connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=1)
+        try:
+            _prepare(connection, path, migrations)
+        except BaseException:
+            connection.close()
+            raise
+    except sqlite3.OperationalError as error:
+        raise StartupError(f"cannot use the database {path}: {error}. Check its permissions and free space") from error
+    except sqlite3.DatabaseError as error:
+        raise StartupError(f"the database {path} is damaged: {error}. {_START_AFRESH}") from error
+    return connection
+
+
+def _prepare(connection: sqlite3.Connection, path: Path, migrations: Sequence[str]) -> None:
+    # Everything is checked before anything is written, so that a refused file stays as it was.
+    (version,) = connection.execute("PRAGMA user_version").fetchone()
+    if version > len(migrations):
+        raise StartupError(
+            f"the database {path} has schema version {version}, from a newer netconfigd; this one knows up to "
+            f"{len(migrations)}. Install the newer release again, or move the file away to start with no links"
+        )
+    (verdict,) = connection.execute("PRAGMA quick_check(1)").fetchone()
+    if verdict != "ok":
+        raise StartupError(f"the database {path} is damaged: {' '.join(verdict.split())}. {_START_AFRESH}")
+    if version < 1 and connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+        raise StartupError(f"the database {path} is not netconfigd's. {_START_AFRESH}")
+
+    connection.execute("PRAGMA journal_mode = WAL")
+    connection.execute("PRAGMA synchronous = FULL")
+    for number, script in enumerate(migrations[version:], start=version + 1):
+        connection.executescript(f"BEGIN IMMEDIATE;\n{script}\nPRAGMA user_version = {number};\nCOMMIT;")
+    connection.execute("PRAGMA foreign_keys = ON")
+    connection.row_factory = sqlite3.Row

@@ -1,0 +1,116 @@
+"""The client side of the engine's control protocol."""
+
+import json
+import socket
+from collections.abc import Mapping, Sequence
+from io import BufferedReader
+from pathlib import Path
+
+from netconfigd.errors import RequestError
+from netconfigd.model import Counters, Json
+from netconfigd.pipes import LinkOptions
+
+PROTOCOL_VERSION = 1
+# An engine that takes longer than this is taken to be stuck. Long requests get time in proportion.
+REPLY_TIMEOUT_SECONDS = 3
+_EXTRA_SECONDS_PER_BYTE = 2e-6
+_RULESET = "slivers"
+
+
+class EngineDownError(RequestError):
+    """There is no engine to talk to. Whether it carried out the last request is unknown."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(
+            "engine_unavailable",
+            f"the emulation engine is not running, so nothing was changed: {reason}. "
+            "Try again shortly; if this lasts, tell the administrator",
+        )
+        self.reason = reason
+
+
+class Engine:
+    """One connection to one engine. It never reconnects by itself, so a restart cannot go unnoticed."""
+
+    def __init__(self, socket_path: Path) -> None:
+        self._socket_path = socket_path
+        self._connection: tuple[socket.socket, BufferedReader] | None = None
+        self._down_reason = "it has not started yet"
+
+    @property
+    def connected(self) -> bool:
+        return self._connection is not None
+
+    def connect(self) -> None:
+        channel = socket.socket(socket.AF_UNIX)
+        channel.settimeout(REPLY_TIMEOUT_SECONDS)
+        try:
+            channel.connect(str(self._socket_path))
+        except OSError as error:
+            channel.close()
+            raise EngineDownError(f"nothing answers at {self._socket_path} ({error.strerror or error})") from None
+        self._connection = channel, channel.makefile("rb")
+
+    def disconnect(self, reason: str) -> None:
+        """Close the connection, if any. Until the next one, requests fail with this reason."""
+        self._down_reason = reason
+        if self._connection:
+            channel, replies = self._connection
+            replies.close()
+            channel.close()
+            self._connection = None
+
+    def status(self) -> Json:
+        return self._call("status")
+
+    def read_options(self, words: Sequence[str]) -> LinkOptions:
+        try:
+            reply = self._call("link_options", words=words)
+        except RequestError as error:
+            if error.code != "engine_refused":
+                raise
+            raise RequestError("bad_link", str(error)) from None
+        options = reply["options"]
+        return LinkOptions(
+            text=reply["text"],
+            bandwidth_bps=options["bandwidth_bps"],
+            delay_ns=options["delay_ns"],
+            mtu=options["mtu"],
+            has_queue=options["queue"] is not None,
+            has_seed=options["seed"] is not None,
+        )
+
+    def run(self, commands: Sequence[str], *, check: bool = False) -> str:
+        """Carry out the commands together or not at all, and return what they print."""
+        return str(self._call("run", ruleset=_RULESET, commands=commands, check=check)["output"])
+
+    def replace(self, commands: Sequence[str], counters: Mapping[int, Counters]) -> None:
+        """Make the slivers' ruleset what the commands describe. New pipes start from the counters given."""
+        self._call("run", ruleset=_RULESET, commands=commands, quiet=True, replace=True, restore=counters)
+
+    def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
+        return _by_pipe(self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)) if pipe_numbers else {}
+
+    def moved_counters(self) -> dict[int, Counters]:
+        """Return the counters that have moved since the last call."""
+        return _by_pipe(self._call("stats", ruleset=_RULESET))
+
+    def _call(self, op: str, **fields: object) -> Json:
+        if self._connection is None:
+            raise EngineDownError(self._down_reason)
+        channel, replies = self._connection
+        request = json.dumps({"version": PROTOCOL_VERSION, "op": op, **fields}).encode() + b"\n"
+        try:
+            channel.settimeout(REPLY_TIMEOUT_SECONDS + len(request) * _EXTRA_SECONDS_PER_BYTE)
+            channel.sendall(request)
+            reply: Json = json.loads(replies.readline())
+        except (OSError, ValueError) as error:
+            self.disconnect("it stopped answering" if isinstance(error, TimeoutError) else "it has stopped")
+            raise EngineDownError(self._down_reason) from None
+        if not reply["ok"]:
+            raise RequestError("engine_refused", reply["error"]["message"])
+        return reply
+
+
+def _by_pipe(reply: Json) -> dict[int, Counters]:
+    return {int(number): counters for number, counters in reply["pipes"].items()}

@@ -1,0 +1,82 @@
+"""A link as its owner sees it: settings, counters, and whether the emulator kept up."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
+
+from netconfigd.model import Counters, Gap, Json, Link, Pipe, round_trip_ns
+
+MAX_LATE_PERCENT = 1
+MAX_GAPS_LISTED = 20
+
+_NOTHING_COUNTED: Counters = {
+    "packets": 0,
+    "bytes": 0,
+    "drops": {"loss": 0, "queue": 0},
+    "overload_drops": 0,
+    "unemulated": 0,
+    "queued_packets": 0,
+    "queued_bytes": 0,
+    "delivered": 0,
+    "late": 0,
+    "lateness_us": {"p50": 0, "p99": 0, "max": 0},
+}
+
+
+def describe_link(link: Link, counters: Mapping[int, Counters], gaps: Sequence[Gap]) -> Json:
+    pipes = {direction: _describe_pipe(pipe, counters.get(pipe.number, {})) for direction, pipe in link.pipes.items()}
+    reasons = _gap_reasons(gaps) + _counter_reasons(list(pipes.values()))
+    return {
+        "type": link.key.type,
+        "selector": str(link.key.selector),
+        "created": link.created_ms // 1000,
+        "expires": _round_up_to_seconds(link.expires_ms),
+        "round_trip_ns": round_trip_ns({direction: pipe.settings.delay_ns for direction, pipe in link.pipes.items()}),
+        "matched": any(pipe["packets"] or pipe["unemulated"] or pipe["overload_drops"] for pipe in pipes.values()),
+        "fidelity": "degraded" if reasons else "ok",
+        "fidelity_reasons": reasons,
+        "counted_since": link.counted_since_ms // 1000,
+        "gaps": [
+            {"start": gap.start_ms // 1000, "end": None if gap.end_ms is None else _round_up_to_seconds(gap.end_ms)}
+            for gap in gaps[-MAX_GAPS_LISTED:]
+        ],
+        "pipes": pipes,
+    }
+
+
+def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
+    return asdict(pipe.settings) | {name: counters.get(name, zero) for name, zero in _NOTHING_COUNTED.items()}
+
+
+def _gap_reasons(gaps: Sequence[Gap]) -> list[str]:
+    reasons = []
+    lengths_ms = [gap.end_ms - gap.start_ms for gap in gaps if gap.end_ms is not None]
+    if len(lengths_ms) < len(gaps):
+        reasons.append("the engine is down, so traffic is not being emulated")
+    if lengths_ms:
+        reasons.append(
+            f"{_count(len(lengths_ms), 'gap')} in emulation, up to {_round_up_to_seconds(sum(lengths_ms))} s in all, "
+            "while the engine was down"
+        )
+    return reasons
+
+
+def _counter_reasons(pipes: Sequence[Json]) -> list[str]:
+    overload_drops, unemulated, late, delivered = (
+        sum(pipe[name] for pipe in pipes) for name in ("overload_drops", "unemulated", "late", "delivered")
+    )
+    reasons = []
+    if unemulated:
+        reasons.append(f"a gap in emulation let {_count(unemulated, 'packet')} past while the engine was stalled")
+    if overload_drops:
+        reasons.append(f"the machine could not keep up and dropped {_count(overload_drops, 'packet')}")
+    if late * 100 > delivered * MAX_LATE_PERCENT:
+        reasons.append(f"{late} of {_count(delivered, 'packet')} left more than 1 ms late")
+    return reasons
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def _round_up_to_seconds(milliseconds: int) -> int:
+    return -(-milliseconds // 1000)

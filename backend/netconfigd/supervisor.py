@@ -1,0 +1,181 @@
+"""What the backend does unasked: keeps an engine running and reconciled, saves counters, and expires links."""
+
+import asyncio
+import logging
+import sqlite3
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from netconfigd.emulation import Emulation
+from netconfigd.engine import Engine, EngineDownError
+from netconfigd.engine_process import EngineProcess
+from netconfigd.errors import RequestError
+from netconfigd.service import Service
+from netconfigd.worker import Worker
+
+POLL_SECONDS = 2
+FIRST_RETRY_SECONDS = 0.05
+LAST_RETRY_SECONDS = 30
+# An engine that ran this long did not fail at its start, so the next one is started at once.
+STEADY_SECONDS = 10
+# Whoever started an engine separately gets this long to start it again, before the backend starts its own.
+SEPARATE_ENGINE_GRACE_SECONDS = 5
+
+# No link lives for less than this, so none can be made and fall due within one sleep.
+_MAX_EXPIRY_SLEEP_MS = 1000
+_GRACE_RETRY_SECONDS = 0.2
+
+log = logging.getLogger(__name__)
+
+
+class Supervisor:
+    def __init__(
+        self,
+        worker: Worker,
+        service: Service,
+        emulation: Emulation,
+        engine: Engine,
+        process: EngineProcess,
+        engine_socket: Path,
+    ) -> None:
+        self._worker = worker
+        self._service = service
+        self._emulation = emulation
+        self._engine = engine
+        self._process = process
+        # Starts and stops are slow, so they keep off the requests' thread; on one of their own, they cannot cross.
+        self._process_worker = Worker()
+        self._engine_socket = engine_socket
+        self._engine_is_separate = False
+        self._last_problem = ""
+
+    async def bring_up(self, *, may_start: bool = True) -> bool:
+        """Make one attempt at a connected, reconciled engine, and say whether it worked."""
+        try:
+            if not await self._worker.run(self._connect):
+                if not may_start:
+                    return False
+                await self._process_worker.run(self._replace_engine)
+                if not await self._worker.run(self._connect):
+                    raise EngineDownError("it stopped straight after its start")
+        except (RequestError, sqlite3.Error, OSError) as error:
+            reason = error.reason if isinstance(error, EngineDownError) else f"the links cannot be restored: {error}"
+            await self._worker.run(lambda: self._engine.disconnect(reason))
+            self._report(f"no emulation: {reason}")
+            if isinstance(error, EngineDownError):
+                await self._process_worker.run(self._process.kill)
+            return False
+        self._engine_is_separate = not self._process.is_running()
+        self._last_problem = ""
+        return True
+
+    async def keep_engine_running(self) -> None:
+        retry_seconds = FIRST_RETRY_SECONDS
+        while True:
+            if self._engine.connected:
+                began = time.monotonic()
+                await self._watch_engine()
+                if time.monotonic() - began >= STEADY_SECONDS:
+                    retry_seconds = FIRST_RETRY_SECONDS
+                if self._engine_is_separate and await self._await_separate_engine():
+                    continue
+            await asyncio.sleep(retry_seconds)
+            retry_seconds = min(retry_seconds * 2, LAST_RETRY_SECONDS)
+            await self.bring_up()
+
+    async def keep_expiring_links(self) -> None:
+        while True:
+            try:
+                wait_ms = await self._worker.run(self._service.expire)
+            except sqlite3.Error as error:
+                self._report(f"cannot expire links: {error}")
+                wait_ms = None
+            await asyncio.sleep(min(_MAX_EXPIRY_SLEEP_MS if wait_ms is None else wait_ms, _MAX_EXPIRY_SLEEP_MS) / 1000)
+
+    async def shut_down(self) -> None:
+        await self._worker.run(self._save_and_disconnect)
+        await self._process_worker.run(self._process.stop)
+        self._process_worker.close()
+        self._process.relay_messages()
+
+    def _connect(self) -> bool:
+        """Return False if no engine listens. Connecting and reconciling are one job, so no request comes between."""
+        while self._service.expire() == 0:
+            pass
+        try:
+            self._engine.connect()
+        except EngineDownError:
+            return False
+        try:
+            status = self._emulation.reconcile()
+        except Exception:
+            self._engine.disconnect("the links could not be restored")
+            raise
+        log.info("engine %s (pid %s) holds the links, attached by %s", *map(status.get, ("release", "pid", "attach")))
+        for problem in status["problems"]:
+            log.warning("%s", problem)
+        return True
+
+    def _replace_engine(self) -> None:
+        self._process.kill()
+        self._process.relay_messages()
+        self._process.start()
+
+    async def _watch_engine(self) -> None:
+        """Save the counters now and then, and return once the engine is gone or stuck."""
+        hang_up = asyncio.create_task(self._await_hang_up())
+        try:
+            while True:
+                if hang_up.done():
+                    await asyncio.sleep(POLL_SECONDS)
+                else:
+                    await asyncio.wait([hang_up], timeout=POLL_SECONDS)
+                self._process.relay_messages()
+                await self._worker.run(self._poll)
+        except EngineDownError as error:
+            log.error("lost the engine: %s; traffic is not emulated until it is back", error.reason)
+        finally:
+            hang_up.cancel()
+        await self._process_worker.run(self._process.kill)
+
+    async def _await_hang_up(self) -> None:
+        """Return when the engine ends. A silent connection tells that at once, whoever started it."""
+        with suppress(OSError):
+            reader, writer = await asyncio.open_unix_connection(self._engine_socket)
+            try:
+                await reader.read()
+            finally:
+                writer.close()
+
+    async def _await_separate_engine(self) -> bool:
+        deadline = time.monotonic() + SEPARATE_ENGINE_GRACE_SECONDS
+        while time.monotonic() < deadline:
+            await asyncio.sleep(_GRACE_RETRY_SECONDS)
+            if await self.bring_up(may_start=False):
+                return True
+        return False
+
+    def _poll(self) -> None:
+        try:
+            self._emulation.poll()
+        finally:
+            self._checkpoint()
+
+    def _checkpoint(self, *, final: bool = False) -> None:
+        try:
+            self._emulation.checkpoint(final=final)
+        except sqlite3.Error as error:
+            self._report(f"cannot save the counters: {error}")
+
+    def _save_and_disconnect(self) -> None:
+        with suppress(EngineDownError):
+            self._emulation.poll()
+        self._checkpoint(final=True)
+        self._engine.disconnect("netconfigd is stopping")
+
+    def _report(self, problem: str) -> None:
+        """Log a problem once, not at every retry."""
+        if problem != self._last_problem:
+            log.error("%s", problem)
+        self._last_problem = problem

@@ -1,0 +1,1 @@
+"""The shipped link profiles: one TOML file each, read with importlib.resources."""
