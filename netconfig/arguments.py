@@ -1,0 +1,137 @@
+"""Reads the command line, as far as the client must. The backend reads selectors, times and links.
+
+Flags may stand anywhere among free-form words, which argparse does not handle well, and importing it is slow.
+"""
+
+from netconfig.errors import InvalidInputError, quote
+
+LINK_TYPES = ("client", "server", "service")
+
+_LINK_VERBS = ("config", "delete", "refresh", "reset")
+_COMMANDS = (*LINK_TYPES, *_LINK_VERBS, "show", "help")
+_SUBJECTS = ("links", "rules", "pipes")
+_SWITCHES = ("--json", "--dry-run", "--watch", "--help", "--version")
+_VALUE_EXAMPLES = {"-t": "2hours", "--sliver": "alice"}
+_LINK_STARTS = ("in", "out", "shared", "profile")
+_VERBS_BY_FLAG = {
+    "-t": ("config", "refresh", "reset"),
+    "--dry-run": (*_LINK_VERBS, "delete all"),
+    "--watch": ("show",),
+}
+
+
+class Command:
+    """`verb` is one of config, refresh, reset, delete, "delete all", show, help and version."""
+
+    def __init__(self, flags: dict[str, str]) -> None:
+        self.verb = "help"
+        self.subject = ""
+        self.type = ""
+        self.selector = ""
+        self.words: list[str] = []
+        self.lifetime = flags.get("-t")
+        self.sliver = flags.get("--sliver")
+        self.json = "--json" in flags
+        self.dry_run = "--dry-run" in flags
+        self.watch = "--watch" in flags
+
+
+def parse_arguments(arguments: list[str]) -> Command:
+    for argument in arguments:
+        if not argument.isprintable():
+            raise _usage(f"{quote(argument)} holds a control character or is not UTF-8: type it as plain text")
+    flags, words = _take_flags(arguments)
+    command = Command(flags)
+    if "--help" in flags or (words and words[0].lower() == "help"):
+        return command
+    if "--version" in flags:
+        command.verb = "version"
+        return command
+    if not words:
+        raise _usage("no command given: try 'netconfig client 443 profile 3g', or see 'netconfig --help'")
+
+    first, rest = words[0].lower(), words[1:]
+    if first == "show":
+        _read_show(command, rest)
+    elif first == "delete" and rest and rest[0].lower() == "all":
+        command.verb = "delete all"
+        _refuse_extra(rest[1:], "delete all")
+    elif first in _LINK_VERBS:
+        _read_link(command, first, rest)
+    elif first in LINK_TYPES:
+        _read_link(command, "config", words)
+        # Scripts that say `config` may leave out both directions. Typed without it, that is most likely a slip.
+        if not command.words:
+            raise _usage(f"{quote(' '.join(words))} does not say what the link is: add profile 3g, or IN delay 10ms")
+    else:
+        raise _unknown("command", words[0], _COMMANDS)
+
+    for flag, verbs in _VERBS_BY_FLAG.items():
+        if flag in flags and command.verb not in verbs:
+            raise _usage(f"{flag} has no meaning for '{command.verb}': leave it out")
+    return command
+
+
+def _take_flags(arguments: list[str]) -> tuple[dict[str, str], list[str]]:
+    flags: dict[str, str] = {}
+    words = []
+    remaining = iter(arguments)
+    for argument in remaining:
+        name, equals, value = argument.partition("=")
+        if name in _VALUE_EXAMPLES:
+            value = value if equals else next(remaining, "")
+            if not value or value.startswith("--"):
+                raise _usage(f"{name} needs a value after it, such as {name} {_VALUE_EXAMPLES[name]}")
+            if name in flags:
+                raise _usage(f"{name} is given twice: keep one")
+            flags[name] = value
+        elif argument in _SWITCHES or argument == "-h":
+            flags["--help" if argument == "-h" else argument] = ""
+        elif argument.startswith("--") or (argument.startswith("-") and argument[1:2].isalpha()):
+            raise _unknown("flag", argument, (*_VALUE_EXAMPLES, *_SWITCHES))
+        else:
+            # This includes the likes of -5ms, which is a bad value and not a flag.
+            words.append(argument)
+    return flags, words
+
+
+def _read_show(command: Command, words: list[str]) -> None:
+    command.verb = "show"
+    command.subject = words[0].lower() if words else "links"
+    if command.subject not in _SUBJECTS:
+        raise _unknown("thing to show", words[0], _SUBJECTS)
+    _refuse_extra(words[1:], f"show {command.subject}")
+
+
+def _read_link(command: Command, verb: str, words: list[str]) -> None:
+    if not words:
+        alternative = ", or 'delete all'" if verb == "delete" else ""
+        raise _usage(f"'{verb}' needs a link's type and selector, such as '{verb} client 80'{alternative}")
+    command.verb, command.type = verb, words[0].lower()
+    if command.type not in LINK_TYPES:
+        raise _unknown("link type", words[0], LINK_TYPES)
+    if len(words) < 2 or words[1].lower() in _LINK_STARTS:
+        raise _usage(f"'{command.type}' needs a selector after it, such as 80,443@example.org, or any")
+    command.selector, command.words = words[1], words[2:]
+    # NEPI repeats the link's options after `refresh`.
+    repeats_link = verb == "refresh" and command.words and command.words[0].lower() in _LINK_STARTS
+    if verb != "config" and not repeats_link:
+        _refuse_extra(command.words, f"{verb} {command.type} SELECTOR")
+
+
+def _refuse_extra(words: list[str], form: str) -> None:
+    if words:
+        hint = ", or put -t before it if it is a time" if form.startswith(("refresh", "reset")) else ""
+        raise _usage(f"unexpected {quote(words[0])} after '{form}': leave it out{hint}")
+
+
+def _unknown(what: str, word: str, choices: tuple[str, ...]) -> InvalidInputError:
+    import difflib
+
+    close = difflib.get_close_matches(word.lower()[:40], choices, n=1, cutoff=0.7)
+    advice = f"did you mean '{close[0]}'?" if close else f"write one of {', '.join(choices)}"
+    return _usage(f"unknown {what} {quote(word)}: {advice}")
+
+
+def _usage(message: str) -> InvalidInputError:
+    return InvalidInputError("usage", message)

@@ -1,0 +1,69 @@
+"""Failures, sorted by what the caller can do about them."""
+
+_MAX_QUOTED_CHARACTERS = 80
+
+
+class NetconfigError(Exception):
+    """Any failure. `str()` gives the cause and the remedy, and `code` is a stable name for programs to test."""
+
+    exit_status = 1
+
+    def __init__(self, code: str, message: str) -> None:
+        super().__init__(code, message)
+        self.code = code
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class InvalidInputError(NetconfigError):
+    """Something in the request is misspelt, out of range or ambiguous."""
+
+    exit_status = 2
+
+
+class LinkNotFoundError(NetconfigError):
+    """The sliver has no such link. It may have expired."""
+
+    exit_status = 3
+
+
+class NotPermittedError(NetconfigError):
+    """The caller may not do this, or has reached a limit."""
+
+    exit_status = 4
+
+
+class UnavailableError(NetconfigError):
+    """The backend, its engine or its database is out of service."""
+
+    exit_status = 5
+
+
+_CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
+    "bad_link": InvalidInputError,
+    "bad_lifetime": InvalidInputError,
+    "bad_profile": InvalidInputError,
+    "bad_request": InvalidInputError,
+    "bad_selector": InvalidInputError,
+    "unknown_profile": InvalidInputError,
+    "unknown_sliver": InvalidInputError,
+    "link_not_found": LinkNotFoundError,
+    "limit_exceeded": NotPermittedError,
+    "not_permitted": NotPermittedError,
+    "engine_unavailable": UnavailableError,
+    "storage_failed": UnavailableError,
+}
+
+
+def backend_error(code: str, message: str) -> NetconfigError:
+    """Return the exception for one of the backend's refusals."""
+    return _CLASS_BY_CODE.get(code, NetconfigError)(code, message)
+
+
+def quote(text: str) -> str:
+    """Make a user's text fit for a one-line message: short, with control characters escaped."""
+    if len(text) > _MAX_QUOTED_CHARACTERS:
+        text = text[:_MAX_QUOTED_CHARACTERS] + "..."
+    return repr(text)

@@ -1,0 +1,42 @@
+"""The text of `netconfig --help`."""
+
+HELP = """\
+netconfig puts your own traffic through emulated links. Other users' traffic is not touched.
+
+usage:
+  netconfig [config] TYPE SELECTOR [-t TIME] LINK    create a link, or change it in place
+  netconfig refresh TYPE SELECTOR [-t TIME]          start its lifetime again
+  netconfig reset TYPE SELECTOR [-t TIME]            start its counters and fidelity again
+  netconfig delete TYPE SELECTOR | delete all        remove it, or all of yours
+  netconfig show [links|rules|pipes] [--watch]       your links, or their ipfw rules or pipes
+
+TYPE      client    your programs connect to these remote ports
+          server    your programs listen on these local ports
+          service   both, through the same pipes
+SELECTOR  [tcp/|udp/]PORTS[@ADDRESSES]
+          PORTS     any (which includes ping), or numbers, ranges and service names, joined by commas
+          ADDRESSES the remote end: addresses, prefixes and host names, joined by commas
+LINK      [profile NAME] [IN OPTIONS] [OUT OPTIONS], or SHARED OPTIONS for one pipe both ways
+          A direction that is left out is not emulated. NAME is 3g, adsl, one of the site's, or your TOML file.
+OPTIONS   bw 1.5Mbit/s    bandwidth, in IP bytes        delay 20ms      one way
+          plr 0.1%        random loss                   queue 50        in packets, or bytes as 64KB
+          burst 10KB      sent at once after a rest     mtu 1400        largest packet
+          seed 7          repeat the same losses        profile NAME    that side of a profile
+TIME      30s, 10min, 1h30m, 2hours, 3days, 1week. The default is a day, unless the site sets another.
+
+flags:
+  --json           print the result, or the error, as JSON
+  --dry-run        check a change and print its ipfw commands, without making it
+  --sliver USER    act for that user or uid (root only; filled in under sudo)
+  --version        print the version
+
+examples:
+  netconfig client 80,443 profile 3g
+  netconfig client https@example.org -t 2hours IN bw 6Mbit/s delay 20ms OUT bw 256Kbit/s delay 20ms
+  netconfig client any@10.0.0.0/8,2001:db8::/32 profile adsl IN plr 1%
+  netconfig server udp/5000-5010 SHARED bw 11Mbit/s delay 2ms
+  netconfig show
+  netconfig delete client 80,443
+
+exit status: 0 done, 1 other failure, 2 bad input, 3 no such link, 4 not permitted, 5 service unavailable
+NETCONFIG_SOCKET names the backend's socket, if it is not /run/netconfig/netconfig.sock."""
