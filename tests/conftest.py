@@ -1,6 +1,7 @@
 """Fixtures. All but `programs` need root, so only tests/live uses them."""
 
 from collections.abc import Iterator
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -11,10 +12,15 @@ from tests.support.lab import ALICE, BOB, Lab
 from tests.support.node import Node
 
 
+def pytest_addoption(parser: pytest.Parser) -> None:
+    parser.addoption("--programs", type=Path, help="test the programs in this directory, in place of the built wheel")
+
+
 @pytest.fixture(scope="session")
-def programs() -> Iterator[Path]:
+def programs(pytestconfig: pytest.Config) -> Iterator[Path]:
     """The directory of the installed netconfig, netconfigd, ipfw, dummynetd and python."""
-    with installed_programs() as directory:
+    given = pytestconfig.getoption("programs")
+    with nullcontext(given) if given else installed_programs() as directory:
         yield directory
 
 

@@ -38,11 +38,20 @@ class Host:
     The namespace has no name. It lasts while a process is in it, so even a killed test run leaves none behind.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, pid: int | None = None) -> None:
+        """Makes the namespaces, unless `pid` names a process in throw-away ones that another program made."""
         self.environment = {"PATH": SYSTEM_PATH, "LC_ALL": "C.UTF-8"}
         self.root = User(self, 0)
         self.cleanup = ExitStack()
         self.directory = self.cleanup.enter_context(public_directory())
+        self.pid = pid or self._make_namespaces()
+        self._namespace = os.readlink(f"/proc/{self.pid}/ns/net")
+        assert self._namespace != os.readlink("/proc/self/ns/net"), "a host must not be the machine itself"
+        self.run("ip link set lo up")
+        self.sysctl("net.ipv4.ping_group_range", "0 2147483647")
+        self.sysctl("net.ipv6.conf.default.accept_dad", 0)
+
+    def _make_namespaces(self) -> int:
         hold = "mount -t sysfs sysfs /sys && mount -t tmpfs -o mode=755 tmpfs /run && echo ready && exec cat"
         holder = subprocess.Popen(
             ["unshare", "--net", "--mount", "sh", "-c", hold],
@@ -56,11 +65,7 @@ class Host:
         if read_line(holder) != "ready":
             self.cleanup.close()
             raise PermissionError("cannot make a network namespace: this needs root, as `make test-live` arranges")
-        self.pid = holder.pid
-        self._namespace = os.readlink(f"/proc/{self.pid}/ns/net")
-        self.run("ip link set lo up")
-        self.sysctl("net.ipv4.ping_group_range", "0 2147483647")
-        self.sysctl("net.ipv6.conf.default.accept_dad", 0)
+        return holder.pid
 
     def close(self) -> None:
         wait_until("the host's processes are gone", self._kill_processes)

@@ -1,5 +1,7 @@
 """The product, installed outside the checkout where unprivileged users can run it."""
 
+import shlex
+import stat
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -11,8 +13,10 @@ CHECKOUT = Path(__file__).resolve().parents[2]
 
 @contextmanager
 def public_directory() -> Iterator[Path]:
-    """A temporary directory that every user can read, which one under the caller's $TMPDIR may not be."""
-    with tempfile.TemporaryDirectory(prefix="netconfig-", dir="/tmp") as name:
+    """A temporary directory that every user can read."""
+    preferred = Path(tempfile.gettempdir())
+    reachable = all(step.stat().st_mode & stat.S_IXOTH for step in (preferred, *preferred.parents))
+    with tempfile.TemporaryDirectory(prefix="netconfig-", dir=preferred if reachable else "/tmp") as name:
         directory = Path(name)
         directory.chmod(0o755)
         yield directory
@@ -24,3 +28,9 @@ def installed_programs() -> Iterator[Path]:
     with public_directory() as environment:
         subprocess.run([CHECKOUT / "scripts/install-wheel", environment], check=True)
         yield environment / "bin"
+
+
+def make_command(arguments: str) -> str:
+    """For a test that runs as root: the caller's `make` has built all there is to build, and root must not."""
+    built = "--assume-old=wheel --assume-old=network-tools"
+    return f"make --no-print-directory --directory={shlex.quote(str(CHECKOUT))} {built} {arguments}"

@@ -11,7 +11,7 @@ from tests.support.node import Node
 
 NODE_V4, NODE_V6 = "192.0.2.1", "2001:db8::1"
 PEER_V4, PEER_V6 = "192.0.2.2", "2001:db8::2"
-# For a second network, which a test builds itself.
+# A second network, on which the node is the near end.
 NEAR_V4, NEAR_V6 = "198.51.100.1", "2001:db8:1::1"
 FAR_V4, FAR_V6 = "198.51.100.2", "2001:db8:1::2"
 ALICE, BOB, CAROL = 40001, 40002, 40003
@@ -44,6 +44,14 @@ class Lab:
     def add_host(self) -> Host:
         return self._add(Host())
 
+    def add_far_host(self) -> Host:
+        """A third host, on the second network, which it shares with the node as eth1."""
+        far = self.add_host()
+        join(self.node, far, "eth1")
+        address_second_network(self.node, far, "eth1")
+        wait_for_carrier("eth1", self.node, far)
+        return far
+
     def _add(self, host: H) -> H:
         self._hosts.callback(host.close)
         return host
@@ -59,6 +67,11 @@ def bring_up(host: Host, device: str, *addresses: str) -> None:
         prefix = "64 nodad" if ":" in address else "24 broadcast +"
         host.run(f"ip address add {address}/{prefix} dev {device}")
     host.run(f"ip link set {device} up")
+
+
+def address_second_network(near: Host, far: Host, device: str) -> None:
+    bring_up(near, device, NEAR_V4, NEAR_V6)
+    bring_up(far, device, FAR_V4, FAR_V6)
 
 
 def wait_for_carrier(device: str, *hosts: Host) -> None:

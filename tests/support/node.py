@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any
 
+from tests.support.checks import wait_until
 from tests.support.hosts import SYSTEM_PATH, Host, read_line
 
 
@@ -32,8 +33,8 @@ class Node(Host):
         assert self.backend is not None, "no backend was started"
         stop(self.backend)
 
-    def start_engine(self, attach: str = "auto") -> "subprocess.Popen[str]":
-        return self._serve(f"dummynetd --run-dir {self.run_dir} --attach {attach}")
+    def start_engine(self, attach: str = "auto", wrapper: str = "") -> "subprocess.Popen[str]":
+        return self._serve(f"{wrapper} dummynetd --run-dir {self.run_dir} --attach {attach}")
 
     def _serve(self, command: str) -> "subprocess.Popen[str]":
         daemon = self.root.start(command)
@@ -56,6 +57,9 @@ class Node(Host):
 
     def engine_pid(self) -> int:
         return int(self.ask_engine("status")["pid"])
+
+    def wait_until_attached(self, device: str) -> None:
+        wait_until(f"the engine is attached to {device}", lambda: device in self.ask_engine("status")["interfaces"])
 
 
 def stop(daemon: "subprocess.Popen[str]") -> None:

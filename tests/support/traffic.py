@@ -15,6 +15,7 @@ from tests.support.checks import wait_until
 from tests.support.hosts import SOCKET_TIMEOUT, Host, User
 
 CONGESTION_CONTROL = "reno"  # The only one that every kernel lets every user pick.
+ROUNDS = 4  # of which the quickest counts
 UDP_V4_HEADERS = 28
 FULL_DATAGRAM = 1500 - UDP_V4_HEADERS
 SO_RCVBUFFORCE = 33
@@ -42,11 +43,19 @@ def family_of(address: str) -> socket.AddressFamily:
     return socket.AF_INET6 if ":" in address else socket.AF_INET
 
 
+def wildcard_for(address: str) -> str:
+    return "::" if ":" in address else "0.0.0.0"
+
+
+def keep_arrivals(receiver: socket.socket, room: int = 32 << 20) -> socket.socket:
+    """Turns on timestamps, and makes room for all that a test sends before it reads."""
+    receiver.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
+    receiver.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, room)
+    return receiver
+
+
 def udp_socket(user: User, address: str, port: int = 0) -> socket.socket:
-    """Bound, with timestamps, and with room for all that a test sends before it reads."""
-    udp = user.open_socket(family_of(address), socket.SOCK_DGRAM)
-    udp.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
-    udp.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 32 << 20)
+    udp = keep_arrivals(user.open_socket(family_of(address), socket.SOCK_DGRAM))
     udp.bind((address, port))
     return udp
 
@@ -66,10 +75,14 @@ def tcp_listener(user: User, address: str, port: int) -> socket.socket:
     return listener
 
 
+def milliseconds(timespec: bytes) -> float:
+    seconds, nanoseconds = struct.unpack_from("ll", timespec)
+    return float(seconds * 1e3 + nanoseconds / 1e6)
+
+
 def receive(udp: socket.socket) -> Arrival:
-    payload, ancillary, _, _ = udp.recvmsg(65536, 64)
-    seconds, nanoseconds = struct.unpack("ll", ancillary[0][2])
-    return Arrival(payload, seconds * 1e3 + nanoseconds / 1e6)
+    payload, ancillary, _, _ = udp.recvmsg(1 << 17, 64)
+    return Arrival(payload, milliseconds(ancillary[0][2]))
 
 
 def arrivals(udp: socket.socket, count: int | None = None, silence_ms: float = 500) -> list[Arrival]:
@@ -91,6 +104,33 @@ def number_of(arrival: Arrival) -> int:
     return int.from_bytes(arrival.payload[:4], "big")
 
 
+def send_burst(sender: socket.socket, count: int, size: int = FULL_DATAGRAM) -> None:
+    for payload in numbered(count, size):
+        sender.send(payload)
+
+
+def send_spaced(sender: socket.socket, count: int, interval_ms: float) -> list[float]:
+    """Gives the time at which each numbered datagram was sent."""
+    sent_at = []
+    for payload in numbered(count):
+        sent_at.append(now())
+        sender.send(payload)
+        time.sleep(interval_ms / 1000)
+    return sent_at
+
+
+def least_delay(sender: socket.socket, destination: tuple[str, int], receiver: socket.socket, size: int = 100) -> float:
+    """One way, for sockets that need not be connected."""
+    delays = []
+    for payload in numbered(ROUNDS, size):
+        start = now()
+        sender.sendto(payload, destination)
+        arrival = receive(receiver)
+        assert arrival.payload == payload, "the datagram arrived changed"
+        delays.append(arrival.at - start)
+    return min(delays)
+
+
 @dataclass(frozen=True)
 class Flow:
     """The two ends of a TCP connection, or two connected UDP sockets."""
@@ -98,30 +138,30 @@ class Flow:
     client: socket.socket
     server: socket.socket
 
-    def delays(self, size: int = 100, rounds: int = 4) -> Delays:
+    def delays(self, size: int = 100) -> Delays:
         """The least delay each way, of messages that must arrive intact."""
         message = bytes(index % 251 for index in range(size))
         times = [
             (_carry(message, self.client, self.server), _carry(message, self.server, self.client))
-            for _ in range(rounds)
+            for _ in range(ROUNDS)
         ]
         return Delays(min(there for there, _ in times), min(back for _, back in times))
 
 
-def udp_flow(client: User, server: User, address: str, port: int) -> Flow:
-    """`address` and `port` are the server's."""
+def udp_flow(client: User, server: User, address: str, port: int, dialled: int | None = None) -> Flow:
+    """`address` and `port` are the server's. The client calls port `dialled`, if NAT makes that another."""
     listening = udp_socket(server, address, port)
-    calling = udp_socket(client, "::" if ":" in address else "0.0.0.0")
-    calling.connect((address, port))
+    calling = udp_socket(client, wildcard_for(address))
+    calling.connect((address, dialled or port))
     listening.connect(calling.getsockname())
     return Flow(calling, listening)
 
 
-def tcp_flow(client: User, server: User, address: str, port: int) -> Flow:
-    """`address` and `port` are the server's."""
+def tcp_flow(client: User, server: User, address: str, port: int, dialled: int | None = None) -> Flow:
+    """Like `udp_flow`."""
     with tcp_listener(server, address, port) as listener:
         calling = tcp_socket(client, address)
-        calling.connect((address, port))
+        calling.connect((address, dialled or port))
         return Flow(calling, server.accept(listener))
 
 
