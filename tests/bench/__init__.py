@@ -1,0 +1,1 @@
+"""`make bench`: speed and accuracy, beside a bare veth pair and Rattan in the same run. Nothing here is a test."""

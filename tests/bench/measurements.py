@@ -1,0 +1,143 @@
+"""One sample of each figure, on any route.
+
+No program reads UDP while it is being sent, so that on a small machine the receiver takes no core from the emulator.
+"""
+
+import socket
+import statistics
+import struct
+import time
+from dataclasses import replace
+
+from tests.bench.meter import Sample, metered
+from tests.bench.routes import PACKET_BYTES, Route
+from tests.support.traffic import (
+    FULL_DATAGRAM,
+    SO_RCVBUFFORCE,
+    UDP_V4_HEADERS,
+    Flow,
+    arrivals,
+    iperf3,
+    keep_arrivals,
+    milliseconds,
+    number_of,
+    numbered,
+    udp_flow,
+)
+
+PORT = 7000
+WARM_UP_SECONDS = 1
+SEARCH_STEPS = 5
+OVERLOAD = 1.1
+SO_TIMESTAMPING, SO_MEMINFO = 37, 55
+# Stamp a packet as it reaches the device's queue, which is before any emulator, and give back the time alone.
+STAMP_WHEN_QUEUED = 1 << 8 | 1 << 4 | 1 << 11
+
+
+def tcp_goodput(route: Route, seconds: float) -> Sample:
+    """In bit/s, at the receiver."""
+    options = f"--time {max(1, round(seconds))} --omit {WARM_UP_SECONDS}"
+
+    def run() -> float:
+        return float(iperf3(route.client, route.server, route.address, options)["sum_received"]["bits_per_second"])
+
+    return metered(route, run)
+
+
+def lossless_packet_rate(route: Route, seconds: float) -> Sample:
+    """The highest rate of 64-byte IP packets that all arrive, by bisection as in RFC 2544."""
+    flow = _flow(route)
+    flow.server.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 0)
+
+    def trial(asked: float) -> tuple[Sample, bool]:
+        sent, before = 0, _dropped_by(flow.server)
+
+        def run() -> float:
+            nonlocal sent
+            sent = _offer(flow.client, 64 - UDP_V4_HEADERS, asked, seconds)
+            return sent / seconds
+
+        sample = metered(route, run)
+        time.sleep(0.1)  # A packet later than this counts as lost: it only sat in a queue that kept growing.
+        in_time = _dropped_by(flow.server) - before + len(arrivals(flow.server, silence_ms=0))
+        while arrivals(flow.server, silence_ms=100):
+            pass
+        return sample, in_time == sent
+
+    flat_out, lossless = trial(float("inf"))
+    if lossless:
+        return flat_out
+    best, ceiling = replace(flat_out, value=0), flat_out.value
+    for _ in range(SEARCH_STEPS):
+        asked = (best.value + ceiling) / 2
+        sample, lossless = trial(asked)
+        best, ceiling = (sample, ceiling) if lossless else (best, asked)
+    return best
+
+
+def delay_error(route: Route, seconds: float) -> Sample:
+    """The median, in µs, at 200 packets a second, from the kernel's timestamps at both ends."""
+    flow = _flow(route)
+    flow.client.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPING, STAMP_WHEN_QUEUED)
+
+    def run() -> float:
+        sent_at = []
+        for payload in numbered(round(200 * seconds)):
+            flow.client.send(payload)
+            _, ancillary, _, _ = flow.client.recvmsg(0, 512, socket.MSG_ERRQUEUE)
+            (stamp,) = (data for _, kind, data in ancillary if kind == SO_TIMESTAMPING)
+            sent_at.append(milliseconds(stamp))
+            time.sleep(1 / 200)
+        delays = (arrival.at - sent_at[number_of(arrival)] for arrival in arrivals(flow.server, len(sent_at)))
+        return 1000 * statistics.median(abs(delay - route.delay_ms) for delay in delays)
+
+    return metered(route, run)
+
+
+def udp_rate_error(bandwidth: int, route: Route, seconds: float) -> Sample:
+    """In per cent of `bandwidth`, with a little more than that on offer."""
+    flow = _flow(route)
+    keep_arrivals(flow.server, room=(1 << 30) - 1)
+    packets_per_second = bandwidth / (8 * PACKET_BYTES)
+    sample = metered(route, lambda: _offer(flow.client, FULL_DATAGRAM, OVERLOAD * packets_per_second, seconds))
+    received = arrivals(flow.server, silence_ms=300)
+    assert not _dropped_by(flow.server), "the receiver ran out of room: ask for fewer seconds"
+    measured = 1000 * (len(received) - 1) / (received[-1].at - received[0].at)
+    return replace(sample, value=100 * (measured / packets_per_second - 1))
+
+
+def idle_cpu(route: Route, seconds: float) -> Sample:
+    """In per cent of a core."""
+
+    def wait() -> float:
+        time.sleep(2 * seconds)
+        return 0
+
+    sample = metered(route, wait)
+    return replace(sample, value=100 * sample.emulator_cores)
+
+
+def _flow(route: Route) -> Flow:
+    flow = udp_flow(route.client, route.server, route.address, PORT)
+    flow.client.settimeout(None)  # A timeout would cost a poll for each packet.
+    return flow
+
+
+def _offer(sender: socket.socket, size: int, per_second: float, seconds: float) -> int:
+    """Sends at that rate, or as fast as it can, and gives the count."""
+    payload, send, sent = bytes(size), sender.send, 0
+    start = time.monotonic()
+    while (elapsed := time.monotonic() - start) < seconds:
+        due = int(min(64, (elapsed + 1e-9) * per_second + 1 - sent))
+        for _ in range(due):
+            send(payload)
+        sent += due
+        if due < 64:
+            time.sleep(0.0002)
+    return sent
+
+
+def _dropped_by(receiver: socket.socket) -> int:
+    """Datagrams that reached the socket and found it full."""
+    drops: int = struct.unpack("9I", receiver.getsockopt(socket.SOL_SOCKET, SO_MEMINFO, 36))[8]
+    return drops

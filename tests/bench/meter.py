@@ -1,0 +1,44 @@
+"""What a stretch of a run cost in CPU, and whether the link kept up during it."""
+
+import ctypes
+import os
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.bench.routes import Route
+
+
+@dataclass(frozen=True)
+class Sample:
+    value: float
+    emulator_cores: float
+    machine_cores: float  # with the traffic's two ends, and the work that the kernel does for the emulator in them
+    fidelity: str
+
+
+def metered(route: Route, run: Callable[[], float]) -> Sample:
+    def clocks() -> tuple[float, float, float]:
+        return time.monotonic(), _process_seconds(route.emulator_pid), _machine_seconds()
+
+    route.reset_fidelity()
+    before = clocks()
+    value = run()
+    elapsed, emulator, machine = (end - start for start, end in zip(before, clocks(), strict=True))
+    return Sample(value, emulator / elapsed, machine / elapsed, route.fidelity())
+
+
+def _process_seconds(pid: int | None) -> float:
+    """From the process's own clock, since the ticks of /proc are too coarse for an idle one."""
+    if pid is None:
+        return 0
+    clock = ctypes.c_int()
+    if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
+        raise OSError(error, f"cannot read the CPU time of process {pid}")
+    return time.clock_gettime(clock.value)
+
+
+def _machine_seconds() -> float:
+    user, nice, system, _idle, _iowait, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")

@@ -1,0 +1,104 @@
+"""The three ways from a client to a server that are compared."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tests.support.checks import wait_until
+from tests.support.hosts import Host, User
+from tests.support.lab import ALICE, BOB, PEER_V4, Lab
+from tests.support.traffic import ping
+
+DELAY_MS = 10
+TCP_BUFFER = 256 << 20
+PACKET_BYTES = 1500
+
+
+@dataclass(frozen=True)
+class Route:
+    client: User
+    server: User
+    address: str  # the server's
+    delay_ms: int = 0
+    emulator_pid: int | None = None
+    has_link: bool = False  # a netconfig link, which reports on itself
+
+    def prepare(self, congestion_control: str) -> None:
+        for host in (self.client.host, self.server.host):
+            host.sysctl("net.ipv4.tcp_congestion_control", congestion_control)
+            for buffer in ("tcp_rmem", "tcp_wmem"):
+                host.sysctl(f"net.ipv4.{buffer}", f"4096 131072 {TCP_BUFFER}")
+        ping(self.client, self.address, count=1)  # Resolves the neighbours.
+
+    def reset_fidelity(self) -> None:
+        if self.has_link:
+            self.client.netconfig("reset client any")
+
+    def fidelity(self) -> str:
+        """Nothing, for a route that does not say."""
+        if not self.has_link:
+            return ""
+        link = self.client.link()
+        return "; ".join([link["fidelity"], *link["fidelity_reasons"]])
+
+
+@dataclass(frozen=True)
+class Routes:
+    """Each method builds a fresh route. The emulated ones have DELAY_MS each way, and `bandwidth` bit/s if given."""
+
+    programs: Path
+    rattan_program: Path
+
+    @contextmanager
+    def bare(self, bandwidth: int | None) -> Iterator[Route]:
+        assert bandwidth is None, "a veth pair has no rate to set"
+        with Lab(self.programs) as lab:
+            yield Route(lab.node.user(ALICE), lab.peer.user(BOB), PEER_V4)
+
+    @contextmanager
+    def netconfig(self, bandwidth: int | None) -> Iterator[Route]:
+        with Lab(self.programs) as lab:
+            lab.node.start_backend()
+            client = lab.node.user(ALICE)
+            options = f"delay {DELAY_MS}ms" + (f" bw {bandwidth}bit/s" if bandwidth else "")
+            client.netconfig(f"client any IN {options} OUT {options}")
+            yield Route(client, lab.peer.user(BOB), PEER_V4, DELAY_MS, lab.node.engine_pid(), has_link=True)
+
+    @contextmanager
+    def rattan(self, bandwidth: int | None) -> Iterator[Route]:
+        with ExitStack() as hosts:
+            sandbox = hosts.enter_context(closing(Host()))
+            private = Path(f"/proc/{sandbox.pid}/root/run")
+            shutil.copy(self.rattan_program, private / "rattan")
+            (private / "rattan.toml").write_text(_rattan_config(bandwidth))
+            # Rattan keeps lock files in /tmp, and writes to the kernel's log.
+            sandbox.run("mount -t tmpfs tmpfs /tmp", "mount --bind /dev/null /dev/kmsg")
+            rattan = sandbox.root.start("/run/rattan run --config /run/rattan.toml")
+
+            (left_pid, right_address), (right_pid, _) = (_await_words(private / side) for side in ("left", "right"))
+            left, right = (hosts.enter_context(closing(Host(int(pid)))) for pid in (left_pid, right_pid))
+            yield Route(left.user(ALICE), right.user(BOB), right_address, DELAY_MS, rattan.pid)
+
+
+def _await_words(file: Path) -> list[str]:
+    return wait_until(f"Rattan has written {file}", lambda: file.read_text().split() if file.exists() else None)
+
+
+def _rattan_config(bandwidth: int | None) -> str:
+    """Each side runs a command that tells its pid and the other side's address, and then holds the namespace."""
+    cells = {"delay": f'type = "Delay"\ndelay = "{DELAY_MS}ms"'}
+    if bandwidth:
+        # The queue that netconfig picks by default.
+        slots = max(50, bandwidth * 2 * DELAY_MS // (8000 * PACKET_BYTES))
+        limit = f'type = "Bw"\nbandwidth = "{bandwidth}bps"\nqueue = "DropTail"\nqueue_config.packet_limit = {slots}'
+        cells = {"bw": limit, **cells}
+
+    sections, links, commands = ['[env]\nmode = "Isolated"'], ["[links]"], ["[commands]"]
+    for start, end in (("left", "right"), ("right", "left")):
+        names = [f"{kind}_to_{end}" for kind in cells]
+        sections += [f"[cells.{name}]\n{settings}" for name, settings in zip(names, cells.values(), strict=True)]
+        links += [f'{source} = "{sink}"' for source, sink in zip([start, *names], [*names, end], strict=True)]
+        commands.append(f'{start} = ["sh", "-c", "echo $$ $RATTAN_BASE >/run/{start}; exec sleep 3600"]')
+    return "\n".join([*sections, *links, *commands])
