@@ -10,7 +10,6 @@ from netconfigd.profiles import Profile
 
 DEFAULT_QUEUE_PACKETS = 50
 MIN_QUEUE_ROUND_TRIP_NS = 20_000_000
-MAX_DEFAULT_QUEUE_BYTES = 1 << 30
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,7 @@ def settle_pipes(
 def default_queue_bytes(bandwidth_bps: int, round_trip: int, mtu: int) -> int:
     """Return room for one bandwidth-delay product, which is what a single TCP flow needs to fill the link."""
     product = bandwidth_bps * max(round_trip, MIN_QUEUE_ROUND_TRIP_NS) // (8 * 1_000_000_000)
-    return min(max(product, DEFAULT_QUEUE_PACKETS * mtu), MAX_DEFAULT_QUEUE_BYTES)
+    return max(product, DEFAULT_QUEUE_PACKETS * mtu)
 
 
 def choose_profiles(link: LinkWords, find_profile: Callable[[str], Profile]) -> dict[Direction, Profile | None]:

@@ -1,0 +1,129 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from netconfigd import store as store_module
+from netconfigd.database import open_database, read_migrations
+from netconfigd.errors import RequestError, StartupError
+from netconfigd.model import Gap
+from netconfigd.rules import MAX_SLIVER_ID
+from tests.backend.builders import ALICE, link, save, sliver
+
+
+def pragma(connection, name):
+    return connection.execute(f"PRAGMA {name}").fetchone()[0]
+
+
+def run_sql(path, script):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(script)
+
+
+def test_a_new_database_is_durable_and_versioned(database):
+    assert [pragma(database, name) for name in ("journal_mode", "synchronous", "foreign_keys")] == ["wal", 2, 1]
+    assert pragma(database, "user_version") == len(read_migrations()) >= 1
+
+
+def test_a_migration_runs_once_and_wholly_or_not_at_all(tmp_path):
+    path = tmp_path / "db"
+    first, second = "CREATE TABLE t (n); INSERT INTO t VALUES (1);", "UPDATE t SET n = n + 1;"
+    open_database(path, [first]).close()
+    with pytest.raises(StartupError):
+        open_database(path, [first, second + "SELECT * FROM missing;"])
+    for _ in range(2):
+        with closing(open_database(path, [first, second])) as connection:
+            assert (pragma(connection, "user_version"), connection.execute("SELECT n FROM t").fetchone()[0]) == (2, 2)
+
+
+def make_newer(path):
+    run_sql(path, "PRAGMA user_version = 999")
+
+
+def make_foreign(path):
+    run_sql(path, "PRAGMA user_version = 0")
+
+
+def make_garbage(path):
+    path.write_bytes(b"not a database" * 100)
+
+
+def overwrite_pages(path):
+    content = path.read_bytes()
+    path.write_bytes(content[:4096] + b"\xff" * (len(content) - 4096))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (make_newer, "schema version 999, from a newer netconfigd"),
+        (make_foreign, "is not netconfigd's"),
+        (make_garbage, "is damaged"),
+        (overwrite_pages, "is damaged"),
+    ],
+)
+def test_an_unusable_database_is_refused_and_kept(tmp_path, spoil, message):
+    path = tmp_path / "db"
+    open_database(path, read_migrations()).close()
+    spoil(path)
+    content = path.read_bytes()
+    with pytest.raises(StartupError, match=message):
+        open_database(path, read_migrations())
+    assert path.read_bytes() == content
+
+
+def test_links_come_back_as_they_were_saved(store):
+    links = [link("client 80@::1", {"in": 1, "out": 2}), link("server any")]
+    save(store, sliver(), *links)
+    assert store.find_sliver(sliver().owner) == sliver()
+    assert store.links(sliver()) == links
+    assert store.links(sliver(2)) == []
+
+
+def test_a_changed_link_keeps_the_counters_of_the_pipes_that_stay(store):
+    save(store, sliver(), link("client 80", {"in": 1, "out": 2}))
+    store.save_counters({1: {"packets": 5}, 2: {"packets": 6}})
+    save(store, sliver(), link("client 80", {"in": 1}, options="plr 0.5"))
+    assert store.counters([1, 2]) == {1: {"packets": 5}}
+
+
+def test_a_failed_transaction_leaves_nothing(store):
+    def save_then_fail():
+        with store.transaction():
+            store.save_sliver(sliver())
+            store.save_link(sliver(), link("client 80", {"in": 1}))
+            raise RequestError("engine_refused", "no")
+
+    with pytest.raises(RequestError):
+        save_then_fail()
+    assert (store.find_sliver(sliver().owner), store.next_expiry_ms()) == (None, None)
+
+
+def test_sliver_ids_are_reused_only_once_they_run_out(store):
+    save(store, sliver(1, uid=1001), link("client 80"))
+    save(store, sliver(2, uid=1002))
+    assert store.free_sliver_id() == 3
+    save(store, sliver(MAX_SLIVER_ID, uid=1003), link("client 80"))
+    assert store.free_sliver_id() == 2
+    save(store, sliver(2, uid=1004), link("client 80"))
+    assert store.find_sliver(sliver(uid=1002).owner) is None
+    with pytest.raises(RequestError, match="which is the limit"):
+        store.free_sliver_id()
+
+
+def test_a_gap_counts_against_the_links_that_were_there(store, database):
+    old = link("client 80")
+    save(store, sliver(), old)
+    store.add_gap(10, 20)
+    database.execute("UPDATE links SET last_earlier_gap = ?", (store.last_gap_id(),))
+    assert store.gaps(old) == [Gap(10, 20)]
+    assert store.gaps(store.links(sliver())[0]) == []
+    store.add_gap(5, 6)
+    assert store.gaps(store.links(sliver())[0]) == [Gap(5, 6)]
+
+
+def test_the_audit_log_keeps_its_newest_entries(store, database, monkeypatch):
+    monkeypatch.setattr(store_module, "AUDIT_ENTRIES_KEPT", 3)
+    for time_ms in range(5):
+        store.add_audit_entry(time_ms, ALICE, sliver().owner, "created", link("client 80"))
+    assert [row["time_ms"] for row in database.execute("SELECT time_ms FROM audit")] == [2, 3, 4]

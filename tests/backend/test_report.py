@@ -1,0 +1,44 @@
+import pytest
+
+from netconfigd.model import Gap
+from netconfigd.report import describe_link
+from tests.backend.builders import START_MS, link
+
+LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
+
+
+@pytest.mark.parametrize(
+    ("counters", "gaps", "reason"),
+    [
+        ({}, [], None),
+        ({"packets": 100, "drops": {"loss": 50, "queue": 50}}, [], None),
+        ({"delivered": 100, "late": 1}, [], None),
+        ({"delivered": 99, "late": 1}, [], "1 of 99 packets left more than 1 ms late"),
+        ({"overload_drops": 1}, [], "could not keep up and dropped 1 packet"),
+        ({"unemulated": 3}, [], "let 3 packets past"),
+        ({}, [Gap(1000, 2500), Gap(9000, 9100)], "2 gaps in emulation, up to 2 s in all"),
+        ({}, [Gap(1000, None)], "the engine is down"),
+    ],
+)
+def test_fidelity_blames_the_machine_and_never_the_model(counters, gaps, reason):
+    report = describe_link(LINK, {2: counters}, gaps)
+    if reason is None:
+        assert (report["fidelity"], report["fidelity_reasons"]) == ("ok", [])
+    else:
+        (found,) = report["fidelity_reasons"]
+        assert report["fidelity"] == "degraded"
+        assert reason in found
+
+
+def test_a_link_has_matched_once_either_pipe_has():
+    assert not describe_link(LINK, {}, [])["matched"]
+    assert describe_link(LINK, {2: {"packets": 1}}, [])["matched"]
+
+
+def test_a_link_never_outlives_its_reported_expiry():
+    assert describe_link(LINK, {}, [])["expires"] == START_MS // 1000 + 1
+
+
+@pytest.mark.parametrize(("pipes", "milliseconds"), [({"in": 1}, 10), ({"in": 1, "out": 2}, 20), ({"shared": 1}, 20)])
+def test_round_trip_crosses_a_shared_pipe_twice(pipes, milliseconds):
+    assert describe_link(link("client 80", pipes), {}, [])["round_trip_ns"] == milliseconds * 1_000_000

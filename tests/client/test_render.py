@@ -1,0 +1,60 @@
+"""The words for reports that the backend's own code made."""
+
+import time
+
+import pytest
+
+from netconfig import Link
+from netconfig.render import format_duration, render_links
+from netconfigd.model import Gap
+from netconfigd.report import describe_link
+from tests.backend.builders import START_MS, link
+
+BUSY = {"packets": 9, "bytes": 900, "drops": {"loss": 2, "queue": 0}, "lateness_us": {"p50": 1, "p99": 2, "max": 3}}
+
+
+@pytest.fixture(autouse=True)
+def utc():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def report(counters, gaps=()):
+    return Link(describe_link(link("client 80", {"in": 1}), {1: counters}, gaps))
+
+
+def test_a_busy_link():
+    assert render_links([report(BUSY)], START_MS / 1000) == [
+        "client 80",
+        "  IN          delay 10ms",
+        "              9 packets, 900 bytes; dropped 2 by loss",
+        "              lateness 1 us median, 2 us p99, 3 us max",
+        "  OUT         not emulated",
+        "  round trip  10 ms",
+        "  expires     2023-11-14 22:14:20 UTC, in 1 min",
+        "  fidelity    ok: the emulator kept up",
+    ]
+
+
+def test_an_idle_link_with_a_gap():
+    assert render_links([report({}, [Gap(START_MS, START_MS + 2000)])], 0)[-3:] == [
+        "  fidelity    degraded: 1 gap in emulation, up to 2 s in all, while the engine was down",
+        "              not emulated from 2023-11-14 22:13:20 UTC to 2023-11-14 22:13:22 UTC",
+        "              this link has matched nothing since 2023-11-14 22:13:20 UTC",
+    ]
+
+
+def test_the_api_has_an_attribute_for_every_json_field():
+    shown = report(BUSY)
+    for each in (shown, shown.pipes["in"], shown.pipes["in"].lateness_us):
+        assert set(each.to_dict()) == {name for name in vars(each) if not name.startswith("_")}
+
+
+@pytest.mark.parametrize(
+    ("seconds", "text"), [(0, "0 s"), (59, "59 s"), (5400, "1 h 30 min"), (86_401, "1 d"), (90_061, "1 d 1 h")]
+)
+def test_durations(seconds, text):
+    assert format_duration(seconds) == text
