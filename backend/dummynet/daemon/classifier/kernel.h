@@ -1,0 +1,109 @@
+// What the classifier uses of the kernel: helpers, and fields that no helper gives.
+#pragma once
+
+#include <linux/bpf.h>
+#include <linux/pkt_cls.h>
+#include <stdbool.h>
+#include <stddef.h>
+
+#define SEC(name) __attribute__((section(name), used))
+#define INLINE static inline __attribute__((always_inline))
+// The verifier checks a global function once, not once for each path that calls it. Its pointers may be null.
+#define GLOBAL __attribute__((noinline))
+#define ONCE(place) (*(volatile __typeof__(place) *)&(place))
+#define HELPER(result, name, ...) static result (*const bpf_##name)(__VA_ARGS__) = (void *)BPF_FUNC_##name
+
+#if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
+#define NET16(value) __builtin_bswap16(value)
+#define NET32(value) __builtin_bswap32(value)
+#define NET64(value) __builtin_bswap64(value)
+#else
+#error "only little-endian machines are supported"
+#endif
+
+HELPER(void *, map_lookup_elem, void *, const void *);
+HELPER(long, map_update_elem, void *, const void *, const void *, __u64);
+HELPER(long, map_delete_elem, void *, const void *);
+HELPER(long, skb_load_bytes, const void *, __u32, void *, __u32);
+HELPER(long, skb_vlan_push, void *, __u16, __u16);
+HELPER(long, probe_read_kernel, void *, __u32, const void *);
+HELPER(long, redirect, __u32, __u64);
+HELPER(long, redirect_neigh, __u32, void *, int, __u64);
+HELPER(__u64, get_socket_cookie, void *);
+HELPER(__u64, ktime_get_ns, void);
+HELPER(struct bpf_sock *, sk_fullsock, struct bpf_sock *);
+HELPER(struct bpf_sock *, get_listener_sock, struct bpf_sock *);
+HELPER(struct bpf_sock *, sk_lookup_tcp, void *, struct bpf_sock_tuple *, __u32, __u64, __u64);
+HELPER(struct bpf_sock *, sk_lookup_udp, void *, struct bpf_sock_tuple *, __u32, __u64, __u64);
+HELPER(long, sk_release, void *);
+HELPER(void *, ringbuf_reserve, void *, __u64, __u64);
+HELPER(void, ringbuf_submit, void *, __u64);
+HELPER(__u64, ringbuf_query, void *, __u64);
+
+enum { ETHERNET_BYTES = 14, ETHER_IPV4 = 0x0800, ETHER_IPV6 = 0x86dd, LOOPBACK = 1, PACKET_HOST = 0, VLAN_ID = 0xfff };
+enum { ICMP = 1, TCP = 6, UDP = 17, ICMP6 = 58 };
+enum { AF_INET = 2, AF_INET6 = 10, SOCK_STREAM = 1, SOCK_DGRAM = 2 };
+#define MICROSECOND 1000ULL
+#define MILLISECOND 1000000ULL
+#define SECOND 1000000000ULL
+
+// The loader moves each of these fields to its place in the running kernel (CO-RE).
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+struct ns_common {
+    unsigned int inum;
+};
+struct net {
+    struct ns_common ns;
+};
+struct sock_common {
+    struct {
+        struct net *net;
+    } skc_net;
+};
+struct sock {
+    struct sock_common __sk_common;
+    struct {
+        __u32 val;
+    } sk_uid;
+};
+struct nf_conn {
+    unsigned long status;
+};
+struct sk_buff {
+    unsigned long _nfct;
+    __u8 ip_summed : 2;
+    __u8 encapsulation : 1;
+};
+#pragma clang attribute pop
+
+enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_EXISTS = 2, FIELD_LEFT_SHIFT = 4, FIELD_RIGHT_SHIFT = 5 };
+#define FIELD(field, question) __builtin_preserve_field_info(field, question)
+
+// Zero where the read fails.
+#define READ(field)                                                                                                    \
+    ({                                                                                                                 \
+        __typeof__(field) value;                                                                                       \
+        bpf_probe_read_kernel(&value, sizeof value, &(field));                                                         \
+        value;                                                                                                         \
+    })
+
+#define READ_BITS(base, field)                                                                                         \
+    ({                                                                                                                 \
+        __u64 word = 0;                                                                                                \
+        bpf_probe_read_kernel(&word, FIELD((base)->field, FIELD_SIZE),                                                 \
+                              (char *)(base) + FIELD((base)->field, FIELD_OFFSET));                                    \
+        word << FIELD((base)->field, FIELD_LEFT_SHIFT) >> FIELD((base)->field, FIELD_RIGHT_SHIFT);                     \
+    })
+
+// The verifier forbids arithmetic on a socket or context pointer, so read it back as a plain number.
+INLINE void *plain(void *pointer) { return READ(pointer); }
+
+// Whether connection tracking rewrites this packet's addresses or ports.
+INLINE bool is_translated(struct __sk_buff *skb) {
+    enum { SOURCE_NAT = 1 << 4, DESTINATION_NAT = 1 << 5, INFO_BITS = 7 };
+    struct sk_buff *buffer = plain(skb);
+    if (!FIELD(buffer->_nfct, FIELD_EXISTS)) return false;
+    struct nf_conn *connection = (void *)(READ(buffer->_nfct) & ~(unsigned long)INFO_BITS);
+    if (!connection || !FIELD(connection->status, FIELD_EXISTS)) return false;
+    return READ(connection->status) & (SOURCE_NAT | DESTINATION_NAT);
+}

@@ -1,0 +1,196 @@
+// Finds the uid of a packet's local socket. When in doubt, the packet has no owner.
+#pragma once
+
+#include "packet.h"
+
+#define NOBODY 0xffffffffU
+
+// Owners of flows whose socket a packet does not lead to: it is closing, not yet made, or hidden by NAT.
+struct known_flow {
+    __u64 seen;
+    __u32 uid, translated;
+};
+MAP(flows, LRU_HASH, 1 << 16, 0, struct flow, struct known_flow);
+// Longer than TIME-WAIT, and as long as connection tracking remembers UDP.
+#define FLOW_LIFE (120 * SECOND)
+
+// Users can choose the same id and sequence, so the payload's start, where ping puts its clock, is part of the key.
+struct echo_key {
+    struct address local, remote;
+    __u8 id_sequence_payload[24];
+};
+struct echo {
+    __u64 sent;
+    __u32 uid, answered;
+};
+MAP(echoes, LRU_HASH, 1 << 14, 0, struct echo_key, struct echo);
+#define ECHO_PATIENCE (10 * SECOND)
+
+// What a datagram's first fragment showed.
+struct datagram_key {
+    struct address local, remote;
+    __u32 id, inbound;
+};
+struct datagram {
+    __u64 seen;
+    __u32 uid, bytes_seen, bytes_in_all;
+    __u16 local_port, remote_port, protocol, has_ports;
+};
+MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
+#define DATAGRAM_LIFE (5 * SECOND)
+
+INLINE bool is_local(const struct address *address, bool ipv6) {
+    if (!ipv6 && NET32(unmapped(address)) >> 24 == 127) return NET32(unmapped(address)) != 0x7fffffff;
+    return bpf_map_lookup_elem(&local_addresses, address);
+}
+
+// A container's socket can reach this node's devices, and its uid means nothing here.
+INLINE __u32 uid_of(struct bpf_sock *socket) {
+    struct sock *sock = plain(socket);
+    struct net *net = READ(sock->__sk_common.skc_net.net);
+    return READ(net->ns.inum) == home_namespace ? READ(sock->sk_uid.val) : NOBODY;
+}
+
+INLINE void note_flow(const struct packet *packet, __u32 uid, bool translated) {
+    struct known_flow *known = bpf_map_lookup_elem(&flows, &packet->flow);
+    if (!translated && (packet->flow.protocol != TCP || !bpf_map_lookup_elem(&sliver_of_uid, &uid))) {
+        if (known) bpf_map_delete_elem(&flows, &packet->flow);
+        return;
+    }
+    struct known_flow fresh = {bpf_ktime_get_ns(), uid, translated};
+    if (!known || known->uid != uid || known->translated != translated || fresh.seen - known->seen > SECOND)
+        bpf_map_update_elem(&flows, &packet->flow, &fresh, BPF_ANY);
+}
+
+INLINE bool is_fresh(const struct known_flow *known) { return bpf_ktime_get_ns() < known->seen + FLOW_LIFE; }
+
+INLINE void echo_key(struct __sk_buff *skb, const struct packet *packet, struct echo_key *key) {
+    *key = (struct echo_key){packet->flow.local, packet->flow.remote, {}};
+    __u32 at = packet->transport + 4;
+    if (bpf_skb_load_bytes(skb, at, key->id_sequence_payload, sizeof key->id_sequence_payload))
+        bpf_skb_load_bytes(skb, at, key->id_sequence_payload, 4);
+}
+
+// Every request is noted, whoever sent it: the reply to one that two users have sent is neither's.
+INLINE void note_echo(struct __sk_buff *skb, const struct packet *packet, __u32 uid) {
+    struct echo_key key;
+    echo_key(skb, packet, &key);
+    struct echo fresh = {bpf_ktime_get_ns(), uid, false}, *other = bpf_map_lookup_elem(&echoes, &key);
+    if (other && other->uid != uid && !other->answered && fresh.sent < other->sent + ECHO_PATIENCE) fresh.uid = NOBODY;
+    bpf_map_update_elem(&echoes, &key, &fresh, BPF_ANY);
+}
+
+INLINE __u32 asker_of_echo(struct __sk_buff *skb, const struct packet *packet) {
+    struct echo_key key;
+    echo_key(skb, packet, &key);
+    struct echo *echo = bpf_map_lookup_elem(&echoes, &key);
+    if (!echo) return NOBODY;
+    echo->answered = echo->uid != NOBODY;
+    return echo->uid;
+}
+
+// The attached socket counts only if the packet looks like its own. A tunnel's outer packet carries the inner socket,
+// and the kernel's resets come from a raw one.
+INLINE __u32 uid_of_attached_socket(struct __sk_buff *skb, const struct packet *packet, bool translated) {
+    struct bpf_sock *attached = skb->sk;
+    if (!attached) return NOBODY;
+    struct bpf_sock *socket = bpf_sk_fullsock(attached);
+    if (!socket) socket = bpf_get_listener_sock(attached);
+    if (!socket || (socket->family != AF_INET && socket->family != AF_INET6)) return NOBODY;
+    if (socket->protocol != packet->flow.protocol) return NOBODY;
+    if (packet->has_ports) {
+        // A socket that was closed meanwhile has no port.
+        __u32 port = socket->src_port;
+        if (socket->type != (packet->flow.protocol == TCP ? SOCK_STREAM : SOCK_DGRAM)) return NOBODY;
+        if (port && port != packet->flow.local_port && !translated) return NOBODY;
+    }
+    return uid_of(socket);
+}
+
+GLOBAL __u32 sender(struct __sk_buff *skb, struct packet *packet) {
+    if (!packet || (!packet->has_ports && packet->echo != ECHO_REQUEST)) return NOBODY;
+    bool forwarded = skb->ingress_ifindex, translated = is_translated(skb);
+    __u32 uid = forwarded ? NOBODY : uid_of_attached_socket(skb, packet, translated);
+    if (packet->echo) {
+        note_echo(skb, packet, uid);
+    } else if (uid != NOBODY || forwarded) {
+        note_flow(packet, uid, translated);
+    } else if (packet->flow.protocol == TCP && !packet->has_payload) {
+        struct known_flow *known = bpf_map_lookup_elem(&flows, &packet->flow);
+        if (known && is_fresh(known)) return known->uid;
+    }
+    return uid;
+}
+
+// With `remote_port` zero, only a listener can be found.
+INLINE __u32 uid_of_bound_socket(struct __sk_buff *skb, const struct flow *flow, __u16 remote_port) {
+    struct bpf_sock_tuple tuple = {};
+    __u32 size = flow->ipv6 ? sizeof tuple.ipv6 : sizeof tuple.ipv4;
+    if (flow->ipv6) {
+        __builtin_memcpy(tuple.ipv6.saddr, &flow->remote, sizeof flow->remote);
+        __builtin_memcpy(tuple.ipv6.daddr, &flow->local, sizeof flow->local);
+        tuple.ipv6.sport = NET16(remote_port), tuple.ipv6.dport = NET16(flow->local_port);
+    } else {
+        tuple.ipv4.saddr = unmapped(&flow->remote), tuple.ipv4.daddr = unmapped(&flow->local);
+        tuple.ipv4.sport = NET16(remote_port), tuple.ipv4.dport = NET16(flow->local_port);
+    }
+    struct bpf_sock *socket = flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
+                                                    : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+    if (!socket) return NOBODY;
+    __u32 uid = uid_of(socket);
+    bpf_sk_release(socket);
+    return uid;
+}
+
+GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
+    if (!packet || (!packet->has_ports && packet->echo != ECHO_REPLY)) return NOBODY;
+    // A wildcard socket would also match what is forwarded or broadcast.
+    if (!is_local(&packet->flow.local, packet->flow.ipv6)) return NOBODY;
+    if (packet->echo) return asker_of_echo(skb, packet);
+
+    // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
+    bool opens = opens_connection(packet), continues = packet->flow.protocol == TCP && !opens;
+    struct known_flow *known = bpf_map_lookup_elem(&flows, &packet->flow);
+    if (known && known->translated && (continues || is_fresh(known))) return known->uid;
+
+    __u32 uid = uid_of_bound_socket(skb, &packet->flow, packet->flow.remote_port);
+    if (opens) {
+        // A connection in TIME-WAIT hides the listener.
+        if (uid == NOBODY) uid = uid_of_bound_socket(skb, &packet->flow, 0);
+        // A SYN cookie leaves without a socket.
+        note_flow(packet, uid, false);
+    }
+    return uid == NOBODY && continues && known && is_fresh(known) ? known->uid : uid;
+}
+
+INLINE struct datagram_key datagram_key(const struct packet *packet) {
+    return (struct datagram_key){packet->flow.local, packet->flow.remote, packet->fragment_id, packet->inbound};
+}
+
+// Every first fragment is noted, whoever's it is, so that an id that comes round again keeps no old owner.
+GLOBAL int note_first_fragment(struct packet *packet, __u32 uid) {
+    if (!packet) return 0;
+    struct datagram_key key = datagram_key(packet);
+    struct datagram datagram = {};
+    datagram.seen = bpf_ktime_get_ns(), datagram.uid = uid, datagram.bytes_seen = packet->fragment_bytes;
+    datagram.local_port = packet->flow.local_port, datagram.remote_port = packet->flow.remote_port;
+    datagram.protocol = packet->flow.protocol, datagram.has_ports = packet->has_ports;
+    return bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
+}
+
+// Gives a later fragment the ports of the first, and returns its owner.
+GLOBAL __u32 recall_first_fragment(struct packet *packet) {
+    if (!packet) return NOBODY;
+    struct datagram_key key = datagram_key(packet);
+    struct datagram *datagram = bpf_map_lookup_elem(&datagrams, &key);
+    __u64 now = bpf_ktime_get_ns();
+    if (!datagram || now > datagram->seen + DATAGRAM_LIFE) return NOBODY;
+    __u32 uid = datagram->uid;
+    packet->flow.local_port = datagram->local_port, packet->flow.remote_port = datagram->remote_port;
+    packet->flow.protocol = datagram->protocol, packet->has_ports = datagram->has_ports;
+    datagram->seen = now;
+    datagram->bytes_seen += packet->fragment_bytes;
+    if (!packet->more_fragments) datagram->bytes_in_all = packet->fragment_start + packet->fragment_bytes;
+    if (datagram->bytes_seen == datagram->bytes_in_all) bpf_map_delete_elem(&datagrams, &key);
+    return uid;
+}

@@ -1,0 +1,120 @@
+// What the classifier shares with the daemon. `src/kernel/abi.rs` mirrors it.
+#pragma once
+
+#include "kernel.h"
+
+#define MAP(name, kind, entries, flags, key_type, value_type)                                                          \
+    struct {                                                                                                           \
+        int (*type)[BPF_MAP_TYPE_##kind];                                                                              \
+        int (*max_entries)[entries];                                                                                   \
+        int (*map_flags)[flags];                                                                                       \
+        key_type *key;                                                                                                 \
+        value_type *value;                                                                                             \
+    } name SEC(".maps")
+
+enum {
+    OWNERS = 1 << 17,
+    // The owner of the administrator's ruleset, and the sliver of a packet that has none.
+    ADMIN = 0,
+    CHUNKS = 1 << 19,
+    TERMS_IN_CHUNK = 4,
+    CHUNKS_IN_SELECTOR = 1025,
+    RING_BYTES = 64 << 20,
+    BATCH = 32,
+    PRIVATE_MTU = 65521,
+};
+
+// Set by the loader.
+volatile const __u64 injector_cookie = 0;
+volatile const __u32 home_namespace = 0;
+
+// In network order. IPv4 is mapped, as ::ffff:a.b.c.d.
+struct address {
+    __u64 high, low;
+};
+MAP(local_addresses, HASH, 1 << 16, BPF_F_NO_PREALLOC, struct address, __u8);
+
+MAP(sliver_of_uid, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, __u32);
+
+// The ports that some selector names. Other packets are let go before their owner is looked up.
+enum { TCP_LOCAL = 1, TCP_REMOTE = 2, UDP_LOCAL = 4, UDP_REMOTE = 8, PORTLESS = 16 };
+struct interest {
+    __u8 port[1 << 16];
+    __u8 any_port;
+};
+MAP(interest, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct interest);
+
+struct owner {
+    // By direction, outbound first. Zero for none. A changed selector gets a new number.
+    __u32 selector[2];
+    // Ring bytes, written by the classifier and by the daemon.
+    __u64 taken, drained;
+};
+MAP(owners, ARRAY, OWNERS, BPF_F_MMAPABLE, __u32, struct owner);
+
+// A selector is a list of rules, a rule an AND of clauses, a clause an OR of terms, a term a range of one field.
+enum { ALWAYS, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, FIELDS };
+enum { ENDS_CLAUSE = 1, ENDS_RULE = 2 };
+// Verdicts besides a pipe's number. With `ASK`, the daemon's matcher decides.
+#define PASS 0U
+#define ASK 0xffffffffU
+struct wide {
+    __u64 low, high;
+};
+struct term {
+    struct wide least, most;
+    __u32 verdict;
+    // How long the packet may lie in the ring without leaving late.
+    __u16 slack_us;
+    __u8 field, ends;
+};
+struct chunk_key {
+    __u32 selector, index;
+};
+struct chunk {
+    struct term terms[TERMS_IN_CHUNK];
+};
+MAP(chunks, HASH, CHUNKS, BPF_F_NO_PREALLOC, struct chunk_key, struct chunk);
+
+// Segments that were meant for a pipe and never reached the daemon.
+struct miss_key {
+    __u32 of_slivers, pipe;
+};
+struct misses {
+    __u64 overload_drops, unemulated;
+};
+MAP(misses, HASH, OWNERS, BPF_F_NO_PREALLOC, struct miss_key, struct misses);
+
+struct reader {
+    // When a packet first found the daemon not reading. The daemon clears it.
+    __u64 waiting_since;
+    // When the daemon will look at the ring without being woken.
+    __u64 awake_by;
+};
+MAP(reader, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct reader);
+
+// What a packet needs to go on as if it had not been taken.
+enum { INBOUND = 1, IPV6 = 2, HAS_PORTS = 4, FRAGMENT = 8, UNFINISHED_CHECKSUM = 16, HAS_VLAN = 32 };
+struct origin {
+    __u32 ifindex, mark, priority;
+    __u16 vlan_protocol, vlan_tag;
+    __u32 flags;
+};
+// Indexed by the mark with which the daemon sends.
+MAP(origins, ARRAY, BATCH, BPF_F_MMAPABLE, __u32, struct origin);
+
+// The frame follows. `network` and `transport` are offsets into it.
+struct record {
+    __u64 at;
+    struct origin origin;
+    __u32 length, sliver, charged_to, gso_size;
+    __u16 local_port, remote_port, transport;
+    __u8 network, protocol;
+    __u32 unused;
+};
+struct {
+    int (*type)[BPF_MAP_TYPE_RINGBUF];
+    int (*max_entries)[RING_BYTES];
+} ring SEC(".maps");
+
+INLINE void *entry(void *array, __u32 index) { return bpf_map_lookup_elem(array, &index); }

@@ -1,0 +1,98 @@
+// Copies a packet to the ring, or counts why it could not.
+#pragma once
+
+#include "select.h"
+
+// With the daemon dead or stuck for this long, traffic flows unemulated.
+#define STALL (500 * MILLISECOND)
+
+enum outcome { LEFT, TAKEN };
+
+INLINE void count_miss(struct __sk_buff *skb, const struct choice *choice, bool dropped) {
+    if (choice->verdict == ASK) return;
+    struct miss_key key = {choice->owner != ADMIN, choice->verdict};
+    struct misses none = {}, *counts = bpf_map_lookup_elem(&misses, &key);
+    if (!counts) {
+        bpf_map_update_elem(&misses, &key, &none, BPF_NOEXIST);
+        counts = bpf_map_lookup_elem(&misses, &key);
+    }
+    if (counts) __sync_fetch_and_add(dropped ? &counts->overload_drops : &counts->unemulated, skb->gso_segs ?: 1);
+}
+
+// A reservation's size must be a constant, hence the classes. The last holds the largest packet that Linux builds.
+#define SIZE_CLASSES(X) X(256) X(2048) X(16384) X(66000) X(140000) X(530000)
+
+INLINE __u32 size_class(__u32 length) {
+#define FITS(class)                                                                                                    \
+    if (length <= class) return class;
+    SIZE_CLASSES(FITS)
+    return 0;
+}
+
+INLINE struct record *reserve_and_copy(struct __sk_buff *skb, __u32 class) {
+    struct record *record = bpf_ringbuf_reserve(&ring, sizeof *record + class, 0);
+    __u64 length = skb->len;
+    // Keeps the compiler from dropping the bounds that the verifier needs to see.
+    asm volatile("" : "+r"(length));
+    if (record && length >= 1 && length <= class) bpf_skb_load_bytes(skb, 0, record + 1, length);
+    return record;
+}
+
+INLINE struct record *copy_to_ring(struct __sk_buff *skb, __u32 wanted) {
+#define COPY(class)                                                                                                    \
+    if (wanted == class) return reserve_and_copy(skb, class);
+    SIZE_CLASSES(COPY)
+    return NULL;
+}
+
+INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct record *record) {
+    record->origin = (struct origin){skb->ifindex, skb->mark, skb->priority, skb->vlan_proto, skb->vlan_tci, 0};
+    record->origin.flags = packet->inbound * INBOUND | packet->flow.ipv6 * IPV6 | packet->has_ports * HAS_PORTS |
+                           is_fragment(packet) * FRAGMENT | skb->vlan_present * HAS_VLAN;
+    record->length = skb->len, record->gso_size = skb->gso_size;
+    record->local_port = packet->flow.local_port, record->remote_port = packet->flow.remote_port;
+    record->network = packet->network, record->transport = packet->transport, record->protocol = packet->flow.protocol;
+}
+
+GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct choice *choice, __u32 sliver) {
+    enum { CHECKSUM_PARTIAL = 3 };
+    if (!packet || !choice) return LEFT;
+    struct reader *daemon = entry(&reader, 0);
+    struct owner *owner = entry(&owners, choice->owner);
+    if (!daemon || !owner) return LEFT;
+
+    // Offloads that cannot be given back: a tunnel's, whose inner packet is emulated on the tunnel itself, and those
+    // of protocols other than TCP and UDP.
+    struct sk_buff *buffer = plain(skb);
+    bool unfinished = READ_BITS(buffer, ip_summed) == CHECKSUM_PARTIAL;
+    if (READ_BITS(buffer, encapsulation) || ((unfinished || skb->gso_size) && !packet->has_ports)) return LEFT;
+
+    __u64 now = bpf_ktime_get_ns(), waiting_since = ONCE(daemon->waiting_since);
+    __u64 unread = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+    if (!waiting_since || !unread) {
+        ONCE(daemon->waiting_since) = now;
+    } else if (now > waiting_since + STALL) {
+        count_miss(skb, choice, false);
+        return LEFT;
+    }
+
+    // An owner may hold no more of the ring than is still free, so there is always room for the next one.
+    __u32 class = size_class(skb->len);
+    __u64 drained = ONCE(owner->drained), held = ONCE(owner->taken) - drained;
+    struct record *record = held + class + unread <= RING_BYTES ? copy_to_ring(skb, class) : NULL;
+    if (!record) {
+        count_miss(skb, choice, true);
+        return choice->verdict == ASK ? LEFT : TAKEN;
+    }
+    describe(skb, packet, record);
+    record->origin.flags |= unfinished * UNFINISHED_CHECKSUM;
+    record->at = now, record->sliver = sliver, record->charged_to = choice->owner;
+
+    // This also orders the reservation before the look at `awake_by`: a daemon that is about to sleep sees one or the
+    // other. Waking it costs the sender more than the copy does, so do that only if it would otherwise come too late.
+    __sync_fetch_and_add(&owner->taken, class);
+    bool wake = ONCE(daemon->awake_by) > now + choice->slack_us * MICROSECOND;
+    if (wake) ONCE(daemon->awake_by) = 0;
+    bpf_ringbuf_submit(record, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    return TAKEN;
+}

@@ -1,0 +1,153 @@
+//! Answers requests, and commits each batch to the packet thread and the classifier, or to neither.
+
+use std::collections::{BTreeSet, HashMap};
+
+use anyhow::Result;
+use dummynet_model::rule::PipeNumber;
+use ipfw::protocol::{Answer, Batch, EngineStatus, PipeStats, Request, RulesetName};
+use ipfw::{Command, NumericOnly, Refusal, Status};
+
+use super::draft::{Draft, Effects};
+use super::plan::Plan;
+use super::ruleset::Ruleset;
+use crate::kernel::{Interfaces, Misses, Steering};
+use crate::log;
+use crate::packets::{PipeId, Worker};
+
+pub(crate) struct Engine {
+    rulesets: [Ruleset; 2],
+    interfaces: Interfaces,
+    path: PacketPath,
+    instance: u64,
+}
+
+/// The two halves of the packet path, which count apart.
+struct PacketPath {
+    steering: Steering,
+    worker: Worker,
+    /// As last reported among the pipes that moved.
+    reported_misses: HashMap<PipeId, Misses>,
+}
+
+fn random() -> u64 {
+    getrandom::u64().expect("Linux has getrandom")
+}
+
+impl Engine {
+    pub(crate) fn new(interfaces: Interfaces, steering: Steering, worker: Worker) -> Self {
+        if !worker.realtime {
+            log("real-time priority is not allowed here, so a busy node will make packets late");
+        }
+        let rulesets = [RulesetName::Admin, RulesetName::Slivers].map(Ruleset::new);
+        let path = PacketPath { steering, worker, reported_misses: HashMap::new() };
+        Self { rulesets, interfaces, path, instance: random() }
+    }
+
+    pub(crate) fn follow_interfaces(&mut self) {
+        self.interfaces.catch_up();
+    }
+
+    /// Takes no more packets, and gives back those that it holds.
+    pub(crate) fn stop(&mut self) {
+        self.interfaces.detach_all();
+        self.path.worker.release_all();
+    }
+
+    pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
+        // What is acknowledged must hold on an interface that appeared just before it was asked.
+        self.interfaces.catch_up();
+        Ok(match request {
+            Request::Run(batch) => Answer::Output { output: self.run(&batch)? },
+            Request::LinkOptions { words } => {
+                (&ipfw::parse_link_options(&words.iter().map(String::as_str).collect::<Vec<_>>())?).into()
+            }
+            Request::Stats { ruleset, pipes } => {
+                let numbers = pipes.unwrap_or_else(|| self.path.take_moved(ruleset));
+                let found = numbers.iter().zip(self.path.stats(ruleset, &numbers));
+                Answer::Stats { pipes: found.filter_map(|(number, stats)| Some((*number, stats?))).collect() }
+            }
+            Request::Status => Answer::Status(EngineStatus {
+                instance: format!("{:016x}", self.instance),
+                pid: std::process::id(),
+                release: env!("CARGO_PKG_VERSION").into(),
+                attach: self.interfaces.method().into(),
+                realtime: self.path.worker.realtime,
+                interfaces: self.interfaces.attached(),
+                problems: self.interfaces.problems(),
+            }),
+        })
+    }
+
+    fn run(&mut self, batch: &Batch) -> Result<String, Refusal> {
+        let ruleset = &mut self.rulesets[batch.ruleset as usize];
+        let prepared = self.path.prepare(ruleset, batch);
+        ruleset.settle(prepared.is_ok() && !batch.check);
+        let (plan, effects) = prepared?;
+        if !batch.check {
+            effects.zeroed_rules.iter().for_each(|rule| rule.zero());
+            if let Err(error) = self.path.install(plan) {
+                // Half a change must not stand. Ending lets traffic flow, and the backend starts over from its database.
+                log(&format!("the kernel refused a change, so the engine stops: {error:#}"));
+                self.stop();
+                std::process::exit(1);
+            }
+        }
+        Ok(effects.output)
+    }
+}
+
+impl PacketPath {
+    /// Everything that can refuse the batch.
+    fn prepare(&self, ruleset: &mut Ruleset, batch: &Batch) -> Result<(Plan, Effects), Refusal> {
+        let mut draft = Draft::new(ruleset, batch.quiet);
+        if batch.replace {
+            draft.clear();
+        }
+        for (index, line) in batch.commands.iter().enumerate() {
+            Command::parse(line, &NumericOnly)
+                .and_then(|command| draft.execute(command, |numbers| self.stats(batch.ruleset, numbers)))
+                .map_err(|refusal| Refusal { command: Some(index), ..refusal })?;
+        }
+        let effects = draft.effects;
+        let plan = Plan::new(ruleset, batch, &effects, random)?;
+        if !self.steering.has_room(&plan.selectors) {
+            return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
+        }
+        Ok((plan, effects))
+    }
+
+    /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
+    fn install(&mut self, plan: Plan) -> Result<()> {
+        self.worker.apply(plan.updates);
+        for (owner, direction, selector) in plan.selectors {
+            self.steering.install(owner, direction, selector)?;
+        }
+        for pipe in plan.restarted {
+            self.steering.forget_misses(pipe);
+            self.reported_misses.remove(&pipe);
+        }
+        plan.slivers.into_iter().try_for_each(|(uid, sliver)| self.steering.set_sliver(uid, sliver))
+    }
+
+    fn stats(&self, ruleset: RulesetName, numbers: &[PipeNumber]) -> Vec<Option<PipeStats>> {
+        let ids: Vec<_> = numbers.iter().map(|&number| PipeId { ruleset, number }).collect();
+        let with_misses = |(counters, id): (Option<_>, _)| {
+            let (mut stats, misses) = (PipeStats::from(counters?), self.steering.misses(id));
+            stats.overload_drops += misses.overload_drops;
+            stats.unemulated += misses.unemulated;
+            Some(stats)
+        };
+        self.worker.counters(ids.clone()).into_iter().zip(ids).map(with_misses).collect()
+    }
+
+    fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
+        let mut moved = BTreeSet::from_iter(self.worker.take_moved(ruleset));
+        for id in self.steering.pipes_with_misses().filter(|id| id.ruleset == ruleset) {
+            let misses = self.steering.misses(id);
+            if self.reported_misses.insert(id, misses) != Some(misses) {
+                moved.insert(id.number);
+            }
+        }
+        moved.into_iter().collect()
+    }
+}

@@ -1,0 +1,77 @@
+//! Turns a ruleset's uncommitted changes into work for the packet thread and the classifier. No I/O.
+
+use std::collections::BTreeMap;
+
+use dummynet_model::{Direction, SliverId};
+use ipfw::Refusal;
+use ipfw::protocol::{Batch, PipeStats};
+
+use super::draft::Effects;
+use super::ruleset::Ruleset;
+use crate::kernel::Selector;
+use crate::kernel::abi::OwnerId;
+use crate::packets::{Counters, PipeId, Update};
+
+#[derive(Default)]
+pub(super) struct Plan {
+    /// In an order in which no rule ever names a pipe that the batch has yet to make, or has just taken away.
+    pub updates: Vec<Update>,
+    pub selectors: Vec<(OwnerId, Direction, Selector)>,
+    /// By uid.
+    pub slivers: Vec<(u32, Option<SliverId>)>,
+    /// Pipes whose counters start over.
+    pub restarted: Vec<PipeId>,
+}
+
+impl Plan {
+    pub(super) fn new(
+        ruleset: &Ruleset,
+        batch: &Batch,
+        effects: &Effects,
+        seed: impl Fn() -> u64,
+    ) -> Result<Self, Refusal> {
+        let mut plan = Self::default();
+        let id = |number| PipeId { ruleset: ruleset.name, number };
+        let mut deletions = Vec::new();
+        for (number, before, now) in ruleset.pipes.touched() {
+            let is_new = before.is_none() || effects.deleted_pipes.contains(&number);
+            match now {
+                None => deletions.push(id(number)),
+                Some(_) if batch.replace && before == now => {}
+                Some(config) => {
+                    plan.updates.push(Update::Pipe {
+                        id: id(number),
+                        config: config.clone(),
+                        spare_seed: seed(),
+                        is_new,
+                    });
+                    if is_new {
+                        plan.restart(id(number), &batch.restore);
+                    }
+                }
+            }
+        }
+        for &number in &effects.zeroed_pipes {
+            plan.restart(id(number), &BTreeMap::new());
+        }
+        for owner in ruleset.affected_owners() {
+            let matcher = ruleset.matcher(owner);
+            for direction in Direction::BOTH {
+                let delay_of = |pipe| ruleset.pipes.get(&pipe).map_or(0, |config| config.delay);
+                let selector = matcher.as_ref().map(|matcher| Selector::compile(matcher, owner, direction, delay_of));
+                plan.selectors.push((owner, direction, selector.transpose()?.unwrap_or_default()));
+            }
+            plan.updates.push(Update::Rules(owner, matcher));
+        }
+        plan.updates.extend(deletions.iter().copied().map(Update::DeletePipe));
+        plan.restarted.extend(deletions);
+        plan.slivers = ruleset.sliver_of.changed().map(|(uid, sliver)| (uid, sliver.copied())).collect();
+        Ok(plan)
+    }
+
+    fn restart(&mut self, id: PipeId, restore: &BTreeMap<String, PipeStats>) {
+        let counters = restore.get(&id.number.to_string()).map_or_else(Counters::default, Counters::from);
+        self.updates.push(Update::Counters(id, counters));
+        self.restarted.push(id);
+    }
+}

@@ -1,0 +1,135 @@
+//! What the daemon shares with the classifier. `classifier/shared.h` explains each field.
+
+#![allow(unsafe_code)]
+
+use std::net::IpAddr;
+use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+use bytemuck::{Pod, Zeroable};
+use dummynet_model::{Direction, SliverId};
+
+/// A sliver, or [`ADMIN`]: the unit of memory, of fairness and of selectors.
+pub(crate) type OwnerId = SliverId;
+pub(crate) const ADMIN: OwnerId = 0;
+pub(crate) const OWNERS: usize = ipfw::MAX_SLIVER as usize + 1;
+pub(crate) const CHUNKS: usize = 1 << 19;
+pub(crate) const TERMS_IN_CHUNK: usize = 4;
+pub(crate) const CHUNKS_IN_SELECTOR: usize = 1025;
+pub(crate) const BATCH: usize = 32;
+pub(crate) const PRIVATE_MTU: usize = 65_521;
+
+pub(crate) fn mapped(address: IpAddr) -> u128 {
+    match address {
+        IpAddr::V4(address) => address.to_ipv6_mapped().into(),
+        IpAddr::V6(address) => address.into(),
+    }
+}
+
+pub(crate) mod interest {
+    pub(crate) const TCP_LOCAL: u8 = 1;
+    pub(crate) const TCP_REMOTE: u8 = 2;
+    pub(crate) const UDP_LOCAL: u8 = 4;
+    pub(crate) const UDP_REMOTE: u8 = 8;
+    pub(crate) const PORTLESS: u8 = 16;
+    pub(crate) const BITS: usize = 5;
+    /// The place after the last port.
+    pub(crate) const ANY_PORT: usize = 1 << 16;
+}
+
+pub(crate) type InterestTable = [AtomicU8; interest::ANY_PORT + 1];
+
+#[repr(C)]
+pub(crate) struct Owner {
+    selectors: [AtomicU32; 2],
+    taken: AtomicU64,
+    pub drained: AtomicU64,
+}
+
+impl Owner {
+    pub(crate) fn selector(&self, direction: Direction) -> &AtomicU32 {
+        &self.selectors[usize::from(direction == Direction::In)]
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+#[repr(u8)]
+pub(crate) enum Field {
+    Always,
+    Protocol,
+    LocalPort,
+    RemotePort,
+    LocalIpv4,
+    RemoteIpv4,
+    LocalIpv6,
+    RemoteIpv6,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Term {
+    /// Low half first.
+    pub least: [u64; 2],
+    pub most: [u64; 2],
+    pub verdict: u32,
+    pub slack_us: u16,
+    pub field: u8,
+    pub ends: u8,
+}
+
+impl Term {
+    pub(crate) const ENDS_CLAUSE: u8 = 1;
+    pub(crate) const ENDS_RULE: u8 = 2;
+    pub(crate) const PASS: u32 = 0;
+    pub(crate) const ASK: u32 = u32::MAX;
+}
+
+// SAFETY: `Term` is `bytemuck::Pod`, which promises the same.
+unsafe impl aya::Pod for Term {}
+
+#[repr(C)]
+pub(crate) struct Reader {
+    pub waiting_since: AtomicU64,
+    pub awake_by: AtomicU64,
+}
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Origin {
+    pub ifindex: u32,
+    pub mark: u32,
+    pub priority: u32,
+    pub vlan: u32,
+    pub flags: u32,
+}
+
+impl Origin {
+    pub(crate) const INBOUND: u32 = 1;
+    pub(crate) const IPV6: u32 = 2;
+    pub(crate) const HAS_PORTS: u32 = 4;
+    pub(crate) const FRAGMENT: u32 = 8;
+    pub(crate) const UNFINISHED_CHECKSUM: u32 = 16;
+
+    pub(crate) fn has(&self, flag: u32) -> bool {
+        self.flags & flag != 0
+    }
+}
+
+/// An [`Origin`] in an array map, whose entries are padded to eight bytes.
+pub(crate) type OriginSlot = [AtomicU32; size_of::<Origin>().next_multiple_of(8) / 4];
+
+#[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct Record {
+    pub at: u64,
+    pub origin: Origin,
+    pub length: u32,
+    pub sliver: u32,
+    pub charged_to: OwnerId,
+    pub gso_size: u32,
+    pub local_port: u16,
+    pub remote_port: u16,
+    pub transport: u16,
+    pub network: u8,
+    pub protocol: u8,
+    pub unused: u32,
+}

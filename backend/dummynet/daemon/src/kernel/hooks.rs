@@ -1,0 +1,138 @@
+//! Puts the classifier's programs on one interface, ahead of the administrator's filters.
+
+use anyhow::{Context, Result, bail};
+use aya::Ebpf;
+use aya::programs::tc::{self, NlOptions, SchedClassifierLink, TcAttachOptions};
+use aya::programs::{LinkOrder, ProgramError, SchedClassifier, TcAttachType};
+
+use super::netlink::{self, Link};
+use super::private_device::{self, PrivateDevice};
+
+pub(super) const REFUSED: &str = "the kernel refused the classifier; \
+    it needs CONFIG_BPF_SYSCALL, BPF ring buffers and global functions, and root outside any user namespace";
+/// Filters of another kind may hold the first few.
+const PRIORITIES: std::ops::RangeInclusive<u16> = 1..=16;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Attach {
+    /// tcx where the kernel has it, otherwise clsact
+    Auto,
+    Tcx,
+    Clsact,
+}
+
+type Programs = &'static [(&'static str, TcAttachType)];
+const ETHERNET: Programs = &[("dummynet_in", TcAttachType::Ingress), ("dummynet_out", TcAttachType::Egress)];
+const BARE_IP: Programs = &[("dummynet_ip_in", TcAttachType::Ingress), ("dummynet_ip_out", TcAttachType::Egress)];
+const LOOPBACK: Programs = &[("dummynet_lo", TcAttachType::Egress)];
+const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress)];
+
+/// The programs on one interface. Dropping it takes them off.
+pub(super) struct Hook {
+    index: u32,
+    links: Vec<SchedClassifierLink>,
+    made_qdisc: bool,
+}
+
+impl Drop for Hook {
+    fn drop(&mut self) {
+        self.links.clear();
+        if self.made_qdisc {
+            // This fails only when the interface or the qdisc has gone already.
+            netlink::delete_clsact_if_empty(self.index).ok();
+        }
+    }
+}
+
+pub(super) struct Hooks {
+    bpf: Ebpf,
+    pub uses_tcx: bool,
+    /// Never detached: it goes with its device, after the last packet has been given back.
+    private_hook: Option<Hook>,
+    pub device: PrivateDevice,
+}
+
+pub(super) fn load_programs(bpf: &mut Ebpf) -> Result<()> {
+    for (name, _) in [ETHERNET, BARE_IP, LOOPBACK, PRIVATE].concat() {
+        program(bpf, name)?.load().map_err(brief).context(REFUSED)?;
+    }
+    Ok(())
+}
+
+/// The verifier's log runs to megabytes, and its end says why.
+fn brief(error: ProgramError) -> anyhow::Error {
+    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
+    let log = verifier_log.to_string();
+    let lines: Vec<_> = log.lines().collect();
+    anyhow::anyhow!("{io_error}\n{}", lines[lines.len().saturating_sub(12)..].join("\n"))
+}
+
+fn program<'a>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut SchedClassifier> {
+    Ok(bpf.program_mut(name).with_context(|| format!("the classifier has no program {name}"))?.try_into()?)
+}
+
+impl Hooks {
+    /// Finds out on the private device which way of attaching the kernel has.
+    pub(super) fn new(bpf: Ebpf, attach: Attach, device: PrivateDevice) -> Result<Self> {
+        let index = device.index;
+        let mut hooks = Self { bpf, uses_tcx: attach != Attach::Clsact, private_hook: None, device };
+        let mut hook = hooks.attach_programs(index, private_device::NAME, PRIVATE);
+        if hook.is_err() && attach == Attach::Auto {
+            hooks.uses_tcx = false;
+            hook = hooks.attach_programs(index, private_device::NAME, PRIVATE);
+        }
+        hooks.private_hook = Some(hook.context(match hooks.uses_tcx {
+            true => "the kernel lacks tcx; use --attach clsact",
+            false => "cannot attach by clsact; the kernel needs CONFIG_NET_SCH_INGRESS and CONFIG_NET_CLS_BPF",
+        })?);
+        Ok(hooks)
+    }
+
+    /// `None` for an interface that carries no IP.
+    pub(super) fn attach(&mut self, link: &Link) -> Result<Option<Hook>> {
+        const RAW_IP: u16 = 519;
+        let programs = match link.hardware {
+            libc::ARPHRD_ETHER => ETHERNET,
+            libc::ARPHRD_LOOPBACK => LOOPBACK,
+            libc::ARPHRD_NONE | libc::ARPHRD_PPP | RAW_IP => BARE_IP,
+            libc::ARPHRD_TUNNEL | libc::ARPHRD_TUNNEL6 | libc::ARPHRD_SIT => BARE_IP,
+            libc::ARPHRD_CAN | libc::ARPHRD_IEEE80211_RADIOTAP => return Ok(None),
+            other => bail!("its link type, {other}, is not supported"),
+        };
+        self.attach_programs(link.index, &link.name, programs).map(Some)
+    }
+
+    fn attach_programs(&mut self, index: u32, interface: &str, programs: Programs) -> Result<Hook> {
+        let mut hook = Hook { index, links: Vec::new(), made_qdisc: false };
+        if !self.uses_tcx {
+            hook.made_qdisc = prepare_clsact(index, interface, programs)?;
+        }
+        for &(name, side) in programs {
+            let program = program(&mut self.bpf, name)?;
+            let mut attach = |options| program.attach_with_options(interface, side, options);
+            let id = if self.uses_tcx {
+                attach(TcAttachOptions::TcxOrder(LinkOrder::first()))?
+            } else {
+                let options = |priority| TcAttachOptions::Netlink(NlOptions { priority, ..NlOptions::default() });
+                PRIORITIES
+                    .into_iter()
+                    .find_map(|priority| attach(options(priority)).ok())
+                    .context("no filter can be added")?
+            };
+            hook.links.push(program.take_link(id)?);
+        }
+        Ok(hook)
+    }
+}
+
+/// Adds the qdisc, or removes the filters that a killed engine left in it. Returns whether the qdisc is an engine's.
+fn prepare_clsact(index: u32, interface: &str, programs: Programs) -> Result<bool> {
+    match netlink::filter_qdisc(index)?.as_deref() {
+        None => tc::qdisc_add_clsact(interface).map(|()| true).map_err(Into::into),
+        Some("clsact") => {
+            let stale = programs.iter().filter(|(name, side)| tc::qdisc_detach_program(interface, *side, name).is_ok());
+            Ok(stale.count() > 0)
+        }
+        Some(other) => bail!("its {other} qdisc has no egress hook; replace that qdisc with clsact"),
+    }
+}

@@ -1,0 +1,87 @@
+//! The engine's side of the kernel.
+
+pub(crate) mod abi;
+mod hooks;
+mod injector;
+mod interest;
+mod interfaces;
+mod mapped;
+mod netlink;
+mod private_device;
+mod ring;
+mod selector;
+mod steering;
+
+use std::os::unix::fs::MetadataExt;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use aya::maps::{Map, MapError};
+use aya::{Btf, Ebpf, EbpfLoader};
+
+pub(crate) use hooks::Attach;
+use hooks::Hooks;
+pub(crate) use injector::Injector;
+pub(crate) use interfaces::Interfaces;
+pub(crate) use netlink::LinkEvents;
+use private_device::PrivateDevice;
+pub(crate) use ring::Ring;
+pub(crate) use selector::Selector;
+pub(crate) use steering::{Misses, Steering};
+
+const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
+
+pub(crate) struct Kernel {
+    pub interfaces: Interfaces,
+    /// Readable when `interfaces` has something to catch up on.
+    pub events: LinkEvents,
+    pub steering: Steering,
+    pub ring: Ring,
+    pub injector: Injector,
+}
+
+/// Names what is missing before anything is touched.
+pub(crate) fn check_requirements() -> Result<()> {
+    const NEEDED: [(&str, &[u32]); 4] =
+        [("CAP_NET_ADMIN", &[12]), ("CAP_NET_RAW", &[13]), ("CAP_PERFMON", &[38, 21]), ("CAP_BPF", &[39, 21])];
+    let status = std::fs::read_to_string("/proc/self/status").context("cannot read /proc; mount it")?;
+    let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
+    let held = |bits: &[u32]| bits.iter().any(|bit| effective.unwrap_or(0) >> bit & 1 == 1);
+    let missing: Vec<_> = NEEDED.iter().filter(|(_, bits)| !held(bits)).map(|(name, _)| *name).collect();
+    ensure!(missing.is_empty(), "this process lacks {}; run it as root", missing.join(", "));
+    Ok(())
+}
+
+impl Kernel {
+    pub(crate) fn load(attach: Attach) -> Result<Self> {
+        let types = Btf::from_sys_fs().map_err(|_| {
+            anyhow!(
+                "the kernel's type information (BTF) is not at {KERNEL_TYPES}; \
+                 mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF"
+            )
+        })?;
+        let device = PrivateDevice::create()?;
+        let (socket, cookie) = injector::open_socket()?;
+        let namespace = std::fs::metadata("/proc/self/ns/net")?.ino() as u32;
+        let mut bpf = EbpfLoader::new()
+            .btf(Some(&types))
+            .override_global("injector_cookie", &cookie, true)
+            .override_global("home_namespace", &namespace, true)
+            .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/classifier.o")))
+            .context(hooks::REFUSED)?;
+        let owners = mapped::map(&bpf, "owners")?;
+        let injector = Injector::new(socket, device.index, mapped::map(&bpf, "origins")?);
+        let (reader, interest) = (mapped::map(&bpf, "reader")?, mapped::map(&bpf, "interest")?);
+        hooks::load_programs(&mut bpf)?;
+        let ring = Ring::new(take_map(&mut bpf, "ring")?, reader, owners);
+        let steering = Steering::new(&mut bpf, owners, interest)?;
+        let addresses = take_map(&mut bpf, "local_addresses")?;
+        let events = LinkEvents::subscribe()?;
+        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, addresses, events.clone())?;
+        Ok(Self { interfaces, events, steering, ring, injector })
+    }
+}
+
+fn take_map<T: TryFrom<Map, Error = MapError>>(bpf: &mut Ebpf, name: &str) -> Result<T> {
+    let map = bpf.take_map(name).with_context(|| format!("the classifier has no map {name}"))?;
+    map.try_into().with_context(|| format!("the classifier's {name} is not laid out as the daemon's"))
+}

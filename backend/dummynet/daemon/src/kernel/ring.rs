@@ -1,0 +1,47 @@
+//! The ring in which the classifier hands packets over.
+
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
+
+use aya::maps::{MapData, RingBuf};
+use dummynet_model::Nanos;
+
+use super::abi::{OWNERS, Owner, Reader, Record};
+
+pub(crate) struct Ring {
+    buffer: RingBuf<MapData>,
+    reader: &'static Reader,
+    owners: &'static [Owner; OWNERS],
+}
+
+impl Ring {
+    pub(super) fn new(buffer: RingBuf<MapData>, reader: &'static Reader, owners: &'static [Owner; OWNERS]) -> Self {
+        Self { buffer, reader, owners }
+    }
+
+    /// Lends the next record and its frame to `receive`. `None` when the ring is empty.
+    pub(crate) fn read<T>(&mut self, receive: impl FnOnce(&Record, &[u8]) -> T) -> Option<T> {
+        let item = self.buffer.next()?;
+        let (head, room) = item.split_at(size_of::<Record>());
+        let record: Record = bytemuck::pod_read_unaligned(head);
+        let drained = &self.owners[record.charged_to as usize].drained;
+        drained.store(drained.load(Relaxed) + room.len() as u64, Release);
+        Some(receive(&record, &room[..record.length as usize]))
+    }
+
+    /// Shows the classifier that the daemon is not stalled. It must come after reading.
+    pub(crate) fn note_alive(&self) {
+        self.reader.waiting_since.store(0, Relaxed);
+    }
+
+    /// The classifier wakes the daemon only for packets that cannot wait until then.
+    pub(crate) fn promise_to_read_by(&self, time: Nanos) {
+        self.reader.awake_by.store(time, SeqCst);
+    }
+}
+
+impl AsFd for Ring {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.buffer.as_fd()
+    }
+}

@@ -1,0 +1,150 @@
+//! Compiles an owner's rules into the terms that the classifier runs. No I/O.
+//!
+//! A sliver's links come out exactly. Where a rule cannot be decided in the kernel, the selector takes a superset and
+//! the matcher decides.
+
+use std::ops::RangeInclusive;
+
+use dummynet_model::matcher::Matcher;
+use dummynet_model::rule::{Action, Clause, End, PipeNumber, Test};
+use dummynet_model::{Direction, MICROSECOND, Nanos, protocol};
+use ipfw::{Refusal, Status};
+
+use super::abi::{ADMIN, CHUNKS_IN_SELECTOR, Field, OwnerId, TERMS_IN_CHUNK, Term, interest, mapped};
+use super::interest::Wanted;
+
+/// One place is kept for the rule that ends every selector.
+const MAX_TERMS: usize = (CHUNKS_IN_SELECTOR - 1) * TERMS_IN_CHUNK;
+/// Longer, and reading what piled up in the ring would make other packets late.
+const MAX_SLACK: Nanos = 250 * MICROSECOND;
+
+/// One owner's, for one direction. Without terms it takes nothing.
+#[derive(Debug, Default)]
+pub(crate) struct Selector {
+    pub(super) terms: Vec<Term>,
+    pub(super) wanted: Vec<Wanted>,
+}
+
+/// What is known of a clause before the packet comes.
+enum Known {
+    Holds,
+    Fails,
+    /// It asks for the sliver, which the administrator's selector cannot see.
+    Unknowable,
+    IfAny(Vec<Term>),
+}
+
+impl Selector {
+    /// `delay_of` gives the least time that a pipe holds a packet.
+    pub(crate) fn compile(
+        matcher: &Matcher,
+        owner: OwnerId,
+        direction: Direction,
+        delay_of: impl Fn(PipeNumber) -> Nanos,
+    ) -> Result<Self, Refusal> {
+        let mut selector = Self::default();
+        let mut through_last_take = 0;
+        for rule in matcher.rules() {
+            let clauses: Vec<_> = rule.clauses.iter().map(|clause| know(clause, matcher, owner, direction)).collect();
+            let unknowable = clauses.iter().any(|clause| matches!(clause, Known::Unknowable));
+            let (verdict, slack) = match rule.action {
+                _ if clauses.iter().any(|clause| matches!(clause, Known::Fails)) => continue,
+                Action::Allow if unknowable => continue,
+                Action::Allow => (Term::PASS, 0),
+                Action::Pipe(pipe) if !unknowable => (pipe, (delay_of(pipe) / 2).min(MAX_SLACK)),
+                _ => (Term::ASK, 0),
+            };
+            let terms = clauses.into_iter().filter_map(|clause| match clause {
+                Known::IfAny(terms) => Some(terms),
+                _ => None,
+            });
+            selector.push_rule(terms.collect(), verdict, slack);
+            if verdict != Term::PASS {
+                through_last_take = selector.terms.len();
+                selector.wanted.extend(wanted(&rule.clauses, direction));
+            }
+        }
+        selector.terms.truncate(through_last_take);
+        if selector.terms.len() > MAX_TERMS {
+            return Err(Status::Unavailable.because(format!(
+                "the rules test {} ports, ranges and addresses in one direction; use at most {MAX_TERMS}",
+                selector.terms.len()
+            )));
+        }
+        if !selector.terms.is_empty() {
+            selector.push_rule(Vec::new(), Term::PASS, 0);
+        }
+        Ok(selector)
+    }
+
+    pub(crate) fn chunks(&self) -> usize {
+        self.terms.len().div_ceil(TERMS_IN_CHUNK)
+    }
+
+    fn push_rule(&mut self, mut clauses: Vec<Vec<Term>>, verdict: u32, slack: Nanos) {
+        if clauses.is_empty() {
+            clauses.push(vec![term(Field::Always, 0..=0)]);
+        }
+        for clause in clauses {
+            self.terms.extend(clause);
+            self.terms.last_mut().expect("a clause has terms").ends = Term::ENDS_CLAUSE;
+        }
+        let last = self.terms.last_mut().expect("a rule has a clause");
+        *last = Term { verdict, slack_us: (slack / MICROSECOND) as u16, ends: last.ends | Term::ENDS_RULE, ..*last };
+    }
+}
+
+fn know(clause: &Clause, matcher: &Matcher, owner: OwnerId, direction: Direction) -> Known {
+    let mut terms = Vec::new();
+    for test in clause {
+        match test {
+            Test::Direction(only) if *only == direction => return Known::Holds,
+            Test::Direction(_) => {}
+            Test::Sliver(_) | Test::LookupSliver(_) if owner == ADMIN => return Known::Unknowable,
+            Test::Sliver(_) | Test::LookupSliver(_) if matcher.about(test, owner) == Some(true) => return Known::Holds,
+            Test::Sliver(_) | Test::LookupSliver(_) => {}
+            Test::Protocol(number) => terms.push(term(Field::Protocol, (*number).into()..=(*number).into())),
+            Test::Port(end, ranges) => {
+                let field = if is_local(*end, direction) { Field::LocalPort } else { Field::RemotePort };
+                terms.extend(ranges.iter().map(|range| term(field, (*range.start()).into()..=(*range.end()).into())));
+            }
+            Test::Address(end, networks) => terms.extend(networks.iter().map(|network| {
+                let field = match (is_local(*end, direction), network.addr().is_ipv4()) {
+                    (true, true) => Field::LocalIpv4,
+                    (false, true) => Field::RemoteIpv4,
+                    (true, false) => Field::LocalIpv6,
+                    (false, false) => Field::RemoteIpv6,
+                };
+                term(field, mapped(network.network())..=mapped(network.broadcast()))
+            })),
+        }
+    }
+    if terms.is_empty() { Known::Fails } else { Known::IfAny(terms) }
+}
+
+fn term(field: Field, range: RangeInclusive<u128>) -> Term {
+    let halves = |value: &u128| [*value as u64, (value >> 64) as u64];
+    Term { least: halves(range.start()), most: halves(range.end()), field: field as u8, ..Term::default() }
+}
+
+fn is_local(end: End, direction: Direction) -> bool {
+    (end == End::Source) == (direction == Direction::Out)
+}
+
+/// The protocols and ports outside of which the rule cannot match.
+fn wanted(clauses: &[Clause], direction: Direction) -> Vec<Wanted> {
+    use interest::{PORTLESS, TCP_LOCAL, TCP_REMOTE, UDP_LOCAL, UDP_REMOTE};
+    let protocols = clauses.iter().fold(u8::MAX, |bits, clause| match clause[..] {
+        [Test::Protocol(protocol::TCP)] => bits & (TCP_LOCAL | TCP_REMOTE | PORTLESS),
+        [Test::Protocol(protocol::UDP)] => bits & (UDP_LOCAL | UDP_REMOTE | PORTLESS),
+        [Test::Protocol(_)] => bits & PORTLESS,
+        _ => bits,
+    });
+    let ports_of = |test: &Test| {
+        let Test::Port(end, ranges) = test else { return None };
+        let side = if is_local(*end, direction) { TCP_LOCAL | UDP_LOCAL } else { TCP_REMOTE | UDP_REMOTE };
+        Some(ranges.iter().map(|range| Wanted::ports(protocols & side, range)).collect::<Vec<_>>())
+    };
+    let by_port = clauses.iter().find_map(|clause| clause.iter().map(ports_of).collect::<Option<Vec<_>>>());
+    by_port.map_or_else(|| vec![Wanted::any_port(protocols)], |lists| lists.concat())
+}

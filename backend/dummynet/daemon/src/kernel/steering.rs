@@ -1,0 +1,128 @@
+//! Tells the classifier whose packets to take, and reads back what it could not.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use anyhow::Result;
+use aya::Ebpf;
+use aya::maps::{HashMap, MapData};
+use dummynet_model::{Direction, SliverId};
+use ipfw::protocol::RulesetName;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::abi::{CHUNKS, CHUNKS_IN_SELECTOR, InterestTable, OWNERS, Owner, OwnerId, TERMS_IN_CHUNK, Term};
+use super::interest::{Interest, Wanted};
+use super::{Selector, take_map};
+use crate::packets::PipeId;
+
+/// Segments that were meant for a pipe and never reached the daemon.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Misses {
+    pub overload_drops: u64,
+    pub unemulated: u64,
+}
+
+#[derive(Default)]
+struct Installed {
+    number: u32,
+    chunks: usize,
+    wanted: Vec<Wanted>,
+}
+
+pub(crate) struct Steering {
+    owners: &'static [Owner; OWNERS],
+    interest: Interest,
+    slivers: HashMap<MapData, u32, SliverId>,
+    chunks: HashMap<MapData, [u32; 2], [Term; TERMS_IN_CHUNK]>,
+    misses: HashMap<MapData, [u32; 2], [u64; 2]>,
+    installed: FxHashMap<(OwnerId, Direction), Installed>,
+    chunks_in_use: usize,
+    numbers_in_use: FxHashSet<u32>,
+    last_number: u32,
+}
+
+impl Steering {
+    pub(super) fn new(
+        bpf: &mut Ebpf,
+        owners: &'static [Owner; OWNERS],
+        interest: &'static InterestTable,
+    ) -> Result<Self> {
+        Ok(Self {
+            owners,
+            interest: Interest::new(interest),
+            slivers: take_map(bpf, "sliver_of_uid")?,
+            chunks: take_map(bpf, "chunks")?,
+            misses: take_map(bpf, "misses")?,
+            installed: FxHashMap::default(),
+            chunks_in_use: 0,
+            numbers_in_use: FxHashSet::default(),
+            last_number: 0,
+        })
+    }
+
+    /// Whether the kernel's table holds these too, in whatever order they are installed.
+    pub(crate) fn has_room(&self, selectors: &[(OwnerId, Direction, Selector)]) -> bool {
+        let growth = selectors.iter().map(|(owner, direction, selector)| {
+            selector.chunks().saturating_sub(self.installed.get(&(*owner, *direction)).map_or(0, |old| old.chunks))
+        });
+        self.chunks_in_use + growth.sum::<usize>() + CHUNKS_IN_SELECTOR <= CHUNKS
+    }
+
+    /// Writes the new selector beside the old and switches with one store, so that every packet meets a whole one.
+    pub(crate) fn install(&mut self, owner: OwnerId, direction: Direction, selector: Selector) -> Result<()> {
+        let chunks = selector.chunks();
+        let number = if chunks == 0 { 0 } else { self.unused_number() };
+        for (index, terms) in (0..).zip(selector.terms.chunks(TERMS_IN_CHUNK)) {
+            let chunk = std::array::from_fn(|place| terms.get(place).copied().unwrap_or_default());
+            self.chunks.insert([number, index], chunk, 0)?;
+        }
+        self.interest.count(&selector.wanted, 1);
+        self.owners[owner as usize].selector(direction).store(number, SeqCst);
+
+        let old = self.installed.remove(&(owner, direction)).unwrap_or_default();
+        self.interest.count(&old.wanted, -1);
+        (0..old.chunks as u32).try_for_each(|index| self.chunks.remove(&[old.number, index]))?;
+        self.numbers_in_use.remove(&old.number);
+        self.chunks_in_use = self.chunks_in_use + chunks - old.chunks;
+        if chunks > 0 {
+            self.installed.insert((owner, direction), Installed { number, chunks, wanted: selector.wanted });
+        }
+        Ok(())
+    }
+
+    pub(crate) fn set_sliver(&mut self, uid: u32, sliver: Option<SliverId>) -> Result<()> {
+        Ok(match sliver {
+            Some(sliver) => self.slivers.insert(uid, sliver, 0),
+            None => self.slivers.remove(&uid),
+        }?)
+    }
+
+    pub(crate) fn misses(&self, pipe: PipeId) -> Misses {
+        let [overload_drops, unemulated] = self.misses.get(&miss_key(pipe), 0).unwrap_or_default();
+        Misses { overload_drops, unemulated }
+    }
+
+    pub(crate) fn pipes_with_misses(&self) -> impl Iterator<Item = PipeId> {
+        self.misses.keys().map_while(Result::ok).map(|[of_slivers, number]| PipeId {
+            ruleset: if of_slivers == 1 { RulesetName::Slivers } else { RulesetName::Admin },
+            number,
+        })
+    }
+
+    pub(crate) fn forget_misses(&mut self, pipe: PipeId) {
+        // Most pipes have no entry.
+        self.misses.remove(&miss_key(pipe)).ok();
+    }
+
+    fn unused_number(&mut self) -> u32 {
+        loop {
+            self.last_number = self.last_number.checked_add(1).unwrap_or(1);
+            if self.numbers_in_use.insert(self.last_number) {
+                return self.last_number;
+            }
+        }
+    }
+}
+
+fn miss_key(pipe: PipeId) -> [u32; 2] {
+    [u32::from(pipe.ruleset == RulesetName::Slivers), pipe.number]
+}

@@ -1,0 +1,255 @@
+//! A packet's way through both rulesets and their pipes, in modelled time. No I/O.
+
+use dummynet_model::matcher::{Matcher, Verdict};
+use dummynet_model::rule::PipeNumber;
+use dummynet_model::{Direction, Event, Flow, MILLISECOND, Nanos, Packet, Pipe, PipeConfig, Ports, Span};
+use ipfw::protocol::RulesetName::{self, Admin, Slivers};
+use rustc_hash::FxHashMap;
+
+use super::frame::{Frame, Piece};
+use super::outbox::{Due, Outbox};
+use super::pipes::{Counters, PipeId, Pipes};
+use super::store::{Held, Store};
+use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
+
+/// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
+const TOO_LATE: Nanos = 100 * MILLISECOND;
+/// Keeps one system call under about 100 µs.
+const BATCH_BYTES: u64 = 256 << 10;
+
+/// A change from the control thread.
+pub(crate) enum Update {
+    /// With `is_new`, a pipe that had this number is deleted in the same step. Otherwise it is changed in place.
+    Pipe {
+        id: PipeId,
+        config: PipeConfig,
+        spare_seed: u64,
+        is_new: bool,
+    },
+    Counters(PipeId, Counters),
+    Rules(OwnerId, Option<Matcher>),
+    DeletePipe(PipeId),
+}
+
+#[derive(Default)]
+pub(crate) struct Emulator {
+    /// The model has run up to here.
+    clock: Nanos,
+    matchers: FxHashMap<OwnerId, Matcher>,
+    pipes: Pipes,
+    store: Store,
+    outbox: Outbox,
+    batch: Vec<Due>,
+    heads: [Vec<u8>; BATCH],
+    /// Scratch lists: a pipe's departures, and the drops that they meet in the next.
+    departures: Vec<Event>,
+    drops: Vec<Event>,
+}
+
+fn rulesets(direction: Direction) -> [RulesetName; 2] {
+    if direction == Direction::Out { [Slivers, Admin] } else { [Admin, Slivers] }
+}
+
+impl Emulator {
+    pub(super) fn handle_record(&mut self, record: &Record, taken: &[u8]) {
+        self.run_until(record.at);
+        let Some(flow) = flow_of(record, taken) else { return };
+        let mut frame = Frame::new(record, taken);
+        let pipes = self.pipes_of(&flow);
+        let mtu = self.least_mtu(pipes);
+        if let Some(mtu) = mtu {
+            frame.limit_segments(mtu);
+        }
+        // A SYN's MSS governs what comes back.
+        if frame.is_syn()
+            && let Some(mtu) = self.least_mtu(self.pipes_of(&flow.reversed())).or(mtu)
+        {
+            frame.clamp_mss(mtu);
+        }
+        let segments = frame.segments();
+        match self.store.insert(Held { frame, flow, origin: record.origin, owner: record.charged_to }) {
+            Some(span) => {
+                self.route(&rulesets(flow.direction), record.at, Due { span, due: record.at, pipes: [None; 2] })
+            }
+            None => {
+                self.count_overload(pipes, segments);
+            }
+        }
+    }
+
+    pub(super) fn run_until(&mut self, now: Nanos) {
+        self.clock = self.clock.max(now);
+        while let Some(id) = self.pipes.poll_first(now, &mut self.departures) {
+            self.pass_on(id.ruleset, Some(id));
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Nanos> {
+        self.pipes.next_deadline()
+    }
+
+    pub(super) fn has_due(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    /// Takes one batch of what is due. Report its fate with [`Self::finish_batch`].
+    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>)> {
+        let mut bytes = 0;
+        while self.batch.len() < BATCH
+            && bytes < BATCH_BYTES
+            && let Some(due) = self.outbox.pop()
+        {
+            if now > due.due + TOO_LATE && self.count_overload(due.pipes, due.span.count) {
+                self.store.release(due.span);
+            } else {
+                bytes += self.store[due.span].frame.describe(due.span).bytes();
+                self.batch.push(due);
+            }
+        }
+        let store = &self.store;
+        let heads = self.batch.iter().zip(&mut self.heads);
+        heads.map(move |(due, head)| (&store[due.span].origin, store[due.span].frame.piece(due.span, head)))
+    }
+
+    /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
+    pub(super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) {
+        let mut batch = std::mem::take(&mut self.batch);
+        let count = batch.len() as u64;
+        for (place, Due { span, due, pipes }) in (0..).zip(batch.drain(..)) {
+            if refused >> place & 1 == 1 {
+                self.count_overload(pipes, span.count);
+            } else {
+                let left = began + (ended - began) * (place + 1) / count;
+                for id in pipes.into_iter().flatten() {
+                    self.pipes.count_delivered(id, span.count, left.saturating_sub(due));
+                }
+            }
+            self.store.release(span);
+        }
+        self.batch = batch;
+    }
+
+    pub(super) fn apply(&mut self, update: Update) {
+        match update {
+            Update::Pipe { id, config, spare_seed, is_new: true } => {
+                self.apply(Update::DeletePipe(id));
+                self.pipes.create(id, Pipe::new(config, spare_seed));
+            }
+            Update::Pipe { id, config, spare_seed, .. } => self.pipes.reconfigure(self.clock, id, config, spare_seed),
+            Update::Counters(id, counters) => self.pipes.set_counters(id, counters),
+            Update::Rules(owner, Some(matcher)) => drop(self.matchers.insert(owner, matcher)),
+            Update::Rules(owner, None) => drop(self.matchers.remove(&owner)),
+            Update::DeletePipe(id) => {
+                self.pipes.delete(self.clock, id, &mut self.departures);
+                self.pass_on(id.ruleset, None);
+            }
+        }
+    }
+
+    /// Lets every packet go, for an engine that is stopping.
+    pub(super) fn release_all(&mut self) {
+        self.matchers.clear();
+        self.pipes.ids().into_iter().for_each(|id| self.apply(Update::DeletePipe(id)));
+    }
+
+    pub(super) fn counters(&mut self, id: PipeId) -> Option<Counters> {
+        self.pipes.counters(self.clock, id)
+    }
+
+    pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
+        self.pipes.take_moved(ruleset)
+    }
+
+    fn matcher(&self, ruleset: RulesetName, flow: &Flow) -> Option<&Matcher> {
+        self.matchers.get(&if ruleset == Admin { ADMIN } else { flow.sliver? })
+    }
+
+    /// The pipes that the flow would cross. Counts nothing.
+    fn pipes_of(&self, flow: &Flow) -> [Option<PipeId>; 2] {
+        [Admin, Slivers].map(|ruleset| match self.matcher(ruleset, flow)?.decide(flow, |_| {}) {
+            Verdict::Pipe(number) => Some(PipeId { ruleset, number }),
+            _ => None,
+        })
+    }
+
+    fn least_mtu(&self, pipes: [Option<PipeId>; 2]) -> Option<u32> {
+        pipes.into_iter().flatten().filter_map(|id| self.pipes.mtu(id)).min()
+    }
+
+    /// False if no pipe is there to count it.
+    fn count_overload(&mut self, pipes: [Option<PipeId>; 2], segments: u32) -> bool {
+        pipes.into_iter().flatten().filter(|&id| self.pipes.count_overload(id, segments)).count() > 0
+    }
+
+    /// Sends what has left a pipe on through the ruleset after that pipe's. A deleted pipe answers for nothing.
+    fn pass_on(&mut self, ruleset: RulesetName, from: Option<PipeId>) {
+        let mut departures = std::mem::take(&mut self.departures);
+        for event in departures.drain(..) {
+            match event {
+                Event::Drop { span, .. } => self.store.release(span),
+                Event::Departure { span, due, at } => {
+                    let held = &self.store[span];
+                    let [first, second] = rulesets(held.flow.direction);
+                    if ruleset == first {
+                        self.route(&[second], at, Due { span, due, pipes: [from, None] });
+                    } else {
+                        let earlier =
+                            self.matcher(first, &held.flow).and_then(|_| self.pipes_of(&held.flow)[first as usize]);
+                        self.route(&[], at, Due { span, due, pipes: [earlier, from] });
+                    }
+                }
+            }
+        }
+        self.departures = departures;
+    }
+
+    /// Puts the segments in the first pipe that these rulesets name, or else in the outbox.
+    fn route(&mut self, rulesets: &[RulesetName], at: Nanos, due: Due) {
+        let held = &self.store[due.span];
+        for &ruleset in rulesets {
+            let Some(matcher) = self.matcher(ruleset, &held.flow) else { continue };
+            let packet = held.frame.describe(due.span);
+            match matcher.decide(&held.flow, |rule| rule.count(due.span.count.into(), packet.bytes())) {
+                Verdict::Allow => {}
+                Verdict::Deny => return self.store.release(due.span),
+                Verdict::Pipe(number) => return self.enter(PipeId { ruleset, number }, at, packet),
+            }
+        }
+        let most = held.frame.segments_in_piece();
+        for first in (due.span.first..due.span.end()).step_by(most as usize) {
+            let span = Span { first, count: most.min(due.span.end() - first), ..due.span };
+            self.outbox.push(held.owner, Due { span, ..due });
+        }
+    }
+
+    /// As in dummynet, a pipe that does not exist drops.
+    fn enter(&mut self, id: PipeId, at: Nanos, packet: Packet) {
+        if !self.pipes.handle_packet(at, id, packet, &mut self.drops) {
+            self.store.release(packet.span);
+        }
+        for Event::Drop { span, .. } | Event::Departure { span, .. } in self.drops.drain(..) {
+            self.store.release(span);
+        }
+    }
+}
+
+fn flow_of(record: &Record, taken: &[u8]) -> Option<Flow> {
+    let (source, destination) = Frame::addresses(record, taken)?;
+    let (direction, ports) = match record.origin.has(Origin::INBOUND) {
+        true => (Direction::In, Ports { source: record.remote_port, destination: record.local_port }),
+        false => (Direction::Out, Ports { source: record.local_port, destination: record.remote_port }),
+    };
+    let (ports, sliver) = (record.origin.has(Origin::HAS_PORTS).then_some(ports), Some(record.sliver));
+    Some(Flow {
+        direction,
+        protocol: record.protocol,
+        source,
+        destination,
+        ports,
+        sliver: sliver.filter(|&id| id != ADMIN),
+    })
+}
+
+#[cfg(test)]
+#[path = "emulator_tests.rs"]
+mod tests;

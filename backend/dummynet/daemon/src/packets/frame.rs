@@ -1,0 +1,295 @@
+//! A packet's bytes, and how to cut any run of its segments out as a frame of its own. No I/O.
+
+use std::net::IpAddr;
+
+use dummynet_model::protocol::{TCP, UDP};
+use dummynet_model::{Packet, Span};
+
+use super::checksum;
+use crate::kernel::abi::{Origin, PRIVATE_MTU, Record};
+
+/// Where the IP header starts. A packet from a device without an Ethernet header is given a blank one.
+const IP: usize = 14;
+const IPV4_HEADER: usize = 20;
+const IPV6_HEADER: usize = 40;
+const TCP_HEADER: usize = 20;
+const UDP_HEADER: usize = 8;
+const MAX_IP_LENGTH: usize = 65_535;
+
+const TCP_FLAGS: usize = 13;
+const FIN: u8 = 0x01;
+const SYN: u8 = 0x02;
+const PSH: u8 = 0x08;
+const CWR: u8 = 0x80;
+
+/// One frame to send: a virtio header and any rewritten headers, then bytes of the original.
+pub(crate) struct Piece<'a> {
+    pub head: &'a [u8],
+    pub body: &'a [u8],
+    pub fits_private_device: bool,
+}
+
+/// The TCP or UDP header of a packet that is not a fragment.
+#[derive(Clone, Copy, Debug)]
+struct Transport {
+    is_tcp: bool,
+    start: usize,
+    end: usize,
+    /// The checksum field holds only the pseudo-header's sum, and the kernel or the device is to finish it.
+    unfinished: bool,
+    /// Payload in each segment, if there are several.
+    segment_payload: Option<usize>,
+}
+
+impl Transport {
+    fn checksum_at(&self) -> usize {
+        self.start + if self.is_tcp { 16 } else { 6 }
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Frame {
+    bytes: Vec<u8>,
+    ipv6: bool,
+    transport: Option<Transport>,
+}
+
+impl Frame {
+    /// Any length may be a lie, so a packet that makes no sense is kept as it came, as one segment.
+    pub(super) fn new(record: &Record, taken: &[u8]) -> Self {
+        let ipv6 = record.origin.has(Origin::IPV6);
+        let mut bytes = Vec::with_capacity(taken.len() + IP - usize::from(record.network));
+        if record.network == 0 {
+            bytes.extend([0; 12].into_iter().chain(if ipv6 { [0x86, 0xdd] } else { [0x08, 0x00] }));
+        }
+        bytes.extend_from_slice(taken);
+        let mut frame = Self { bytes, ipv6, transport: None };
+        let start = usize::from(record.transport) + IP - usize::from(record.network) - frame.remove_jumbo_option();
+        frame.remove_padding(record);
+        if record.origin.has(Origin::HAS_PORTS) && !record.origin.has(Origin::FRAGMENT) {
+            frame.transport = frame.find_transport(record, start);
+        }
+        frame
+    }
+
+    /// Source and destination. The classifier has checked that the IP header is whole.
+    pub(super) fn addresses(record: &Record, taken: &[u8]) -> Option<(IpAddr, IpAddr)> {
+        fn pair<const N: usize>(bytes: &[u8]) -> Option<(IpAddr, IpAddr)>
+        where
+            IpAddr: From<[u8; N]>,
+        {
+            let (source, rest) = bytes.split_first_chunk::<N>()?;
+            Some(((*source).into(), (*rest.first_chunk::<N>()?).into()))
+        }
+        let ip = taken.get(record.network.into()..)?;
+        if record.origin.has(Origin::IPV6) { pair::<16>(ip.get(8..)?) } else { pair::<4>(ip.get(12..)?) }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.bytes.len()
+    }
+
+    /// Some kernels mark IPv6 packets above 64 KiB with this option, which no segment carries. Returns its length.
+    fn remove_jumbo_option(&mut self) -> usize {
+        const OPTION: std::ops::Range<usize> = IP + IPV6_HEADER..IP + IPV6_HEADER + 8;
+        if !self.ipv6 || self.bytes[IP + 4..IP + 7] != [0; 3] {
+            return 0;
+        }
+        let Some(&[next, 0, 0xc2, ..]) = self.bytes.get(OPTION) else { return 0 };
+        self.bytes[IP + 6] = next;
+        self.bytes.drain(OPTION).count()
+    }
+
+    /// Ethernet pads short frames, and a link is charged for IP bytes only.
+    fn remove_padding(&mut self, record: &Record) {
+        let stated = usize::from(read(&self.bytes, if self.ipv6 { IP + 4 } else { IP + 2 }));
+        if record.gso_size == 0 && (self.ipv6 || stated >= IPV4_HEADER) {
+            self.bytes.truncate(IP + stated + if self.ipv6 { IPV6_HEADER } else { 0 });
+        }
+    }
+
+    fn find_transport(&self, record: &Record, start: usize) -> Option<Transport> {
+        let is_tcp = record.protocol == TCP;
+        let length = if is_tcp { usize::from(self.bytes.get(start + 12)? >> 4) * 4 } else { UDP_HEADER };
+        let end = start + length;
+        let payload = self.bytes.len().checked_sub(end).filter(|_| !is_tcp || length >= TCP_HEADER)?;
+        let unfinished = record.origin.has(Origin::UNFINISHED_CHECKSUM) || record.gso_size > 0;
+        let segment_payload = (record.gso_size > 0).then(|| (record.gso_size as usize).min(payload.max(1)));
+        Some(Transport { is_tcp, start, end, unfinished, segment_payload })
+    }
+
+    fn tcp(&self) -> Option<Transport> {
+        self.transport.filter(|transport| transport.is_tcp)
+    }
+
+    pub(super) fn is_syn(&self) -> bool {
+        self.tcp().is_some_and(|tcp| self.bytes[tcp.start + TCP_FLAGS] & SYN != 0)
+    }
+
+    /// Lowers a SYN's MSS, so that the other end sends packets of at most `mtu`.
+    pub(super) fn clamp_mss(&mut self, mtu: u32) {
+        const END: u8 = 0;
+        const NO_OPERATION: u8 = 1;
+        const MSS: u8 = 2;
+        let Some(tcp) = self.tcp() else { return };
+        let most = (mtu as usize - TCP_HEADER - if self.ipv6 { IPV6_HEADER } else { IPV4_HEADER }) as u16;
+        let before = checksum::sum(&self.bytes[tcp.start..tcp.end]);
+        let mut at = tcp.start + TCP_HEADER;
+        loop {
+            at += match self.bytes[..tcp.end].get(at..).unwrap_or_default() {
+                [MSS, 4, _, _, ..] => break,
+                [] | [END, ..] => return,
+                [NO_OPERATION, ..] => 1,
+                [_, length @ 2..=255, ..] => usize::from(*length),
+                _ => return,
+            };
+        }
+        if read(&self.bytes, at + 2) > most {
+            write(&mut self.bytes, at + 2, most);
+            if !tcp.unfinished {
+                let after = checksum::sum(&self.bytes[tcp.start..tcp.end]);
+                let mended = !checksum::add(&[!read(&self.bytes, tcp.checksum_at()), !before, after]);
+                write(&mut self.bytes, tcp.checksum_at(), mended);
+            }
+        }
+    }
+
+    /// Cuts TCP into packets of at most `mtu`, for a connection whose MSS was agreed before the link was set.
+    pub(super) fn limit_segments(&mut self, mtu: u32) {
+        let Some(tcp) = self.tcp() else { return };
+        let room = (mtu as usize + IP).saturating_sub(tcp.end);
+        let too_long = room > 0 && tcp.segment_payload.unwrap_or(self.bytes.len() - tcp.end) > room;
+        // Segments get new checksums, which must not hide damage.
+        if too_long && !self.is_syn() && (tcp.unfinished || self.checksum_holds(tcp)) {
+            self.transport = Some(Transport { unfinished: true, segment_payload: Some(room), ..tcp });
+        }
+    }
+
+    fn checksum_holds(&self, transport: Transport) -> bool {
+        let segment = &self.bytes[transport.start..];
+        checksum::add(&[self.pseudo_header_sum(transport, segment.len()), checksum::sum(segment)]) == 0xffff
+    }
+
+    pub(super) fn segments(&self) -> u32 {
+        self.cut().map_or(1, |(transport, each)| (self.bytes.len() - transport.end).div_ceil(each).max(1) as u32)
+    }
+
+    /// How many segments one piece may hold. UDP goes singly, since older kernels take no other from a packet socket.
+    pub(super) fn segments_in_piece(&self) -> u32 {
+        let tcp = self.cut().filter(|(transport, _)| transport.is_tcp);
+        tcp.map_or(1, |(tcp, each)| ((MAX_IP_LENGTH + IP).saturating_sub(tcp.end) / each).max(1) as u32)
+    }
+
+    /// These segments, as the model sees them.
+    pub(super) fn describe(&self, span: Span) -> Packet {
+        let size = |index| match self.cut() {
+            Some((transport, _)) => transport.end - IP + self.payload(Span { first: index, count: 1, ..span }).len(),
+            None => self.bytes.len() - IP,
+        };
+        Packet { span, segment_bytes: size(span.first) as u32, last_bytes: size(span.end() - 1) as u32 }
+    }
+
+    fn cut(&self) -> Option<(Transport, usize)> {
+        self.transport.and_then(|transport| Some((transport, transport.segment_payload?)))
+    }
+
+    /// The bytes of a piece that need no rewriting.
+    fn payload(&self, span: Span) -> &[u8] {
+        let Some((transport, each)) = self.cut() else { return &self.bytes };
+        let payload = &self.bytes[transport.end..];
+        &payload[span.first as usize * each..payload.len().min(span.end() as usize * each)]
+    }
+
+    /// `head` is scratch space, which the piece borrows.
+    pub(super) fn piece<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
+        const VIRTIO_HEADER: usize = 10;
+        let body = self.payload(span);
+        head.clear();
+        head.resize(VIRTIO_HEADER, 0);
+        if let Some((transport, each)) = self.cut() {
+            head.extend_from_slice(&self.bytes[..transport.end]);
+            self.rewrite_headers(&mut head[VIRTIO_HEADER..], transport, span, each);
+        }
+        if let Some(transport) = self.transport.filter(|transport| transport.unfinished) {
+            self.write_virtio_header(&mut head[..VIRTIO_HEADER], transport, span);
+        }
+        let fits_private_device = span.count > 1 || head.len() - VIRTIO_HEADER + body.len() <= IP + PRIVATE_MTU;
+        Piece { head, body, fits_private_device }
+    }
+
+    /// Does to the headers what segmentation offload would have done.
+    fn rewrite_headers(&self, headers: &mut [u8], transport: Transport, span: Span, each: usize) {
+        let Transport { start, end, .. } = transport;
+        let length = end + self.payload(span).len();
+        if self.ipv6 {
+            write(headers, IP + 4, (length - IP - IPV6_HEADER) as u16);
+        } else {
+            write(headers, IP + 2, (length - IP) as u16);
+            write(headers, IP + 4, read(headers, IP + 4).wrapping_add(span.first as u16));
+            write(headers, IP + 10, 0);
+            write(headers, IP + 10, !checksum::sum(&headers[IP..start]));
+        }
+        if transport.is_tcp {
+            let sequence = u32::from(read(headers, start + 4)) << 16 | u32::from(read(headers, start + 6));
+            let sequence = sequence.wrapping_add(span.first * each as u32);
+            headers[start + 4..start + 8].copy_from_slice(&sequence.to_be_bytes());
+            headers[start + TCP_FLAGS] &= if span.first > 0 { !CWR } else { !0 };
+            headers[start + TCP_FLAGS] &= if span.end() < self.segments() { !(FIN | PSH) } else { !0 };
+        } else {
+            write(headers, start + 4, (length - start) as u16);
+        }
+        // Always written anew: a packet merged by `rx-gro-list` holds its first segment's checksum.
+        write(headers, transport.checksum_at(), self.pseudo_header_sum(transport, length - start));
+    }
+
+    fn write_virtio_header(&self, header: &mut [u8], transport: Transport, span: Span) {
+        const NEEDS_CHECKSUM: u8 = 1;
+        const GSO_TCP4: u8 = 1;
+        const GSO_TCP6: u8 = 4;
+        const GSO_ECN: u8 = 0x80;
+        let each = transport.segment_payload.filter(|_| span.count > 1);
+        header[0] = NEEDS_CHECKSUM;
+        if each.is_some() {
+            let signals_congestion = span.first == 0 && self.bytes[transport.start + TCP_FLAGS] & CWR != 0;
+            header[1] = if self.ipv6 { GSO_TCP6 } else { GSO_TCP4 } | if signals_congestion { GSO_ECN } else { 0 };
+        }
+        let fields = [transport.end, each.unwrap_or(0), transport.start, transport.checksum_at() - transport.start];
+        for (place, value) in header[2..].chunks_mut(2).zip(fields) {
+            place.copy_from_slice(&(value as u16).to_ne_bytes());
+        }
+    }
+
+    fn pseudo_header_sum(&self, transport: Transport, length: usize) -> u16 {
+        let (source, destination) = match self.ipv6 {
+            true => (&self.bytes[IP + 8..IP + 24], self.final_destination(transport)),
+            false => (&self.bytes[IP + 12..IP + 16], &self.bytes[IP + 16..IP + 20]),
+        };
+        let protocol = if transport.is_tcp { TCP } else { UDP };
+        checksum::add(&[checksum::sum(source), checksum::sum(destination), protocol.into(), length as u16])
+    }
+
+    /// An IPv6 routing header with hops left holds the address that the checksum covers.
+    fn final_destination(&self, transport: Transport) -> &[u8] {
+        const ROUTING: u8 = 43;
+        let (mut kind, mut rest) = (self.bytes[IP + 6], &self.bytes[IP + IPV6_HEADER..transport.start]);
+        while let [next, words, _, hops_left, ..] = *rest {
+            if let Some(address) = rest.get(8..24).filter(|_| kind == ROUTING && hops_left > 0) {
+                return address;
+            }
+            (kind, rest) = (next, rest.get((usize::from(words) + 1) * 8..).unwrap_or_default());
+        }
+        &self.bytes[IP + 24..IP + 40]
+    }
+}
+
+fn read(bytes: &[u8], at: usize) -> u16 {
+    u16::from_be_bytes([bytes[at], bytes[at + 1]])
+}
+
+fn write(bytes: &mut [u8], at: usize, value: u16) {
+    bytes[at..at + 2].copy_from_slice(&value.to_be_bytes());
+}
+
+#[cfg(test)]
+#[path = "frame_tests.rs"]
+pub(super) mod tests;

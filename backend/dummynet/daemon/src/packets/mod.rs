@@ -1,0 +1,17 @@
+//! The packet path. Only `worker` touches the clock and the kernel.
+
+mod checksum;
+mod emulator;
+mod frame;
+mod lateness;
+mod outbox;
+mod pacer;
+mod pipes;
+mod store;
+mod tuning;
+mod worker;
+
+pub(crate) use emulator::Update;
+pub(crate) use frame::Piece;
+pub(crate) use pipes::{Counters, PipeId};
+pub(crate) use worker::{Worker, spawn};

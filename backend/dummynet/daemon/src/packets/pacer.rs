@@ -1,0 +1,85 @@
+//! How to wait for a deadline: sleep, and spin for the last stretch that a sleeping thread cannot hit. No I/O.
+
+use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
+
+/// Spinning gets one part in this many of a core.
+const SPIN_SHARE: Nanos = 10;
+const MOST_SAVED: Nanos = 2 * MILLISECOND;
+const LONGEST_SPIN: Nanos = 200 * MICROSECOND;
+/// A shorter sleep costs more than it waits. At high rates this also gathers packets into batches.
+const SHORTEST_SLEEP: Nanos = 10 * MICROSECOND;
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Wait {
+    SleepUntil(Nanos),
+    Spin,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pacer {
+    /// Nine sleeps in ten overrun by less than this.
+    lead: Nanos,
+    /// Spinning is paid for up to this time.
+    paid_until: Nanos,
+}
+
+impl Pacer {
+    pub(super) fn plan(&mut self, now: Nanos, deadline: Nanos) -> Wait {
+        let left = deadline.saturating_sub(now);
+        let spin = left.min(self.lead + SHORTEST_SLEEP);
+        let paid_until = self.paid_until.max(now.saturating_sub(MOST_SAVED * SPIN_SHARE)) + spin * SPIN_SHARE;
+        if paid_until > deadline {
+            Wait::SleepUntil(deadline.max(now + SHORTEST_SLEEP))
+        } else if spin < left {
+            Wait::SleepUntil(deadline - self.lead)
+        } else {
+            self.paid_until = paid_until;
+            Wait::Spin
+        }
+    }
+
+    /// Nine steps up for each one down settle on the ninth decile.
+    pub(super) fn note_overrun(&mut self, overrun: Nanos) {
+        const STEP: Nanos = MICROSECOND / 2;
+        self.lead =
+            if overrun > self.lead { (self.lead + 9 * STEP).min(LONGEST_SPIN) } else { self.lead.saturating_sub(STEP) };
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use dummynet_model::SECOND;
+
+    use super::*;
+
+    /// Waits for regular deadlines on a machine whose sleeps overrun by 50 µs. Returns time spun and median lateness.
+    fn run(gap: Nanos) -> (Nanos, Nanos) {
+        let (mut pacer, mut now, mut spun, mut lateness) = (Pacer::default(), SECOND, 0, Vec::new());
+        for deadline in (SECOND..11 * SECOND).step_by(gap as usize) {
+            while now < deadline {
+                match pacer.plan(now, deadline) {
+                    Wait::Spin => (spun, now) = (spun + deadline - now, deadline),
+                    Wait::SleepUntil(time) => {
+                        now = time + 50 * MICROSECOND;
+                        pacer.note_overrun(now - time);
+                    }
+                }
+            }
+            lateness.push(now - deadline);
+        }
+        lateness.sort();
+        (spun, lateness[lateness.len() / 2])
+    }
+
+    #[test]
+    fn sparse_deadlines_are_hit() {
+        assert_eq!(run(5 * MILLISECOND).1, 0);
+    }
+
+    #[test]
+    fn spinning_takes_a_tenth_at_most() {
+        for gap in [5, 20, 55, 100, 1000] {
+            assert!(run(gap * MICROSECOND).0 <= SECOND + MOST_SAVED, "with a deadline every {gap} us");
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! Rates, times, sizes and probabilities, as people write them. An error is the cause and the remedy.
+
+use std::num::NonZeroU64;
+
+use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, Probability, QueueLimit, SECOND};
+
+use crate::number::{Decimal, decimal_text};
+use crate::refusal::shown;
+
+const MAX_RATE: u64 = 1_000_000_000_000;
+const MAX_DELAY: Nanos = 3600 * SECOND;
+const MAX_SLOTS: u64 = 100_000_000;
+/// Above the product of the highest rate and the longest round trip, which a default queue may be.
+const MAX_BYTES: u64 = 1 << 50;
+
+/// Who wrote the words.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    /// Scripts for dummynet, where a bare rate is bit/s.
+    Ipfw,
+    /// A sliver's request, where what is ambiguous is refused.
+    Link,
+}
+
+/// The number, its own text, and the unit after it.
+fn split<'a>(word: &'a str, example: &str) -> Result<(Decimal, &'a str, &'a str), String> {
+    match Decimal::split(word) {
+        Some((_, unit)) if unit.starts_with(',') => Err(format!(
+            "a comma is ambiguous; write a fraction with a point and thousands with nothing, as in {example}"
+        )),
+        Some((number, unit)) => Ok((number, &word[..word.len() - unit.len()], unit.trim_start())),
+        None if word.starts_with('-') => Err(format!("it cannot be negative; write, for example, {example}")),
+        None => Err(format!("expected a number of at most 24 digits, as in {example}")),
+    }
+}
+
+/// Takes a K, M, G or T off `unit`. With an `i` after it, it is a power of 1024 whatever the `base`.
+fn split_prefix(unit: &str, base: u64) -> (u64, &str) {
+    let power = unit.chars().next().and_then(|first| "kmgt".find(first.to_ascii_lowercase()));
+    match power.map(|index| (index as u32 + 1, &unit[1..])) {
+        Some((power, rest)) if rest.starts_with('i') => (1024u64.pow(power), &rest[1..]),
+        Some((power, rest)) => (base.pow(power), rest),
+        None => (1, unit),
+    }
+}
+
+/// `None` is unlimited, which dummynet writes as 0.
+pub(crate) fn rate(word: &str, dialect: Dialect) -> Result<Option<NonZeroU64>, String> {
+    if word.eq_ignore_ascii_case("unlimited") {
+        return Ok(None);
+    }
+    let (number, digits, unit) = split(word, "1.5Mbit/s")?;
+    if unit.is_empty() && dialect == Dialect::Link && !number.is_zero() {
+        return Err(format!("a rate needs a unit; write {digits}Mbit/s, {digits}Kbit/s or {digits}bit/s"));
+    }
+    let (scale, rest) = split_prefix(unit, 1000);
+    let prefix = unit[..unit.len() - rest.len()].to_uppercase().replace('I', "i");
+    let spellings = format!("write {digits}{prefix}bit/s or {digits}{prefix}Byte/s");
+    let lower = rest.to_ascii_lowercase();
+    let bits_each = match ["/s", "/sec", "ps"].iter().find_map(|per| lower.strip_suffix(per)).unwrap_or(&lower) {
+        "" | "bit" | "bits" => 1,
+        "byte" | "bytes" => 8,
+        "b" if rest == "BPS" => return Err(format!("in capitals that may be bits or bytes; {spellings}")),
+        "b" if rest.starts_with('B') => 8,
+        "b" => 1,
+        _ => return Err(format!("{} is not a unit of rate; {spellings}", shown(unit))),
+    };
+    match number.times(scale * bits_each) {
+        0 if !number.is_zero() => Err("that is below the lowest rate; write 1bit/s or more".into()),
+        rate if rate > MAX_RATE => Err("that is above the highest rate; write 1000Gbit/s or less, or unlimited".into()),
+        rate => Ok(NonZeroU64::new(rate)),
+    }
+}
+
+pub(crate) fn rate_text(bits_per_second: u64) -> String {
+    let units = [(1_000_000_000, "G"), (1_000_000, "M"), (1_000, "K")];
+    let (unit, prefix) = units.into_iter().find(|&(unit, _)| bits_per_second >= unit).unwrap_or((1, ""));
+    format!("{}{prefix}bit/s", decimal_text(bits_per_second, unit))
+}
+
+/// A bare number is milliseconds.
+pub(crate) fn time(word: &str) -> Result<Nanos, String> {
+    let (number, digits, unit) = split(word, "0.5ms")?;
+    let scale = match unit.to_lowercase().as_str() {
+        "ns" | "nsec" => 1,
+        "us" | "usec" | "\u{b5}s" | "\u{3bc}s" => MICROSECOND,
+        "" | "ms" | "msec" | "msecs" => MILLISECOND,
+        "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
+        "min" => 60 * SECOND,
+        _ => return Err(format!("{} is not a unit of time; write {digits}us, {digits}ms or {digits}s", shown(unit))),
+    };
+    match number.times(scale) {
+        time if time > MAX_DELAY => Err("that is above the longest time; write 3600s or less".into()),
+        time => Ok(time),
+    }
+}
+
+pub(crate) fn time_text(time: Nanos) -> String {
+    format!("{}ms", decimal_text(time, MILLISECOND))
+}
+
+pub(crate) fn probability(word: &str) -> Result<Probability, String> {
+    let (number, digits, unit) = split(word, "0.1% or 0.001")?;
+    let as_percent = number.times(Probability::SCALE / 100);
+    let parts = match unit {
+        "" => number.times(Probability::SCALE),
+        "%" => as_percent,
+        _ => return Err(format!("{} is not a unit of probability; write 0.1% or 0.001", shown(unit))),
+    };
+    if parts == 0 && !number.is_zero() {
+        return Err("that is below the lowest probability; write 0, or 0.000000001 or more".into());
+    }
+    Probability::from_billionths(parts).ok_or_else(|| match Probability::from_billionths(as_percent) {
+        Some(meant) => format!("a probability is at most 1; write {digits}% or {}", probability_text(meant)),
+        None => "a probability is at most 1; write 100% or less".into(),
+    })
+}
+
+pub(crate) fn probability_text(probability: Probability) -> String {
+    decimal_text(probability.billionths(), Probability::SCALE)
+}
+
+/// A bare number is bytes. K, M and G are powers of 1024, as in dummynet.
+pub(crate) fn size(word: &str) -> Result<u64, String> {
+    let (number, digits, unit) = split(word, "3000B or 64KB")?;
+    let (scale, rest) = split_prefix(unit, 1024);
+    if rest == "b" {
+        return Err(format!("a small b may be bits or bytes; write {digits}{}", unit.to_uppercase().replace('I', "i")));
+    }
+    if !["", "b", "byte", "bytes"].contains(&rest.to_ascii_lowercase().as_str()) {
+        return Err(format!("{} is not a unit of size; write {digits}B, {digits}KB or {digits}MB", shown(unit)));
+    }
+    match number.times(scale) {
+        _ if scale == 1 && !number.is_whole() => Err("bytes are whole; write, for example, 3000B or 1.5KB".into()),
+        bytes if bytes > MAX_BYTES => Err("that is above the largest size; write 1024TB or less".into()),
+        bytes => Ok(bytes),
+    }
+}
+
+/// A bare number is packets.
+pub(crate) fn queue(word: &str, dialect: Dialect) -> Result<QueueLimit, String> {
+    let (number, _, unit) = split(word, "50 (packets) or 64KB")?;
+    let in_packets = ["", "p", "pkts", "packets", "slots"].contains(&unit.to_ascii_lowercase().as_str());
+    match number.times(1) {
+        _ if number.is_zero() && dialect == Dialect::Ipfw => Ok(QueueLimit::DEFAULT),
+        _ if number.is_zero() => {
+            Err("dummynet reads that as 50 packets; write 1 for the shortest queue, or leave the option out".into())
+        }
+        _ if !in_packets => size(word).map(QueueLimit::Bytes),
+        slots if number.is_whole() && slots <= MAX_SLOTS => Ok(QueueLimit::Slots(slots)),
+        _ => Err(format!("write a whole number of packets up to {MAX_SLOTS}, or a size such as 64KB")),
+    }
+}
+
+pub(crate) fn queue_text(limit: QueueLimit) -> String {
+    match limit {
+        QueueLimit::Slots(slots) => slots.to_string(),
+        QueueLimit::Bytes(bytes) => format!("{bytes}B"),
+    }
+}

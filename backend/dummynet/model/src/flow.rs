@@ -1,0 +1,58 @@
+//! What rules can see of a packet.
+
+use std::net::IpAddr;
+
+/// A sliver's number, allocated by the backend.
+pub type SliverId = u32;
+
+/// IP protocol numbers.
+pub mod protocol {
+    pub const ICMP: u8 = 1;
+    pub const TCP: u8 = 6;
+    pub const UDP: u8 = 17;
+    pub const ICMP6: u8 = 58;
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Direction {
+    In,
+    Out,
+}
+
+impl Direction {
+    pub const BOTH: [Self; 2] = [Self::In, Self::Out];
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ports {
+    pub source: u16,
+    pub destination: u16,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Flow {
+    pub direction: Direction,
+    pub protocol: u8,
+    pub source: IpAddr,
+    pub destination: IpAddr,
+    /// TCP and UDP only. A later fragment has those of its first.
+    pub ports: Option<Ports>,
+    /// The owner of the local socket.
+    pub sliver: Option<SliverId>,
+}
+
+impl Flow {
+    /// The flow of the packets that answer this one.
+    pub fn reversed(&self) -> Self {
+        Self {
+            direction: match self.direction {
+                Direction::In => Direction::Out,
+                Direction::Out => Direction::In,
+            },
+            source: self.destination,
+            destination: self.source,
+            ports: self.ports.map(|ports| Ports { source: ports.destination, destination: ports.source }),
+            ..*self
+        }
+    }
+}
