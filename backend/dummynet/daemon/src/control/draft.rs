@@ -7,8 +7,8 @@ use std::sync::Arc;
 use dummynet_model::SliverId;
 use dummynet_model::matcher::CountedRule;
 use dummynet_model::rule::{Action, PipeNumber, Rule, RuleNumber};
-use ipfw::protocol::{PipeStats, RulesetName};
-use ipfw::{Command, Refusal, Status, listing};
+use ipfw::protocol::{Batch, PipeStats, RulesetName};
+use ipfw::{Command, NumericOnly, Refusal, Status, listing};
 
 use super::ruleset::Ruleset;
 
@@ -29,16 +29,30 @@ pub(super) struct Draft<'a> {
     quiet: bool,
     /// Rules that this batch deleted. One that comes back keeps its counters.
     retired: HashMap<Rule, Vec<Arc<CountedRule>>>,
-    pub effects: Effects,
+    effects: Effects,
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(ruleset: &'a mut Ruleset, quiet: bool) -> Self {
-        Self { ruleset, quiet, retired: HashMap::new(), effects: Effects::default() }
+    /// The caller settles the ruleset afterwards, whatever the outcome.
+    pub(super) fn run(
+        ruleset: &'a mut Ruleset,
+        batch: &Batch,
+        stats: impl Fn(&[PipeNumber]) -> Vec<Option<PipeStats>>,
+    ) -> Result<Effects, Refusal> {
+        let mut draft = Self { ruleset, quiet: batch.quiet, retired: HashMap::new(), effects: Effects::default() };
+        if batch.replace {
+            draft.clear();
+        }
+        for (index, line) in batch.commands.iter().enumerate() {
+            Command::parse(line, &NumericOnly)
+                .and_then(|command| draft.execute(command, &stats))
+                .map_err(|refusal| Refusal { command: Some(index), ..refusal })?;
+        }
+        Ok(draft.effects)
     }
 
     /// Empties the ruleset, for a batch that describes all of it.
-    pub(super) fn clear(&mut self) {
+    fn clear(&mut self) {
         self.flush_rules();
         self.ruleset.pipes.remove_where(|_| true);
         self.ruleset.tables.remove_where(|_| true);
@@ -46,7 +60,7 @@ impl<'a> Draft<'a> {
         self.ruleset.sliver_of.remove_where(|_| true);
     }
 
-    pub(super) fn execute(
+    fn execute(
         &mut self,
         command: Command,
         stats: impl Fn(&[PipeNumber]) -> Vec<Option<PipeStats>>,

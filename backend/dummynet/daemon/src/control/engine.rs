@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use anyhow::Result;
 use dummynet_model::rule::PipeNumber;
 use ipfw::protocol::{Answer, Batch, EngineStatus, PipeStats, Request, RulesetName};
-use ipfw::{Command, NumericOnly, Refusal, Status};
+use ipfw::{Refusal, Status};
 
 use super::draft::{Draft, Effects};
 use super::plan::Plan;
@@ -99,16 +99,7 @@ impl Engine {
 impl PacketPath {
     /// Everything that can refuse the batch.
     fn prepare(&self, ruleset: &mut Ruleset, batch: &Batch) -> Result<(Plan, Effects), Refusal> {
-        let mut draft = Draft::new(ruleset, batch.quiet);
-        if batch.replace {
-            draft.clear();
-        }
-        for (index, line) in batch.commands.iter().enumerate() {
-            Command::parse(line, &NumericOnly)
-                .and_then(|command| draft.execute(command, |numbers| self.stats(batch.ruleset, numbers)))
-                .map_err(|refusal| Refusal { command: Some(index), ..refusal })?;
-        }
-        let effects = draft.effects;
+        let effects = Draft::run(ruleset, batch, |numbers| self.stats(batch.ruleset, numbers))?;
         let plan = Plan::new(ruleset, batch, &effects, random)?;
         if !self.steering.has_room(&plan.selectors) {
             return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));

@@ -1,1 +1,133 @@
+//! Batches, from their commands to the plan that they make.
 
+use dummynet_model::matcher::Verdict;
+use dummynet_model::{Direction, Flow, Ports, protocol};
+use ipfw::Refusal;
+use ipfw::protocol::{Batch, RulesetName};
+
+use super::draft::Draft;
+use super::plan::Plan;
+use super::ruleset::Ruleset;
+use crate::packets::Update;
+
+fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Plan), Refusal> {
+    let commands = lines.split(';').map(Into::into).collect();
+    let batch =
+        Batch { ruleset: ruleset.name, commands, check: false, quiet: true, replace, restore: Default::default() };
+    let planned = Draft::run(ruleset, &batch, |numbers| vec![None; numbers.len()])
+        .and_then(|effects| Ok((effects.output.clone(), Plan::new(ruleset, &batch, &effects, || 0)?)));
+    ruleset.settle(planned.is_ok());
+    planned
+}
+
+fn block(id: u32) -> String {
+    let first = id * 10_000;
+    format!(
+        "sliver {id} config uid {first}; pipe {first} config delay 5 seed 1;\
+         add {first} allow out dst-port 80 dst-ip 10.0.0.0/8 sliver {id};\
+         add {first} pipe {first} out {{ dst-port 80,443 or src-port 22 }} sliver {id};\
+         add {} allow sliver {id}; table 1 add {id} {first}",
+        first + 1
+    )
+}
+
+fn node(slivers: u32) -> String {
+    let blocks: Vec<_> = (1..=slivers).map(block).collect();
+    format!("add 1000 skipto tablearg lookup sliver 1; add 2000 allow; {}", blocks.join(";"))
+}
+
+fn with_slivers(slivers: u32) -> Ruleset {
+    let mut ruleset = Ruleset::new(RulesetName::Slivers);
+    run(&mut ruleset, true, &node(slivers)).unwrap();
+    ruleset
+}
+
+fn outline(plan: &Plan) -> Vec<String> {
+    let line = |update: &Update| match update {
+        Update::Pipe { id, is_new, .. } => format!("{} {}", if *is_new { "new" } else { "change" }, id.number),
+        Update::Counters(id, _) => format!("counters {}", id.number),
+        Update::Rules(owner, matcher) => format!("{} {owner}", if matcher.is_some() { "rules" } else { "forget" }),
+        Update::DeletePipe(id) => format!("delete {}", id.number),
+    };
+    plan.updates.iter().map(line).collect()
+}
+
+#[test]
+fn a_slivers_matcher_holds_its_own_block_and_decides_as_the_whole_ruleset_does() {
+    let ruleset = with_slivers(300);
+    let whole = dummynet_model::matcher::Matcher::whole(&ruleset.rules, &ruleset.tables);
+    let own = ruleset.matcher(200).unwrap();
+    assert_eq!(own.rules().count(), 3);
+    let table = [
+        (Direction::Out, "10.0.0.5", (1, 80), Verdict::Allow),
+        (Direction::Out, "11.0.0.5", (1, 80), Verdict::Pipe(2_000_000)),
+        (Direction::Out, "::a00:5", (1, 80), Verdict::Pipe(2_000_000)),
+        (Direction::Out, "10.0.0.5", (22, 1), Verdict::Pipe(2_000_000)),
+        (Direction::Out, "10.0.0.5", (1, 22), Verdict::Allow),
+        (Direction::In, "11.0.0.5", (1, 80), Verdict::Allow),
+    ];
+    for (direction, address, (source, destination), verdict) in table {
+        let (address, ports) = (address.parse().unwrap(), Some(Ports { source, destination }));
+        let flow = Flow {
+            direction,
+            protocol: protocol::TCP,
+            source: address,
+            destination: address,
+            ports,
+            sliver: Some(200),
+        };
+        assert_eq!([&own, &whole].map(|matcher| matcher.decide(&flow, |_| {})), [verdict; 2], "{flow:?}");
+        assert_eq!(whole.decide(&Flow { sliver: None, ..flow }, |_| {}), Verdict::Allow);
+    }
+}
+
+#[test]
+fn a_change_touches_only_what_it_concerns() {
+    let table = [
+        (false, block(4), vec!["new 40000", "counters 40000", "rules 4"]),
+        (false, "pipe 20000 config delay 6".into(), vec!["change 20000", "rules 2"]),
+        (false, "pipe 20000 config delay 5 seed 1".into(), vec!["change 20000"]),
+        (false, "pipe 20000 delete; pipe 20000 config delay 5 seed 1".into(), vec!["new 20000", "counters 20000"]),
+        (false, "pipe 20000 zero".into(), vec!["counters 20000"]),
+        (false, "add 500 count".into(), vec!["rules 1", "rules 2", "rules 3"]),
+        (true, node(3), vec![]),
+        (true, node(2), vec!["forget 3", "delete 30000"]),
+    ];
+    for (replace, lines, expected) in table {
+        assert_eq!(outline(&run(&mut with_slivers(3), replace, &lines).unwrap().1), expected, "{lines}");
+    }
+}
+
+#[test]
+fn a_refused_batch_changes_nothing() {
+    let too_many = format!("add 10000 pipe 10000 sliver 1 dst-port {}", vec!["7"; 4097].join(","));
+    let table = [
+        ("add 20000 pipe 10000 sliver 2", 69, "pipe 10000 belongs to sliver 1"),
+        ("add 20000 pipe 7", 69, "pipe 7 needs an owner"),
+        ("sliver 9 config uid 10000", 69, "that uid is sliver 1 already"),
+        ("delete 77", 69, "rule 77 does not exist"),
+        ("zero 77", 69, "rule 77 does not exist"),
+        ("pipe 77 delete", 1, "pipe 77 does not exist"),
+        ("table 1 delete 77", 71, "table 1 has no entry 77"),
+        (&too_many, 69, "the rules test 4"),
+    ];
+    let mut ruleset = with_slivers(2);
+    let state = |ruleset: &mut Ruleset| run(ruleset, false, "list; pipe show; table 1 list; sliver list").unwrap().0;
+    let before = state(&mut ruleset);
+    for (line, status, start) in table {
+        let refusal = run(&mut ruleset, false, &format!("{}; delete 20001; {line}", block(3))).err().unwrap();
+        assert!(refusal.status == status && refusal.message.starts_with(start), "{refusal:?}");
+        assert_eq!(state(&mut ruleset), before);
+    }
+}
+
+#[test]
+fn a_rule_that_is_renumbered_keeps_its_counters() {
+    let mut ruleset = Ruleset::new(RulesetName::Admin);
+    run(&mut ruleset, false, "add count in; add count out").unwrap();
+    ruleset.rules.values().flatten().for_each(|rule| rule.count(1, 40));
+    assert_eq!(
+        run(&mut ruleset, false, "flush; add 7 count out; add deny; show").unwrap().0,
+        "00007 1 40 count ip from any to any out\n00107 0  0 deny ip from any to any\n65535 1 40 allow ip from any to any\n"
+    );
+}

@@ -1,1 +1,118 @@
+use dummynet_model::SECOND;
+use dummynet_model::matcher::{CountedRule, Rules, Tables};
+use ipfw::protocol::PipeStats;
+use ipfw::{Command, NumericOnly};
 
+use super::super::frame::tests::{PLAIN, Sample};
+use super::*;
+
+const MS: Nanos = MILLISECOND;
+
+/// Gives `owner` one pipe, of the same number, for all of its packets.
+fn add_link(emulator: &mut Emulator, owner: OwnerId, options: &str) -> PipeId {
+    let id = PipeId { ruleset: if owner == ADMIN { Admin } else { Slivers }, number: owner + 1 };
+    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>()).unwrap();
+    let Ok(Command::Add { rule, .. }) = Command::parse(&format!("add pipe {}", id.number), &NumericOnly) else {
+        panic!()
+    };
+    emulator.apply(Update::Pipe { id, config, spare_seed: 0, is_new: true });
+    let rules = Rules::from([(1, vec![CountedRule::new(rule)])]);
+    emulator.apply(Update::Rules(owner, Some(Matcher::whole(&rules, &Tables::new()))));
+    id
+}
+
+/// Packets of 1000 IP bytes, marked with their owner.
+fn offer(emulator: &mut Emulator, owner: OwnerId, flags: u32, packets: usize) {
+    let (mut record, bytes) = Sample { payload: 960, ..PLAIN }.taken();
+    (record.sliver, record.charged_to, record.origin.mark) = (owner, owner, owner);
+    record.origin.flags |= flags;
+    (0..packets).for_each(|_| emulator.handle_record(&record, &bytes));
+}
+
+/// Sends all that is due at `now`, and returns the owners.
+fn send(emulator: &mut Emulator, now: Nanos) -> Vec<OwnerId> {
+    let mut owners = Vec::new();
+    emulator.run_until(now);
+    while emulator.has_due() {
+        owners.extend(emulator.start_batch(now).map(|(origin, _)| origin.mark));
+        emulator.finish_batch(now, now, 0);
+    }
+    owners
+}
+
+fn stats(emulator: &mut Emulator, id: PipeId) -> PipeStats {
+    emulator.counters(id).unwrap().into()
+}
+
+#[test]
+fn outbound_crosses_the_slivers_pipe_first_and_inbound_the_administrators() {
+    for (flags, entered) in [(0, [1, 0]), (Origin::INBOUND, [0, 1])] {
+        let mut emulator = Emulator::default();
+        let pipes = [add_link(&mut emulator, 5, "delay 10"), add_link(&mut emulator, ADMIN, "delay 30")];
+        offer(&mut emulator, 5, flags, 1);
+        assert_eq!(pipes.map(|id| stats(&mut emulator, id).totals.packets), entered);
+        // However late the thread comes to it, the second pipe starts from the modelled time.
+        assert!(send(&mut emulator, 40 * MS - 1).is_empty());
+        assert_eq!(send(&mut emulator, 40 * MS), [5]);
+        assert_eq!(pipes.map(|id| stats(&mut emulator, id).delivered), [1, 1]);
+        assert!(emulator.store.is_empty());
+    }
+}
+
+#[test]
+fn one_owners_backlog_does_not_hold_up_another() {
+    let mut emulator = Emulator::default();
+    for (owner, packets) in [(1, 1000), (2, 2)] {
+        add_link(&mut emulator, owner, "delay 1");
+        offer(&mut emulator, owner, 0, packets);
+    }
+    assert_eq!(send(&mut emulator, MS)[..5], [1, 2, 1, 2, 1]);
+}
+
+#[test]
+fn what_the_machine_does_is_counted_apart_from_the_model() {
+    let mut emulator = Emulator::default();
+    let id = add_link(&mut emulator, 1, "bw 80Kbit/s queue 2");
+    offer(&mut emulator, 1, 0, 5);
+    // Due at 100, 200 and 300 ms: too late, late, and on time.
+    assert_eq!(send(&mut emulator, 300 * MS), [1, 1]);
+    let stats = stats(&mut emulator, id);
+    assert_eq!((stats.totals.drops.queue, stats.overload_drops, stats.delivered, stats.late), (2, 1, 2, 1));
+    assert_eq!((stats.lateness_us.max, emulator.take_moved(Slivers)), (100_000, vec![id.number]));
+    assert!(emulator.store.is_empty() && emulator.take_moved(Slivers).is_empty());
+}
+
+#[test]
+fn a_send_that_the_kernel_refuses_is_an_overload_drop() {
+    let mut emulator = Emulator::default();
+    let id = add_link(&mut emulator, 1, "delay 1");
+    offer(&mut emulator, 1, 0, 3);
+    emulator.run_until(MS);
+    assert_eq!(emulator.start_batch(MS).count(), 3);
+    emulator.finish_batch(MS, MS, 0b010);
+    let stats = stats(&mut emulator, id);
+    assert_eq!((stats.delivered, stats.overload_drops), (2, 1));
+}
+
+#[test]
+fn an_owner_past_its_memory_loses_only_its_own_packets() {
+    let mut emulator = Emulator::default();
+    let pipes = [1, 2].map(|owner| add_link(&mut emulator, owner, "delay 1s"));
+    offer(&mut emulator, 1, 0, 300_000);
+    offer(&mut emulator, 2, 0, 10);
+    let [greedy, modest] = pipes.map(|id| stats(&mut emulator, id));
+    assert!((200_000..268_000).contains(&greedy.totals.packets));
+    assert_eq!((greedy.totals.packets + greedy.overload_drops, modest.overload_drops), (300_000, 0));
+    send(&mut emulator, SECOND);
+    assert!(emulator.store.is_empty());
+}
+
+#[test]
+fn a_deleted_pipe_lets_its_packets_go() {
+    let mut emulator = Emulator::default();
+    let id = add_link(&mut emulator, 1, "bw 1bit/s delay 1s");
+    offer(&mut emulator, 1, 0, 20);
+    emulator.apply(Update::DeletePipe(id));
+    assert_eq!(send(&mut emulator, SECOND).len(), 20);
+    assert!(emulator.store.is_empty() && emulator.next_deadline().is_none());
+}
