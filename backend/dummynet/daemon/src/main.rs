@@ -25,7 +25,7 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
 use crate::control::Engine;
-use crate::kernel::{Attach, Kernel, LinkEvents};
+use crate::kernel::{Attach, Interfaces, Kernel};
 
 /// The netconfig engine: ipfw and dummynet for the network namespace that it starts in.
 #[derive(Parser)]
@@ -65,14 +65,16 @@ fn run(arguments: &Arguments) -> Result<()> {
     let _lock = claim(&arguments.run_dir)?;
     let socket = arguments.run_dir.join(SOCKET_NAME);
     let listener = control::listen(&socket)?;
-    let Kernel { interfaces, events, steering, ring, injector } = Kernel::load(arguments.attach)?;
-    let engine = Arc::new(Mutex::new(Engine::new(interfaces, steering, packets::spawn(ring, injector)?)));
+    let Kernel { mut interfaces, steering, ring, injector } = Kernel::load(arguments.attach)?;
+    let engine =
+        Arc::new(Mutex::new(Engine::new(interfaces.coverage.clone(), steering, packets::spawn(ring, injector)?)));
     control::serve(listener, engine.clone());
     println!("ready");
 
-    let outcome = follow_interfaces(&engine, &events, &stop);
+    let outcome = follow(&mut interfaces, &stop);
     // Keeping the lock to the end holds back any request that is still coming.
-    let mut engine = control::lock(&engine);
+    let engine = control::lock(&engine);
+    interfaces.detach_all();
     engine.stop();
     std::fs::remove_file(&socket).ok();
     std::mem::forget(engine);
@@ -93,12 +95,12 @@ fn claim(run_dir: &Path) -> Result<Flock<File>> {
         .map_err(|_| anyhow!("another dummynetd uses {shown}; stop it, or name another directory with --run-dir"))
 }
 
-fn follow_interfaces(engine: &Mutex<Engine>, events: &LinkEvents, stop: &SignalFd) -> Result<()> {
+fn follow(interfaces: &mut Interfaces, stop: &SignalFd) -> Result<()> {
     loop {
-        let mut waiting = [stop.as_fd(), events.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let mut waiting = [stop.as_fd(), interfaces.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         match poll(&mut waiting, PollTimeout::NONE) {
             Ok(_) if waiting[0].any() == Some(true) => return Ok(()),
-            Ok(_) | Err(nix::Error::EINTR) => control::lock(engine).follow_interfaces(),
+            Ok(_) | Err(nix::Error::EINTR) => interfaces.catch_up(),
             Err(error) => return Err(error.into()),
         }
     }

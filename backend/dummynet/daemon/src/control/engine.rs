@@ -1,6 +1,7 @@
 //! Answers requests, and commits each batch to the packet thread and the classifier, or to neither.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::Arc;
 
 use anyhow::Result;
 use dummynet_model::rule::PipeNumber;
@@ -10,13 +11,13 @@ use ipfw::{Refusal, Status};
 use super::draft::{Draft, Effects};
 use super::plan::Plan;
 use super::ruleset::Ruleset;
-use crate::kernel::{Interfaces, Misses, Steering};
+use crate::kernel::{Coverage, Covered, Misses, Steering};
 use crate::log;
 use crate::packets::{PipeId, Worker};
 
 pub(crate) struct Engine {
     rulesets: [Ruleset; 2],
-    interfaces: Interfaces,
+    coverage: Arc<Coverage>,
     path: PacketPath,
     instance: u64,
 }
@@ -34,28 +35,21 @@ fn random() -> u64 {
 }
 
 impl Engine {
-    pub(crate) fn new(interfaces: Interfaces, steering: Steering, worker: Worker) -> Self {
+    pub(crate) fn new(coverage: Arc<Coverage>, steering: Steering, worker: Worker) -> Self {
         if !worker.realtime {
             log("real-time priority is not allowed here, so a busy node will make packets late");
         }
         let rulesets = [RulesetName::Admin, RulesetName::Slivers].map(Ruleset::new);
         let path = PacketPath { steering, worker, reported_misses: HashMap::new() };
-        Self { rulesets, interfaces, path, instance: random() }
+        Self { rulesets, coverage, path, instance: random() }
     }
 
-    pub(crate) fn follow_interfaces(&mut self) {
-        self.interfaces.catch_up();
-    }
-
-    /// Takes no more packets, and gives back those that it holds.
-    pub(crate) fn stop(&mut self) {
-        self.interfaces.detach_all();
+    /// Gives back the packets that it holds.
+    pub(crate) fn stop(&self) {
         self.path.worker.release_all();
     }
 
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
-        // What is acknowledged must hold on an interface that appeared just before it was asked.
-        self.interfaces.catch_up();
         Ok(match request {
             Request::Run(batch) => Answer::Output { output: self.run(&batch)? },
             Request::LinkOptions { words } => {
@@ -66,19 +60,27 @@ impl Engine {
                 let found = numbers.iter().zip(self.path.stats(ruleset, &numbers));
                 Answer::Stats { pipes: found.filter_map(|(number, stats)| Some((*number, stats?))).collect() }
             }
-            Request::Status => Answer::Status(EngineStatus {
-                instance: format!("{:016x}", self.instance),
-                pid: std::process::id(),
-                release: env!("CARGO_PKG_VERSION").into(),
-                attach: self.interfaces.method().into(),
-                realtime: self.path.worker.realtime,
-                interfaces: self.interfaces.attached(),
-                problems: self.interfaces.problems(),
-            }),
+            Request::Status => Answer::Status(self.status()),
         })
     }
 
+    fn status(&self) -> EngineStatus {
+        self.coverage.await_news();
+        let Covered { interfaces, problems } = self.coverage.covered();
+        EngineStatus {
+            instance: format!("{:016x}", self.instance),
+            pid: std::process::id(),
+            release: env!("CARGO_PKG_VERSION").into(),
+            attach: self.coverage.method.into(),
+            realtime: self.path.worker.realtime,
+            interfaces,
+            problems,
+        }
+    }
+
     fn run(&mut self, batch: &Batch) -> Result<String, Refusal> {
+        // What is acknowledged must hold on an interface that appeared just before it was asked.
+        self.coverage.await_news();
         let ruleset = &mut self.rulesets[batch.ruleset as usize];
         let prepared = self.path.prepare(ruleset, batch);
         ruleset.settle(prepared.is_ok() && !batch.check);

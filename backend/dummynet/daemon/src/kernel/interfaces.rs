@@ -1,11 +1,14 @@
 //! Keeps the classifier on every interface, and tells it the node's addresses.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData};
 
 use super::abi::mapped;
+use super::coverage::{Coverage, Covered};
 use super::hooks::{Hook, Hooks};
 use super::netlink::{self, LinkEvents};
 use crate::log;
@@ -21,40 +24,38 @@ pub(crate) struct Interfaces {
     hooks: Hooks,
     addresses: BTreeSet<[u8; 16]>,
     address_map: AddressMap,
-    events: LinkEvents,
+    pub coverage: Arc<Coverage>,
 }
 
 impl Interfaces {
-    pub(super) fn new(hooks: Hooks, address_map: AddressMap, events: LinkEvents) -> Result<Self> {
-        let mut interfaces = Self { known: BTreeMap::new(), hooks, addresses: BTreeSet::new(), address_map, events };
+    pub(super) fn new(hooks: Hooks, address_map: AddressMap) -> Result<Self> {
+        let coverage = Arc::new(Coverage::new(LinkEvents::subscribe()?, if hooks.uses_tcx { "tcx" } else { "clsact" }));
+        let mut interfaces = Self { known: BTreeMap::new(), hooks, addresses: BTreeSet::new(), address_map, coverage };
         interfaces.scan().context("cannot list the interfaces")?;
+        interfaces.publish();
         Ok(interfaces)
     }
 
     pub(crate) fn catch_up(&mut self) {
-        let Some(removed) = self.events.drain() else { return };
-        for index in removed {
+        for index in self.coverage.take_news() {
             self.known.remove(&index);
         }
         if let Err(error) = self.scan() {
             log(&format!("cannot follow the interfaces: {error:#}"));
         }
+        self.publish();
     }
 
     pub(crate) fn detach_all(&mut self) {
         self.known.clear();
     }
 
-    pub(crate) fn method(&self) -> &'static str {
-        if self.hooks.uses_tcx { "tcx" } else { "clsact" }
-    }
-
-    pub(crate) fn attached(&self) -> Vec<String> {
-        self.known.values().filter(|(_, hook)| matches!(hook, Ok(Some(_)))).map(|(name, _)| name.clone()).collect()
-    }
-
-    pub(crate) fn problems(&self) -> Vec<String> {
-        self.known.values().filter_map(|(_, hook)| hook.as_ref().err().cloned()).collect()
+    fn publish(&self) {
+        let attached = self.known.values().filter(|(_, hook)| matches!(hook, Ok(Some(_))));
+        self.coverage.publish(Covered {
+            interfaces: attached.map(|(name, _)| name.clone()).collect(),
+            problems: self.known.values().filter_map(|(_, hook)| hook.as_ref().err().cloned()).collect(),
+        });
     }
 
     fn scan(&mut self) -> Result<()> {
@@ -87,5 +88,12 @@ impl Interfaces {
             self.known.insert(link.index, (link.name, hook));
         }
         Ok(())
+    }
+}
+
+/// Readable when there is something to catch up on.
+impl AsFd for Interfaces {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.coverage.events.as_fd()
     }
 }

@@ -1,6 +1,7 @@
 //! The engine's side of the kernel.
 
 pub(crate) mod abi;
+mod coverage;
 mod hooks;
 mod injector;
 mod interest;
@@ -18,11 +19,11 @@ use anyhow::{Context, Result, anyhow, ensure};
 use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 
+pub(crate) use coverage::{Coverage, Covered};
 pub(crate) use hooks::Attach;
 use hooks::Hooks;
 pub(crate) use injector::Injector;
 pub(crate) use interfaces::Interfaces;
-pub(crate) use netlink::LinkEvents;
 use private_device::PrivateDevice;
 pub(crate) use ring::Ring;
 pub(crate) use selector::Selector;
@@ -32,8 +33,6 @@ const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 
 pub(crate) struct Kernel {
     pub interfaces: Interfaces,
-    /// Readable when `interfaces` has something to catch up on.
-    pub events: LinkEvents,
     pub steering: Steering,
     pub ring: Ring,
     pub injector: Injector,
@@ -75,9 +74,8 @@ impl Kernel {
         let ring = Ring::new(take_map(&mut bpf, "ring")?, reader, owners);
         let steering = Steering::new(&mut bpf, owners, interest)?;
         let addresses = take_map(&mut bpf, "local_addresses")?;
-        let events = LinkEvents::subscribe()?;
-        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, addresses, events.clone())?;
-        Ok(Self { interfaces, events, steering, ring, injector })
+        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, addresses)?;
+        Ok(Self { interfaces, steering, ring, injector })
     }
 }
 

@@ -5,7 +5,6 @@
 use std::io;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::Arc;
 
 use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NetlinkMessage, NlasIterator};
 use netlink_packet_route::RouteNetlinkMessage as Message;
@@ -14,6 +13,7 @@ use netlink_packet_route::tc::{TcHandle, TcHeader, TcMessage};
 use netlink_packet_route::{AddressFamily, address::AddressMessage};
 use netlink_sys::protocols::NETLINK_ROUTE;
 use netlink_sys::{Socket, SocketAddr};
+use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 const LINK_HEADER: usize = 16;
 const ADDRESS_HEADER: usize = 8;
@@ -85,8 +85,7 @@ pub(super) fn delete_clsact_if_empty(index: u32) -> io::Result<()> {
 }
 
 /// News of interfaces and addresses.
-#[derive(Clone)]
-pub(crate) struct LinkEvents(Arc<Socket>);
+pub(super) struct LinkEvents(Socket);
 
 impl LinkEvents {
     pub(super) fn subscribe() -> io::Result<Self> {
@@ -96,12 +95,16 @@ impl LinkEvents {
             (libc::RTMGRP_LINK | libc::RTMGRP_IPV4_IFADDR | libc::RTMGRP_IPV6_IFADDR) as u32,
         ))?;
         socket.set_non_blocking(true)?;
-        Ok(Self(Arc::new(socket)))
+        Ok(Self(socket))
     }
 
-    /// `None` if nothing happened. Otherwise the interfaces that went away, though they may be back by now.
-    pub(super) fn drain(&self) -> Option<Vec<u32>> {
-        let mut removed = None;
+    pub(super) fn are_pending(&self) -> bool {
+        poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
+    }
+
+    /// Returns the interfaces that went away, though they may be back by now.
+    pub(super) fn drain(&self) -> Vec<u32> {
+        let mut removed = Vec::new();
         loop {
             let datagram = match self.0.recv_from_full() {
                 Ok((datagram, _)) => datagram,
@@ -113,7 +116,7 @@ impl LinkEvents {
             let links = deletions.filter_map(|(_, payload)| LinkHeader::parse(payload).ok());
             // A bridge reports a port that leaves it in the same way, under its own family.
             let gone = links.filter(|link| link.interface_family == AddressFamily::Unspec);
-            removed.get_or_insert_with(Vec::new).extend(gone.map(|link| link.index));
+            removed.extend(gone.map(|link| link.index));
         }
     }
 }
