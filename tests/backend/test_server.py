@@ -40,7 +40,7 @@ def converse(tmp_path, monkeypatch):
 
             async def connect(first_bytes=b""):
                 reader, writer = await asyncio.open_unix_connection("s")
-                cleanup.callback(writer.transport.abort)
+                cleanup.callback(writer.close)
                 writer.write(first_bytes)
                 return reader
 
