@@ -3,6 +3,11 @@
 # The distribution's own Python, since other users may be unable to read the caller's.
 export PYTHON ?= /usr/bin/python3
 PREFIX ?= /usr/local
+RATTAN ?= build/rattan/bin/rattan
+
+ifdef DESTDIR
+$(error DESTDIR is not supported, since a Python environment cannot be moved. Use PREFIX, or package the wheel)
+endif
 
 BIN := $(CURDIR)/.venv/bin
 WORKSPACE := --manifest-path backend/dummynet/Cargo.toml
@@ -31,7 +36,8 @@ rust:
 	@$(LOCKED) scripts/need-packages cc:build-essential
 
 network-tools:
-	@$(LOCKED) scripts/need-packages ip:iproute2 ping:iputils-ping curl:curl iperf3:iperf3 ethtool:ethtool nft:nftables
+	@$(LOCKED) scripts/need-packages ip:iproute2 ping:iputils-ping curl:curl iperf3:iperf3 ethtool:ethtool \
+		nft:nftables sysctl:procps
 
 wheel: rust venv ## Build the wheel into dist/
 	$(LOCKED) scripts/build-wheel
@@ -59,11 +65,27 @@ test-python: wheel ## Test the client and the backend, without root
 	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/packaging)
 
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
+	@$(LOCKED) scripts/need-packages systemd-analyze:systemd
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),tests/live)
 
-test-packaging: wheel network-tools ## Test pip install, make install and make demo
-	@$(LOCKED) scripts/need-packages git:git systemd-analyze:systemd
+test-packaging: wheel network-tools ## Test pip install of the wheel, and of the last commit
+	@$(LOCKED) scripts/need-packages git:git
 	"$(BIN)/pytest" $(or $(ARGS),tests/packaging)
+
+demo: wheel network-tools ## Show three users on three links, in throw-away namespaces
+	@$(ROOT_PYTHON) -m tests.demo
+
+bench: wheel network-tools $(RATTAN) ## Measure speed and accuracy; ARGS='--help' tells how to pick rows
+	@$(ROOT_PYTHON) -m tests.bench --rattan "$(abspath $(RATTAN))" $(ARGS)
+
+$(RATTAN): | rust
+	cargo install rattan --version 0.1.1 --locked --root build/rattan
+
+install: wheel ## Install the service under PREFIX, and start it
+	@scripts/as-root scripts/service install "$(PREFIX)"
+
+uninstall: ## Stop the service and remove it; its database stays
+	@scripts/as-root scripts/service uninstall "$(PREFIX)"
 
 lock: venv ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
 	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml -o requirements/runtime.txt

@@ -17,6 +17,8 @@ class BuildEngine(build_rust):
 
 setup(
     cmdclass={"build_rust": BuildEngine},
+    # The wheel holds programs and no extension module, so one serves every Python.
+    options={"bdist_wheel": {"py_limited_api": "cp310"}},
     rust_extensions=[
         RustBin(program, f"backend/dummynet/{crate}/Cargo.toml", cargo_manifest_args=["--locked"])
         for program, crate in [("ipfw", "ipfw"), ("dummynetd", "daemon")]

@@ -52,7 +52,7 @@ class Host:
         self.sysctl("net.ipv6.conf.default.accept_dad", 0)
 
     def _make_namespaces(self) -> int:
-        hold = "mount -t sysfs sysfs /sys && mount -t tmpfs -o mode=755 tmpfs /run && echo ready && exec cat"
+        hold = "mount -n -t tmpfs -o mode=755 tmpfs /run && mount -n -t sysfs sysfs /sys && echo ready && exec cat"
         holder = subprocess.Popen(
             ["unshare", "--net", "--mount", "sh", "-c", hold],
             env=self.environment,

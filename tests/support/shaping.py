@@ -5,8 +5,9 @@ import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tests.support.checks import assert_delay, wait_until
+from tests.support.checks import assert_delay, assert_near, wait_until
 from tests.support.hosts import User
+from tests.support.observers import Segment
 from tests.support.traffic import Arrival, Delays, Flow
 
 # Unequal, so that a pipe that is missed, swapped or crossed twice changes the result.
@@ -49,3 +50,10 @@ def ends(flow: Flow, direction: str) -> tuple[socket.socket, socket.socket]:
 
 def median_gap(received: Sequence[Arrival]) -> float:
     return statistics.median(later.at - earlier.at for earlier, later in pairwise(received))
+
+
+def assert_paced(segments: Sequence[Segment], ip_bytes: int, gap_ms: float) -> None:
+    """By medians, since a late engine may hand over neighbours together."""
+    __tracebackhide__ = True
+    assert_near("size of a segment", statistics.median(segment.ip_bytes for segment in segments), ip_bytes, 0)
+    assert_near("gap between segments, ms", median_gap([segment.arrival for segment in segments]), gap_ms, 0.03)

@@ -1,0 +1,123 @@
+"""`make install` and `make uninstall`, under a temporary PREFIX on a throw-away host."""
+
+import re
+import socket
+
+import pytest
+
+from tests.support.hosts import read_line
+from tests.support.installation import make_command
+from tests.support.lab import ALICE, NODE_V4
+from tests.support.node import stop
+from tests.support.shaping import AT_CLIENT, LINK, assert_delays
+from tests.support.traffic import udp_flow
+
+UNIT = "lib/systemd/system/netconfigd.service"
+INSTALLED = ["bin/netconfig", "sbin/netconfigd", "sbin/dummynetd", "sbin/ipfw", "lib/netconfig", UNIT]
+
+
+@pytest.fixture
+def machine(lab):
+    """The peer, which unlike the node has none of the programs and no setting that points to them."""
+    lab.peer.run("mount -t tmpfs tmpfs /var/lib")
+    return lab.peer
+
+
+@pytest.fixture
+def prefix(machine):
+    (machine.directory / "local/bin").mkdir(parents=True)
+    (machine.directory / "local/bin/theirs").write_text("another program")
+    machine.run(f"chmod -R a+rX {machine.directory}")
+    return machine.directory / "local"
+
+
+def make(machine, target, prefix, check=True):
+    return machine.root.run(make_command(f"{target} PREFIX={prefix}"), check=check)
+
+
+def contents(prefix):
+    return {str(path.relative_to(prefix)): path.is_file() and path.read_bytes() for path in prefix.rglob("*")}
+
+
+def test_without_systemd_it_says_what_to_run_and_that_works(lab, machine, prefix):
+    before = contents(prefix)
+    command = re.search(r"Start it as root.*: (.*)", make(machine, "install", prefix).stdout)[1]
+    backend = machine.root.start(command)
+    assert read_line(backend) == "ready"
+
+    alice = machine.user(ALICE)
+    alice.run(f"{prefix}/bin/netconfig client 7000 {LINK}")
+    assert_delays(udp_flow(alice, lab.node.root, NODE_V4, 7000), AT_CLIENT)
+    assert "7000" in machine.run(f"{prefix}/sbin/ipfw --slivers list")
+
+    stop(backend)
+    make(machine, "uninstall", prefix)
+    assert contents(prefix) == before
+    assert machine.run("ls /var/lib/netconfig").strip(), "the database should have been kept"
+
+
+def test_with_systemd_it_starts_upgrades_and_stops_the_unit(machine, prefix):
+    """A stand-in for systemctl notes the calls. The unit is checked by systemd's own tool, and started by hand."""
+    before = contents(prefix)
+    calls = machine.directory / "calls"
+    machine.write("systemctl", f'#!/bin/sh\necho "$*" >>{calls}\n').chmod(0o755)
+    machine.environment["PATH"] = f"{machine.directory}:{machine.environment['PATH']}"
+    machine.run("mkdir -p /run/systemd/system")
+
+    make(machine, "install", prefix)
+    make(machine, "install", prefix)
+    assert calls.read_text().splitlines() == 2 * [
+        "daemon-reload",
+        f"enable {prefix / UNIT}",
+        "restart netconfigd.service",
+    ]
+    verified = machine.root.run(f"systemd-analyze verify --recursive-errors=no {prefix / UNIT}")
+    assert verified.stdout + verified.stderr == ""
+
+    systemd = machine.root.open_socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    systemd.bind(str(machine.directory / "notify"))
+    systemd.settimeout(30)
+    command = re.search("^ExecStart=(.*)", (prefix / UNIT).read_text(), re.MULTILINE)[1]
+    backend = machine.root.start(f"setpriv --no-new-privs {command}", env={"NOTIFY_SOCKET": systemd.getsockname()})
+    assert b"READY=1" in systemd.recv(100)
+    machine.user(ALICE).run(f"{prefix}/bin/netconfig client 7000 profile 3g")
+    stop(backend)
+
+    calls.unlink()
+    make(machine, "uninstall", prefix)
+    assert calls.read_text().splitlines() == ["stop netconfigd.service", "disable netconfigd.service", "daemon-reload"]
+    assert contents(prefix) == before
+
+
+@pytest.mark.parametrize("name", INSTALLED)
+def test_anothers_file_is_neither_replaced_nor_removed(machine, prefix, name):
+    (prefix / name).parent.mkdir(parents=True, exist_ok=True)
+    (prefix / name).write_text("not ours")
+    before = contents(prefix)
+    refused = make(machine, "install", prefix, check=False)
+    assert refused.returncode != 0
+    assert f"{prefix / name} is not netconfig's" in refused.stderr
+    assert "is not installed" in make(machine, "uninstall", prefix, check=False).stderr
+    assert contents(prefix) == before
+
+
+def test_uninstall_leaves_a_program_that_has_replaced_ours(machine, prefix):
+    make(machine, "install", prefix)
+    (prefix / "sbin/ipfw").unlink()
+    (prefix / "sbin/ipfw").write_text("the original")
+    make(machine, "uninstall", prefix)
+    assert contents(prefix) == {
+        "bin": False,
+        "bin/theirs": b"another program",
+        "sbin": False,
+        "sbin/ipfw": b"the original",
+    }
+
+
+def test_a_prefix_that_users_cannot_reach_is_refused(machine, prefix):
+    prefix.chmod(0o700)
+    before = contents(prefix)
+    refused = make(machine, "install", prefix, check=False)
+    assert refused.returncode != 0
+    assert "every user can reach" in refused.stderr
+    assert contents(prefix) == before
