@@ -75,7 +75,7 @@ SEC("classifier") int dummynet_back(struct __sk_buff *skb) {
 // What is given back has lost its NAT state and its IPv6 scope, and is routed as unicast.
 INLINE bool survives_loopback(struct __sk_buff *skb, const struct flow *flow) {
     bool link_local = flow->ipv6 && NET64(flow->remote.high) >> 54 == 0xfe80 >> 6;
-    return !link_local && is_local(&flow->remote, flow->ipv6) && !is_translated(skb);
+    return !link_local && is_local(flow->remote, flow->ipv6) && !is_translated(skb);
 }
 
 // Loopback's egress stands for both directions: first the sender's, then the receiver's.

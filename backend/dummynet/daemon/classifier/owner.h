@@ -39,10 +39,13 @@ struct datagram {
 MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
 #define DATAGRAM_LIFE (5 * SECOND)
 
-INLINE bool is_local(const struct address *address, bool ipv6) {
-    if (!ipv6 && NET32(unmapped(address)) >> 24 == 127) return NET32(unmapped(address)) != 0x7fffffff;
-    return bpf_map_lookup_elem(&local_addresses, address);
+// Keys are passed by value here: older kernels take one from the stack, but not from a global function's argument.
+INLINE bool is_local(struct address address, bool ipv6) {
+    if (!ipv6 && NET32(unmapped(&address)) >> 24 == 127) return NET32(unmapped(&address)) != 0x7fffffff;
+    return bpf_map_lookup_elem(&local_addresses, &address);
 }
+
+INLINE struct known_flow *recall_flow(struct flow flow) { return bpf_map_lookup_elem(&flows, &flow); }
 
 // A container's socket can reach this node's devices, and its uid means nothing here.
 INLINE __u32 uid_of(struct bpf_sock *socket) {
@@ -51,15 +54,15 @@ INLINE __u32 uid_of(struct bpf_sock *socket) {
     return READ(net->ns.inum) == home_namespace ? READ(sock->sk_uid.val) : NOBODY;
 }
 
-INLINE void note_flow(const struct packet *packet, __u32 uid, bool translated) {
-    struct known_flow *known = bpf_map_lookup_elem(&flows, &packet->flow);
-    if (!translated && (packet->flow.protocol != TCP || !bpf_map_lookup_elem(&sliver_of_uid, &uid))) {
-        if (known) bpf_map_delete_elem(&flows, &packet->flow);
+INLINE void note_flow(struct flow flow, __u32 uid, bool translated) {
+    struct known_flow *known = bpf_map_lookup_elem(&flows, &flow);
+    if (!translated && (flow.protocol != TCP || !bpf_map_lookup_elem(&sliver_of_uid, &uid))) {
+        if (known) bpf_map_delete_elem(&flows, &flow);
         return;
     }
     struct known_flow fresh = {bpf_ktime_get_ns(), uid, translated};
     if (!known || known->uid != uid || known->translated != translated || fresh.seen - known->seen > SECOND)
-        bpf_map_update_elem(&flows, &packet->flow, &fresh, BPF_ANY);
+        bpf_map_update_elem(&flows, &flow, &fresh, BPF_ANY);
 }
 
 INLINE bool is_fresh(const struct known_flow *known) { return bpf_ktime_get_ns() < known->seen + FLOW_LIFE; }
@@ -114,9 +117,9 @@ GLOBAL __u32 sender(struct __sk_buff *skb, struct packet *packet) {
     if (packet->echo) {
         note_echo(skb, packet, uid);
     } else if (uid != NOBODY || forwarded) {
-        note_flow(packet, uid, translated);
+        note_flow(packet->flow, uid, translated);
     } else if (packet->flow.protocol == TCP && !packet->has_payload) {
-        struct known_flow *known = bpf_map_lookup_elem(&flows, &packet->flow);
+        struct known_flow *known = recall_flow(packet->flow);
         if (known && is_fresh(known)) return known->uid;
     }
     return uid;
@@ -145,12 +148,12 @@ INLINE __u32 uid_of_bound_socket(struct __sk_buff *skb, const struct flow *flow,
 GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REPLY)) return NOBODY;
     // A wildcard socket would also match what is forwarded or broadcast.
-    if (!is_local(&packet->flow.local, packet->flow.ipv6)) return NOBODY;
+    if (!is_local(packet->flow.local, packet->flow.ipv6)) return NOBODY;
     if (packet->echo) return asker_of_echo(skb, packet);
 
     // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
     bool opens = opens_connection(packet), continues = packet->flow.protocol == TCP && !opens;
-    struct known_flow *known = bpf_map_lookup_elem(&flows, &packet->flow);
+    struct known_flow *known = recall_flow(packet->flow);
     if (known && known->translated && (continues || is_fresh(known))) return known->uid;
 
     __u32 uid = uid_of_bound_socket(skb, &packet->flow, packet->flow.remote_port);
@@ -158,7 +161,7 @@ GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
         // A connection in TIME-WAIT hides the listener.
         if (uid == NOBODY) uid = uid_of_bound_socket(skb, &packet->flow, 0);
         // A SYN cookie leaves without a socket.
-        note_flow(packet, uid, false);
+        note_flow(packet->flow, uid, false);
     }
     return uid == NOBODY && continues && known && is_fresh(known) ? known->uid : uid;
 }

@@ -29,20 +29,18 @@ INLINE __u32 size_class(__u32 length) {
     return 0;
 }
 
-INLINE struct record *reserve_and_copy(struct __sk_buff *skb, __u32 class) {
-    struct record *record = bpf_ringbuf_reserve(&ring, sizeof *record + class, 0);
-    __u64 length = skb->len;
-    // Keeps the compiler from dropping the bounds that the verifier needs to see.
-    asm volatile("" : "+r"(length));
-    if (record && length >= 1 && length <= class) bpf_skb_load_bytes(skb, 0, record + 1, length);
-    return record;
+INLINE struct record *reserve(__u32 wanted) {
+#define RESERVE(class)                                                                                                 \
+    if (wanted == class) return bpf_ringbuf_reserve(&ring, sizeof(struct record) + class, 0);
+    SIZE_CLASSES(RESERVE)
+    return NULL;
 }
 
-INLINE struct record *copy_to_ring(struct __sk_buff *skb, __u32 wanted) {
-#define COPY(class)                                                                                                    \
-    if (wanted == class) return reserve_and_copy(skb, class);
-    SIZE_CLASSES(COPY)
-    return NULL;
+INLINE void copy(struct __sk_buff *skb, struct record *record, __u64 class) {
+    // One comparison, which the compiler may not rewrite, shows every verifier that the length is from 1 to `class`.
+    __u64 last = skb->len - 1;
+    asm volatile("" : "+r"(last));
+    if (last < class) bpf_skb_load_bytes(skb, 0, record + 1, last + 1);
 }
 
 INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct record *record) {
@@ -79,11 +77,12 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     // An owner may hold no more of the ring than is still free, so there is always room for the next one.
     __u32 class = size_class(skb->len);
     __u64 drained = ONCE(owner->drained), held = ONCE(owner->taken) - drained;
-    struct record *record = held + class + unread <= RING_BYTES ? copy_to_ring(skb, class) : NULL;
+    struct record *record = held + class + unread <= RING_BYTES ? reserve(class) : NULL;
     if (!record) {
         count_miss(skb, choice, true);
         return choice->verdict == ASK ? LEFT : TAKEN;
     }
+    copy(skb, record, class);
     describe(skb, packet, record);
     record->origin.flags |= unfinished * UNFINISHED_CHECKSUM;
     record->at = now, record->sliver = sliver, record->charged_to = choice->owner;

@@ -64,7 +64,7 @@ fn brief(error: ProgramError) -> anyhow::Error {
     let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
     let log = verifier_log.to_string();
     let lines: Vec<_> = log.lines().collect();
-    anyhow::anyhow!("{io_error}\n{}", lines[lines.len().saturating_sub(12)..].join("\n"))
+    anyhow::anyhow!("{io_error}\n{}", lines[lines.len().saturating_sub(6)..].join("\n"))
 }
 
 fn program<'a>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut SchedClassifier> {
