@@ -64,9 +64,10 @@ test-rust: rust venv ## Test the engine in virtual time
 test-python: wheel ## Test the client and the backend, without root
 	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/packaging)
 
+# Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
 	@$(LOCKED) scripts/need-packages systemd-analyze:systemd
-	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),tests/live)
+	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 tests/live)
 
 test-packaging: wheel network-tools ## Test pip install of the wheel, and of the last commit
 	@$(LOCKED) scripts/need-packages git:git
