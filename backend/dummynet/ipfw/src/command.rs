@@ -11,7 +11,7 @@ use crate::refusal::shown;
 use crate::rule_parser::{parse_rule, range};
 use crate::units::Dialect;
 use crate::words::{self, Words};
-use crate::{Names, Refusal, Status};
+use crate::{Files, Names, Refusal, Status};
 
 pub const MAX_SLIVER: SliverId = (1 << 17) - 1;
 pub(crate) const SLIVERS: RangeInclusive<u32> = 1..=MAX_SLIVER;
@@ -27,7 +27,7 @@ pub enum Command {
     Zero(Vec<RuleNumber>),
     Flush,
     List { counters: bool, ranges: Vec<RangeInclusive<RuleNumber>> },
-    PipeConfig(PipeNumber, PipeConfig),
+    PipeConfig(PipeNumber, Box<PipeConfig>),
     PipeDelete(Vec<PipeNumber>),
     PipeZero(Vec<PipeNumber>),
     PipeShow(Vec<PipeNumber>),
@@ -43,7 +43,7 @@ pub enum Command {
 
 impl Command {
     /// Reads words that blanks separate.
-    pub fn parse(line: &str, names: &dyn Names) -> Result<Self, Refusal> {
+    pub fn parse(line: &str, names: &dyn Names, files: &Files) -> Result<Self, Refusal> {
         const COMMANDS: &str = "add, delete, list, show, zero, flush, pipe, table or sliver";
         if line.len() > MAX_COMMAND_BYTES {
             return Err(Status::Usage.because(format!("a command is at most {MAX_COMMAND_BYTES} bytes")));
@@ -63,7 +63,7 @@ impl Command {
                 let ranges = words.map(|word| range(word, "a rule number", RULES)).collect::<Result<_, _>>()?;
                 Self::List { counters: verb == "show", ranges }
             }
-            "pipe" => pipe_command(words)?,
+            "pipe" => pipe_command(words, files)?,
             "table" => table_command(words)?,
             "sliver" => sliver_command(words)?,
             word => return Err(unknown_command(word, COMMANDS)),
@@ -80,11 +80,13 @@ fn put_verb_first(words: &mut [&str]) {
     }
 }
 
-fn pipe_command(words: &mut Words) -> Result<Command, Refusal> {
+fn pipe_command(words: &mut Words, files: &Files) -> Result<Command, Refusal> {
     const VERBS: &str = "config, show, zero, delete or flush";
     const NUMBER: &str = "a pipe number";
     Ok(match words.require(VERBS)? {
-        "config" => Command::PipeConfig(words.number(NUMBER, PIPES)?, parse_options(words, Dialect::Ipfw)?),
+        "config" => {
+            Command::PipeConfig(words.number(NUMBER, PIPES)?, parse_options(words, Dialect::Ipfw, files)?.into())
+        }
         "delete" => Command::PipeDelete(at_least_one(words, NUMBER, PIPES)?),
         "zero" => Command::PipeZero(numbers(words, NUMBER, PIPES)?),
         "show" | "list" => Command::PipeShow(numbers(words, NUMBER, PIPES)?),

@@ -1,8 +1,8 @@
 //! The ipfw command language, and the only parser of link options.
 //!
 //! [`Command::parse`] turns words into typed values and `Display` turns them back into canonical text. [`listing`] has
-//! the original's output formats, and [`protocol`] the messages of the engine's control socket. Not in the language:
-//! `not`, weighted queues, masks, address tables and firewall features.
+//! the original's output formats, and [`protocol`] the messages of the engine's control socket. [`simulate`] runs a
+//! pipe offline. Not in the language: `not`, weighted queues, masks, address tables and firewall features.
 
 #![forbid(unsafe_code)]
 
@@ -15,6 +15,8 @@ pub mod protocol;
 mod refusal;
 mod rule_parser;
 mod rule_text;
+pub mod simulate;
+mod tables;
 mod units;
 mod words;
 
@@ -23,3 +25,4 @@ pub use names::{Names, NumericOnly, SystemNames};
 pub use options::{options_text, parse_link_options};
 pub use refusal::{Refusal, Status};
 pub use rule_text::RuleText;
+pub use tables::{Files, MAX_FILE_BYTES};

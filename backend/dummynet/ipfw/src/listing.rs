@@ -2,13 +2,14 @@
 
 use std::net::Ipv4Addr;
 
+use dummynet_model::config::{Chance, Loss};
 use dummynet_model::matcher::CountedRule;
 use dummynet_model::rule::{PipeNumber, RuleNumber};
 use dummynet_model::{MILLISECOND, PipeConfig, Probability, QueueLimit};
 
-use crate::RuleText;
 use crate::number::decimal_text;
 use crate::protocol::PipeStats;
+use crate::{RuleText, options_text};
 
 pub fn rules(rules: &[(RuleNumber, &CountedRule)], with_counters: bool) -> String {
     let counters: Vec<_> = rules.iter().map(|(_, counted)| counted.counters()).collect();
@@ -37,7 +38,7 @@ pub fn pipe(number: PipeNumber, config: &PipeConfig, stats: &PipeStats) -> Strin
         QueueLimit::Bytes(bytes) if bytes >= 8192 => format!("{} KB", bytes / 1024),
         QueueLimit::Bytes(bytes) => format!("{bytes} B"),
     };
-    let loss = match config.loss {
+    let loss = match config.loss.chance.probability {
         Probability::NEVER => String::new(),
         loss => format!("plr {:.6}", loss.as_f64()),
     };
@@ -47,6 +48,14 @@ pub fn pipe(number: PipeNumber, config: &PipeConfig, stats: &PipeStats) -> Strin
          q{queue:05} {size}{loss} 0 flows (1 buckets) sched {scheduler} weight 0 lmax 0 pri 0 droptail\n \
          sched {scheduler} type FIFO flags 0x0 0 buckets {active} active\n"
     );
+    let (bandwidth, loss) = (
+        config.bandwidth,
+        Loss { chance: Chance { correlation: Default::default(), ..config.loss.chance }, ..Loss::default() },
+    );
+    let PipeConfig { delay, queue, burst, mtu, seed, .. } = *config;
+    if *config != (PipeConfig { bandwidth, delay, queue, loss, burst, mtu, seed, ..PipeConfig::default() }) {
+        text += &format!(" options {}\n", options_text(config));
+    }
     if active > 0 {
         let PipeStats { totals, queued_packets, queued_bytes, .. } = stats;
         let (packets, bytes, drops) = (totals.packets, totals.bytes, totals.drops.total());

@@ -1,14 +1,16 @@
 //! The messages of the engine's control socket, as `docs/engine-protocol.md` gives them.
 
 use std::collections::BTreeMap;
+use std::io::{self, BufRead, Read, Write};
 
 use dummynet_model::rule::PipeNumber;
-use dummynet_model::{Nanos, PipeConfig, QueueLimit, Totals};
+use dummynet_model::{Forecast, Nanos, QueueLimit, Totals};
 use serde::{Deserialize, Serialize};
 
-use crate::{Refusal, options_text};
+use crate::{Files, Refusal, Status, options_text, parse_link_options};
 
 pub const VERSION: u32 = 1;
+const MAX_REQUEST_BYTES: u64 = 256 << 20;
 pub const DEFAULT_RUN_DIR: &str = "/run/netconfig";
 pub const SOCKET_NAME: &str = "dummynet.sock";
 
@@ -31,8 +33,15 @@ pub struct Versioned<T> {
 #[serde(tag = "op", rename_all = "snake_case")]
 pub enum Request {
     Run(Batch),
-    LinkOptions { words: Vec<String> },
-    Stats { ruleset: RulesetName, pipes: Option<Vec<PipeNumber>> },
+    LinkOptions {
+        words: Vec<String>,
+        #[serde(default)]
+        files: BTreeMap<String, String>,
+    },
+    Stats {
+        ruleset: RulesetName,
+        pipes: Option<Vec<PipeNumber>>,
+    },
     Status,
 }
 
@@ -49,6 +58,9 @@ pub struct Batch {
     /// By pipe number, which JSON can only carry as text.
     #[serde(default)]
     pub restore: BTreeMap<String, PipeStats>,
+    /// The text of each table that the commands name.
+    #[serde(default)]
+    pub files: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -63,7 +75,7 @@ pub struct Reply {
 pub enum Answer {
     Refused { error: Refusal },
     Output { output: String },
-    LinkOptions { text: String, options: OptionValues },
+    LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String> },
     Stats { pipes: BTreeMap<PipeNumber, PipeStats> },
     Status(EngineStatus),
 }
@@ -78,20 +90,31 @@ pub struct OptionValues {
     pub burst_bytes: u64,
     pub mtu: u32,
     pub seed: Option<u64>,
+    pub jitter_ns: Nanos,
+    pub mean_rate_bps: Option<u64>,
+    pub mean_loss: f64,
+    pub least_queue_bytes: u64,
 }
 
-impl From<&PipeConfig> for Answer {
-    fn from(config: &PipeConfig) -> Self {
+impl Answer {
+    pub fn link_options(words: &[String], texts: &BTreeMap<String, String>) -> Result<Self, Refusal> {
+        let files = Files::new(texts);
+        let config = &parse_link_options(&words.iter().map(String::as_str).collect::<Vec<_>>(), &files)?;
+        let forecast = Forecast::of(config);
         let options = OptionValues {
             bandwidth_bps: config.bandwidth.map(Into::into),
             delay_ns: config.delay,
             queue: config.queue,
-            loss: config.loss.as_f64(),
+            loss: config.loss.chance.probability.as_f64(),
             burst_bytes: config.burst,
             mtu: config.mtu,
             seed: config.seed,
+            jitter_ns: config.jitter.deviation,
+            mean_rate_bps: forecast.rate,
+            mean_loss: forecast.loss,
+            least_queue_bytes: forecast.least_queue_bytes,
         };
-        Self::LinkOptions { text: options_text(config), options }
+        Ok(Self::LinkOptions { text: options_text(config), options, files: files.cited_by(config) })
     }
 }
 
@@ -128,4 +151,41 @@ pub struct EngineStatus {
     pub realtime: bool,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
+}
+
+/// Answers each line of `input` until it ends.
+pub fn converse(
+    mut input: impl BufRead,
+    mut output: impl Write,
+    answer: impl Fn(Request) -> Result<Answer, Refusal>,
+) -> io::Result<()> {
+    loop {
+        let mut line = Vec::new();
+        if input.by_ref().take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line)? == 0 {
+            return Ok(());
+        }
+        let answered = decode(&line).and_then(&answer);
+        let body = Reply { ok: answered.is_ok(), answer: answered.unwrap_or_else(|error| Answer::Refused { error }) };
+        output.write_all((serde_json::to_string(&Versioned { version: VERSION, body })? + "\n").as_bytes())?;
+        if !line.ends_with(b"\n") {
+            return Ok(());
+        }
+    }
+}
+
+fn decode(line: &[u8]) -> Result<Request, Refusal> {
+    #[derive(Deserialize)]
+    struct Envelope {
+        version: u32,
+    }
+    if !line.ends_with(b"\n") {
+        return Err(Status::Usage.because(format!("a request is one whole line of at most {MAX_REQUEST_BYTES} bytes")));
+    }
+    let malformed = |error| Status::Usage.because(format!("malformed request: {error}"));
+    match serde_json::from_slice::<Envelope>(line).map_err(malformed)?.version {
+        VERSION => serde_json::from_slice(line).map_err(malformed),
+        other => Err(Status::Usage.because(format!(
+            "the request speaks protocol {other} and this engine {VERSION}; restart both from the same release"
+        ))),
+    }
 }

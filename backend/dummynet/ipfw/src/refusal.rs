@@ -21,11 +21,14 @@ pub struct Refusal {
     pub message: String,
     /// Which of a request's commands.
     pub command: Option<usize>,
+    /// A file that the request must bring along.
+    #[serde(default)]
+    pub file: Option<String>,
 }
 
 impl Status {
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { status: self as u8, message: message.into(), command: None }
+        Refusal { status: self as u8, message: message.into(), command: None, file: None }
     }
 }
 

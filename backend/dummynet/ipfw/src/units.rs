@@ -23,7 +23,7 @@ pub(crate) enum Dialect {
 }
 
 /// The number, its own text, and the unit after it.
-fn split<'a>(word: &'a str, example: &str) -> Result<(Decimal, &'a str, &'a str), String> {
+pub(crate) fn split<'a>(word: &'a str, example: &str) -> Result<(Decimal, &'a str, &'a str), String> {
     match Decimal::split(word) {
         Some((_, unit)) if unit.starts_with(',') => Err(format!(
             "a comma is ambiguous; write a fraction with a point and thousands with nothing, as in {example}"

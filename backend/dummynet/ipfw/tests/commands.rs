@@ -4,7 +4,7 @@ use std::net::IpAddr;
 
 use dummynet_model::matcher::CountedRule;
 use ipfw::protocol::PipeStats;
-use ipfw::{Command, Names, NumericOnly, RuleText, listing};
+use ipfw::{Command, Files, Names, NumericOnly, RuleText, listing};
 
 struct Known;
 
@@ -19,7 +19,9 @@ impl Names for Known {
 }
 
 fn rule(text: &str, names: &dyn Names) -> dummynet_model::rule::Rule {
-    let Ok(Command::Add { rule, .. }) = Command::parse(&format!("add {text}"), names) else { panic!("{text}") };
+    let Ok(Command::Add { rule, .. }) = Command::parse(&format!("add {text}"), names, &Files::default()) else {
+        panic!("{text}")
+    };
     rule
 }
 
@@ -51,7 +53,7 @@ fn rules_come_back_in_normal_form() {
 #[test]
 fn number_and_verb_may_be_swapped() {
     for pair in [["pipe 1 show", "pipe show 1"], ["100 add allow", "add 100 allow"], ["table 1 list", "table list 1"]] {
-        let [one, other] = pair.map(|line| Command::parse(line, &Known).unwrap());
+        let [one, other] = pair.map(|line| Command::parse(line, &Known, &Files::default()).unwrap());
         assert_eq!(one, other);
     }
 }
@@ -77,7 +79,7 @@ fn refusals_have_the_statuses_of_the_original() {
         ("table 128 list", 65, "128: expected a table number"),
     ];
     for (line, status, start) in table {
-        let refusal = Command::parse(line, &Known).unwrap_err();
+        let refusal = Command::parse(line, &Known, &Files::default()).unwrap_err();
         assert!(refusal.status == status && refusal.message.starts_with(start), "{line}: {refusal:?}");
     }
 }
@@ -102,7 +104,8 @@ fn pipes_are_shown_as_the_original_shows_them() {
     let rest = " 0 flows (1 buckets) sched 65537 weight 0 lmax 0 pri 0 droptail\n \
                 sched 65537 type FIFO flags 0x0 0 buckets 0 active\n";
     for (options, start) in table {
-        let Ok(Command::PipeConfig(number, config)) = Command::parse(&format!("pipe 1 config {options}"), &Known)
+        let Ok(Command::PipeConfig(number, config)) =
+            Command::parse(&format!("pipe 1 config {options}"), &Known, &Files::default())
         else {
             panic!("{options}")
         };

@@ -1,10 +1,10 @@
 //! Link options as users write them.
 
-use ipfw::{options_text, parse_link_options};
+use ipfw::{Files, options_text, parse_link_options};
 
 fn read(line: &str) -> Result<String, String> {
     let words: Vec<_> = line.split(' ').collect();
-    parse_link_options(&words).map(|config| options_text(&config)).map_err(|refusal| refusal.message)
+    parse_link_options(&words, &Files::default()).map(|config| options_text(&config)).map_err(|refusal| refusal.message)
 }
 
 #[test]
@@ -47,6 +47,22 @@ fn spellings_mean_what_they_say() {
         ("queue 1.5MB", "queue 1572864B"),
         ("burst 3000", "burst 3000B"),
         ("burst 2K", "burst 2048B"),
+        ("WiFi 5.5Mbit/s snr -3 fading 4dB", "wifi 5.5 snr -3dB fading 4dB"),
+        ("cw 15 netload 1% wifi 11 preamble LONG ackrate 2", "wifi 11 preamble long ackrate 2 cw 15 netload 0.01"),
+        ("wifi auto snr 9 fading 2 coherence 1s wifi off bw 1M", "bw 1Mbit/s"),
+        ("delay 40 distribution Pareto-Normal jitter 3", "delay 40ms jitter 3ms distribution paretonormal"),
+        ("delay 40 jitter 3 overtake correlation -25%", "delay 40ms jitter 3ms correlation -0.25 overtake"),
+        ("delay 40 jitter 3 distribution heavy-tailed overtake jitter 0", "delay 40ms"),
+        ("plr 0,1%,100%,25%", "plr 0,0.01,1,0.25"),
+        ("plr 0.1,0,1,1", "plr 0.1"),
+        ("loss-burst 2.5 plr 2%", "plr 0.02 loss-burst 2.5"),
+        ("delay 9 reorder 25% gap 5 duplicate 1% ber 1e-6", "delay 9ms reorder 0.25 gap 5 duplicate 0.01 ber 0.000001"),
+        ("bw 1M red 0.002/5/15/10% ecn", "bw 1Mbit/s red 0.002/5p/15p/0.1 ecn"),
+        ("bw 1M drd 10K/30K/20K", "bw 1Mbit/s drd 10240B/30720B/20480B"),
+        ("bw 1M codel target 1 droptail pie alpha 0.5", "bw 1Mbit/s pie alpha 0.5"),
+        ("bw 1M FQ-CoDel noecn flows 64", "bw 1Mbit/s fq_codel noecn flows 64"),
+        ("bw 1M atm overhead -4", "bw 1Mbit/s overhead -4 cell 48/53"),
+        ("slot 800us-8 slot-bytes 64KB", "slot 0.8ms-8ms slot-bytes 65536B"),
         ("noerror mtu 1500 droptail", ""),
         (
             "seed 18446744073709551615 mtu 9000 delay 1 bw 2Mbit/s",
@@ -91,6 +107,33 @@ fn a_refusal_names_the_word_the_cause_and_the_remedy() {
         ("dealy 5", "dealy: unknown option; write delay"),
         ("loss 1%", "loss: unknown option; write plr"),
         ("bw=1Mbit/s", "bw=1Mbit/s: unknown option; write two words: bw 1Mbit/s"),
+        ("wifi 7", "wifi 7: 802.11b and g have no such rate; write one of 1, 2, 5.5, 6, 9, 11,"),
+        ("wifi 11 bw 1M", "wifi 11: it sets the link's rate, and so does bw"),
+        ("wifi auto", "wifi auto: it picks the rate from the signal"),
+        ("wifi 54 preamble long", "preamble long: only 802.11b has a choice"),
+        ("wifi 1 preamble short", "preamble short: 1 Mbit/s has only the long one"),
+        ("wifi 12 ackrate 11", "ackrate 11: an ACK is of the data's kind, and no faster; write one of 6, 9, 12"),
+        ("wifi 11 burst 3000", "burst 3000B: an 802.11 channel saves no credit"),
+        ("wifi 11 atm", "cell 48/53: wifi has its own framing"),
+        ("wifi 11 snr -60dBm", "snr -60dBm: write a ratio from -50dB to 100dB"),
+        ("wifi 11 netload 1", "netload 1: that leaves the link next to no time"),
+        ("delay 10 jitter 50", "jitter 50ms: no delay is negative, so with this delay and shape it can be 14.6"),
+        ("delay 40 jitter 3 correlation -0.5", "correlation -0.5: packets in order cannot alternate; add overtake"),
+        ("delay 40 jitter 3 correlation 1", "correlation 1: nothing would ever change"),
+        (
+            "delay 40 jitter 3 distribution pareto overtake correlation -0.9",
+            "jitter 3ms: with this shape the correlation",
+        ),
+        ("delay 40 jitter 3 distribution gauss", "distribution gauss: write normal, uniform, pareto,"),
+        ("plr 0,5", "plr 0,5: a comma is ambiguous"),
+        ("plr 90% loss-burst 2", "loss-burst 2: that much loss cannot come in bursts so short; write 9.0"),
+        ("plr 1% loss-burst 2 loss-correlation 5%", "loss-burst 2: loss-correlation sets the same thing"),
+        ("plr 0,0.1,1,0.5 loss-burst 2", "loss-burst 2: it needs one mean to keep"),
+        ("bw 1M red 0.002/5/15/0.1 codel", "codel: a queue has one discipline"),
+        ("bw 1M red 0.002/15/5/0.1", "red 0.002/15/5/0.1: write a MAX above zero, and a MIN that is no higher"),
+        ("bw 1M red 0.002/5/15K/0.1", "red 0.002/5/15K/0.1: write all thresholds in one unit"),
+        ("bw 1M queue 5 drd 10/30", "drd 10p/30p: the queue is full before MIN is reached"),
+        ("slot 1-5s", "slot 1-5s: give both times a unit"),
         ("pipe 10002", "pipe: unknown option"),
         ("sched 1", "sched: unknown option"),
         ("profile /etc/shadow", "profile: unknown option"),
@@ -106,5 +149,19 @@ fn a_refusal_names_the_word_the_cause_and_the_remedy() {
 fn long_input_gets_a_short_refusal() {
     for line in ["seed 1 ".repeat(200), format!("bw {}", "9".repeat(100_000)), "\u{e9}".repeat(100_000)] {
         assert!(read(&line).unwrap_err().len() < 250);
+    }
+}
+
+#[test]
+fn an_option_that_would_have_no_effect_is_refused() {
+    let orphans = "preamble long, ackrate 2, cw 15, snr 20dB, fading 4dB, coherence 1ms, overhead 40, cell 48/53, \
+        netload 0.01, collision 0.01, retries 3, slot-packets 2, slot-bytes 100B, jitter 3ms, distribution uniform, \
+        correlation 0.5, overtake, reorder 0.1, gap 5, reorder-correlation 0.5, loss-burst 4, loss-correlation 0.5, \
+        duplicate-correlation 0.5, corrupt-correlation 0.5, red 1/1p/2p/1, gred 1/1p/2p/1, drd 1p/2p, codel, fq_codel, \
+        pie, ecn, noecn, target 5ms, interval 9ms, quantum 300, flows 8, tupdate 5ms, alpha 1, beta 1, max_burst 1ms, \
+        max_ecnth 0.5";
+    for orphan in orphans.split(", ") {
+        let message = read(orphan).unwrap_err();
+        assert!(message.starts_with(&format!("{orphan}: ")) && message.contains("; "), "{message}");
     }
 }

@@ -1,10 +1,100 @@
-//! A pipe's settings, apart from its running state.
+//! A pipe's settings, apart from its running state. `None` stands for the default, which the setting's user knows.
 
 use std::num::NonZeroU64;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, Probability};
+use crate::wifi::Wifi;
+use crate::{AirtimeTable, MILLISECOND, Nanos, Probability, Shape};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PipeConfig {
+    /// IP bits a second; `None` is unlimited.
+    pub bandwidth: Option<NonZeroU64>,
+    /// One way. With jitter, the mean.
+    pub delay: Nanos,
+    pub queue: Option<QueueLimit>,
+    pub loss: Loss,
+    /// Bytes that may leave at once after idle time.
+    pub burst: u64,
+    /// The largest TCP packet, in IP bytes. The caller cuts segments to it.
+    pub mtu: u32,
+    /// `None` leaves the choice to whoever creates the pipe.
+    pub seed: Option<u64>,
+    pub jitter: Jitter,
+    pub duplicate: Chance,
+    pub reorder: Reorder,
+    pub corrupt: Chance,
+    pub bit_errors: Probability,
+    pub aqm: Aqm,
+    pub framing: Framing,
+    pub slots: Slotting,
+    pub airtime: Option<Arc<AirtimeTable>>,
+    pub wifi: Wifi,
+    /// The share of the link's time that others take.
+    pub netload: Probability,
+    pub collision: Probability,
+    /// Attempts after the first.
+    pub retries: Option<u32>,
+}
+
+impl PipeConfig {
+    pub const DEFAULT_MTU: u32 = 1500;
+    /// 802.11 makes seven attempts.
+    const DEFAULT_RETRIES: u32 = 6;
+
+    pub fn queue_limit(&self) -> QueueLimit {
+        self.queue.unwrap_or(QueueLimit::DEFAULT)
+    }
+
+    /// Whether packets take time on the link.
+    pub fn has_rate(&self) -> bool {
+        self.bandwidth.is_some() || self.wifi.rate.is_some()
+    }
+
+    /// Whether a queue can form.
+    pub fn has_bottleneck(&self) -> bool {
+        self.has_rate() || self.slots.packets.is_some() || self.slots.bytes.is_some()
+    }
+
+    /// No packet crosses faster than this.
+    pub fn least_delay(&self) -> Nanos {
+        let hurried = self.reorder.chance.probability != Probability::NEVER;
+        if hurried { 0 } else { crate::jitter::least_delay(self.delay, &self.jitter) }
+    }
+
+    pub(crate) fn attempts(&self) -> u32 {
+        self.retries.unwrap_or(Self::DEFAULT_RETRIES) + 1
+    }
+}
+
+impl Default for PipeConfig {
+    fn default() -> Self {
+        Self {
+            bandwidth: None,
+            delay: 0,
+            queue: None,
+            loss: Loss::default(),
+            burst: 0,
+            mtu: Self::DEFAULT_MTU,
+            seed: None,
+            jitter: Jitter::default(),
+            duplicate: Chance::default(),
+            reorder: Reorder::default(),
+            corrupt: Chance::default(),
+            bit_errors: Probability::NEVER,
+            aqm: Aqm::default(),
+            framing: Framing::default(),
+            slots: Slotting::default(),
+            airtime: None,
+            wifi: Wifi::default(),
+            netload: Probability::NEVER,
+            collision: Probability::NEVER,
+            retries: None,
+        }
+    }
+}
 
 /// How much may wait for the link. The segment being sent does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -19,41 +109,139 @@ impl QueueLimit {
     pub const DEFAULT: Self = Self::Slots(50);
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct PipeConfig {
-    /// IP bits a second; `None` is unlimited.
-    pub bandwidth: Option<NonZeroU64>,
-    /// One way.
-    pub delay: Nanos,
-    /// `None` stands for [`QueueLimit::DEFAULT`].
-    pub queue: Option<QueueLimit>,
-    pub loss: Probability,
-    /// Bytes that may leave at once after idle time.
-    pub burst: u64,
-    /// The largest TCP packet, in IP bytes. The caller cuts segments to it.
-    pub mtu: u32,
-    /// `None` leaves the choice to whoever creates the pipe.
-    pub seed: Option<u64>,
-}
+/// A signed number with nine decimals.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Billionths(pub i64);
 
-impl PipeConfig {
-    pub const DEFAULT_MTU: u32 = 1500;
+impl Billionths {
+    pub const ZERO: Self = Self(0);
+    pub const ONE: Self = Self(1_000_000_000);
 
-    pub fn queue_limit(&self) -> QueueLimit {
-        self.queue.unwrap_or(QueueLimit::DEFAULT)
+    pub fn as_f64(self) -> f64 {
+        self.0 as f64 / Self::ONE.0 as f64
     }
 }
 
-impl Default for PipeConfig {
-    fn default() -> Self {
-        Self {
-            bandwidth: None,
-            delay: 0,
-            queue: None,
-            loss: Probability::NEVER,
-            burst: 0,
-            mtu: Self::DEFAULT_MTU,
-            seed: None,
-        }
+/// Something that befalls a share of the packets.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Chance {
+    pub probability: Probability,
+    /// Between one packet's fate and the next one's.
+    pub correlation: Billionths,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Loss {
+    pub chance: Chance,
+    /// The mean number of packets lost in a row.
+    pub burst: Option<Billionths>,
+    /// Stands in for `chance`.
+    pub states: Option<GilbertElliott>,
+}
+
+/// dummynet's K, p, H and r.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct GilbertElliott {
+    pub loss_when_good: Probability,
+    pub to_bad: Probability,
+    pub loss_when_bad: Probability,
+    pub to_good: Probability,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Jitter {
+    /// The delay's standard deviation.
+    pub deviation: Nanos,
+    pub shape: Option<Shape>,
+    /// Between consecutive packets' delays if they may overtake. Otherwise it slows the delay's wandering.
+    pub correlation: Billionths,
+    pub overtake: bool,
+}
+
+/// As in netem, a chosen packet skips the delay.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Reorder {
+    pub chance: Chance,
+    /// The least distance from one such packet to the next.
+    pub gap: Option<u32>,
+}
+
+/// What the link carries beside IP bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Framing {
+    pub overhead: i32,
+    /// A cell's payload and its whole size.
+    pub cell: Option<(u32, u32)>,
+}
+
+impl Framing {
+    pub(crate) fn on_wire(self, ip_bytes: u32) -> u32 {
+        let bytes = ip_bytes.saturating_add_signed(self.overhead).max(1);
+        self.cell.map_or(bytes, |(payload, size)| bytes.div_ceil(payload) * size)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Slotting {
+    /// The least and the most time from one slot to the next.
+    pub interval: Option<(Nanos, Nanos)>,
+    pub packets: Option<u64>,
+    pub bytes: Option<u64>,
+}
+
+/// Active queue management. The defaults are dummynet's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Aqm {
+    pub discipline: Option<Discipline>,
+    pub ecn: Option<bool>,
+    pub target: Option<Nanos>,
+    pub interval: Option<Nanos>,
+    pub update: Option<Nanos>,
+    pub alpha: Option<Billionths>,
+    pub beta: Option<Billionths>,
+    pub max_burst: Option<Nanos>,
+    pub most_marked: Option<Probability>,
+    pub quantum: Option<u32>,
+    pub flows: Option<u32>,
+}
+
+impl Aqm {
+    pub(crate) fn target(&self) -> Nanos {
+        self.target.unwrap_or(if self.discipline == Some(Discipline::Pie) { 15 } else { 5 } * MILLISECOND)
+    }
+
+    pub(crate) fn interval(&self) -> Nanos {
+        self.interval.unwrap_or(100 * MILLISECOND)
+    }
+
+    pub(crate) fn marks(&self) -> bool {
+        self.ecn.unwrap_or(match self.discipline {
+            Some(Discipline::Drd { mark_below, .. }) => mark_below.is_some(),
+            other => other == Some(Discipline::FqCodel),
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Discipline {
+    Red { gentle: bool, weight: Probability, ramp: Ramp, top: Probability },
+    Drd { ramp: Ramp, mark_below: Option<u64> },
+    Codel,
+    Pie,
+    FqCodel,
+}
+
+/// The queue lengths between which the chance of a drop rises.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ramp {
+    pub min: u64,
+    pub max: u64,
+    /// `None` follows the queue's limit, as in dummynet.
+    pub in_bytes: Option<bool>,
+}
+
+impl Ramp {
+    pub fn counts_bytes(self, limit: QueueLimit) -> bool {
+        self.in_bytes.unwrap_or(matches!(limit, QueueLimit::Bytes(_)))
     }
 }

@@ -23,13 +23,13 @@ impl Direction {
     pub const BOTH: [Self; 2] = [Self::In, Self::Out];
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Ports {
     pub source: u16,
     pub destination: u16,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Flow {
     pub direction: Direction,
     pub protocol: u8,

@@ -1,29 +1,49 @@
 //! What happens to a packet, as arithmetic: no clock, no I/O, no packet bytes.
 //!
 //! - [`rule`] and [`matcher`] decide which pipe a [`Flow`] enters.
-//! - A [`Pipe`] passes each segment through a queue, a link and a delay line. Give it arrivals with
+//! - A [`Pipe`] passes each segment through faults, a queue, a link and a delay line. Give it arrivals with
 //!   [`Pipe::handle_packet`], draw [`Event`]s with [`Pipe::poll`], and come back at [`Pipe::next_deadline`].
+//! - [`config`] has a pipe's settings, and [`Forecast`] what theory expects of them.
 //!
-//! Time and seed are arguments, so the same input gives the same fates, live or in a test.
+//! Time and seed are arguments, so the same input gives the same fates, live or in a test. A packet meets only
+//! integers. Floating point builds tables, in [`Pipe::new`], with `libm` so that every machine gets the same ones.
 
 #![forbid(unsafe_code)]
 
-mod config;
+mod airtime;
+mod chain;
+pub mod config;
 mod delay_line;
+mod faults;
+mod flight;
 mod flow;
+mod forecast;
+mod hazard;
+mod jitter;
+mod ledger;
 mod link;
 pub mod matcher;
+mod medium;
+mod normal;
 mod packet;
 mod pipe;
 mod queue;
 mod random;
 pub mod rule;
+mod shape;
+mod slots;
+pub mod wifi;
 
+pub use airtime::AirtimeTable;
 pub use config::{PipeConfig, QueueLimit};
 pub use flow::{Direction, Flow, Ports, SliverId, protocol};
-pub use packet::{DropCause, Event, Packet, Span};
-pub use pipe::{Drops, Pipe, Totals};
+pub use forecast::Forecast;
+pub use jitter::{Unreachable, check_jitter};
+pub use ledger::{Drops, Totals};
+pub use packet::{Changes, DropCause, Event, Packet, Span};
+pub use pipe::Pipe;
 pub use random::Probability;
+pub use shape::{NamedShape, SampleTable, Shape};
 
 /// A moment on the caller's monotonic clock, or a duration.
 pub type Nanos = u64;

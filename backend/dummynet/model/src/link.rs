@@ -1,11 +1,13 @@
-//! The wire: one segment at a time, at the configured rate.
+//! The link: one segment at a time, at the configured rate.
 //!
 //! Work is counted in nanobits (bits × 10⁹), so that work ÷ rate is nanoseconds, and the remainder can be carried.
 
 use std::num::NonZeroU64;
 
+use crate::config::Framing;
+use crate::medium::Medium;
 use crate::packet::Segment;
-use crate::{Nanos, PipeConfig, SECOND};
+use crate::{Nanos, PipeConfig, SECOND, Totals};
 
 const NANOBITS_PER_BYTE: u64 = 8 * SECOND;
 
@@ -13,10 +15,75 @@ const NANOBITS_PER_BYTE: u64 = 8 * SECOND;
 pub(crate) struct Transmission {
     pub segment: Segment,
     pub ends: Nanos,
+    pub gets_across: bool,
 }
 
 #[derive(Debug)]
 pub(crate) struct Link {
+    wire: Wire,
+    framing: Framing,
+    medium: Option<Box<Medium>>,
+    /// The transmission's time is that of its bits and nothing else.
+    is_serialising: bool,
+    sending: Option<Transmission>,
+}
+
+impl Link {
+    pub(crate) fn new(config: &PipeConfig, seed: u64) -> Self {
+        let burst = u128::from(config.burst) * u128::from(NANOBITS_PER_BYTE);
+        let wire = Wire { rate: config.bandwidth, burst, credit: burst, carry: 0, idle_since: 0 };
+        Self { wire, framing: config.framing, medium: Medium::new(config, seed), is_serialising: false, sending: None }
+    }
+
+    /// The rest of the segment on the wire goes at the new rate, so a very slow link can be sped up at once. Where
+    /// more than a rate is involved, it takes no longer than a new segment would.
+    pub(crate) fn replace(&mut self, now: Nanos, fresh: Self) {
+        let old = std::mem::replace(self, fresh);
+        let Some(sending) = old.sending else { return };
+        let left = sending.ends - now;
+        self.is_serialising = old.is_serialising && self.medium.is_none();
+        let left = match old.wire.rate.filter(|_| self.is_serialising) {
+            Some(old_rate) => self.wire.time_for(left * old_rate.get() + old.wire.carry),
+            None => left.min(self.send(now, sending.segment, &mut Totals::default()).0),
+        };
+        self.sending = Some(Transmission { ends: now + left, ..sending });
+    }
+
+    pub(crate) fn sending(&self) -> Option<&Transmission> {
+        self.sending.as_ref()
+    }
+
+    /// Puts `segment` on the idle link.
+    pub(crate) fn start(&mut self, now: Nanos, segment: Segment, totals: &mut Totals) {
+        let (time, gets_across) = self.send(now, segment, totals);
+        self.is_serialising = self.medium.is_none();
+        self.sending = Some(Transmission { segment, ends: now + time, gets_across });
+    }
+
+    /// Takes the segment off the link if it has been sent by `now`.
+    pub(crate) fn finish(&mut self, now: Nanos) -> Option<Transmission> {
+        let sent = self.sending.take_if(|sending| sending.ends <= now)?;
+        self.wire.idle_since = sent.ends;
+        Some(sent)
+    }
+
+    /// Takes back a segment that cannot go on before `until`.
+    pub(crate) fn stall(&mut self, sent: Transmission, until: Nanos) {
+        self.is_serialising = false;
+        self.sending = Some(Transmission { ends: until, ..sent });
+    }
+
+    fn send(&mut self, now: Nanos, segment: Segment, totals: &mut Totals) -> (Nanos, bool) {
+        let bytes = self.framing.on_wire(segment.bytes);
+        match &mut self.medium {
+            None => (self.wire.send(now, bytes), true),
+            Some(medium) => medium.send(now, bytes, &mut self.wire, totals),
+        }
+    }
+}
+
+#[derive(Debug)]
+pub(crate) struct Wire {
     rate: Option<NonZeroU64>,
     /// The most credit that idle time can earn.
     burst: u128,
@@ -24,45 +91,19 @@ pub(crate) struct Link {
     /// Work that rounding left out of the last transmission, owed by the next.
     carry: u64,
     idle_since: Nanos,
-    sending: Option<Transmission>,
 }
 
-impl Link {
-    pub(crate) fn new(config: &PipeConfig) -> Self {
-        let burst = u128::from(config.burst) * u128::from(NANOBITS_PER_BYTE);
-        Self { rate: config.bandwidth, burst, credit: burst, carry: 0, idle_since: 0, sending: None }
-    }
-
-    /// The rest of the segment on the wire goes at the new rate, so a very slow link can be sped up at once.
-    pub(crate) fn reconfigure(&mut self, now: Nanos, config: &PipeConfig) {
-        let old = std::mem::replace(self, Self::new(config));
-        if let (Some(sending), Some(old_rate)) = (old.sending, old.rate) {
-            let work = (sending.ends - now) * old_rate.get() + old.carry;
-            self.sending = Some(Transmission { ends: now + self.time_for(work), ..sending });
-        }
-    }
-
-    pub(crate) fn sending(&self) -> Option<Transmission> {
-        self.sending
-    }
-
-    /// Puts `segment` on the idle wire.
-    pub(crate) fn start(&mut self, now: Nanos, segment: Segment) {
-        let work = self.spend_credit(now, u64::from(segment.bytes) * NANOBITS_PER_BYTE);
-        self.sending = Some(Transmission { segment, ends: now + self.time_for(work) });
-    }
-
-    /// Takes the segment off the wire if it has been sent by `now`.
-    pub(crate) fn finish(&mut self, now: Nanos) -> Option<Transmission> {
-        let sent = self.sending.take_if(|sending| sending.ends <= now)?;
-        self.idle_since = sent.ends;
-        Some(sent)
+impl Wire {
+    /// Returns the time that it takes.
+    pub(crate) fn send(&mut self, now: Nanos, bytes: u32) -> Nanos {
+        let work = self.spend_credit(now, u64::from(bytes) * NANOBITS_PER_BYTE);
+        self.time_for(work)
     }
 
     /// Returns the work that credit does not cover.
     fn spend_credit(&mut self, now: Nanos, work: u64) -> u64 {
         let Some(rate) = self.rate.filter(|_| self.burst > 0) else { return work };
-        let earned = u128::from(now - self.idle_since) * u128::from(rate.get());
+        let earned = u128::from(now - std::mem::replace(&mut self.idle_since, now)) * u128::from(rate.get());
         let credit = (self.credit + earned).min(self.burst);
         let covered = credit.min(work.into());
         self.credit = credit - covered;

@@ -1,14 +1,26 @@
 //! What goes into a pipe, and what comes out.
 
+use std::num::NonZeroU16;
+
 use crate::Nanos;
 
+/// What the caller must do to a segment's bytes.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Changes {
+    /// Set ECN's "congestion experienced".
+    pub marked: bool,
+    /// Flip the bit that lies this many 65,536ths of the way through the payload.
+    pub flipped: Option<NonZeroU16>,
+}
+
 /// Consecutive segments of one packet. A packet that is not offloaded has one segment, number 0.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span {
     /// The caller's name for the packet.
     pub handle: u32,
     pub first: u32,
     pub count: u32,
+    pub changes: Changes,
 }
 
 impl Span {
@@ -17,7 +29,8 @@ impl Span {
     }
 
     pub(crate) fn is_followed_by(self, next: Span) -> bool {
-        self.handle == next.handle && self.end() == next.first
+        let alike = self.changes == next.changes && self.changes.flipped.is_none();
+        self.handle == next.handle && self.end() == next.first && alike
     }
 }
 
@@ -28,11 +41,15 @@ pub struct Packet {
     pub segment_bytes: u32,
     /// The span's last segment, which may be shorter.
     pub last_bytes: u32,
+    /// The same for all packets of one flow.
+    pub flow: u32,
+    pub ecn_capable: bool,
 }
 
 impl Packet {
     pub fn single(handle: u32, bytes: u32) -> Self {
-        Self { span: Span { handle, first: 0, count: 1 }, segment_bytes: bytes, last_bytes: bytes }
+        let span = Span { handle, count: 1, ..Span::default() };
+        Self { span, segment_bytes: bytes, last_bytes: bytes, flow: 0, ecn_capable: false }
     }
 
     pub fn bytes(&self) -> u64 {
@@ -44,6 +61,9 @@ impl Packet {
             handle: self.span.handle,
             index,
             bytes: if index + 1 == self.span.end() { self.last_bytes } else { self.segment_bytes },
+            changes: self.span.changes,
+            flow: self.flow,
+            ecn_capable: self.ecn_capable,
         })
     }
 }
@@ -54,11 +74,14 @@ pub(crate) struct Segment {
     pub handle: u32,
     pub index: u32,
     pub bytes: u32,
+    pub changes: Changes,
+    pub flow: u32,
+    pub ecn_capable: bool,
 }
 
 impl Segment {
     pub(crate) fn span(self) -> Span {
-        Span { handle: self.handle, first: self.index, count: 1 }
+        Span { handle: self.handle, first: self.index, count: 1, changes: self.changes }
     }
 }
 
@@ -68,9 +91,13 @@ pub enum DropCause {
     Loss,
     /// The queue was full.
     Queue,
+    /// RED, CoDel or their kin.
+    Aqm,
+    /// It used the link and did not get across.
+    Channel,
 }
 
-/// Every segment that enters a pipe comes out in exactly one event.
+/// Every segment that enters a pipe comes out in one departure or drop, and in one more for each `Duplicate`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Event {
     /// The segments leave together at `at`. The first was due at `due`; the difference is lateness.
@@ -82,5 +109,9 @@ pub enum Event {
     Drop {
         span: Span,
         cause: DropCause,
+    },
+    /// Comes before any other event of that segment.
+    Duplicate {
+        span: Span,
     },
 }

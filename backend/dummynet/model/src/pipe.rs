@@ -1,61 +1,46 @@
-//! One direction of a link: loss, then a queue, a link and a delay line.
-
-use serde::{Deserialize, Serialize};
+//! One direction of a link: faults, then a queue, a link, slots and a delay line.
 
 use crate::delay_line::DelayLine;
-use crate::link::Link;
+use crate::faults::Faults;
+use crate::flight::Flight;
+use crate::ledger::Ledger;
+use crate::link::{Link, Transmission};
 use crate::packet::Segment;
-use crate::queue::Queue;
-use crate::random::Random;
-use crate::{DropCause, Event, Nanos, Packet, PipeConfig, Probability, Span};
-
-/// The room that an empty pipe keeps, in segments.
-const IDLE_CAPACITY: usize = 16;
-
-/// Segments that the model dropped, by cause.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Drops {
-    pub loss: u64,
-    pub queue: u64,
-}
-
-impl Drops {
-    pub fn total(&self) -> u64 {
-        self.loss + self.queue
-    }
-}
-
-/// Segments and IP bytes that entered, those dropped included.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(default)]
-pub struct Totals {
-    pub packets: u64,
-    pub bytes: u64,
-    pub drops: Drops,
-}
+use crate::queue::{Queue, room_to_keep};
+use crate::slots::{Boarding, Slots};
+use crate::{DropCause, Event, Nanos, Packet, PipeConfig, Span, Totals};
 
 #[derive(Debug)]
 pub struct Pipe {
-    pub totals: Totals,
     config: PipeConfig,
-    random: Random,
+    /// Nothing but `delay` is set, so an offloaded packet need not be taken apart.
+    only_delays: bool,
     /// The latest time seen. An earlier one is taken as this, since arrivals are stamped on several CPUs.
     clock: Nanos,
+    ledger: Ledger,
+    faults: Option<Box<Faults>>,
     queue: Queue,
     link: Link,
+    slots: Option<Box<Slots>>,
+    flight: Option<Box<Flight>>,
     line: DelayLine,
 }
 
 impl Pipe {
-    /// `spare_seed` serves where `config` names none.
+    /// Builds tables, so keep it off the packet thread. `spare_seed` serves where `config` names none.
     pub fn new(config: PipeConfig, spare_seed: u64) -> Self {
+        let seed = config.seed.unwrap_or(spare_seed);
+        let (faults, slots, flight) =
+            (Faults::new(&config, seed), Slots::new(&config.slots, seed), Flight::new(&config, seed));
         Self {
-            totals: Totals::default(),
-            random: Random::new(config.seed.unwrap_or(spare_seed)),
+            only_delays: !config.has_rate() && faults.is_none() && slots.is_none() && flight.is_none(),
             clock: 0,
-            queue: Queue::default(),
-            link: Link::new(&config),
+            ledger: Ledger::default(),
+            faults,
+            queue: Queue::new(&config, seed),
+            link: Link::new(&config, seed),
+            slots,
+            flight,
             line: DelayLine::default(),
             config,
         }
@@ -65,93 +50,137 @@ impl Pipe {
         &self.config
     }
 
-    /// Changes the pipe in place. All that it holds stays, even in a queue that is now too long.
-    pub fn reconfigure(&mut self, now: Nanos, config: PipeConfig, spare_seed: u64) {
-        self.advance(now);
-        self.random = Random::new(config.seed.unwrap_or(spare_seed));
-        self.link.reconfigure(self.clock, &config);
-        self.config = config;
+    pub fn totals(&self) -> Totals {
+        self.ledger.totals
     }
 
-    /// Takes an arrival, and adds to `events` the segments that it drops.
+    pub fn set_totals(&mut self, totals: Totals) {
+        self.ledger.totals = totals;
+    }
+
+    /// Takes on the settings of a pipe that is `fresh`. All that it holds stays, even in a queue that is now too long.
+    pub fn reconfigure(&mut self, now: Nanos, fresh: Self) {
+        self.advance(now);
+        self.queue.replace(fresh.queue);
+        self.link.replace(self.clock, fresh.link);
+        (self.faults, self.slots, self.flight) = (fresh.faults, fresh.slots, fresh.flight);
+        (self.config, self.only_delays) = (fresh.config, fresh.only_delays);
+    }
+
+    /// Takes an arrival, and adds to `events` the drops and duplicates so far.
     pub fn handle_packet(&mut self, now: Nanos, packet: Packet, events: &mut Vec<Event>) {
         self.advance(now);
-        self.totals.packets += u64::from(packet.span.count);
-        self.totals.bytes += packet.bytes();
-        if self.config.bandwidth.is_none() && self.config.loss == Probability::NEVER {
+        self.ledger.totals.packets += u64::from(packet.span.count);
+        self.ledger.totals.bytes += packet.bytes();
+        if self.only_delays {
             self.line.push(packet.span, self.clock + self.config.delay);
-            return;
+        } else {
+            packet.segments().for_each(|segment| self.take(segment));
         }
-        for segment in packet.segments() {
-            if let Err(cause) = self.admit(segment) {
-                match cause {
-                    DropCause::Loss => self.totals.drops.loss += 1,
-                    DropCause::Queue => self.totals.drops.queue += 1,
-                }
-                events.push(Event::Drop { span: segment.span(), cause });
-            }
-        }
+        self.report(events);
     }
 
-    /// Adds to `events` what has left by `now`, with its modelled time however late the call is.
+    /// Adds to `events` what has happened by `now`, with its modelled time however late the call is.
     pub fn poll(&mut self, now: Nanos, events: &mut Vec<Event>) {
         self.advance(now);
-        while let Some(deadline) = self.next_deadline() {
-            if deadline > self.clock {
-                return;
-            }
-            events.extend(self.line.pop(deadline));
+        self.report(events);
+        let coming = self.coming();
+        while let Some(at) = self.line.next_departure(coming).filter(|&at| at <= self.clock) {
+            events.extend(self.line.pop(at));
         }
-        self.queue.shrink_to(IDLE_CAPACITY);
-        self.line.shrink_to(IDLE_CAPACITY);
+        self.queue.trim();
+        self.line.trim();
     }
 
     /// When to call [`Self::poll`] next; `None` while the pipe is empty.
     pub fn next_deadline(&self) -> Option<Nanos> {
-        self.line.next_departure(self.coming())
+        if !self.ledger.unreported.is_empty() {
+            return Some(self.clock);
+        }
+        let departure = self.line.next_departure(self.coming());
+        let (Some(flight), Some(sending)) = (&self.flight, self.link.sending()) else { return departure };
+        // The delay of the segment on the link is not drawn yet.
+        let earliest = sending.ends + flight.least_delay;
+        Some(departure.map_or(earliest, |at| if flight.keeps_order { at } else { at.min(earliest) }))
     }
 
     /// Lets everything go at `now`, in order, as a pipe that is deleted does.
     pub fn release(mut self, now: Nanos, events: &mut Vec<Event>) {
-        self.reconfigure(now, PipeConfig::default(), 0);
+        self.reconfigure(now, Self::new(PipeConfig::default(), 0));
         self.advance(now);
+        self.report(events);
         events.extend(std::iter::from_fn(|| self.line.pop(self.clock)));
     }
 
     /// Segments and bytes that wait for the link at `now`.
     pub fn queued(&mut self, now: Nanos) -> (u64, u64) {
         self.advance(now);
-        (self.queue.len(), self.queue.bytes())
+        let backlog = self.queue.backlog();
+        (backlog.segments, backlog.bytes)
     }
 
-    fn admit(&mut self, segment: Segment) -> Result<(), DropCause> {
-        if self.random.happens(self.config.loss) {
-            return Err(DropCause::Loss);
+    fn report(&mut self, events: &mut Vec<Event>) {
+        let unreported = &mut self.ledger.unreported;
+        if !unreported.is_empty() {
+            events.append(unreported);
+            unreported.shrink_to(room_to_keep(0, unreported.capacity()).unwrap_or(usize::MAX));
         }
-        if self.link.sending().is_none() {
-            self.link.start(self.clock, segment);
+    }
+
+    fn take(&mut self, segment: Segment) {
+        let Some(faults) = &mut self.faults else { return self.admit(segment) };
+        for _ in 0..faults.copies(segment, &mut self.ledger) {
+            let copy = self.faults.as_mut().map_or(segment, |faults| faults.damage(segment, &mut self.ledger));
+            self.admit(copy);
+        }
+    }
+
+    fn admit(&mut self, segment: Segment) {
+        if self.link.sending().is_some() {
+            self.queue.push(self.clock, segment, &mut self.ledger);
+        } else if let Some(segment) = self.queue.pass_through(self.clock, segment, &mut self.ledger) {
+            self.link.start(self.clock, segment, &mut self.ledger.totals);
             // Burst credit or an unlimited rate frees the link at once, before the next segment looks at the queue.
             self.advance(self.clock);
-        } else if self.queue.is_full(self.config.queue_limit()) {
-            return Err(DropCause::Queue);
-        } else {
-            self.queue.push(segment);
         }
-        Ok(())
     }
 
     /// Runs the link up to `now`. Each transmission starts where the last one ended.
     fn advance(&mut self, now: Nanos) {
         self.clock = self.clock.max(now);
         while let Some(sent) = self.link.finish(self.clock) {
-            self.line.push(sent.segment.span(), sent.ends + self.config.delay);
-            if let Some(next) = self.queue.pop() {
-                self.link.start(sent.ends, next);
+            if self.pass_on(sent)
+                && let Some(next) = self.queue.pop(sent.ends, &mut self.ledger)
+            {
+                self.link.start(sent.ends, next, &mut self.ledger.totals);
             }
         }
     }
 
+    /// False if the segment has to stay on the link.
+    fn pass_on(&mut self, sent: Transmission) -> bool {
+        if !sent.gets_across {
+            self.ledger.discard(sent.segment, DropCause::Channel);
+            return true;
+        }
+        let leaves = match self.slots.as_mut().map(|slots| slots.board(sent.ends, sent.segment.bytes)) {
+            None => sent.ends,
+            Some(Boarding::LeavesAt(slot)) => slot,
+            Some(Boarding::TryAgainAt(later)) => {
+                self.link.stall(sent, later);
+                return false;
+            }
+        };
+        match &mut self.flight {
+            None => self.line.push(sent.segment.span(), leaves + self.config.delay),
+            Some(flight) => flight.launch(leaves, sent.segment.span(), &mut self.line, &mut self.ledger.totals),
+        }
+        true
+    }
+
+    /// The segment on the link with the earliest time at which it is due, where the delay is constant.
     fn coming(&self) -> Option<(Span, Nanos)> {
-        self.link.sending().map(|sending| (sending.segment.span(), sending.ends + self.config.delay))
+        let sending = self.link.sending().filter(|_| self.flight.is_none())?;
+        Some((sending.segment.span(), sending.ends + self.config.delay))
     }
 }

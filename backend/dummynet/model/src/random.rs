@@ -10,6 +10,7 @@ pub struct Probability(u32);
 impl Probability {
     pub const SCALE: u64 = 1_000_000_000;
     pub const NEVER: Self = Self(0);
+    pub const ALWAYS: Self = Self(Self::SCALE as u32);
 
     /// `None` above one.
     pub fn from_billionths(parts: u64) -> Option<Self> {
@@ -25,21 +26,63 @@ impl Probability {
     }
 }
 
+/// A probability in parts of 2⁶⁴, which one comparison turns into a fate.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Odds(pub u64);
+
+impl Odds {
+    pub(crate) const NEVER: Self = Self(0);
+    pub(crate) const ALWAYS: Self = Self(u64::MAX);
+
+    pub(crate) fn as_f64(self) -> f64 {
+        self.0 as f64 / u64::MAX as f64
+    }
+}
+
+impl From<Probability> for Odds {
+    fn from(probability: Probability) -> Self {
+        Self((u128::from(probability.0) << 64).div_ceil(Probability::SCALE.into()).try_into().unwrap_or(u64::MAX))
+    }
+}
+
+impl From<f64> for Odds {
+    fn from(probability: f64) -> Self {
+        Self((probability * u64::MAX as f64) as u64)
+    }
+}
+
+/// Each mechanism draws from a sequence of its own, so that adding one leaves the others' fates as they were.
+/// Published seeds depend on these numbers.
+#[derive(Clone, Copy)]
+pub(crate) enum Stream {
+    Loss = 0,
+    Duplication = 1,
+    Corruption = 2,
+    BitErrors = 3,
+    Queue = 4,
+    Medium = 5,
+    Fading = 6,
+    Slots = 7,
+    Jitter = 8,
+    Reordering = 9,
+}
+
 /// A named generator, because a published seed must give the same fates in every release.
 #[derive(Debug)]
 pub(crate) struct Random(Xoshiro256PlusPlus);
 
 impl Random {
-    pub(crate) fn new(seed: u64) -> Self {
-        Self(Xoshiro256PlusPlus::seed_from_u64(seed))
+    pub(crate) fn new(seed: u64, stream: Stream) -> Self {
+        // Large and odd, so that no stream of one small seed is a stream of another.
+        const APART: u64 = 0xd1b5_4a32_d192_ed03;
+        Self(Xoshiro256PlusPlus::seed_from_u64(seed ^ APART.wrapping_mul(stream as u64)))
     }
 
-    /// Draws nothing for `NEVER`, so an unused option does not shift the sequence.
-    pub(crate) fn happens(&mut self, probability: Probability) -> bool {
-        probability != Probability::NEVER && self.below(Probability::SCALE) < probability.billionths()
+    pub(crate) fn happens(&mut self, odds: Odds) -> bool {
+        odds != Odds::NEVER && self.0.next_u64() < odds.0
     }
 
-    fn below(&mut self, bound: u64) -> u64 {
+    pub(crate) fn below(&mut self, bound: u64) -> u64 {
         ((u128::from(self.0.next_u64()) * u128::from(bound)) >> 64) as u64
     }
 }

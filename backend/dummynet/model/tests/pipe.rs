@@ -15,7 +15,9 @@ fn ms(times: &[Nanos]) -> Vec<Nanos> {
 }
 
 fn lossy(percent: u64, seed: u64) -> PipeConfig {
-    PipeConfig { loss: Probability::from_billionths(percent * 10_000_000).unwrap(), seed: Some(seed), ..rate(0) }
+    let mut config = PipeConfig { seed: Some(seed), ..rate(0) };
+    config.loss.chance.probability = Probability::from_billionths(percent * 10_000_000).unwrap();
+    config
 }
 
 #[test]
@@ -31,7 +33,7 @@ fn delivery_times_are_those_of_dummynet() {
     for (config, sent, expected) in table {
         let mut bench = Bench::new(config.clone());
         assert_eq!(bench.send(0, sent, 1000).times(), ms(&expected), "{config:?}");
-        let totals = bench.pipe.totals;
+        let totals = bench.pipe.totals();
         assert_eq!((totals.packets, totals.bytes), (sent.into(), u64::from(sent) * 1000));
         assert_eq!(totals.drops.queue, u64::from(sent) - expected.len() as u64);
     }
@@ -63,7 +65,7 @@ fn loss_has_its_mean() {
     for (percent, low, high) in [(0, 0, 0), (1, 900, 1100), (10, 9700, 10_300), (100, 100_000, 100_000)] {
         let mut bench = Bench::new(lossy(percent, 3));
         let delivered = bench.send(0, 100_000, 100).times().len() as u64;
-        let lost = bench.pipe.totals.drops.loss;
+        let lost = bench.pipe.totals().drops.loss;
         assert!((low..=high).contains(&lost), "{lost} lost at {percent} %");
         assert_eq!(delivered + lost, 100_000);
     }
@@ -97,7 +99,7 @@ fn offloading_changes_no_fate() {
         assert!(!apart.dropped(cause, 1).is_empty());
         assert_eq!(apart.dropped(cause, 1), together.dropped(cause, 40));
     }
-    assert_eq!(apart.pipe.totals, together.pipe.totals);
+    assert_eq!(apart.pipe.totals(), together.pipe.totals());
 }
 
 #[test]

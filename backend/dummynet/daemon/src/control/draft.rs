@@ -8,7 +8,7 @@ use dummynet_model::SliverId;
 use dummynet_model::matcher::CountedRule;
 use dummynet_model::rule::{Action, PipeNumber, Rule, RuleNumber};
 use ipfw::protocol::{Batch, PipeStats, RulesetName};
-use ipfw::{Command, NumericOnly, Refusal, Status, listing};
+use ipfw::{Command, Files, NumericOnly, Refusal, Status, listing};
 
 use super::ruleset::Ruleset;
 
@@ -43,8 +43,9 @@ impl<'a> Draft<'a> {
         if batch.replace {
             draft.clear();
         }
+        let files = Files::new(&batch.files);
         for (index, line) in batch.commands.iter().enumerate() {
-            Command::parse(line, &NumericOnly)
+            Command::parse(line, &NumericOnly, &files)
                 .and_then(|command| draft.execute(command, &stats))
                 .map_err(|refusal| Refusal { command: Some(index), ..refusal })?;
         }
@@ -74,7 +75,7 @@ impl<'a> Draft<'a> {
                 self.confirm("Flushed all rules.\n");
             }
             Command::List { counters, ranges } => self.list(counters, ranges)?,
-            Command::PipeConfig(number, config) => drop(self.ruleset.pipes.set(number, Some(config))),
+            Command::PipeConfig(number, config) => drop(self.ruleset.pipes.set(number, Some(*config))),
             Command::PipeDelete(numbers) => self.delete_pipes(numbers)?,
             Command::PipeFlush => self.delete_pipes(Vec::new())?,
             Command::PipeZero(numbers) => self.effects.zeroed_pipes.extend(self.existing_pipes(numbers)?),

@@ -52,9 +52,7 @@ impl Engine {
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         Ok(match request {
             Request::Run(batch) => Answer::Output { output: self.run(&batch)? },
-            Request::LinkOptions { words } => {
-                (&ipfw::parse_link_options(&words.iter().map(String::as_str).collect::<Vec<_>>())?).into()
-            }
+            Request::LinkOptions { words, files } => Answer::link_options(&words, &files)?,
             Request::Stats { ruleset, pipes } => {
                 let numbers = pipes.unwrap_or_else(|| self.path.take_moved(ruleset));
                 let found = numbers.iter().zip(self.path.stats(ruleset, &numbers));

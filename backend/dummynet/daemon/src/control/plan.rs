@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use dummynet_model::{Direction, SliverId};
+use dummynet_model::{Direction, Pipe, PipeConfig, SliverId};
 use ipfw::Refusal;
 use ipfw::protocol::{Batch, PipeStats};
 
@@ -39,12 +39,8 @@ impl Plan {
                 None => deletions.push(id(number)),
                 Some(_) if batch.replace && before == now => {}
                 Some(config) => {
-                    plan.updates.push(Update::Pipe {
-                        id: id(number),
-                        config: config.clone(),
-                        spare_seed: seed(),
-                        is_new,
-                    });
+                    let fresh = Box::new(Pipe::new(config.clone(), seed()));
+                    plan.updates.push(Update::Pipe { id: id(number), fresh, is_new });
                     if is_new {
                         plan.restart(id(number), &batch.restore);
                     }
@@ -57,7 +53,7 @@ impl Plan {
         for owner in ruleset.affected_owners() {
             let matcher = ruleset.matcher(owner);
             for direction in Direction::BOTH {
-                let delay_of = |pipe| ruleset.pipes.get(&pipe).map_or(0, |config| config.delay);
+                let delay_of = |pipe| ruleset.pipes.get(&pipe).map_or(0, PipeConfig::least_delay);
                 let selector = matcher.as_ref().map(|matcher| Selector::compile(matcher, owner, direction, delay_of));
                 plan.selectors.push((owner, direction, selector.transpose()?.unwrap_or_default()));
             }

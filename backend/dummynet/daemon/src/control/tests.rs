@@ -12,8 +12,15 @@ use crate::packets::Update;
 
 fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Plan), Refusal> {
     let commands = lines.split(';').map(Into::into).collect();
-    let batch =
-        Batch { ruleset: ruleset.name, commands, check: false, quiet: true, replace, restore: Default::default() };
+    let batch = Batch {
+        ruleset: ruleset.name,
+        commands,
+        check: false,
+        quiet: true,
+        replace,
+        restore: Default::default(),
+        files: Default::default(),
+    };
     let planned = Draft::run(ruleset, &batch, |numbers| vec![None; numbers.len()])
         .and_then(|effects| Ok((effects.output.clone(), Plan::new(ruleset, &batch, &effects, || 0)?)));
     ruleset.settle(planned.is_ok());

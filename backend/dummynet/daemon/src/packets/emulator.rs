@@ -1,10 +1,12 @@
 //! A packet's way through both rulesets and their pipes, in modelled time. No I/O.
 
+use std::hash::BuildHasher;
+
 use dummynet_model::matcher::{Matcher, Verdict};
 use dummynet_model::rule::PipeNumber;
-use dummynet_model::{Direction, Event, Flow, MILLISECOND, Nanos, Packet, Pipe, PipeConfig, Ports, Span};
+use dummynet_model::{Direction, Event, Flow, MILLISECOND, Nanos, Packet, Pipe, Ports, Span};
 use ipfw::protocol::RulesetName::{self, Admin, Slivers};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::frame::{Frame, Piece};
 use super::outbox::{Due, Outbox};
@@ -22,8 +24,7 @@ pub(crate) enum Update {
     /// With `is_new`, a pipe that had this number is deleted in the same step. Otherwise it is changed in place.
     Pipe {
         id: PipeId,
-        config: PipeConfig,
-        spare_seed: u64,
+        fresh: Box<Pipe>,
         is_new: bool,
     },
     Counters(PipeId, Counters),
@@ -41,7 +42,7 @@ pub(crate) struct Emulator {
     outbox: Outbox,
     batch: Vec<Due>,
     heads: [Vec<u8>; BATCH],
-    /// Scratch lists: a pipe's departures, and the drops that they meet in the next.
+    /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
     departures: Vec<Event>,
     drops: Vec<Event>,
 }
@@ -67,7 +68,13 @@ impl Emulator {
             frame.clamp_mss(mtu);
         }
         let segments = frame.segments();
-        match self.store.insert(Held { frame, flow, origin: record.origin, owner: record.charged_to }) {
+        match self.store.insert(Held {
+            frame,
+            flow,
+            flow_hash: hash_of(&flow),
+            origin: record.origin,
+            owner: record.charged_to,
+        }) {
             Some(span) => {
                 self.route(&rulesets(flow.direction), record.at, Due { span, due: record.at, pipes: [None; 2] })
             }
@@ -131,11 +138,11 @@ impl Emulator {
 
     pub(super) fn apply(&mut self, update: Update) {
         match update {
-            Update::Pipe { id, config, spare_seed, is_new: true } => {
+            Update::Pipe { id, fresh, is_new: true } => {
                 self.apply(Update::DeletePipe(id));
-                self.pipes.create(id, Pipe::new(config, spare_seed));
+                self.pipes.create(id, *fresh);
             }
-            Update::Pipe { id, config, spare_seed, .. } => self.pipes.reconfigure(self.clock, id, config, spare_seed),
+            Update::Pipe { id, fresh, .. } => self.pipes.reconfigure(self.clock, id, *fresh),
             Update::Counters(id, counters) => self.pipes.set_counters(id, counters),
             Update::Rules(owner, Some(matcher)) => drop(self.matchers.insert(owner, matcher)),
             Update::Rules(owner, None) => drop(self.matchers.remove(&owner)),
@@ -187,6 +194,7 @@ impl Emulator {
         for event in departures.drain(..) {
             match event {
                 Event::Drop { span, .. } => self.store.release(span),
+                Event::Duplicate { span } => self.store.duplicate(span),
                 Event::Departure { span, due, at } => {
                     let held = &self.store[span];
                     let [first, second] = rulesets(held.flow.direction);
@@ -208,7 +216,7 @@ impl Emulator {
         let held = &self.store[due.span];
         for &ruleset in rulesets {
             let Some(matcher) = self.matcher(ruleset, &held.flow) else { continue };
-            let packet = held.frame.describe(due.span);
+            let packet = Packet { flow: held.flow_hash, ..held.frame.describe(due.span) };
             match matcher.decide(&held.flow, |rule| rule.count(due.span.count.into(), packet.bytes())) {
                 Verdict::Allow => {}
                 Verdict::Deny => return self.store.release(due.span),
@@ -227,10 +235,17 @@ impl Emulator {
         if !self.pipes.handle_packet(at, id, packet, &mut self.drops) {
             self.store.release(packet.span);
         }
-        for Event::Drop { span, .. } | Event::Departure { span, .. } in self.drops.drain(..) {
-            self.store.release(span);
+        for event in self.drops.drain(..) {
+            match event {
+                Event::Duplicate { span } => self.store.duplicate(span),
+                Event::Drop { span, .. } | Event::Departure { span, .. } => self.store.release(span),
+            }
         }
     }
+}
+
+fn hash_of(flow: &Flow) -> u32 {
+    FxBuildHasher.hash_one(flow) as u32
 }
 
 fn flow_of(record: &Record, taken: &[u8]) -> Option<Flow> {

@@ -1,7 +1,7 @@
 use dummynet_model::SECOND;
 use dummynet_model::matcher::{CountedRule, Rules, Tables};
 use ipfw::protocol::PipeStats;
-use ipfw::{Command, NumericOnly};
+use ipfw::{Command, Files, NumericOnly};
 
 use super::super::frame::tests::{PLAIN, Sample};
 use super::*;
@@ -11,11 +11,13 @@ const MS: Nanos = MILLISECOND;
 /// Gives `owner` one pipe, of the same number, for all of its packets.
 fn add_link(emulator: &mut Emulator, owner: OwnerId, options: &str) -> PipeId {
     let id = PipeId { ruleset: if owner == ADMIN { Admin } else { Slivers }, number: owner + 1 };
-    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>()).unwrap();
-    let Ok(Command::Add { rule, .. }) = Command::parse(&format!("add pipe {}", id.number), &NumericOnly) else {
+    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), &Files::default()).unwrap();
+    let Ok(Command::Add { rule, .. }) =
+        Command::parse(&format!("add pipe {}", id.number), &NumericOnly, &Files::default())
+    else {
         panic!()
     };
-    emulator.apply(Update::Pipe { id, config, spare_seed: 0, is_new: true });
+    emulator.apply(Update::Pipe { id, fresh: Pipe::new(config, 0).into(), is_new: true });
     let rules = Rules::from([(1, vec![CountedRule::new(rule)])]);
     emulator.apply(Update::Rules(owner, Some(Matcher::whole(&rules, &Tables::new()))));
     id
@@ -101,7 +103,7 @@ fn an_owner_past_its_memory_loses_only_its_own_packets() {
     offer(&mut emulator, 1, 0, 300_000);
     offer(&mut emulator, 2, 0, 10);
     let [greedy, modest] = pipes.map(|id| stats(&mut emulator, id));
-    assert!((200_000..268_000).contains(&greedy.totals.packets));
+    assert!((190_000..268_000).contains(&greedy.totals.packets));
     assert_eq!((greedy.totals.packets + greedy.overload_drops, modest.overload_drops), (300_000, 0));
     send(&mut emulator, SECOND);
     assert!(emulator.store.is_empty());
@@ -115,4 +117,14 @@ fn a_deleted_pipe_lets_its_packets_go() {
     emulator.apply(Update::DeletePipe(id));
     assert_eq!(send(&mut emulator, SECOND).len(), 20);
     assert!(emulator.store.is_empty() && emulator.next_deadline().is_none());
+}
+
+#[test]
+fn copies_made_in_two_pipes_all_leave_and_free_their_packet() {
+    let mut emulator = Emulator::default();
+    add_link(&mut emulator, 5, "bw 10Mbit/s duplicate 1");
+    add_link(&mut emulator, ADMIN, "duplicate 1 corrupt 0.5");
+    offer(&mut emulator, 5, 0, 10);
+    assert_eq!(send(&mut emulator, 50 * MS).len(), 40);
+    assert!(emulator.store.is_empty());
 }

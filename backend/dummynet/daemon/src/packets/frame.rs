@@ -3,9 +3,9 @@
 use std::net::IpAddr;
 
 use dummynet_model::protocol::{TCP, UDP};
-use dummynet_model::{Packet, Span};
+use dummynet_model::{Changes, Packet, Span};
 
-use super::checksum;
+use super::{changes, checksum};
 use crate::kernel::abi::{Origin, PRIVATE_MTU, Record};
 
 /// Where the IP header starts. A packet from a device without an Ethernet header is given a blank one.
@@ -51,6 +51,8 @@ impl Transport {
 pub(super) struct Frame {
     bytes: Vec<u8>,
     ipv6: bool,
+    /// Where the IP header and its extensions end.
+    ip_end: usize,
     transport: Option<Transport>,
 }
 
@@ -63,8 +65,9 @@ impl Frame {
             bytes.extend([0; 12].into_iter().chain(if ipv6 { [0x86, 0xdd] } else { [0x08, 0x00] }));
         }
         bytes.extend_from_slice(taken);
-        let mut frame = Self { bytes, ipv6, transport: None };
+        let mut frame = Self { bytes, ipv6, ip_end: 0, transport: None };
         let start = usize::from(record.transport) + IP - usize::from(record.network) - frame.remove_jumbo_option();
+        frame.ip_end = start;
         frame.remove_padding(record);
         if record.origin.has(Origin::HAS_PORTS) && !record.origin.has(Origin::FRAGMENT) {
             frame.transport = frame.find_transport(record, start);
@@ -186,7 +189,14 @@ impl Frame {
             Some((transport, _)) => transport.end - IP + self.payload(Span { first: index, count: 1, ..span }).len(),
             None => self.bytes.len() - IP,
         };
-        Packet { span, segment_bytes: size(span.first) as u32, last_bytes: size(span.end() - 1) as u32 }
+        let (segment_bytes, last_bytes) = (size(span.first) as u32, size(span.end() - 1) as u32);
+        Packet {
+            span,
+            segment_bytes,
+            last_bytes,
+            flow: 0,
+            ecn_capable: changes::is_ecn_capable(&self.bytes[IP..], self.ipv6),
+        }
     }
 
     fn cut(&self) -> Option<(Transport, usize)> {
@@ -203,18 +213,48 @@ impl Frame {
     /// `head` is scratch space, which the piece borrows.
     pub(super) fn piece<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
         const VIRTIO_HEADER: usize = 10;
-        let body = self.payload(span);
+        let mut body = self.payload(span);
         head.clear();
         head.resize(VIRTIO_HEADER, 0);
         if let Some((transport, each)) = self.cut() {
             head.extend_from_slice(&self.bytes[..transport.end]);
             self.rewrite_headers(&mut head[VIRTIO_HEADER..], transport, span, each);
         }
-        if let Some(transport) = self.transport.filter(|transport| transport.unfinished) {
+        if span.changes != Changes::default() {
+            head.extend_from_slice(std::mem::take(&mut body));
+            self.change(&mut head[VIRTIO_HEADER..], span.changes);
+        }
+        if let Some(transport) =
+            self.transport.filter(|transport| transport.unfinished && span.changes.flipped.is_none())
+        {
             self.write_virtio_header(&mut head[..VIRTIO_HEADER], transport, span);
         }
         let fits_private_device = span.count > 1 || head.len() - VIRTIO_HEADER + body.len() <= IP + PRIVATE_MTU;
         Piece { head, body, fits_private_device }
+    }
+
+    /// Damage spares the headers, so that it cannot steer a packet to another's socket.
+    fn change(&self, frame: &mut [u8], changes: Changes) {
+        if changes.marked {
+            changes::mark_congestion(&mut frame[IP..], self.ipv6);
+        }
+        let Some(place) = changes.flipped else { return };
+        let exposed = match self.transport {
+            Some(transport) => {
+                if transport.unfinished {
+                    changes::finish_checksum(&mut frame[transport.start..], transport.checksum_at() - transport.start);
+                }
+                let has_payload = transport.end < frame.len();
+                if has_payload {
+                    transport.end..frame.len()
+                } else {
+                    transport.checksum_at()..transport.checksum_at() + 2
+                }
+            }
+            // This may be a first fragment, with ports, or an echo, which is known by its first bytes.
+            None => (self.ip_end + TCP_HEADER).min(frame.len() - 1).max(self.ip_end.min(frame.len()))..frame.len(),
+        };
+        changes::flip_bit(&mut frame[exposed], place);
     }
 
     /// Does to the headers what segmentation offload would have done.

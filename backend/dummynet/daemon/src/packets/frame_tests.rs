@@ -69,8 +69,12 @@ impl Sample {
 
 /// The piece as the kernel would finish it, with its offload type, segment size and transport offset.
 fn on_the_wire(frame: &Frame, first: u32, count: u32) -> (Vec<u8>, u8, usize, usize) {
+    changed_on_the_wire(frame, Span { first, count, ..Span::default() })
+}
+
+fn changed_on_the_wire(frame: &Frame, span: Span) -> (Vec<u8>, u8, usize, usize) {
     let mut scratch = Vec::new();
-    let piece = frame.piece(Span { handle: 0, first, count }, &mut scratch);
+    let piece = frame.piece(span, &mut scratch);
     let field = |at: usize| usize::from(u16::from_ne_bytes([piece.head[at], piece.head[at + 1]]));
     let mut bytes = [&piece.head[10..], piece.body].concat();
     if piece.head[0] == 1 {
@@ -104,7 +108,10 @@ fn every_segment_is_a_valid_packet_and_together_they_are_the_payload() {
         for index in 0..frame.segments() {
             let (bytes, offload, _, start) = on_the_wire(&frame, index, 1);
             assert_eq!((offload, sample.receivers_sum(&bytes, start)), (0, 0xffff));
-            assert_eq!(frame.describe(Span { handle: 0, first: index, count: 1 }).bytes() as usize, bytes.len() - IP);
+            assert_eq!(
+                frame.describe(Span { first: index, count: 1, ..Span::default() }).bytes() as usize,
+                bytes.len() - IP
+            );
             if ipv6 {
                 assert_eq!(usize::from(read(&bytes, IP + 4)), bytes.len() - IP - 40);
             } else {
@@ -193,6 +200,42 @@ fn no_length_is_trusted() {
             for index in 0..frame.segments() {
                 assert!(on_the_wire(&frame, index, 1).0.len() <= bytes.len());
             }
+        }
+    }
+}
+
+#[test]
+fn a_mark_sets_congestion_experienced_and_nothing_else() {
+    for (ipv6, ect, bits) in [(false, 0xba, 0x03), (false, 0x01, 0x03), (true, 0x20, 0x30)] {
+        let (record, mut bytes) = Sample { ipv6, payload: 3000, gso_size: 1000, ..PLAIN }.taken();
+        let span = Span { first: 1, count: 2, ..Span::default() };
+        assert!(!Frame::new(&record, &bytes).describe(span).ecn_capable);
+        bytes[IP + 1] = ect;
+        let frame = Frame::new(&record, &bytes);
+        assert!(frame.describe(span).ecn_capable);
+
+        let (marked, ..) =
+            changed_on_the_wire(&frame, Span { changes: Changes { marked: true, flipped: None }, ..span });
+        let (plain, ..) = changed_on_the_wire(&frame, span);
+        assert_eq!(marked[IP + 1], ect | bits);
+        assert_eq!(marked[IP + 12..], plain[IP + 12..]);
+        assert!(ipv6 || checksum::sum(&marked[IP..IP + 20]) == 0xffff);
+    }
+}
+
+#[test]
+fn damage_is_one_bit_that_the_checksum_catches_and_that_spares_the_ports() {
+    let table = [(false, TCP, 3000, 1000), (true, TCP, 0, 0), (false, UDP, 1, 0), (true, UDP, 2500, 1000)];
+    for (ipv6, protocol, payload, gso_size) in table {
+        let sample = Sample { ipv6, protocol, payload, gso_size, ..PLAIN };
+        let (frame, start) = (sample.frame(), usize::from(sample.taken().0.transport));
+        for place in [1, 12_345, u16::MAX] {
+            let changes = Changes { marked: false, flipped: place.try_into().ok() };
+            let (damaged, ..) = changed_on_the_wire(&frame, Span { count: 1, changes, ..Span::default() });
+            let (whole, ..) = on_the_wire(&frame, 0, 1);
+            assert_eq!(damaged.iter().zip(&whole).map(|(a, b)| (a ^ b).count_ones()).sum::<u32>(), 1);
+            assert_eq!(damaged[..start + 4], whole[..start + 4]);
+            assert_ne!(sample.receivers_sum(&damaged, start), 0xffff);
         }
     }
 }

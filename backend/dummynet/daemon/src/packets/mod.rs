@@ -1,5 +1,6 @@
 //! The packet path. Only `worker` touches the clock and the kernel.
 
+mod changes;
 mod checksum;
 mod emulator;
 mod frame;

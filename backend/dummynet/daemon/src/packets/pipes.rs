@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
 use dummynet_model::rule::PipeNumber;
-use dummynet_model::{Event, Nanos, Packet, Pipe, PipeConfig, Totals};
+use dummynet_model::{Event, Nanos, Packet, Pipe, Totals};
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
 
@@ -74,8 +74,8 @@ impl Pipes {
         self.running.insert(id, Box::new(Running { pipe, machine: Machine::default(), scheduled: None, moved: false }));
     }
 
-    pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, config: PipeConfig, spare_seed: u64) {
-        self.change(id, |running| running.pipe.reconfigure(now, config, spare_seed));
+    pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Pipe) {
+        self.change(id, |running| running.pipe.reconfigure(now, fresh));
     }
 
     pub(super) fn delete(&mut self, now: Nanos, id: PipeId, events: &mut Vec<Event>) {
@@ -133,11 +133,14 @@ impl Pipes {
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
         let Running { pipe, machine, .. } = &mut **self.running.get_mut(&id)?;
-        Some(Counters { totals: pipe.totals, queued: pipe.queued(now), machine: machine.clone() })
+        Some(Counters { queued: pipe.queued(now), totals: pipe.totals(), machine: machine.clone() })
     }
 
     pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
-        self.change(id, |running| (running.pipe.totals, running.machine) = (counters.totals, counters.machine));
+        self.change(id, |running| {
+            running.pipe.set_totals(counters.totals);
+            running.machine = counters.machine;
+        });
     }
 
     pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {

@@ -13,11 +13,12 @@ const MOST_FOR_OWNER: usize = 256 << 20;
 const MOST_FOR_NODE: usize = 2 << 30;
 /// What a packet and each of its segments cost beside their bytes, rounded up.
 const PACKET_OVERHEAD: usize = 256;
-const SEGMENT_OVERHEAD: usize = 32;
+const SEGMENT_OVERHEAD: usize = 128;
 
 pub(super) struct Held {
     pub frame: Frame,
     pub flow: Flow,
+    pub flow_hash: u32,
     pub origin: Origin,
     pub owner: OwnerId,
 }
@@ -47,7 +48,12 @@ impl Store {
         }
         *used += cost;
         self.total += cost;
-        Some(Span { handle: self.packets.insert((held, count)) as u32, first: 0, count })
+        Some(Span { handle: self.packets.insert((held, count)) as u32, count, ..Span::default() })
+    }
+
+    /// The copy shares the packet's bytes.
+    pub(super) fn duplicate(&mut self, span: Span) {
+        self.packets[span.handle as usize].1 += span.count;
     }
 
     /// The packet goes with its last segment.

@@ -42,14 +42,15 @@ impl Bench {
 
     pub(crate) fn send_offloaded(&mut self, at: Nanos, count: u32, segment_bytes: u32, last_bytes: u32) -> &mut Self {
         self.run_until(at);
-        let packet = Packet { span: Span { handle: self.sent, first: 0, count }, segment_bytes, last_bytes };
+        let span = Span { handle: self.sent, count, ..Span::default() };
+        let packet = Packet { span, last_bytes, ..Packet::single(0, segment_bytes) };
         self.pipe.handle_packet(at, packet, &mut self.events);
         self.sent += 1;
         self
     }
 
     pub(crate) fn change(&mut self, at: Nanos, config: PipeConfig) -> &mut Self {
-        self.run_until(at).pipe.reconfigure(at, config, 1);
+        self.run_until(at).pipe.reconfigure(at, Pipe::new(config, 1));
         self
     }
 
@@ -57,7 +58,7 @@ impl Bench {
     pub(crate) fn departures(&mut self) -> Vec<(Span, Nanos, Nanos)> {
         let departure = |event: &Event| match *event {
             Event::Departure { span, due, at } => Some((span, due, at)),
-            Event::Drop { .. } => None,
+            _ => None,
         };
         self.run_until(Nanos::MAX).events.iter().filter_map(departure).collect()
     }

@@ -1,5 +1,8 @@
 //! `ipfw`: sends one command to the engine and prints the answer.
 
+mod files;
+mod simulate;
+
 use std::io::{self, BufRead, BufReader, ErrorKind, IsTerminal, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
@@ -7,7 +10,9 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use clap::Parser;
-use ipfw::protocol::{Answer, Batch, DEFAULT_RUN_DIR, Reply, Request, RulesetName, SOCKET_NAME, VERSION, Versioned};
+use ipfw::protocol::{
+    Answer, Batch, DEFAULT_RUN_DIR, Reply, Request, RulesetName, SOCKET_NAME, VERSION, Versioned, converse,
+};
 use ipfw::{Command, Refusal, RuleText, Status, SystemNames};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -17,6 +22,7 @@ Commands:
   list [NUM | LO-HI...]                  show [NUM | LO-HI...]
   pipe N config OPTIONS                  pipe show|zero|delete [N...]        pipe flush
   table T add KEY VALUE | delete KEY | list | flush
+  simulate [--help] OPTIONS              offline
 
 Examples:
   ipfw pipe 1 config bw 6Mbit/s delay 10ms
@@ -57,7 +63,12 @@ fn main() -> ExitCode {
             return ExitCode::from(if error.use_stderr() { Status::Usage as u8 } else { 0 });
         }
     };
-    let printed = run(&arguments).and_then(|output| match io::stdout().write_all(output.as_bytes()) {
+    let written = match arguments.words[0].as_str() {
+        "simulate" => simulate::run(&arguments.words),
+        "offline" => Ok(converse(io::stdin().lock(), io::stdout(), answer_offline)),
+        _ => run(&arguments).map(|output| io::stdout().write_all(output.as_bytes())),
+    };
+    let printed = written.and_then(|written| match written {
         Err(error) if error.kind() != ErrorKind::BrokenPipe => Err(Status::Unavailable.because(error.to_string())),
         _ => Ok(()),
     });
@@ -70,9 +81,16 @@ fn main() -> ExitCode {
     )
 }
 
+fn answer_offline(request: Request) -> Result<Answer, Refusal> {
+    match request {
+        Request::LinkOptions { words, files } => Answer::link_options(&words, &files),
+        _ => Err(Status::Unavailable.because("only link_options works offline; send the rest to the engine")),
+    }
+}
+
 fn run(arguments: &Arguments) -> Result<String, Refusal> {
     let typed = arguments.words.join(" ");
-    let command = Command::parse(&typed, &SystemNames)?;
+    let (command, files) = files::supply(|files| Command::parse(&typed, &SystemNames, files))?;
     let reads_only =
         matches!(command, Command::List { .. } | Command::PipeShow(_) | Command::TableList(_) | Command::SliverList);
     if arguments.slivers && !reads_only {
@@ -95,6 +113,7 @@ fn run(arguments: &Arguments) -> Result<String, Refusal> {
         quiet: arguments.quiet,
         replace: false,
         restore: Default::default(),
+        files,
     };
     match ask(&arguments.socket, Request::Run(batch)).map_err(|error| unreachable(&arguments.socket, &error))? {
         Answer::Output { output } => Ok(output),

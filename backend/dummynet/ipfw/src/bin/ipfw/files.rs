@@ -1,0 +1,43 @@
+//! Reads the files that options name, as the caller.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::Read;
+
+use ipfw::{Files, MAX_FILE_BYTES, Refusal, Status};
+
+/// Parses again with each file that `parse` asks for. Returns the result, and those files' texts.
+pub(crate) fn supply<T>(
+    parse: impl Fn(&Files) -> Result<T, Refusal>,
+) -> Result<(T, BTreeMap<String, String>), Refusal> {
+    let mut texts = BTreeMap::new();
+    loop {
+        match parse(&Files::new(&texts)) {
+            Ok(parsed) => return Ok((parsed, texts)),
+            Err(Refusal { file: Some(name), message, .. }) => {
+                let text = read(&name, MAX_FILE_BYTES)
+                    .map_err(|cause| Status::BadValue.because(format!("{message} ({cause})")))?;
+                texts.insert(name, text);
+            }
+            Err(refusal) => return Err(refusal),
+        }
+    }
+}
+
+/// UTF-8, or UTF-16 with a byte-order mark. Other encodings can differ only in comments, so they pass too.
+pub(crate) fn read(path: &str, most_bytes: usize) -> Result<String, String> {
+    let mut bytes = Vec::new();
+    let file = File::open(path).map_err(|error| error.to_string())?;
+    file.take(most_bytes as u64 + 1).read_to_end(&mut bytes).map_err(|error| error.to_string())?;
+    if bytes.len() > most_bytes {
+        return Err(format!("it is larger than the limit of {most_bytes} bytes"));
+    }
+    let wide = |unit: fn([u8; 2]) -> u16| {
+        String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
+    };
+    Ok(match bytes[..] {
+        [0xff, 0xfe, ..] => wide(u16::from_le_bytes),
+        [0xfe, 0xff, ..] => wide(u16::from_be_bytes),
+        _ => String::from_utf8_lossy(&bytes).into_owned(),
+    })
+}

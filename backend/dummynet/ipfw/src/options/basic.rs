@@ -1,0 +1,61 @@
+//! The options of a plain pipe.
+
+use std::ops::RangeInclusive;
+
+use dummynet_model::PipeConfig;
+
+use super::values::{size_in, stated_time};
+use super::{Setting, faults, require, set};
+use crate::units;
+
+/// The least leaves room for a payload behind the longest IP and TCP headers.
+const MTUS: RangeInclusive<u64> = 256..=65_535;
+
+pub(super) const SETTINGS: &[Setting] = &[
+    Setting::new(
+        "bw",
+        "1.5Mbit/s",
+        |config, word, context| set(&mut config.bandwidth, units::rate(word, context.dialect)),
+        |config| config.bandwidth.map(|rate| units::rate_text(rate.get())),
+    ),
+    Setting::new(
+        "delay",
+        "20ms",
+        |config, word, _| set(&mut config.delay, units::time(word)),
+        |config| stated_time(config.delay),
+    ),
+    Setting::new(
+        "queue",
+        "50",
+        |config, word, context| set(&mut config.queue, units::queue(word, context.dialect).map(Some)),
+        |config| config.queue.map(units::queue_text),
+    ),
+    Setting::new("plr", "0.1%", faults::read_loss, faults::write_loss),
+    Setting::new(
+        "burst",
+        "3000B",
+        |config, word, _| set(&mut config.burst, units::size(word)),
+        |config| (config.burst > 0).then(|| format!("{}B", config.burst)),
+    )
+    .checked(|config| {
+        require(config.wifi.rate.is_none(), "an 802.11 channel saves no credit; leave out burst or wifi")
+    }),
+    Setting::new(
+        "mtu",
+        "1500",
+        |config, word, _| set(&mut config.mtu, size_in(word, MTUS).map(|bytes| bytes as u32)),
+        |config| (config.mtu != PipeConfig::DEFAULT_MTU).then(|| config.mtu.to_string()),
+    ),
+    Setting::new(
+        "seed",
+        "7",
+        |config, word, _| set(&mut config.seed, seed(word).map(Some)),
+        |config| config.seed.map(|seed| seed.to_string()),
+    ),
+    // dummynet's word for what always holds here.
+    Setting::new("noerror", "", |_, _, _| Ok(()), |_| None),
+];
+
+fn seed(word: &str) -> Result<u64, String> {
+    word.parse().map_err(|_| format!("write a whole number from 0 to {}", u64::MAX))
+}

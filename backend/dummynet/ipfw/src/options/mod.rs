@@ -1,0 +1,185 @@
+//! A pipe's options. The grammar cannot name a pipe, a scheduler or a path, so a sliver's words are safe in it.
+//!
+//! Each family of options is a table of [`Setting`]s. An option that would have no effect is refused.
+
+mod basic;
+mod delay;
+mod faults;
+mod link;
+mod queue;
+pub(crate) mod values;
+mod wifi;
+
+use dummynet_model::PipeConfig;
+
+use crate::refusal::shown;
+use crate::tables::FileError;
+use crate::units::Dialect;
+use crate::words::{Words, nearest};
+use crate::{Files, Refusal, Status};
+
+const MAX_WORDS: usize = 256;
+
+/// In canonical order.
+const FAMILIES: [&[Setting]; 6] =
+    [basic::SETTINGS, wifi::SETTINGS, link::SETTINGS, delay::SETTINGS, faults::SETTINGS, queue::SETTINGS];
+
+/// What other emulators call our options.
+const FOREIGN: [(&str, &str); 8] = [
+    ("rate", "bw"),
+    ("speed", "bw"),
+    ("latency", "delay"),
+    ("loss", "plr"),
+    ("limit", "queue"),
+    ("gemodel", "plr K,p,H,r"),
+    ("dup", "duplicate"),
+    ("delsigma", "jitter"),
+];
+
+/// What a value is read with.
+struct Context<'a> {
+    dialect: Dialect,
+    files: &'a Files<'a>,
+}
+
+/// Why a value is refused, with the remedy.
+enum Cause {
+    Bad(String),
+    /// The request has to bring the file that the value names.
+    NoFile(&'static str),
+}
+
+impl<T: Into<String>> From<T> for Cause {
+    fn from(cause: T) -> Self {
+        Self::Bad(cause.into())
+    }
+}
+
+impl Cause {
+    fn of_file(error: FileError, remedy: &'static str) -> Self {
+        match error {
+            FileError::Missing => Self::NoFile(remedy),
+            FileError::Malformed(cause) => Self::Bad(cause),
+        }
+    }
+}
+
+type Read = fn(&mut PipeConfig, &str, &Context) -> Result<(), Cause>;
+type Write = fn(&PipeConfig) -> Option<String>;
+type Check = fn(&PipeConfig) -> Result<(), String>;
+
+struct Setting {
+    name: &'static str,
+    /// Empty for a word that stands alone.
+    example: &'static str,
+    read: Read,
+    /// The value, or `None` at the default.
+    write: Write,
+    /// Whether it fits the other options. Asked only where it is not at its default.
+    check: Check,
+}
+
+impl Setting {
+    const fn new(name: &'static str, example: &'static str, read: Read, write: Write) -> Self {
+        Self { name, example, read, write, check: |_| Ok(()) }
+    }
+
+    const fn checked(self, check: Check) -> Self {
+        Self { check, ..self }
+    }
+
+    fn text(&self, config: &PipeConfig) -> Option<String> {
+        Some(format!("{} {}", self.name, (self.write)(config)?).trim_end().into())
+    }
+}
+
+fn require(holds: bool, otherwise: &str) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(otherwise.into()) }
+}
+
+/// The `write` of a word that stands alone.
+fn flag(is_set: bool) -> Option<String> {
+    is_set.then(String::new)
+}
+
+/// The `read` of a value that goes straight into a field.
+fn set<T>(field: &mut T, value: Result<T, String>) -> Result<(), Cause> {
+    *field = value?;
+    Ok(())
+}
+
+fn settings() -> impl Iterator<Item = &'static Setting> {
+    FAMILIES.into_iter().flatten()
+}
+
+fn setting(word: &str, dialect: Dialect) -> Option<&'static Setting> {
+    let name = match word.to_ascii_lowercase().as_str() {
+        "bandwidth" => "bw",
+        "fq-codel" => "fq_codel",
+        // In a sliver's request, that word names a whole link's profile.
+        "profile" if dialect == Dialect::Ipfw => "airtime",
+        _ => word,
+    };
+    settings().find(|setting| setting.name.eq_ignore_ascii_case(name))
+}
+
+fn unknown_option(word: &str) -> Refusal {
+    let names = || settings().map(|setting| setting.name);
+    let foreign = FOREIGN.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(word)).map(|(_, ours)| *ours);
+    let joined = word.split_once(['=', ':', ' ']).filter(|(name, _)| setting(name, Dialect::Link).is_some());
+    let remedy = match (joined, foreign.or_else(|| nearest(word, names().chain(["bandwidth"])))) {
+        (Some((name, value)), _) => format!("write two words: {name} {}", shown(value)),
+        (None, Some(name)) => format!("write {name}"),
+        (None, None) => "write bw, delay, queue, plr, jitter, wifi, codel or another option of docs/links.md".into(),
+    };
+    Status::BadValue.because(format!("{}: unknown option; {remedy}", shown(word)))
+}
+
+pub(crate) fn parse_options(words: &mut Words, dialect: Dialect, files: &Files) -> Result<PipeConfig, Refusal> {
+    let (mut config, context) = (PipeConfig::default(), &Context { dialect, files });
+    let is_value = |word: &&str| setting(word, dialect).is_none();
+    while let Some(word) = words.next() {
+        let Setting { name, example, read, .. } = setting(word, dialect).ok_or_else(|| unknown_option(word))?;
+        let value = if example.is_empty() {
+            None
+        } else {
+            Some(words.next().filter(is_value).ok_or_else(|| {
+                Status::Usage.because(format!("{word}: the value is missing; write, for example, {name} {example}"))
+            })?)
+        };
+        let typed = value.map_or(word.into(), |value| format!("{word} {}", shown(value)));
+        let refuse = |cause: &str| Status::BadValue.because(format!("{typed}: {cause}"));
+        if let Some(value) = value
+            && let Some(unit) = words.peek().filter(|unit| !unit.is_empty() && !unit.starts_with(char::is_numeric))
+            && is_value(&unit)
+            && read(&mut config.clone(), &format!("{value}{unit}"), context).is_ok()
+        {
+            return Err(refuse(&format!("the unit stands apart; write {name} {}", shown(&format!("{value}{unit}")))));
+        }
+        read(&mut config, value.unwrap_or_default(), context).map_err(|cause| match cause {
+            Cause::Bad(cause) => refuse(&cause),
+            Cause::NoFile(remedy) => Refusal { file: value.map(Into::into), ..refuse(remedy) },
+        })?;
+    }
+    for setting in settings() {
+        if let Some(text) = setting.text(&config) {
+            (setting.check)(&config).map_err(|cause| Status::BadValue.because(format!("{text}: {cause}")))?;
+        }
+    }
+    Ok(config)
+}
+
+/// Reads the words that a sliver gave for one side of a link.
+pub fn parse_link_options(words: &[&str], files: &Files) -> Result<PipeConfig, Refusal> {
+    if words.len() > MAX_WORDS {
+        return Err(Status::Usage.because(format!("{} words of options; write at most {MAX_WORDS}", words.len())));
+    }
+    parse_options(&mut Words::new(words), Dialect::Link, files)
+}
+
+/// The canonical form, which reads back as the same values. Defaults are left out, and the seed comes last.
+pub fn options_text(config: &PipeConfig) -> String {
+    let mut stated: Vec<_> = settings().filter_map(|setting| setting.text(config)).collect();
+    stated.sort_by_key(|text| text.starts_with("seed "));
+    stated.join(" ")
+}

@@ -1,0 +1,233 @@
+//! Queue disciplines, in dummynet's words where it has them.
+
+use std::mem::discriminant;
+
+use dummynet_model::config::{Aqm, Discipline, Ramp};
+use dummynet_model::{MICROSECOND, MILLISECOND, PipeConfig, Probability, QueueLimit, SECOND};
+
+use super::values::{factor, factor_text, size_in, time_in, whole};
+use super::{Cause, Context, Setting, flag, require, set};
+use crate::units::{self, Dialect};
+
+const MAX_THRESHOLD: u64 = 1 << 30;
+
+pub(super) const SETTINGS: &[Setting] = &[
+    Setting::new("droptail", "", |config, _, _| set(&mut config.aqm, Ok(Aqm::default())), |_| None),
+    Setting::new(
+        "red",
+        "0.002/5/15/0.1",
+        |config, word, context| read_red(config, word, context, false),
+        |config| write_red(config, false),
+    )
+    .checked(ramp_fits),
+    Setting::new(
+        "gred",
+        "0.002/5/15/0.1",
+        |config, word, context| read_red(config, word, context, true),
+        |config| write_red(config, true),
+    )
+    .checked(ramp_fits),
+    Setting::new("drd", "10/30", read_drd, write_drd).checked(ramp_fits),
+    Setting::new(
+        "codel",
+        "",
+        |config, _, _| choose(config, Discipline::Codel),
+        |config| flag(is(config, Discipline::Codel)),
+    )
+    .checked(needs_bottleneck),
+    Setting::new(
+        "fq_codel",
+        "",
+        |config, _, _| choose(config, Discipline::FqCodel),
+        |config| flag(is(config, Discipline::FqCodel)),
+    )
+    .checked(needs_bottleneck),
+    Setting::new("pie", "", |config, _, _| choose(config, Discipline::Pie), |config| flag(is(config, Discipline::Pie)))
+        .checked(needs_bottleneck),
+    Setting::new(
+        "ecn",
+        "",
+        |config, _, _| set(&mut config.aqm.ecn, Ok(Some(true))),
+        |config| flag(config.aqm.ecn == Some(true)),
+    )
+    .checked(needs_discipline),
+    Setting::new(
+        "noecn",
+        "",
+        |config, _, _| set(&mut config.aqm.ecn, Ok(Some(false))),
+        |config| flag(config.aqm.ecn == Some(false)),
+    )
+    .checked(|config| {
+        needs_discipline(config)?;
+        let has_threshold = matches!(config.aqm.discipline, Some(Discipline::Drd { mark_below: Some(_), .. }));
+        require(!has_threshold, "drd's third value asks for marks; leave out one of them")
+    }),
+    Setting::new(
+        "target",
+        "5ms",
+        |config, word, _| set(&mut config.aqm.target, time_in(word, MICROSECOND..=60 * SECOND).map(Some)),
+        |config| config.aqm.target.map(units::time_text),
+    )
+    .checked(|config| needs_codel(config).or(needs_pie(config)).map_err(|_| belongs_to("codel, fq_codel or pie"))),
+    Setting::new(
+        "interval",
+        "100ms",
+        |config, word, _| set(&mut config.aqm.interval, time_in(word, 10 * MICROSECOND..=60 * SECOND).map(Some)),
+        |config| config.aqm.interval.map(units::time_text),
+    )
+    .checked(needs_codel),
+    Setting::new(
+        "quantum",
+        "1514",
+        |config, word, _| set(&mut config.aqm.quantum, size_in(word, 64..=1 << 20).map(|bytes| Some(bytes as u32))),
+        |config| config.aqm.quantum.map(|bytes| bytes.to_string()),
+    )
+    .checked(needs_flows),
+    Setting::new(
+        "flows",
+        "1024",
+        |config, word, _| set(&mut config.aqm.flows, whole(word, 1..=4096).map(Some)),
+        |config| config.aqm.flows.map(|flows| flows.to_string()),
+    )
+    .checked(needs_flows),
+    Setting::new(
+        "tupdate",
+        "15ms",
+        |config, word, _| set(&mut config.aqm.update, time_in(word, MILLISECOND..=60 * SECOND).map(Some)),
+        |config| config.aqm.update.map(units::time_text),
+    )
+    .checked(needs_pie),
+    Setting::new(
+        "alpha",
+        "0.125",
+        |config, word, _| set(&mut config.aqm.alpha, factor(word, 0..=1000).map(Some)),
+        |config| config.aqm.alpha.map(factor_text),
+    )
+    .checked(needs_pie),
+    Setting::new(
+        "beta",
+        "1.25",
+        |config, word, _| set(&mut config.aqm.beta, factor(word, 0..=1000).map(Some)),
+        |config| config.aqm.beta.map(factor_text),
+    )
+    .checked(needs_pie),
+    Setting::new(
+        "max_burst",
+        "150ms",
+        |config, word, _| set(&mut config.aqm.max_burst, time_in(word, 0..=60 * SECOND).map(Some)),
+        |config| config.aqm.max_burst.map(units::time_text),
+    )
+    .checked(needs_pie),
+    Setting::new(
+        "max_ecnth",
+        "0.1",
+        |config, word, _| set(&mut config.aqm.most_marked, units::probability(word).map(Some)),
+        |config| config.aqm.most_marked.map(units::probability_text),
+    )
+    .checked(|config| {
+        needs_pie(config).and(require(config.aqm.ecn == Some(true), "it has no effect without marks; add ecn"))
+    }),
+];
+
+fn is(config: &PipeConfig, discipline: Discipline) -> bool {
+    config.aqm.discipline == Some(discipline)
+}
+
+fn choose(config: &mut PipeConfig, chosen: Discipline) -> Result<(), Cause> {
+    let is_free = config.aqm.discipline.is_none_or(|earlier| discriminant(&earlier) == discriminant(&chosen));
+    require(is_free, "a queue has one discipline, and this one has another; write droptail before it to drop that")?;
+    set(&mut config.aqm.discipline, Ok(Some(chosen)))
+}
+
+fn belongs_to(disciplines: &str) -> String {
+    format!("it has no effect on this queue; add {disciplines}")
+}
+
+fn needs_bottleneck(config: &PipeConfig) -> Result<(), String> {
+    require(config.has_bottleneck(), "without a rate no queue forms; add bw or wifi")
+}
+
+fn needs_discipline(config: &PipeConfig) -> Result<(), String> {
+    require(config.aqm.discipline.is_some(), &belongs_to("red, gred, drd, codel, fq_codel or pie"))
+}
+
+fn needs_codel(config: &PipeConfig) -> Result<(), String> {
+    require(is(config, Discipline::Codel) || is(config, Discipline::FqCodel), &belongs_to("codel or fq_codel"))
+}
+
+fn needs_flows(config: &PipeConfig) -> Result<(), String> {
+    require(is(config, Discipline::FqCodel), &belongs_to("fq_codel"))
+}
+
+fn needs_pie(config: &PipeConfig) -> Result<(), String> {
+    require(is(config, Discipline::Pie), &belongs_to("pie"))
+}
+
+fn ramp_fits(config: &PipeConfig) -> Result<(), String> {
+    needs_bottleneck(config)?;
+    let Some(Discipline::Red { ramp, .. } | Discipline::Drd { ramp, .. }) = config.aqm.discipline else {
+        return Ok(());
+    };
+    let is_reached = match config.queue {
+        Some(limit @ QueueLimit::Slots(slots)) => ramp.counts_bytes(limit) || ramp.min < slots,
+        Some(limit @ QueueLimit::Bytes(bytes)) => !ramp.counts_bytes(limit) || ramp.min < bytes,
+        None => true,
+    };
+    require(is_reached, "the queue is full before MIN is reached; lower MIN, or raise queue")
+}
+
+/// Lengths of one unit, which is packets unless they are sizes. In ipfw, bare ones have the unit of the queue.
+fn thresholds(words: &[&str], dialect: Dialect) -> Result<(Ramp, Option<u64>), String> {
+    let read = |word: &&str| match units::split(word, "15 or 30KB")? {
+        (number, _, "") if number.is_whole() => Ok((number.times(1), (dialect == Dialect::Link).then_some(false))),
+        (number, _, "p" | "P") if number.is_whole() => Ok((number.times(1), Some(false))),
+        _ => units::size(word).map(|bytes| (bytes, Some(true))),
+    };
+    let lengths = words.iter().map(read).collect::<Result<Vec<_>, String>>()?;
+    let [(min, _), (max, in_bytes)] = [lengths[0], lengths[1]];
+    require(lengths.iter().all(|&(length, unit)| unit == in_bytes || length == 0), "write all thresholds in one unit")?;
+    require(
+        lengths.iter().all(|&(length, _)| length <= MAX_THRESHOLD),
+        &format!("write thresholds up to {MAX_THRESHOLD}"),
+    )?;
+    require(min <= max && max > 0, "write a MAX above zero, and a MIN that is no higher")?;
+    Ok((Ramp { min, max, in_bytes }, lengths.get(2).map(|third| third.0)))
+}
+
+fn thresholds_text(ramp: Ramp, third: Option<u64>) -> String {
+    let unit = ramp.in_bytes.map_or("", |in_bytes| if in_bytes { "B" } else { "p" });
+    let lengths = [ramp.min, ramp.max].into_iter().chain(third);
+    lengths.map(|length| format!("{length}{unit}")).collect::<Vec<_>>().join("/")
+}
+
+fn read_red(config: &mut PipeConfig, word: &str, context: &Context, gentle: bool) -> Result<(), Cause> {
+    let [weight, min, max, top] = word.splitn(5, '/').collect::<Vec<_>>()[..] else {
+        return Err("write WEIGHT/MIN/MAX/PROBABILITY, such as 0.002/5/15/0.1".into());
+    };
+    let (weight, top, (ramp, _)) =
+        (units::probability(weight)?, units::probability(top)?, thresholds(&[min, max], context.dialect)?);
+    require(weight != Probability::NEVER, "with no weight the average never moves; write one such as 0.002")?;
+    choose(config, Discipline::Red { gentle, weight, ramp, top })
+}
+
+fn write_red(config: &PipeConfig, if_gentle: bool) -> Option<String> {
+    let Discipline::Red { gentle, weight, ramp, top } = config.aqm.discipline? else { return None };
+    let [weight, top] = [weight, top].map(units::probability_text);
+    (gentle == if_gentle).then(|| format!("{weight}/{}/{top}", thresholds_text(ramp, None)))
+}
+
+fn read_drd(config: &mut PipeConfig, word: &str, context: &Context) -> Result<(), Cause> {
+    let words: Vec<_> = word.splitn(4, '/').collect();
+    require(matches!(words.len(), 2 | 3), "write MIN/MAX or MIN/MAX/ECN, such as 10/30/20")?;
+    let (ramp, mark_below) = thresholds(&words, context.dialect)?;
+    require(
+        mark_below.is_none_or(|below| below > ramp.min),
+        "nothing is marked up to MIN; write an ECN threshold above it",
+    )?;
+    choose(config, Discipline::Drd { ramp, mark_below })
+}
+
+fn write_drd(config: &PipeConfig) -> Option<String> {
+    let Discipline::Drd { ramp, mark_below } = config.aqm.discipline? else { return None };
+    Some(thresholds_text(ramp, mark_below))
+}

@@ -1,0 +1,103 @@
+//! Runs the engine's model offline, on a stated load.
+
+mod fate;
+mod load;
+mod summary;
+
+use std::collections::VecDeque;
+
+use dummynet_model::{Event, Nanos, Packet, Pipe, PipeConfig, SECOND, Totals};
+pub use fate::{Fate, Outcome};
+pub use load::{Load, LoadWords, MAX_ARRIVALS_BYTES};
+pub use summary::{Delays, Summary, Tally};
+
+use crate::units::Dialect;
+use crate::words::Words;
+use crate::{Files, Refusal, Status};
+
+/// Well short of where the model's clock would overflow.
+const HORIZON: Nanos = 10 * 365 * 86_400 * SECOND;
+
+/// Reads options as `pipe N config` does.
+pub fn parse_pipe(words: &[String], files: &Files) -> Result<PipeConfig, Refusal> {
+    let words: Vec<_> = words.iter().map(String::as_str).collect();
+    crate::options::parse_options(&mut Words::new(&words), Dialect::Ipfw, files)
+}
+
+/// Tells `report` each packet's fate, in order of sending. A duplicate follows its original.
+pub fn run(config: &PipeConfig, load: &Load, seed: u64, report: impl FnMut(Fate)) -> Result<Totals, Refusal> {
+    let mut run =
+        Run { pipe: Pipe::new(config.clone(), seed), events: Vec::new(), open: VecDeque::new(), first_open: 0, report };
+    for (number, (sent, bytes)) in (0..).zip(load.arrivals(seed)) {
+        run.until(sent)?;
+        run.open.push_back(Open { sent, bytes, copies: 1, outcomes: [None; 2] });
+        let packet = Packet { flow: number % load.flows, ecn_capable: load.ecn, ..Packet::single(number, bytes) };
+        run.pipe.handle_packet(sent, packet, &mut run.events);
+        run.settle();
+    }
+    run.until(HORIZON)?;
+    match run.pipe.next_deadline() {
+        None => Ok(run.pipe.totals()),
+        Some(_) => Err(too_long()),
+    }
+}
+
+fn too_long() -> Refusal {
+    Status::BadValue.because("that would take over ten years of virtual time; send fewer packets, or send them faster")
+}
+
+/// A packet that is not yet reported.
+struct Open {
+    sent: Nanos,
+    bytes: u32,
+    copies: usize,
+    outcomes: [Option<Outcome>; 2],
+}
+
+struct Run<F> {
+    pipe: Pipe,
+    events: Vec<Event>,
+    open: VecDeque<Open>,
+    first_open: u32,
+    report: F,
+}
+
+impl<F: FnMut(Fate)> Run<F> {
+    fn until(&mut self, end: Nanos) -> Result<(), Refusal> {
+        while let Some(deadline) = self.pipe.next_deadline().filter(|&deadline| deadline <= end.min(HORIZON)) {
+            self.pipe.poll(deadline, &mut self.events);
+            self.settle();
+        }
+        if end > HORIZON { Err(too_long()) } else { Ok(()) }
+    }
+
+    fn settle(&mut self) {
+        for event in self.events.drain(..) {
+            let (span, outcome) = match event {
+                Event::Departure { span, at, .. } => (span, Some(Outcome::Delivered(at, span.changes))),
+                Event::Drop { span, cause } => (span, Some(Outcome::Dropped(cause))),
+                Event::Duplicate { span } => (span, None),
+            };
+            let open = &mut self.open[(span.handle - self.first_open) as usize];
+            match outcome {
+                None => open.copies += 1,
+                Some(_) => open.outcomes[usize::from(open.outcomes[0].is_some())] = outcome,
+            }
+        }
+        while let Some(open) = self.open.front_mut().filter(|open| open.outcomes[open.copies - 1].is_some()) {
+            // Of two copies, the first to arrive is the original.
+            open.outcomes[..open.copies].sort_by_key(|outcome| matches!(outcome, Some(Outcome::Dropped(_))));
+            for (copy, &outcome) in open.outcomes.iter().flatten().enumerate() {
+                (self.report)(Fate {
+                    packet: self.first_open,
+                    sent: open.sent,
+                    bytes: open.bytes,
+                    is_copy: copy > 0,
+                    outcome,
+                });
+            }
+            self.open.pop_front();
+            self.first_open += 1;
+        }
+    }
+}

@@ -1,0 +1,10 @@
+//! Each link model against its theory, in virtual time, from the words that a user would write.
+
+mod faults;
+mod framing;
+mod jitter;
+mod mixtures;
+mod queues;
+mod support;
+mod tables;
+mod wifi;

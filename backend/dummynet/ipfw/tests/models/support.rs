@@ -1,0 +1,68 @@
+use std::collections::BTreeMap;
+
+use dummynet_model::{PipeConfig, Totals};
+use ipfw::Files;
+use ipfw::simulate::{self, Fate, LoadWords, Outcome, Summary, Tally};
+
+pub(crate) fn config(options: &str) -> PipeConfig {
+    config_with(options, "").unwrap()
+}
+
+/// `file` is the text of the file named FILE.
+pub(crate) fn config_with(options: &str, file: &str) -> Result<PipeConfig, String> {
+    let texts = BTreeMap::from([("FILE".into(), file.into())]);
+    let words: Vec<_> = options.split_whitespace().collect();
+    ipfw::parse_link_options(&words, &Files::new(&texts)).map_err(|refusal| refusal.message)
+}
+
+pub(crate) fn load(load: &str, packets: u32, bytes: u32) -> LoadWords {
+    let [load, packets, size] = [load.into(), packets.to_string(), bytes.to_string()].map(Some);
+    LoadWords { load, packets, size, ..LoadWords::default() }
+}
+
+pub(crate) struct Run {
+    pub fates: Vec<Fate>,
+    pub totals: Totals,
+    pub summary: Summary,
+}
+
+impl Run {
+    pub(crate) fn of(config: &PipeConfig, load: LoadWords) -> Self {
+        let (mut fates, mut tally) = (Vec::new(), Tally::default());
+        let totals = simulate::run(config, &load.parse(config).unwrap(), 1, |fate| fates.push(fate)).unwrap();
+        fates.iter().for_each(|&fate| tally.add(fate));
+        Self { fates, totals, summary: tally.summary(config, 1, totals) }
+    }
+
+    /// In ms, in order of sending.
+    pub(crate) fn arrivals(&self) -> Vec<f64> {
+        self.fates.iter().filter_map(|fate| Some((fate.sent + fate.delay()?) as f64 / 1e6)).collect()
+    }
+
+    pub(crate) fn lost(&self) -> Vec<bool> {
+        self.fates.iter().map(|fate| matches!(fate.outcome, Outcome::Dropped(_))).collect()
+    }
+
+    pub(crate) fn throughput(&self) -> f64 {
+        self.summary.throughput_bps.unwrap()
+    }
+}
+
+pub(crate) fn run(options: &str, load: LoadWords) -> Run {
+    Run::of(&config(options), load)
+}
+
+/// `tolerance` is a fraction of `expected`.
+#[track_caller]
+pub(crate) fn assert_near(what: &str, measured: f64, expected: f64, tolerance: f64) {
+    let is_near = (measured - expected).abs() <= tolerance * expected.abs();
+    assert!(is_near, "{what}: expected {expected} within {}%, measured {measured}", 100.0 * tolerance);
+}
+
+/// The share of trues, the correlation between neighbours, and the mean length of a run of trues.
+pub(crate) fn pattern(hits: &[bool]) -> (f64, f64, f64) {
+    let count = hits.iter().filter(|&&hit| hit).count() as f64;
+    let again = hits.windows(2).filter(|pair| pair[0] && pair[1]).count() as f64;
+    let share = count / hits.len() as f64;
+    (share, (again / count - share) / (1.0 - share), count / (count - again))
+}

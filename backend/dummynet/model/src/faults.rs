@@ -1,0 +1,62 @@
+//! What befalls a segment before the queue: loss, duplication and damage.
+
+use std::num::NonZeroU16;
+
+use crate::chain::Chain;
+use crate::config::{Chance, Loss};
+use crate::hazard::Hazard;
+use crate::ledger::Ledger;
+use crate::packet::Segment;
+use crate::random::{Random, Stream};
+use crate::{DropCause, Event, PipeConfig, Probability};
+
+#[derive(Debug)]
+pub(crate) struct Faults {
+    loss: Chain,
+    duplication: Chain,
+    corruption: Chain,
+    bit_errors: Hazard,
+    random: Random,
+}
+
+impl Faults {
+    /// `None` if there are none.
+    pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
+        let PipeConfig { loss, duplicate, corrupt, bit_errors, .. } = *config;
+        let none = (Loss::default(), Chance::default(), Chance::default(), Probability::NEVER);
+        ((loss, duplicate, corrupt, bit_errors) != none).then(|| {
+            Box::new(Self {
+                loss: Chain::of_loss(&loss, Random::new(seed, Stream::Loss)),
+                duplication: Chain::of_chance(duplicate, Random::new(seed, Stream::Duplication)),
+                corruption: Chain::of_chance(corrupt, Random::new(seed, Stream::Corruption)),
+                bit_errors: Hazard::new(bit_errors.as_f64(), 1),
+                random: Random::new(seed, Stream::BitErrors),
+            })
+        })
+    }
+
+    /// How many of the segment go on: none, one or two.
+    pub(crate) fn copies(&mut self, segment: Segment, ledger: &mut Ledger) -> u32 {
+        if self.loss.strikes() {
+            ledger.discard(segment, DropCause::Loss);
+            0
+        } else if self.duplication.strikes() {
+            ledger.totals.duplicated += 1;
+            ledger.unreported.push(Event::Duplicate { span: segment.span() });
+            2
+        } else {
+            1
+        }
+    }
+
+    /// One flipped bit stands for any number, since two could cancel in a checksum.
+    pub(crate) fn damage(&mut self, mut segment: Segment, ledger: &mut Ledger) -> Segment {
+        let has_errors =
+            self.bit_errors != Hazard::default() && self.random.happens(self.bit_errors.over(segment.bytes));
+        if self.corruption.strikes() || has_errors {
+            ledger.totals.corrupted += 1;
+            segment.changes.flipped = NonZeroU16::new(1 + self.random.below(u16::MAX.into()) as u16);
+        }
+        segment
+    }
+}

@@ -1,0 +1,81 @@
+//! What theory expects of a pipe that carries full packets.
+
+use crate::config::{Discipline, GilbertElliott, Loss, Ramp, Slotting};
+use crate::wifi::Radio;
+use crate::{PipeConfig, SECOND};
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Forecast {
+    /// The IP bits a second that a busy link takes from its queue; `None` is unlimited.
+    pub rate: Option<u64>,
+    /// The share that is lost or damaged, whatever the load.
+    pub loss: f64,
+    /// With a shorter queue, the tail would drop what the discipline or the slots are meant to handle.
+    pub least_queue_bytes: u64,
+}
+
+impl Forecast {
+    pub fn of(config: &PipeConfig) -> Self {
+        let bits = f64::from(config.mtu) * 8.0;
+        let (on_link, lost_on_link) = link(config);
+        let rate = [on_link, through_slots(&config.slots, config.mtu)].into_iter().flatten().reduce(f64::min);
+        let rate =
+            rate.map(|packets_a_nanosecond| (packets_a_nanosecond * bits * SECOND as f64).round().max(1.0) as u64);
+        let undamaged = (1.0 - config.corrupt.probability.as_f64()) * libm::pow(1.0 - config.bit_errors.as_f64(), bits);
+        let loss = 1.0 - (1.0 - mean_loss(&config.loss)) * undamaged * (1.0 - lost_on_link);
+        Self { rate, loss, least_queue_bytes: rate.map_or(0, |rate| least_queue_bytes(config, rate)) }
+    }
+}
+
+fn mean_loss(loss: &Loss) -> f64 {
+    let Some(GilbertElliott { loss_when_good, to_bad, loss_when_bad, to_good }) = loss.states else {
+        return loss.chance.probability.as_f64();
+    };
+    let bad = to_bad.as_f64() / (to_bad.as_f64() + to_good.as_f64()).max(f64::MIN_POSITIVE);
+    (1.0 - bad) * loss_when_good.as_f64() + bad * loss_when_bad.as_f64()
+}
+
+/// Packets a nanosecond, and the share of them that does not get across.
+fn link(config: &PipeConfig) -> (Option<f64>, f64) {
+    let bytes = config.framing.on_wire(config.mtu);
+    let (extra, lost_at_once) = config.airtime.as_ref().map_or((0.0, 0.0), |table| {
+        let entries = table.times.len() as f64;
+        (table.times.iter().sum::<u64>() as f64 / entries, 1.0 - table.first_lost as f64 / entries)
+    });
+    let with_retries = |attempt: &dyn Fn(u32) -> f64, noise: f64| {
+        let again = (1.0 - lost_at_once) * (1.0 - (1.0 - noise) * (1.0 - config.collision.as_f64()));
+        let (mut reached, mut time, mut lost) = (1.0, 0.0, 0.0);
+        for failures in 0..config.attempts() {
+            (time, lost) = (time + reached * (attempt(failures) + extra), lost + reached * lost_at_once);
+            reached *= again;
+        }
+        ((1.0 - config.netload.as_f64()) / time, lost + reached)
+    };
+    let cases: Vec<_> = match (Radio::new(&config.wifi, bytes, 0), config.bandwidth) {
+        (Some(radio), _) => radio.outlook(bytes).map(|(attempt, noise)| with_retries(&attempt, noise)).collect(),
+        (None, Some(rate)) => vec![with_retries(&|_| f64::from(bytes) * 8.0 * SECOND as f64 / rate.get() as f64, 0.0)],
+        (None, None) => return (None, 0.0),
+    };
+    let mean = |pick: fn(&(f64, f64)) -> f64| cases.iter().map(pick).sum::<f64>() / cases.len() as f64;
+    (Some(mean(|case| case.0)), mean(|case| case.1))
+}
+
+/// Packets a nanosecond.
+fn through_slots(slots: &Slotting, mtu: u32) -> Option<f64> {
+    let (least, most) = slots.interval?;
+    let packets = [slots.packets, slots.bytes.map(|bytes| bytes.div_ceil(mtu.into()))].into_iter().flatten().min()?;
+    Some(packets as f64 * 2.0 / (least + most) as f64)
+}
+
+fn least_queue_bytes(config: &PipeConfig, rate: u64) -> u64 {
+    let carried_in = |time: u64| (u128::from(rate) * u128::from(time) / u128::from(8 * SECOND)) as u64;
+    let bytes = |ramp: Ramp| ramp.max * if ramp.in_bytes == Some(true) { 1 } else { u64::from(config.mtu) };
+    let for_discipline = match config.aqm.discipline {
+        None => 0,
+        Some(Discipline::Red { ramp, .. } | Discipline::Drd { ramp, .. }) => 2 * bytes(ramp),
+        Some(Discipline::Codel | Discipline::FqCodel | Discipline::Pie) => {
+            carried_in(config.aqm.interval() + config.aqm.target())
+        }
+    };
+    for_discipline.max(config.slots.interval.map_or(0, |(_, most)| carried_in(most)))
+}

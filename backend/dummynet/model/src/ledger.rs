@@ -1,0 +1,67 @@
+//! What a pipe has done to its segments: the counts, and the events that the caller has yet to hear of.
+
+use serde::{Deserialize, Serialize};
+
+use crate::packet::Segment;
+use crate::{DropCause, Event};
+
+/// Segments that the model dropped, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Drops {
+    pub loss: u64,
+    pub queue: u64,
+    pub aqm: u64,
+    pub channel: u64,
+}
+
+impl Drops {
+    pub fn total(&self) -> u64 {
+        self.loss + self.queue + self.aqm + self.channel
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    /// Segments and IP bytes that entered, those dropped included.
+    pub packets: u64,
+    pub bytes: u64,
+    pub drops: Drops,
+    pub marked: u64,
+    pub duplicated: u64,
+    pub corrupted: u64,
+    /// Segments that skipped the delay.
+    pub reordered: u64,
+    pub retries: u64,
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Ledger {
+    pub totals: Totals,
+    pub unreported: Vec<Event>,
+}
+
+impl Ledger {
+    pub(crate) fn discard(&mut self, segment: Segment, cause: DropCause) {
+        let drops = &mut self.totals.drops;
+        *match cause {
+            DropCause::Loss => &mut drops.loss,
+            DropCause::Queue => &mut drops.queue,
+            DropCause::Aqm => &mut drops.aqm,
+            DropCause::Channel => &mut drops.channel,
+        } += 1;
+        self.unreported.push(Event::Drop { span: segment.span(), cause });
+    }
+
+    /// Tells the sender of congestion: by a mark if both sides can, and otherwise by a drop.
+    pub(crate) fn signal(&mut self, mut segment: Segment, may_mark: bool) -> Option<Segment> {
+        if !(may_mark && segment.ecn_capable) {
+            self.discard(segment, DropCause::Aqm);
+            return None;
+        }
+        self.totals.marked += 1;
+        segment.changes.marked = true;
+        Some(segment)
+    }
+}

@@ -1,0 +1,72 @@
+//! A link that is more than a wire: air time, other stations, failed attempts and their retries.
+
+use std::sync::Arc;
+
+use crate::link::Wire;
+use crate::random::{Odds, Random, Stream};
+use crate::wifi::Radio;
+use crate::{AirtimeTable, Nanos, PipeConfig, Probability, SECOND, Totals};
+
+const STRETCH_BITS: u32 = 32;
+/// Keeps the clock from overflowing, whatever the options.
+const LONGEST_HOLD: Nanos = 30 * 86_400 * SECOND;
+
+#[derive(Debug)]
+pub(crate) struct Medium {
+    radio: Option<Radio>,
+    airtime: Option<Arc<AirtimeTable>>,
+    collision: Odds,
+    attempts: u32,
+    /// 1 ÷ (1 − netload), and the fraction of a nanosecond that it last left over.
+    stretch: u128,
+    carry: u32,
+    random: Random,
+}
+
+impl Medium {
+    /// `None` for a plain wire.
+    pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
+        let radio = Radio::new(&config.wifi, config.framing.on_wire(config.mtu), seed);
+        let contended = config.netload != Probability::NEVER || config.collision != Probability::NEVER;
+        let free = (Probability::SCALE - config.netload.billionths()).max(1);
+        (radio.is_some() || config.airtime.is_some() || contended).then(|| {
+            Box::new(Self {
+                radio,
+                airtime: config.airtime.clone(),
+                collision: config.collision.into(),
+                attempts: config.attempts(),
+                stretch: (u128::from(Probability::SCALE) << STRETCH_BITS) / u128::from(free),
+                carry: 0,
+                random: Random::new(seed, Stream::Medium),
+            })
+        })
+    }
+
+    /// For how long a frame holds the link, and whether it gets across.
+    pub(crate) fn send(&mut self, now: Nanos, bytes: u32, wire: &mut Wire, totals: &mut Totals) -> (Nanos, bool) {
+        let mut held = 0;
+        for attempt in 0..self.attempts {
+            totals.retries += u64::from(attempt > 0);
+            let (mut time, noise) = match &mut self.radio {
+                Some(radio) => radio.attempt(now + held, bytes, attempt, &mut self.random),
+                None => (wire.send(now, bytes), Odds::NEVER),
+            };
+            let mut is_lost = false;
+            if let Some(table) = &self.airtime {
+                let entry = self.random.below(table.times.len() as u64) as usize;
+                (time, is_lost) = (time + table.times[entry], entry >= table.first_lost);
+            }
+            held = (held + self.stretched(time)).min(LONGEST_HOLD);
+            if is_lost || !(self.random.happens(noise) || self.random.happens(self.collision)) {
+                return (held, !is_lost);
+            }
+        }
+        (held, false)
+    }
+
+    fn stretched(&mut self, time: Nanos) -> Nanos {
+        let exact = u128::from(time) * self.stretch + u128::from(self.carry);
+        self.carry = exact as u32;
+        (exact >> STRETCH_BITS).min(LONGEST_HOLD.into()) as Nanos
+    }
+}

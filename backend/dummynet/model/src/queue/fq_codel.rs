@@ -1,0 +1,145 @@
+//! Flow Queue CoDel (RFC 8290): a CoDel queue for each flow, served in turn, with flows that were idle first.
+
+use std::collections::VecDeque;
+
+use super::codel::{Codel, Settings};
+use super::fifo::{Backlog, Fifo, Waiting};
+use crate::config::Aqm;
+use crate::ledger::Ledger;
+use crate::packet::Segment;
+use crate::random::Random;
+use crate::{DropCause, Nanos, QueueLimit};
+
+/// Section 4.1: one search for the fattest flow pays for up to this many drops.
+const MOST_DROPS_AT_ONCE: u32 = 64;
+
+#[derive(Debug, Default)]
+struct FlowQueue {
+    fifo: Fifo,
+    codel: Codel,
+    credit: i64,
+    has_turn: bool,
+}
+
+#[derive(Debug)]
+pub(super) struct FqCodel {
+    settings: Settings,
+    quantum: i64,
+    buckets: u32,
+    salt: u32,
+    /// For each bucket, one more than its place in `flows`. Both grow with use, so that an unused pipe stays small.
+    places: Vec<u16>,
+    flows: Vec<FlowQueue>,
+    new_turns: VecDeque<usize>,
+    old_turns: VecDeque<usize>,
+    pub backlog: Backlog,
+}
+
+impl FqCodel {
+    pub(super) fn new(aqm: &Aqm, mtu: u32, mut random: Random) -> Self {
+        let (places, flows, new_turns, old_turns, backlog) = Default::default();
+        Self {
+            settings: Settings::new(aqm, mtu),
+            quantum: aqm.quantum.unwrap_or(1514).into(),
+            buckets: aqm.flows.unwrap_or(1024),
+            salt: random.below(1 << 32) as u32,
+            places,
+            flows,
+            new_turns,
+            old_turns,
+            backlog,
+        }
+    }
+
+    pub(super) fn push(&mut self, waiting: Waiting, limit: QueueLimit, ledger: &mut Ledger) {
+        let was_full = self.backlog.fills(limit);
+        self.add(waiting);
+        if was_full {
+            self.thin_fattest(ledger);
+        }
+    }
+
+    pub(super) fn add(&mut self, waiting: Waiting) {
+        let place = self.place_of(waiting.segment.flow);
+        let flow = &mut self.flows[place];
+        flow.fifo.push(waiting);
+        self.backlog.segments += 1;
+        self.backlog.bytes += u64::from(waiting.segment.bytes);
+        if !std::mem::replace(&mut flow.has_turn, true) {
+            flow.credit = self.quantum;
+            self.new_turns.push_back(place);
+        }
+    }
+
+    pub(super) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
+        loop {
+            let is_new = !self.new_turns.is_empty();
+            let turns = if is_new { &mut self.new_turns } else { &mut self.old_turns };
+            let place = *turns.front()?;
+            let flow = &mut self.flows[place];
+            if flow.credit > 0 {
+                let others = without(self.backlog, flow.fifo.backlog());
+                let popped = flow.codel.pop(now, &mut flow.fifo, others.bytes, &self.settings, ledger);
+                flow.fifo.trim();
+                self.backlog = with(others, flow.fifo.backlog());
+                if let Some(segment) = popped {
+                    flow.credit -= i64::from(segment.bytes);
+                    return popped;
+                }
+                // A new flow that has run dry waits one round as an old one, or it could starve the others.
+                flow.has_turn = is_new;
+            } else {
+                flow.credit += self.quantum;
+            }
+            turns.pop_front();
+            if flow.has_turn {
+                self.old_turns.push_back(place);
+            }
+        }
+    }
+
+    /// Everything that waits, in order of arrival.
+    pub(super) fn take_all(&mut self) -> Fifo {
+        let mut all: Vec<_> = self.flows.iter_mut().flat_map(|flow| std::iter::from_fn(|| flow.fifo.pop())).collect();
+        all.sort_by_key(|waiting| waiting.since);
+        let mut fifo = Fifo::default();
+        all.into_iter().for_each(|waiting| fifo.push(waiting));
+        fifo
+    }
+
+    fn place_of(&mut self, flow: u32) -> usize {
+        const GOLDEN_RATIO: u32 = 0x9e37_79b9;
+        let bucket = (u64::from((flow ^ self.salt).wrapping_mul(GOLDEN_RATIO)) * u64::from(self.buckets)) >> 32;
+        self.places.resize(self.buckets as usize, 0);
+        let place = &mut self.places[bucket as usize];
+        if *place == 0 {
+            self.flows.push(FlowQueue::default());
+            *place = self.flows.len() as u16;
+        }
+        usize::from(*place) - 1
+    }
+
+    /// Drops up to half of the fattest flow's bytes, from its head.
+    fn thin_fattest(&mut self, ledger: &mut Ledger) {
+        let active = self.new_turns.iter().chain(&self.old_turns);
+        let Some(&place) = active.max_by_key(|&&place| self.flows[place].fifo.backlog().bytes) else { return };
+        let fifo = &mut self.flows[place].fifo;
+        let (others, half) = (without(self.backlog, fifo.backlog()), fifo.backlog().bytes / 2);
+        for _ in 0..MOST_DROPS_AT_ONCE {
+            if fifo.backlog().bytes > half
+                && let Some(waiting) = fifo.pop()
+            {
+                ledger.discard(waiting.segment, DropCause::Queue);
+            }
+        }
+        self.backlog = with(others, fifo.backlog());
+    }
+}
+
+fn with(some: Backlog, more: Backlog) -> Backlog {
+    Backlog { segments: some.segments + more.segments, bytes: some.bytes + more.bytes }
+}
+
+fn without(all: Backlog, part: Backlog) -> Backlog {
+    Backlog { segments: all.segments - part.segments, bytes: all.bytes - part.bytes }
+}

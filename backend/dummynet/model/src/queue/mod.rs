@@ -1,0 +1,142 @@
+//! Segments that wait for the link, and the disciplines that thin them out.
+
+mod codel;
+mod drd;
+mod fifo;
+mod fq_codel;
+mod pie;
+mod red;
+
+use codel::Codel;
+use drd::Drd;
+pub(crate) use fifo::{Backlog, room_to_keep};
+use fifo::{Fifo, Waiting};
+use fq_codel::FqCodel;
+use pie::Pie;
+use red::Red;
+
+use crate::config::{Aqm, Discipline};
+use crate::ledger::Ledger;
+use crate::packet::Segment;
+use crate::random::{Random, Stream};
+use crate::{DropCause, Forecast, Nanos, PipeConfig, QueueLimit};
+
+/// What a discipline makes of an arrival.
+enum Verdict {
+    Accept,
+    Signal { may_mark: bool },
+}
+
+#[derive(Debug)]
+enum Manager {
+    Red(Red),
+    Drd(Drd),
+    Pie(Pie),
+    Codel(codel::Settings, Codel),
+    /// Has queues of its own.
+    FqCodel(FqCodel),
+}
+
+#[derive(Debug)]
+pub(crate) struct Queue {
+    limit: QueueLimit,
+    fifo: Fifo,
+    manager: Option<Box<Manager>>,
+}
+
+impl Queue {
+    pub(crate) fn new(config: &PipeConfig, seed: u64) -> Self {
+        let (limit, aqm @ Aqm { discipline, .. }) = (config.queue_limit(), &config.aqm);
+        let manager = discipline.map(|discipline| {
+            let random = Random::new(seed, Stream::Queue);
+            Box::new(match discipline {
+                Discipline::Red { gentle, weight, ramp, top } => {
+                    let rate = Forecast::of(config).rate.unwrap_or(u64::MAX);
+                    let curve = red::Curve { gentle, ramp, top, in_bytes: ramp.counts_bytes(limit) };
+                    Manager::Red(Red::new(curve, weight, rate, aqm.marks(), random))
+                }
+                Discipline::Drd { ramp, mark_below } => {
+                    let mark_below = if aqm.marks() { mark_below.unwrap_or(ramp.max) } else { 0 };
+                    Manager::Drd(Drd { ramp, in_bytes: ramp.counts_bytes(limit), mark_below, random })
+                }
+                Discipline::Pie => Manager::Pie(Pie::new(aqm, config.mtu, random)),
+                Discipline::Codel => Manager::Codel(codel::Settings::new(aqm, config.mtu), Codel::default()),
+                Discipline::FqCodel => Manager::FqCodel(FqCodel::new(aqm, config.mtu, random)),
+            })
+        });
+        Self { limit, fifo: Fifo::default(), manager }
+    }
+
+    /// What waits stays. The discipline starts over.
+    pub(crate) fn replace(&mut self, fresh: Self) {
+        let mut old = std::mem::replace(self, fresh);
+        if let Some(Manager::FqCodel(flows)) = old.manager.as_deref_mut() {
+            old.fifo = flows.take_all();
+        }
+        match self.manager.as_deref_mut() {
+            Some(Manager::FqCodel(flows)) => {
+                std::iter::from_fn(|| old.fifo.pop()).for_each(|waiting| flows.add(waiting))
+            }
+            _ => self.fifo = old.fifo,
+        }
+    }
+
+    pub(crate) fn push(&mut self, now: Nanos, segment: Segment, ledger: &mut Ledger) {
+        let backlog = self.fifo.backlog();
+        let verdict = match self.manager.as_deref_mut() {
+            None | Some(Manager::Codel(..)) => Verdict::Accept,
+            Some(Manager::Red(red)) => red.judge(now, backlog, segment.bytes),
+            Some(Manager::Drd(drd)) => drd.judge(backlog),
+            Some(Manager::Pie(pie)) => pie.judge(now, backlog),
+            Some(Manager::FqCodel(flows)) => return flows.push(Waiting { segment, since: now }, self.limit, ledger),
+        };
+        if backlog.fills(self.limit) {
+            return ledger.discard(segment, DropCause::Queue);
+        }
+        let admitted = match verdict {
+            Verdict::Accept => Some(segment),
+            Verdict::Signal { may_mark } => ledger.signal(segment, may_mark),
+        };
+        if let Some(segment) = admitted {
+            self.fifo.push(Waiting { segment, since: now });
+        }
+    }
+
+    pub(crate) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
+        match self.manager.as_deref_mut() {
+            None | Some(Manager::Drd(_)) => Some(self.fifo.pop()?.segment),
+            Some(Manager::Red(red)) => {
+                let waiting = self.fifo.pop()?;
+                red.note_departure(now);
+                Some(waiting.segment)
+            }
+            Some(Manager::Pie(pie)) => {
+                let waiting = self.fifo.pop()?;
+                pie.note_departure(now, if self.fifo.backlog().segments == 0 { 0 } else { now - waiting.since });
+                Some(waiting.segment)
+            }
+            Some(Manager::Codel(settings, codel)) => codel.pop(now, &mut self.fifo, 0, settings, ledger),
+            Some(Manager::FqCodel(flows)) => flows.pop(now, ledger),
+        }
+    }
+
+    /// For an arrival that finds the link idle. A discipline still has to see it.
+    pub(crate) fn pass_through(&mut self, now: Nanos, segment: Segment, ledger: &mut Ledger) -> Option<Segment> {
+        if self.manager.is_none() {
+            return Some(segment);
+        }
+        self.push(now, segment, ledger);
+        self.pop(now, ledger)
+    }
+
+    pub(crate) fn backlog(&self) -> Backlog {
+        match self.manager.as_deref() {
+            Some(Manager::FqCodel(flows)) => flows.backlog,
+            _ => self.fifo.backlog(),
+        }
+    }
+
+    pub(crate) fn trim(&mut self) {
+        self.fifo.trim();
+    }
+}
