@@ -16,22 +16,43 @@ from netconfig.errors import (
     NotPermittedError,
     UnavailableError,
 )
-from netconfig.reports import Change, Gap, Lateness, Link, Pipe, ProfileUse
+from netconfig.load import Load
+from netconfig.reports import (
+    Change,
+    Delay,
+    Fate,
+    Gap,
+    Lateness,
+    Link,
+    Pipe,
+    Profile,
+    ProfileChange,
+    ProfileUse,
+    SimulatedPipe,
+    Simulation,
+)
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Change",
     "Client",
+    "Delay",
+    "Fate",
     "Gap",
     "InvalidInputError",
     "Lateness",
     "Link",
     "LinkNotFoundError",
+    "Load",
     "NetconfigError",
     "NotPermittedError",
     "Pipe",
+    "Profile",
+    "ProfileChange",
     "ProfileUse",
+    "SimulatedPipe",
+    "Simulation",
     "UnavailableError",
     "__version__",
 ]

@@ -4,24 +4,37 @@ Flags may stand anywhere among free-form words, which argparse does not handle w
 """
 
 from netconfig.errors import InvalidInputError, quote
+from netconfig.load import Load
 
 LINK_TYPES = ("client", "server", "service")
 
 _LINK_VERBS = ("config", "delete", "refresh", "reset")
-_COMMANDS = (*LINK_TYPES, *_LINK_VERBS, "show", "help")
+_COMMANDS = (*LINK_TYPES, *_LINK_VERBS, "show", "profile", "simulate", "help")
 _SUBJECTS = ("links", "rules", "pipes")
-_SWITCHES = ("--json", "--dry-run", "--watch", "--help", "--version")
-_VALUE_EXAMPLES = {"-t": "2hours", "--sliver": "alice"}
+_PROFILE_FORMS = {"list": (), "show": ("NAME",), "add": ("NAME", "FILE"), "delete": ("NAME",)}
+_SIMULATE_SWITCHES = ("--poisson", "--ecn", "--fates")
+_SIMULATE_EXAMPLES = {
+    "--load": "80%",
+    "--size": "1500",
+    "--packets": "10000",
+    "--time": "10s",
+    "--flows": "4",
+    "--arrivals": "arrivals.txt",
+    "--seed": "7",
+}
+_SWITCHES = ("--json", "--dry-run", "--watch", "--help", "--version", *_SIMULATE_SWITCHES)
+_VALUE_EXAMPLES = {"-t": "2hours", "--sliver": "alice", **_SIMULATE_EXAMPLES}
 _LINK_STARTS = ("in", "out", "shared", "profile")
 _VERBS_BY_FLAG = {
     "-t": ("config", "refresh", "reset"),
-    "--dry-run": (*_LINK_VERBS, "delete all"),
+    "--dry-run": (*_LINK_VERBS, "delete all", "profile add", "profile delete"),
     "--watch": ("show",),
+    **dict.fromkeys((*_SIMULATE_SWITCHES, *_SIMULATE_EXAMPLES), ("simulate",)),
 }
 
 
 class Command:
-    """`verb` is one of config, refresh, reset, delete, "delete all", show, help and version."""
+    """`verb` is config, refresh, reset, delete, "delete all", show, "profile ACTION", simulate, help or version."""
 
     def __init__(self, flags: dict[str, str]) -> None:
         self.verb = "help"
@@ -34,6 +47,9 @@ class Command:
         self.json = "--json" in flags
         self.dry_run = "--dry-run" in flags
         self.watch = "--watch" in flags
+        self.fates = "--fates" in flags
+        self.seed: int | None = None
+        self.load = Load()
 
 
 def parse_arguments(arguments: list[str]) -> Command:
@@ -53,6 +69,10 @@ def parse_arguments(arguments: list[str]) -> Command:
     first, rest = words[0].lower(), words[1:]
     if first == "show":
         _read_show(command, rest)
+    elif first == "profile":
+        _read_profile(command, rest)
+    elif first == "simulate":
+        _read_simulate(command, rest, flags)
     elif first == "delete" and rest and rest[0].lower() == "all":
         command.verb = "delete all"
         _refuse_extra(rest[1:], "delete all")
@@ -101,6 +121,38 @@ def _read_show(command: Command, words: list[str]) -> None:
     if command.subject not in _SUBJECTS:
         raise _unknown("thing to show", words[0], _SUBJECTS)
     _refuse_extra(words[1:], f"show {command.subject}")
+
+
+def _read_profile(command: Command, words: list[str]) -> None:
+    action = words[0].lower() if words else "list"
+    if action not in _PROFILE_FORMS:
+        raise _unknown("profile command", words[0], tuple(_PROFILE_FORMS))
+    command.verb, command.words = f"profile {action}", words[1:]
+    operands = _PROFILE_FORMS[action]
+    form = " ".join((command.verb, *operands))
+    if len(command.words) < len(operands):
+        raise _usage(f"'{command.verb}' lacks its {operands[len(command.words)]}: write '{form}'")
+    _refuse_extra(command.words[len(operands) :], form)
+
+
+def _read_simulate(command: Command, words: list[str], flags: dict[str, str]) -> None:
+    if not words or words[0].lower() in LINK_TYPES:
+        raise _usage("'simulate' takes a link, with no type or selector, such as 'simulate profile 3g'")
+    command.verb, command.words = "simulate", words
+    if seed := flags.get("--seed"):
+        if not (seed.isascii() and seed.isdigit() and len(seed) <= 20):
+            raise _usage(f"--seed {quote(seed)} is not a whole number of at most 20 digits: write, for example, 7")
+        command.seed = int(seed)
+    command.load = Load(
+        flags.get("--load"),
+        size=flags.get("--size"),
+        packets=flags.get("--packets"),
+        time=flags.get("--time"),
+        poisson="--poisson" in flags,
+        flows=flags.get("--flows"),
+        ecn="--ecn" in flags,
+        arrivals=flags.get("--arrivals"),
+    )
 
 
 def _read_link(command: Command, verb: str, words: list[str]) -> None:

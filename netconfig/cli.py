@@ -12,6 +12,8 @@ from netconfig.arguments import Command, parse_arguments
 from netconfig.client import Client
 from netconfig.errors import NetconfigError, UnavailableError
 from netconfig.render import render_change, render_links
+from netconfig.render_profiles import render_profile, render_profile_change, render_profile_table
+from netconfig.render_simulation import render_simulation
 from netconfig.reports import Change
 
 TYPE_CHECKING = False
@@ -60,6 +62,10 @@ def _run(command: Command) -> None:
         _watch(Client(sliver=command.sliver), command)
     elif command.verb == "show":
         _print(command, _show(Client(sliver=command.sliver), command.subject))
+    elif command.verb.startswith("profile"):
+        _print(command, _profile(Client(sliver=command.sliver), command))
+    elif command.verb == "simulate":
+        _simulate(Client(sliver=command.sliver), command)
     else:
         change = _change(Client(sliver=command.sliver), command)
         _print(command, (change.to_dict(), render_change(change, time.time())))
@@ -92,6 +98,39 @@ def _show(client: Client, subject: str) -> Output:
     if os.geteuid() == 0 and client.sliver is None:
         return {"links": []}, ["no links of root's own: add --sliver USER to see a user's"]
     return {"links": []}, ["no links"]
+
+
+def _profile(client: Client, command: Command) -> Output:
+    if command.verb == "profile list":
+        profiles = client.profiles(on_offline=_note_offline)
+        return {"profiles": [profile.to_dict() for profile in profiles]}, render_profile_table(profiles)
+    name = command.words[0]
+    if command.verb == "profile show":
+        profile = client.profile(name, on_offline=_note_offline)
+        return {"profile": profile.to_dict()}, render_profile(profile)
+    if command.verb == "profile add":
+        change = client.add_profile(name, command.words[1], dry_run=command.dry_run)
+    else:
+        change = client.delete_profile(name, dry_run=command.dry_run)
+    return change.to_dict(), render_profile_change(change)
+
+
+def _note_offline(reason: NetconfigError) -> None:
+    print(
+        f"netconfig: note: stored profiles are left out, as no backend can give them ({reason.code})", file=sys.stderr
+    )
+
+
+def _simulate(client: Client, command: Command) -> None:
+    if not command.fates:
+        simulation = client.simulate(command.words, command.load, seed=command.seed)
+        _print(command, (simulation.to_dict(), render_simulation(simulation)))
+        return
+    pipes = client.write_fates(sys.stdout, command.words, command.load, seed=command.seed, as_json=command.json)
+    sys.stdout.flush()
+    # Apart from the fates, so that those stay a plain table and the run can still be repeated.
+    for direction, options in pipes.items():
+        print(direction.upper(), options, file=sys.stderr)
 
 
 def _watch(client: Client, command: Command) -> None:

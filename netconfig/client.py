@@ -2,28 +2,41 @@
 
 from __future__ import annotations
 
+import json
 import os
 import time
 from contextlib import contextmanager, suppress
 
 from netconfig.channel import exchange, find_socket
-from netconfig.errors import InvalidInputError, LinkNotFoundError, backend_error
+from netconfig.errors import (
+    InvalidInputError,
+    LinkNotFoundError,
+    NetconfigError,
+    NotPermittedError,
+    UnavailableError,
+    backend_error,
+    quote,
+)
+from netconfig.load import Load
 from netconfig.names import resolve_selector, resolve_sliver
-from netconfig.profile_file import read_profile_file
-from netconfig.reports import Change, Link
+from netconfig.reports import Change, Fate, Link, Profile, ProfileChange, Simulation
+from netconfig.user_files import UserFiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
+    from collections.abc import Callable, Iterator, Sequence
     from datetime import timedelta
+    from typing import TextIO
 
     from netconfig.reports import Json
+    from netconfig.resolve.pipes import SettledLink
 
     Lifetime = str | int | timedelta
+    OnOffline = Callable[[NetconfigError], object]
 
 
 class Client:
-    """Acts on one sliver's links. It holds no connection, so it can be kept and shared between threads.
+    """Acts on one sliver's links and profiles. It holds no connection, so it can be kept and shared between threads.
 
     `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the node's socket. `sliver`, a user's name or uid, is for
     root only; under sudo it defaults to the user who ran sudo. `timeout` is in seconds, for each reply.
@@ -60,17 +73,7 @@ class Client:
         "80,443@example.org" and "IN bw 6Mbit/s OUT delay 20ms". `lifetime` is a text such as "2h", a number of
         seconds or a timedelta.
         """
-        words = _split_words(link) if isinstance(link, str) else list(link)
-        request = _link_request("config", type, selector, lifetime, dry_run) | {"words": words}
-        profile_files: dict[str, str] = {}
-        while True:
-            # A profile known to the backend wins over a file, so a file is read only once its name is refused.
-            reply = self._exchange(request | {"profile_files": profile_files})
-            name = None if reply["ok"] else reply["error"].get("profile")
-            text = read_profile_file(name) if name in words and name not in profile_files else None
-            if name is None or text is None:
-                return Change(_result(reply))
-            profile_files[name] = text
+        return Change(self._configure(_link_request("config", type, selector, lifetime, dry_run), link))
 
     def refresh(
         self, type: str, selector: str | int, *, lifetime: Lifetime | None = None, dry_run: bool = False
@@ -112,32 +115,120 @@ class Client:
 
         `lifetime` bounds how long it stays if the program is killed inside the block.
         """
-        change = self.configure(type, selector, link, lifetime=lifetime)
+        request = _link_request("config", type, selector, lifetime, False)
+        reply = self._configure(request | {"with_replaced_files": True}, link)
+        change = Change(reply)
         (temporary,) = change.links
         try:
             yield temporary
         finally:
-            self._withdraw(temporary, change.replaced)
+            self._withdraw(temporary, change.replaced, reply["replaced_files"])
 
-    def _withdraw(self, temporary: Link, replaced: Link | None) -> None:
+    def profiles(self, *, on_offline: OnOffline | None = None) -> list[Profile]:
+        """Return the profile that each name stands for: the sliver's own, else the site's, else a shipped one.
+
+        If no backend serves the caller, the stored ones are left out, and `on_offline` is called with the reason.
+        """
+        try:
+            found = self._call({"op": "profile_list"})["profiles"]
+        except (UnavailableError, NotPermittedError) as error:
+            from netconfig.offline import list_profiles
+
+            if on_offline:
+                on_offline(error)
+            found = list_profiles()
+        return [Profile(profile) for profile in found]
+
+    def profile(self, name: str | os.PathLike[str], *, on_offline: OnOffline | None = None) -> Profile:
+        """Return what `profile NAME` would give a link. Like `profiles`, it does without a backend if it must."""
+        name = os.fspath(name)
+        try:
+            return Profile(self._call_with_files({"op": "profile_show", "name": name}, UserFiles([name]))["profile"])
+        except (UnavailableError, NotPermittedError) as error:
+            from netconfig.offline import show_profile
+
+            if on_offline:
+                on_offline(error)
+            return Profile(show_profile(name))
+
+    def add_profile(self, name: str, file: str | os.PathLike[str], *, dry_run: bool = False) -> ProfileChange:
+        """Store a profile file under a name, with the tables that it cites, or replace the one of that name."""
+        files, path = UserFiles([]), os.fspath(file)
+        if not files.read_profile(path):
+            message = f"there is no file {quote(path)}: give the profile's name, and then its file's path"
+            raise InvalidInputError("bad_profile", message)
+        return ProfileChange(self._call_with_files({"op": "profile_add", "name": name, "dry_run": dry_run}, files))
+
+    def delete_profile(self, name: str, *, dry_run: bool = False) -> ProfileChange:
+        """Remove a stored profile. Links that were set from it stay as they are."""
+        return ProfileChange(self._call({"op": "profile_delete", "name": name, "dry_run": dry_run}))
+
+    def simulate(self, link: str | Sequence[str], load: Load | None = None, *, seed: int | None = None) -> Simulation:
+        """Offer a load to each of a link's pipes, in virtual time. It needs no backend, except for stored profiles."""
+        from netconfig.simulation import simulate
+
+        return Simulation(simulate(self._settle(link, seed), load or Load()))
+
+    def fates(self, link: str | Sequence[str], load: Load | None = None, *, seed: int | None = None) -> Iterator[Fate]:
+        """Simulate, and give each packet's fate as it comes: pipe by pipe, in order of sending."""
+        from netconfig.simulation import fate_lines
+
+        return (Fate(json.loads(line)) for line in fate_lines(self._settle(link, seed), load or Load(), as_json=True))
+
+    def write_fates(
+        self,
+        file: TextIO,
+        link: str | Sequence[str],
+        load: Load | None = None,
+        *,
+        seed: int | None = None,
+        as_json: bool = False,
+    ) -> dict[str, str]:
+        """Write the fates as lines of CSV or JSON, which is much faster. Return each pipe's options, with its seed."""
+        from netconfig.simulation import fate_lines
+
+        settled = self._settle(link, seed)
+        file.writelines(fate_lines(settled, load or Load(), as_json=as_json))
+        return {direction: settings.options for direction, settings in settled.pipes.items()}
+
+    def _settle(self, link: str | Sequence[str], seed: int | None) -> SettledLink:
+        from netconfig.offline import settle_link
+
+        return settle_link(_link_words(link), seed, self._call)
+
+    def _configure(self, request: Json, link: str | Sequence[str]) -> Json:
+        words = _link_words(link)
+        return self._call_with_files(request | {"words": words}, UserFiles(words))
+
+    def _withdraw(self, temporary: Link, replaced: Link | None, tables: dict[str, str]) -> None:
         # The reported selector is numeric, so this finds the link even if a host's name has moved since.
         if replaced and (seconds_left := int(replaced.expires - time.time())) > 0:
             words = [word for direction, pipe in replaced.pipes.items() for word in (direction, *pipe.options.split())]
-            self.configure(replaced.type, replaced.selector, words, lifetime=seconds_left)
+            request = _link_request("config", replaced.type, replaced.selector, seconds_left, False)
+            self._call(request | {"words": words, "files": tables})
         else:
             with suppress(LinkNotFoundError):
                 self.delete(temporary.type, temporary.selector)
 
-    def _call(self, request: Json) -> Json:
-        return _result(self._exchange(request))
+    def _call_with_files(self, request: Json, files: UserFiles) -> Json:
+        return files.supply(lambda: self._call(request | files.request_fields()))
 
-    def _exchange(self, request: Json) -> Json:
-        return exchange(self._socket_path, request | {"sliver": self._sliver}, self._timeout)
+    def _call(self, request: Json) -> Json:
+        return _result(exchange(self._socket_path, request | {"sliver": self._sliver}, self._timeout))
 
 
 def _sudo_caller() -> str | None:
     uid = os.environ.get("SUDO_UID", "")
     return uid if os.geteuid() == 0 and uid not in ("", "0") else None
+
+
+def _link_words(link: str | Sequence[str]) -> list[str]:
+    words = _split_words(link) if isinstance(link, str) else list(link)
+    if "netem" not in map(str.lower, words):
+        return words
+    from netconfig.formats.netem import expand_netem
+
+    return expand_netem(words)
 
 
 def _split_words(link: str) -> list[str]:
@@ -162,5 +253,5 @@ def _link_request(op: str, type: str, selector: str | int, lifetime: Lifetime | 
 
 def _result(reply: Json) -> Json:
     if not reply["ok"]:
-        raise backend_error(reply["error"]["code"], reply["error"]["message"])
+        raise backend_error(**reply["error"])
     return {name: value for name, value in reply.items() if name not in ("version", "ok")}

@@ -4,14 +4,18 @@ _MAX_QUOTED_CHARACTERS = 80
 
 
 class NetconfigError(Exception):
-    """Any failure. `str()` gives the cause and the remedy, and `code` is a stable name for programs to test."""
+    """Any failure. `str()` gives the cause and the remedy, and `code` is a stable name for programs to test.
+
+    `details` name what is wanted, such as a file, for the client to act on.
+    """
 
     exit_status = 1
 
-    def __init__(self, code: str, message: str) -> None:
+    def __init__(self, code: str, message: str, /, **details: str) -> None:
         super().__init__(code, message)
         self.code = code
         self.message = message
+        self.details = details
 
     def __str__(self) -> str:
         return self.message
@@ -57,13 +61,14 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
 }
 
 
-def backend_error(code: str, message: str) -> NetconfigError:
+def backend_error(code: str, message: str, **details: str) -> NetconfigError:
     """Return the exception for one of the backend's refusals."""
-    return _CLASS_BY_CODE.get(code, NetconfigError)(code, message)
+    return _CLASS_BY_CODE.get(code, NetconfigError)(code, message, **details)
 
 
 def quote(text: str) -> str:
     """Make a user's text fit for a one-line message: short, with control characters escaped."""
+    # The end is kept, as that is where a path has the file's name.
     if len(text) > _MAX_QUOTED_CHARACTERS:
-        text = text[:_MAX_QUOTED_CHARACTERS] + "..."
+        text = f"{text[:30]}...{text[30 - _MAX_QUOTED_CHARACTERS :]}"
     return repr(text)

@@ -9,6 +9,9 @@ usage:
   netconfig reset TYPE SELECTOR [-t TIME]            start its counters and fidelity again
   netconfig delete TYPE SELECTOR | delete all        remove it, or all of yours
   netconfig show [links|rules|pipes] [--watch]       your links, or their ipfw rules or pipes
+  netconfig profile list | show NAME                 the profiles, with their rates, round trips and loss
+  netconfig profile add NAME FILE | delete NAME      store a profile of your own, or remove it
+  netconfig simulate LINK [LOAD] [--fates]           run a link offline: throughput, delay and loss
 
 TYPE      client    your programs connect to these remote ports
           server    your programs listen on these local ports
@@ -17,11 +20,19 @@ SELECTOR  [tcp/|udp/]PORTS[@ADDRESSES]
           PORTS     any (which includes ping), or numbers, ranges and service names, joined by commas
           ADDRESSES the remote end: addresses, prefixes and host names, joined by commas
 LINK      [profile NAME] [IN OPTIONS] [OUT OPTIONS], or SHARED OPTIONS for one pipe both ways
-          A direction that is left out is not emulated. NAME is 3g, adsl, one of the site's, or your TOML file.
+          A direction that is left out is not emulated. NAME is one from 'profile list', or a FILE.
+FILE      our TOML, Facebook ATC's JSON, netem's options, or a dummynet delay profile
 OPTIONS   bw 1.5Mbit/s    bandwidth, in IP bytes        delay 20ms      one way
           plr 0.1%        random loss                   queue 50        in packets, or bytes as 64KB
           burst 10KB      sent at once after a rest     mtu 1400        largest packet
           seed 7          repeat the same losses        profile NAME    that side of a profile
+          jitter 3ms      deviation of the delay        distribution normal|uniform|pareto|heavytail|FILE
+          loss-burst 4    mean length of a loss         duplicate 1%, reorder 1%, corrupt 1%, ber 1e-6
+          wifi 54|auto    802.11b or g at that rate     snr 25, fading 4, netload 10%, collision 5%
+          airtime FILE    a dummynet delay profile      overhead 10, atm, slot 1ms-5ms
+          codel, fq_codel, pie, red, gred, drd, ecn     netem "delay 100ms 10ms loss 1%"
+LOAD      --load 5Mbit/s|200pps|80%|burst   --size BYTES   --packets N | --time 10s   --poisson   --flows N   --ecn
+          --arrivals FILE   --seed N. The default is 10000 packets of 1500 bytes, at 100% of what each pipe carries.
 TIME      30s, 10min, 1h30m, 2hours, 3days, 1week. The default is a day, unless the site sets another.
 
 flags:
@@ -35,6 +46,9 @@ examples:
   netconfig client https@example.org -t 2hours IN bw 6Mbit/s delay 20ms OUT bw 256Kbit/s delay 20ms
   netconfig client any@10.0.0.0/8,2001:db8::/32 profile adsl IN plr 1%
   netconfig server udp/5000-5010 SHARED bw 11Mbit/s delay 2ms
+  netconfig client 8080 OUT netem delay 100ms 10ms loss 1%
+  netconfig simulate profile 802.11g-54 SHARED snr 23 --load 50%
+  netconfig profile list
   netconfig show
   netconfig delete client 80,443
 

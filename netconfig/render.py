@@ -2,9 +2,15 @@
 
 import time
 
-from netconfig.reports import Change, Link, Pipe
+from netconfig.reports import Change, Link, Pipe, ProfileUse, SimulatedPipe
 
-_PROFILE_ORIGINS = {"site": "this site's", "shipped": "shipped with netconfig", "file": "your file"}
+_DROP_CAUSES = {"aqm": "queue management", "channel": "the channel"}
+PROFILE_ORIGINS = {
+    "stored": "stored by you",
+    "site": "this site's",
+    "shipped": "shipped with netconfig",
+    "file": "your file",
+}
 _TIME_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _LABEL_WIDTH = 12
 _MAX_GAPS_SHOWN = 3
@@ -45,6 +51,45 @@ def format_duration(seconds: int) -> str:
     return " ".join(parts[:2]).strip() or "0 s"
 
 
+def format_rate(bits_per_second: float | None) -> str:
+    if bits_per_second is None:
+        return "unlimited"
+    rate = float(f"{bits_per_second:.4g}")
+    prefix, unit = next((each for each in (("G", 1e9), ("M", 1e6), ("k", 1e3)) if rate >= each[1]), ("", 1))
+    return f"{rate / unit:.4g} {prefix}bit/s"
+
+
+def format_milliseconds(nanoseconds: int) -> str:
+    return f"{nanoseconds / 1e6:.6f}".rstrip("0").rstrip(".") + " ms"
+
+
+def format_percent(fraction: float) -> str:
+    return f"{round(fraction * 100, 4):.3g} %"
+
+
+def format_events(pipe: Pipe | SimulatedPipe) -> list[str]:
+    """Name what the model did to packets, leaving out what it never did."""
+    drops = ", ".join(f"{count} by {_DROP_CAUSES.get(cause, cause)}" for cause, count in pipe.drops.items() if count)
+    counts = {
+        "marked for congestion": pipe.marked,
+        "duplicated": pipe.duplicated,
+        "corrupted": pipe.corrupted,
+        "reordered": pipe.reordered,
+        "retry" if pipe.retries == 1 else "retries": pipe.retries,
+    }
+    others = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
+    return [text for text in (drops and f"dropped {drops}", others) if text]
+
+
+def profile_rows(uses: list[ProfileUse | None]) -> list[str]:
+    rows = (row("profile", f"{use.name} ({PROFILE_ORIGINS.get(use.origin, use.origin)})") for use in uses if use)
+    return list(dict.fromkeys(rows))
+
+
+def row(label: str, text: str) -> str:
+    return f"  {label:<{_LABEL_WIDTH}}{text}"
+
+
 def _name(link: Link) -> str:
     return f"{link.type} {link.selector}"
 
@@ -53,14 +98,14 @@ def _settings(link: Link, now: float, *, with_counters: bool) -> list[str]:
     lines = []
     for direction in ("shared",) if "shared" in link.pipes else ("in", "out"):
         pipe = link.pipes.get(direction)
-        lines.append(_row(direction.upper(), pipe.options if pipe else "not emulated"))
+        lines.append(row(direction.upper(), pipe.options if pipe else "not emulated"))
+        if pipe and pipe.mean_rate_bps not in (None, pipe.bandwidth_bps):
+            lines.append(row("", f"carries {format_rate(pipe.mean_rate_bps)} of full packets"))
         if pipe and with_counters:
-            lines += (_row("", text) for text in _counters(pipe))
-    profiles = (pipe.profile for pipe in link.pipes.values() if pipe.profile)
-    lines += dict.fromkeys(_row("profile", f"{p.name} ({_PROFILE_ORIGINS.get(p.origin, p.origin)})") for p in profiles)
-    milliseconds = f"{link.round_trip_ns / 1e6:.6f}".rstrip("0").rstrip(".")
-    lines.append(_row("round trip", f"{milliseconds} ms"))
-    lines.append(_row("expires", f"{_moment(link.expires)}, in {format_duration(max(0, round(link.expires - now)))}"))
+            lines += (row("", text) for text in _counters(pipe))
+    lines += profile_rows([pipe.profile for pipe in link.pipes.values()])
+    lines.append(row("round trip", format_milliseconds(link.round_trip_ns)))
+    lines.append(row("expires", f"{_moment(link.expires)}, in {format_duration(max(0, round(link.expires - now)))}"))
     return lines
 
 
@@ -68,8 +113,7 @@ def _counters(pipe: Pipe) -> list[str]:
     if not pipe.packets:
         return []
     traffic = f"{pipe.packets} {'packet' if pipe.packets == 1 else 'packets'}, {pipe.bytes} bytes"
-    if drops := ", ".join(f"{count} by {cause}" for cause, count in pipe.drops.items() if count):
-        traffic += f"; dropped {drops}"
+    traffic = "; ".join([traffic, *format_events(pipe)])
     if pipe.queued_packets:
         traffic += f"; {pipe.queued_packets} queued"
     late = pipe.lateness_us
@@ -85,12 +129,8 @@ def _fidelity(link: Link) -> list[str]:
     if not link.matched:
         findings.append(f"this link has matched nothing since {_moment(link.counted_since)}")
     first, *others = findings or ["the emulator kept up"]
-    return [_row("fidelity", f"{link.fidelity}: {first}"), *(_row("", finding) for finding in others)]
+    return [row("fidelity", f"{link.fidelity}: {first}"), *(row("", finding) for finding in others)]
 
 
 def _moment(unix_seconds: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(unix_seconds))
-
-
-def _row(label: str, text: str) -> str:
-    return f"  {label:<{_LABEL_WIDTH}}{text}"

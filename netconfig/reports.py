@@ -1,4 +1,4 @@
-"""What the backend reports: links, their pipes, and changes. Each object is a snapshot.
+"""Links, their pipes, profiles, changes and simulations, as they are reported. Each object is a snapshot.
 
 These are plain classes because importing `dataclasses` and `typing` would take half of the command's time.
 """
@@ -42,7 +42,7 @@ class Lateness(_Report):
 
 
 class ProfileUse(_Report):
-    """The profile that a pipe was set from. `origin` is "site", "shipped" or "file"."""
+    """The profile that a pipe was set from. `origin` is "stored", "site", "shipped" or "file"."""
 
     def __init__(self, fields: Json) -> None:
         super().__init__(fields)
@@ -59,23 +59,37 @@ class Gap(_Report):
         self.end: int | None = fields["end"]
 
 
-class Pipe(_Report):
-    """One direction of a link, or both if it is shared. `drops` are the model's, `overload_drops` the machine's."""
+class _PipeReport(_Report):
+    """What a live pipe and a simulated one both report."""
 
     def __init__(self, fields: Json) -> None:
         super().__init__(fields)
         self.options: str = fields["options"]
+        self.seed: int = fields["seed"]
         self.bandwidth_bps: int | None = fields["bandwidth_bps"]
+        self.mean_rate_bps: int | None = fields["mean_rate_bps"]
         self.delay_ns: int = fields["delay_ns"]
         self.profile: ProfileUse | None = ProfileUse(fields["profile"]) if fields["profile"] else None
+        self.delivered: int = fields["delivered"]
+        self.drops: dict[str, int] = fields["drops"]
+        self.marked: int = fields["marked"]
+        self.duplicated: int = fields["duplicated"]
+        self.corrupted: int = fields["corrupted"]
+        self.reordered: int = fields["reordered"]
+        self.retries: int = fields["retries"]
+
+
+class Pipe(_PipeReport):
+    """One direction of a link, or both if it is shared. `drops` are the model's, `overload_drops` the machine's."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
         self.packets: int = fields["packets"]
         self.bytes: int = fields["bytes"]
-        self.drops: dict[str, int] = fields["drops"]
         self.overload_drops: int = fields["overload_drops"]
         self.unemulated: int = fields["unemulated"]
         self.queued_packets: int = fields["queued_packets"]
         self.queued_bytes: int = fields["queued_bytes"]
-        self.delivered: int = fields["delivered"]
         self.late: int = fields["late"]
         self.lateness_us: Lateness = Lateness(fields["lateness_us"])
 
@@ -109,3 +123,87 @@ class Change(_Report):
         self.replaced: Link | None = Link(fields["replaced"]) if fields["replaced"] else None
         self.commands: list[str] = fields["commands"]
         self.notes: list[str] = fields["notes"]
+
+
+class Profile(_Report):
+    """A profile and its figures. Down is IN and up is OUT; a rate is that of full packets, or None for no limit.
+
+    `pipes` holds each side's options as written. `problem` says why one of the site's cannot be used.
+    """
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.name: str = fields["name"]
+        self.origin: str = fields["origin"]
+        self.description: str = fields["description"]
+        self.source: str = fields["source"]
+        self.pipes: dict[str, str] = fields["pipes"]
+        self.down_bps: int | None = fields["down_bps"]
+        self.up_bps: int | None = fields["up_bps"]
+        self.round_trip_ns: int = fields["round_trip_ns"]
+        self.down_loss: float = fields["down_loss"]
+        self.up_loss: float = fields["up_loss"]
+        self.needs_rate: bool = fields["needs_rate"]
+        self.problem: str | None = fields["problem"]
+
+
+class ProfileChange(_Report):
+    """What was done to a stored profile or, in a dry run, would be. `action` is added, replaced or deleted."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.action: str = fields["action"]
+        self.dry_run: bool = fields["dry_run"]
+        self.profile: Profile = Profile(fields["profile"])
+        self.notes: list[str] = fields["notes"]
+
+
+class Delay(_Report):
+    """The one-way delays of a simulation's delivered packets, in milliseconds."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.mean: float = fields["mean"]
+        self.deviation: float = fields["deviation"]
+        self.correlation: float | None = fields["correlation"]
+        self.min: float = fields["min"]
+        self.p50: float = fields["p50"]
+        self.p99: float = fields["p99"]
+        self.max: float = fields["max"]
+
+
+class SimulatedPipe(_PipeReport):
+    """What one pipe did to a load. `loss` is the fraction of the packets sent that never arrived."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.sent: int = fields["sent"]
+        self.offered_bps: float | None = fields["offered_bps"]
+        self.throughput_bps: float | None = fields["throughput_bps"]
+        self.loss: float = fields["loss"]
+        self.delay_ms: Delay | None = Delay(fields["delay_ms"]) if fields["delay_ms"] else None
+
+
+class Simulation(_Report):
+    """`pipes` is keyed "in", "out" or "shared"."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.round_trip_ns: int = fields["round_trip_ns"]
+        self.pipes: dict[str, SimulatedPipe] = {side: SimulatedPipe(pipe) for side, pipe in fields["pipes"].items()}
+
+
+class Fate(_Report):
+    """What became of one simulated packet. `fate` is delivered, duplicate, or the cause of its drop."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.pipe: str = fields["pipe"]
+        self.packet: int = fields["packet"]
+        self.sent_ms: float = fields["sent_ms"]
+        self.bytes: int = fields["bytes"]
+        self.fate: str = fields["fate"]
+        self.arrived_ms: float | None = fields["arrived_ms"]
+        self.delay_ms: float | None = fields["delay_ms"]
+        self.marked: bool = fields["marked"]
+        self.corrupted: bool = fields["corrupted"]

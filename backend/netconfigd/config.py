@@ -4,9 +4,10 @@ import pwd
 from dataclasses import dataclass
 from pathlib import Path
 
-from netconfigd.errors import RequestError, StartupError, quote
+from netconfig.errors import quote
+from netconfig.resolve.toml_text import parse_toml
+from netconfigd.errors import RequestError, StartupError
 from netconfigd.lifetime import DAY_SECONDS, parse_lifetime
-from netconfigd.toml_text import parse_toml
 
 DEFAULT_CONFIG_FILE = Path("/etc/netconfig/netconfigd.toml")
 

@@ -50,11 +50,13 @@ class Emulation:
         """Replace the engine's whole ruleset with the database's, and return the pipes' numbers."""
         commands = list(DISPATCH_COMMANDS)
         pipe_numbers: list[int] = []
+        tables: dict[str, str] = {}
         for sliver in self._store.slivers_with_links():
             links = self._store.links(sliver)
             commands += change_commands(sliver, [], links)
             pipe_numbers += (number for link in links for number in link.pipe_numbers)
-        self._engine.replace(commands, self._last_known_counters(pipe_numbers))
+            tables |= self._store.tables(sliver, {name for link in links for name in link.table_names})
+        self._engine.replace(commands, tables, self._last_known_counters(pipe_numbers))
         return pipe_numbers
 
     def follow(self, commands: Sequence[str]) -> None:

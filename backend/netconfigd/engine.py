@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from io import BufferedReader
 from pathlib import Path
 
+from netconfig.resolve.options import LinkOptions, decode_options
 from netconfigd.errors import RequestError
 from netconfigd.model import Counters, Json
-from netconfigd.pipes import LinkOptions
 
 PROTOCOL_VERSION = 1
 # An engine that takes longer than this is taken to be stuck. Long requests get time in proportion.
@@ -63,30 +63,16 @@ class Engine:
     def status(self) -> Json:
         return self._call("status")
 
-    def read_options(self, words: Sequence[str]) -> LinkOptions:
-        try:
-            reply = self._call("link_options", words=words)
-        except RequestError as error:
-            if error.code != "engine_refused":
-                raise
-            raise RequestError("bad_link", str(error)) from None
-        options = reply["options"]
-        return LinkOptions(
-            text=reply["text"],
-            bandwidth_bps=options["bandwidth_bps"],
-            delay_ns=options["delay_ns"],
-            mtu=options["mtu"],
-            has_queue=options["queue"] is not None,
-            has_seed=options["seed"] is not None,
-        )
+    def read_options(self, words: Sequence[str], tables: Mapping[str, str]) -> LinkOptions:
+        return decode_options(self._exchange("link_options", words=words, files=tables))
 
-    def run(self, commands: Sequence[str], *, check: bool = False) -> str:
+    def run(self, commands: Sequence[str], tables: Mapping[str, str] | None = None, *, check: bool = False) -> str:
         """Carry out the commands together or not at all, and return what they print."""
-        return str(self._call("run", ruleset=_RULESET, commands=commands, check=check)["output"])
+        return str(self._call("run", ruleset=_RULESET, commands=commands, files=tables or {}, check=check)["output"])
 
-    def replace(self, commands: Sequence[str], counters: Mapping[int, Counters]) -> None:
+    def replace(self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, Counters]) -> None:
         """Make the slivers' ruleset what the commands describe. New pipes start from the counters given."""
-        self._call("run", ruleset=_RULESET, commands=commands, quiet=True, replace=True, restore=counters)
+        self._call("run", ruleset=_RULESET, commands=commands, files=tables, quiet=True, replace=True, restore=counters)
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         return _by_pipe(self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)) if pipe_numbers else {}
@@ -96,6 +82,12 @@ class Engine:
         return _by_pipe(self._call("stats", ruleset=_RULESET))
 
     def _call(self, op: str, **fields: object) -> Json:
+        reply = self._exchange(op, **fields)
+        if not reply["ok"]:
+            raise RequestError("engine_refused", reply["error"]["message"])
+        return reply
+
+    def _exchange(self, op: str, **fields: object) -> Json:
         if self._connection is None:
             raise EngineDownError(self._down_reason)
         channel, replies = self._connection
@@ -107,8 +99,6 @@ class Engine:
         except (OSError, ValueError) as error:
             self.disconnect("it stopped answering" if isinstance(error, TimeoutError) else "it has stopped")
             raise EngineDownError(self._down_reason) from None
-        if not reply["ok"]:
-            raise RequestError("engine_refused", reply["error"]["message"])
         return reply
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from netconfig.errors import NetconfigError
+
 Code = Literal[
     "bad_link",
     "bad_lifetime",
@@ -20,24 +22,13 @@ Code = Literal[
     "unsupported_version",
 ]
 
-_MAX_QUOTED_CHARACTERS = 80
 
+class RequestError(NetconfigError):
+    """A refusal. The message is for the user."""
 
-class RequestError(Exception):
-    """A refusal. The message is for the user, and `details` are for the client program."""
-
-    def __init__(self, code: Code, message: str, **details: str) -> None:
-        super().__init__(message)
-        self.code: Code = code
-        self.details = details
+    def __init__(self, code: Code, message: str) -> None:
+        super().__init__(code, message)
 
 
 class StartupError(Exception):
     """The backend cannot run. The message is for the administrator."""
-
-
-def quote(text: str) -> str:
-    """Make a user's text fit for a one-line message: short, with control characters escaped."""
-    if len(text) > _MAX_QUOTED_CHARACTERS:
-        text = text[:_MAX_QUOTED_CHARACTERS] + "..."
-    return repr(text)

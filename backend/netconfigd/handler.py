@@ -4,35 +4,35 @@ import logging
 import secrets
 import sqlite3
 
+from netconfig.errors import NetconfigError, quote
+from netconfig.resolve.grammar import split_link
+from netconfig.resolve.options import ReadOptions
+from netconfig.resolve.pipes import SEED_BITS, settle_pipes
 from netconfigd.config import Config
-from netconfigd.errors import RequestError, quote
-from netconfigd.grammar import split_link
+from netconfigd.errors import RequestError
 from netconfigd.identity import identify
 from netconfigd.lifetime import parse_lifetime
-from netconfigd.model import LINK_TYPES, Caller, Json, LinkKey
-from netconfigd.pipes import ReadOptions, settle_pipes
-from netconfigd.profiles import ProfileLibrary
+from netconfigd.model import LINK_TYPES, Caller, Context, Json, LinkKey
+from netconfigd.profile_service import ProfileService
 from netconfigd.protocol import Request, decode_request, encode_refusal, encode_reply
 from netconfigd.selector import parse_selector
-from netconfigd.service import Context, Service
-
-_SEED_BITS = 32
+from netconfigd.service import Service
 
 log = logging.getLogger(__name__)
 
 
 class Handler:
-    def __init__(self, config: Config, service: Service, read_options: ReadOptions) -> None:
+    def __init__(self, config: Config, service: Service, profiles: ProfileService, read_options: ReadOptions) -> None:
         self._config = config
         self._service = service
         self._read_options = read_options
-        self._profiles = ProfileLibrary(config.site_profile_dir)
+        self._profiles = profiles
 
     def answer(self, caller: Caller, line: bytes) -> bytes:
         """Return the reply to a request. No request makes this raise."""
         try:
             return encode_reply(self._dispatch(caller, decode_request(line)))
-        except RequestError as error:
+        except NetconfigError as error:
             return encode_refusal(error)
         except sqlite3.Error as error:
             log.error("the database failed on a request of uid %d: %s", caller.uid, error)
@@ -66,18 +66,34 @@ class Handler:
                 return {"rules": self._service.show_rules(owner)}
             case "show_pipes":
                 return {"pipes": self._service.show_pipes(owner)}
+            case "profile_list":
+                return {"profiles": self._profiles.summaries(owner)}
+            case "profile_show":
+                return {"profile": self._profiles.show(owner, request.name, request.profile_files, request.files)}
+            case "profile_add":
+                return self._profiles.add(context, request.name, request.profile_files, request.files)
+            case "profile_delete":
+                return self._profiles.delete(context, request.name)
+            case "profile_fetch":
+                return self._profiles.fetch(owner, request.name)
+            case "table_fetch":
+                return {"text": self._profiles.find_table(owner, request.name)}
         raise AssertionError(f"the protocol let the op {request.op} through")
 
     def _configure(self, context: Context, request: Request, lifetime_seconds: int) -> Json:
         key = _link_key(request)
-        settings = settle_pipes(
+        owner, files = context.owner, request.files
+        settled = settle_pipes(
             split_link(request.words),
-            find_profile=lambda name: self._profiles.find(name, request.profile_files),
+            find_profile=lambda name: self._profiles.find(owner, name, request.profile_files, files),
+            find_table=lambda name: self._profiles.find_table(owner, name) or files.get(name),
             read_options=self._read_options,
-            draw_seed=lambda: secrets.randbits(_SEED_BITS),
+            draw_seed=lambda: secrets.randbits(SEED_BITS),
         )
-        change = self._service.configure(context, key, settings, lifetime_seconds)
-        if not settings:
+        change = self._service.configure(
+            context, key, settled, lifetime_seconds, with_replaced_tables=request.with_replaced_files
+        )
+        if not settled.pipes:
             change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
         return change
 

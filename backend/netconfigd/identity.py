@@ -2,8 +2,9 @@
 
 import re
 
+from netconfig.errors import quote
 from netconfigd.config import Config
-from netconfigd.errors import RequestError, quote
+from netconfigd.errors import RequestError
 from netconfigd.model import Caller, Owner
 
 ROOT_UID = 0

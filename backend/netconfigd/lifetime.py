@@ -3,7 +3,8 @@
 import re
 from fractions import Fraction
 
-from netconfigd.errors import RequestError, quote
+from netconfig.errors import quote
+from netconfigd.errors import RequestError
 
 DAY_SECONDS = 86_400
 MAX_LIFETIME_DAYS = 3650

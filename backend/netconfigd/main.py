@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 
+from netconfig.resolve.library import ProfileLibrary
 from netconfigd import __version__
 from netconfigd.config import DEFAULT_CONFIG_FILE, Config, load_config
 from netconfigd.database import open_database, read_migrations
@@ -22,6 +23,7 @@ from netconfigd.engine import Engine
 from netconfigd.engine_process import EngineProcess
 from netconfigd.errors import StartupError
 from netconfigd.handler import Handler
+from netconfigd.profile_service import ProfileService
 from netconfigd.server import ChannelServer
 from netconfigd.service import Service
 from netconfigd.store import Store
@@ -62,7 +64,8 @@ async def serve(config: Config, store: Store, worker: Worker, run_dir: Path, clo
     engine = Engine(engine_socket)
     emulation = Emulation(store, engine, clock)
     service = Service(store, engine, emulation, clock)
-    handler = Handler(config, service, engine.read_options)
+    profiles = ProfileService(store, ProfileLibrary(config.site_profile_dir), engine.read_options, clock)
+    handler = Handler(config, service, profiles, engine.read_options)
     supervisor = Supervisor(worker, service, emulation, engine, EngineProcess(run_dir), engine_socket)
     server = ChannelServer(
         run_dir / "netconfig.sock", lambda caller, line: worker.run(lambda: handler.answer(caller, line))

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from netconfig.resolve.model import Direction, PipeSettings
 from netconfigd.selector import Selector
 
 LinkType = Literal["client", "server", "service"]
-Direction = Literal["in", "out", "shared"]
-ProfileOrigin = Literal["site", "shipped", "file"]
 
 LINK_TYPES: tuple[LinkType, ...] = ("client", "server", "service")
-DIRECTIONS: tuple[Direction, ...] = ("in", "out", "shared")
 
 Json = dict[str, Any]
 # A pipe's counters as the engine's `stats` gave them. They are kept whole, as `restore` takes them back.
@@ -40,22 +38,6 @@ class Caller:
 
     uid: int
     pid: int
-
-
-@dataclass(frozen=True)
-class ProfileUse:
-    name: str
-    origin: ProfileOrigin
-
-
-@dataclass(frozen=True)
-class PipeSettings:
-    """`options` is the engine's canonical text, and is all that gets installed. The rest is for reports."""
-
-    options: str
-    bandwidth_bps: int | None
-    delay_ns: int
-    profile: ProfileUse | None
 
 
 @dataclass(frozen=True)
@@ -90,8 +72,31 @@ class Link:
         return [pipe.number for pipe in self.pipes.values()]
 
     @property
+    def table_names(self) -> set[str]:
+        return {name for pipe in self.pipes.values() for name in pipe.settings.table_names}
+
+    @property
     def settings_text(self) -> str:
         return " ".join(f"{direction.upper()} {pipe.settings.options}" for direction, pipe in self.pipes.items())
+
+
+@dataclass(frozen=True)
+class StoredProfile:
+    """`tables` maps the names that the definition cites to those of the sliver's stored tables."""
+
+    name: str
+    definition: Json
+    tables: dict[str, str]
+    summary: Json
+
+
+@dataclass(frozen=True)
+class Context:
+    """Who asks, for whom, and whether they mean it."""
+
+    caller: Caller
+    owner: Owner
+    dry_run: bool = False
 
 
 @dataclass(frozen=True)
@@ -100,8 +105,3 @@ class Gap:
 
     start_ms: int
     end_ms: int | None
-
-
-def round_trip_ns(delays_ns: dict[Direction, int]) -> int:
-    """Return the propagation delay there and back. A shared pipe is crossed twice."""
-    return sum(delay * 2 if direction == "shared" else delay for direction, delay in delays_ns.items())

@@ -4,18 +4,23 @@ import json
 from dataclasses import dataclass, field
 from typing import Any
 
-from netconfigd.errors import RequestError, quote
+from netconfig.errors import NetconfigError, quote
+from netconfig.formats.profile import Definition
+from netconfig.formats.text import MAX_FILE_BYTES
+from netconfigd.errors import RequestError
 from netconfigd.model import Json
 
 PROTOCOL_VERSION = 1
-MAX_REQUEST_BYTES = 256 * 1024
+MAX_REQUEST_BYTES = 6 * 1024 * 1024
 MAX_WORDS = 200
 MAX_TEXT_CHARACTERS = 4096
 MAX_PROFILE_FILES = 3
+MAX_TABLE_FILES = 8
 
 _LINK_FIELDS = ("type", "selector", "dry_run")
+_FILE_FIELDS = ("profile_files", "files")
 _FIELDS_BY_OP = {
-    "config": (*_LINK_FIELDS, "lifetime", "words", "profile_files"),
+    "config": (*_LINK_FIELDS, "lifetime", "words", *_FILE_FIELDS, "with_replaced_files"),
     "refresh": (*_LINK_FIELDS, "lifetime"),
     "reset": (*_LINK_FIELDS, "lifetime"),
     "delete": _LINK_FIELDS,
@@ -23,6 +28,12 @@ _FIELDS_BY_OP = {
     "show_links": (),
     "show_rules": (),
     "show_pipes": (),
+    "profile_list": (),
+    "profile_show": ("name", *_FILE_FIELDS),
+    "profile_add": ("name", *_FILE_FIELDS, "dry_run"),
+    "profile_delete": ("name", "dry_run"),
+    "profile_fetch": ("name",),
+    "table_fetch": ("name",),
 }
 
 
@@ -34,7 +45,10 @@ class Request:
     selector: str = ""
     lifetime: str | None = None
     words: list[str] = field(default_factory=list)
-    profile_files: dict[str, str] = field(default_factory=dict)
+    name: str = ""
+    profile_files: dict[str, Definition] = field(default_factory=dict)
+    files: dict[str, str] = field(default_factory=dict)
+    with_replaced_files: bool = False
     dry_run: bool = False
 
 
@@ -67,7 +81,7 @@ def encode_reply(result: Json) -> bytes:
     return _line({"version": PROTOCOL_VERSION, "ok": True, **result})
 
 
-def encode_refusal(error: RequestError) -> bytes:
+def encode_refusal(error: NetconfigError) -> bytes:
     description = {"code": error.code, "message": str(error), **error.details}
     return _line({"version": PROTOCOL_VERSION, "ok": False, "error": description})
 
@@ -77,21 +91,35 @@ def _line(message: Json) -> bytes:
 
 
 def _check_field(name: str, value: Any) -> None:
-    if name == "dry_run":
+    if name in ("dry_run", "with_replaced_files"):
         if not isinstance(value, bool):
-            raise _malformed("dry_run must be true or false")
+            raise _malformed(f"{name} must be true or false")
     elif name == "words":
         if not isinstance(value, list) or len(value) > MAX_WORDS:
             raise _malformed(f"a link must be a list of at most {MAX_WORDS} words")
         for word in value:
             _check_text("word", word)
     elif name == "profile_files":
-        if not isinstance(value, dict) or not all(isinstance(text, str) for text in value.values()):
-            raise _malformed("profile_files must map names to texts")
-        if len(value) > MAX_PROFILE_FILES:
-            raise _malformed(f"a link can use at most {MAX_PROFILE_FILES} profile files")
+        # A definition's keys are checked as those of a file are, once it is used.
+        _check_files(name, value, (str, dict), MAX_PROFILE_FILES)
+    elif name == "files":
+        _check_files(name, value, (str,), MAX_TABLE_FILES)
+        for path, text in value.items():
+            # A lone surrogate is dropped here, so it shows as a change of length.
+            content = text.encode(errors="ignore")
+            if len(content) > MAX_FILE_BYTES or len(content.decode()) != len(text):
+                raise _malformed(f"table file {quote(path)} must be UTF-8 text of at most {MAX_FILE_BYTES} bytes")
     else:
         _check_text(name, value)
+
+
+def _check_files(what: str, files: Any, kinds: tuple[type, ...], most: int) -> None:
+    if not isinstance(files, dict) or not all(isinstance(content, kinds) for content in files.values()):
+        raise _malformed(f"{what} must map names to texts")
+    if len(files) > most:
+        raise _malformed(f"a request can carry at most {most} {what.replace('_', ' ')}")
+    for path in files:
+        _check_text("file name", path)
 
 
 def _check_text(what: str, value: object) -> None:

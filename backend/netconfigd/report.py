@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
-from netconfigd.model import Counters, Gap, Json, Link, Pipe, round_trip_ns
+from netconfig.resolve.model import round_trip_ns
+from netconfigd.model import Counters, Gap, Json, Link, Pipe
 
 MAX_LATE_PERCENT = 1
 MAX_GAPS_LISTED = 20
@@ -11,7 +12,12 @@ MAX_GAPS_LISTED = 20
 _NOTHING_COUNTED: Counters = {
     "packets": 0,
     "bytes": 0,
-    "drops": {"loss": 0, "queue": 0},
+    "drops": {"loss": 0, "queue": 0, "aqm": 0, "channel": 0},
+    "marked": 0,
+    "duplicated": 0,
+    "corrupted": 0,
+    "reordered": 0,
+    "retries": 0,
     "overload_drops": 0,
     "unemulated": 0,
     "queued_packets": 0,
@@ -44,7 +50,10 @@ def describe_link(link: Link, counters: Mapping[int, Counters], gaps: Sequence[G
 
 
 def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
-    return asdict(pipe.settings) | {name: counters.get(name, zero) for name, zero in _NOTHING_COUNTED.items()}
+    # A checkpoint from an earlier release lacks the newer counters and causes.
+    counted = {name: counters.get(name, zero) for name, zero in _NOTHING_COUNTED.items()}
+    counted["drops"] = _NOTHING_COUNTED["drops"] | counted["drops"]
+    return asdict(pipe.settings) | {"seed": pipe.settings.seed} | counted
 
 
 def _gap_reasons(gaps: Sequence[Gap]) -> list[str]:

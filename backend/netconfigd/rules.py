@@ -5,7 +5,8 @@ Sliver N owns the rule numbers and the pipe numbers from N * BLOCK_SIZE up, so n
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from netconfigd.model import Direction, Link, LinkKey, Pipe, Sliver
+from netconfig.resolve.model import Direction
+from netconfigd.model import Link, LinkKey, Pipe, Sliver
 
 MAX_SLIVER_ID = 131_071
 BLOCK_SIZE = 10_000

@@ -5,7 +5,8 @@ import re
 from dataclasses import dataclass
 from ipaddress import IPv4Network, IPv6Network
 
-from netconfigd.errors import RequestError, quote
+from netconfig.errors import quote
+from netconfigd.errors import RequestError
 
 MAX_PORT_RANGES = 64
 MAX_ADDRESSES = 64

@@ -16,6 +16,7 @@ IDLE_SECONDS = 10.0
 MAX_CONNECTIONS_PER_USER = 128
 
 _BACKLOG = 1024
+_SHORT_REQUEST_BYTES = 64 * 1024
 _LAST_REPLIES_SECONDS = 5
 _UCRED = struct.Struct("iII")
 
@@ -42,7 +43,7 @@ class ChannelServer:
     async def start(self) -> None:
         try:
             self._server = await asyncio.start_unix_server(
-                self._accept, self._path, limit=MAX_REQUEST_BYTES, backlog=_BACKLOG
+                self._accept, self._path, limit=_SHORT_REQUEST_BYTES, backlog=_BACKLOG
             )
             self._path.chmod(0o666)
         except OSError as error:
@@ -93,6 +94,9 @@ class ChannelServer:
         try:
             while self._server and (line := await self._receive(reader, writer)):
                 async with user.turn:
+                    # The rest of a long request is read in the user's turn, so that each holds one in memory at most.
+                    if not line.endswith(b"\n"):
+                        line = await asyncio.wait_for(_read_rest(reader, line), self._idle_seconds)
                     reply = await self._answer(caller, line)
                 await self._send(writer, reply)
         finally:
@@ -103,13 +107,30 @@ class ChannelServer:
     async def _receive(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bytes:
         self._waiting.add(writer)
         try:
-            return await asyncio.wait_for(reader.readline(), self._idle_seconds)
-        except ValueError:
-            message = f"the request is larger than the limit of {MAX_REQUEST_BYTES} bytes: shorten it"
-            raise RequestError("bad_request", message) from None
+            return await asyncio.wait_for(_read_piece(reader), self._idle_seconds)
         finally:
             self._waiting.discard(writer)
 
     async def _send(self, writer: asyncio.StreamWriter, reply: bytes) -> None:
         writer.write(reply)
         await asyncio.wait_for(writer.drain(), self._idle_seconds)
+
+
+async def _read_piece(reader: asyncio.StreamReader) -> bytes:
+    """Return a line, or as much of a long one as the reader holds. At the end of the stream it gives nothing."""
+    try:
+        return await reader.readuntil(b"\n")
+    except asyncio.LimitOverrunError as overrun:
+        return await reader.readexactly(overrun.consumed)
+    except asyncio.IncompleteReadError as end:
+        return end.partial
+
+
+async def _read_rest(reader: asyncio.StreamReader, start: bytes) -> bytes:
+    line = bytearray(start)
+    while not line.endswith(b"\n") and (piece := await _read_piece(reader)):
+        line += piece
+        if len(line) > MAX_REQUEST_BYTES:
+            message = f"the request is larger than the limit of {MAX_REQUEST_BYTES} bytes: use fewer or smaller files"
+            raise RequestError("bad_request", message)
+    return bytes(line)

@@ -2,15 +2,16 @@
 
 import logging
 import sqlite3
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Literal
 
+from netconfig.resolve.pipes import SettledLink
 from netconfigd.emulation import Clock, Emulation
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
 from netconfigd.limits import check_limits
-from netconfigd.model import Caller, Direction, Json, Link, LinkKey, Owner, Pipe, PipeSettings, Sliver
+from netconfigd.model import Caller, Context, Json, Link, LinkKey, Owner, Pipe, Sliver
 from netconfigd.report import describe_link
 from netconfigd.rules import block, by_precedence, change_commands, free_pipe_numbers, rule_number
 from netconfigd.store import Store
@@ -24,15 +25,6 @@ _MAX_LINKS_SUGGESTED = 5
 audit_log = logging.getLogger("netconfigd.audit")
 
 
-@dataclass(frozen=True)
-class Context:
-    """Who asks, for whom, and whether they mean it."""
-
-    caller: Caller
-    owner: Owner
-    dry_run: bool = False
-
-
 class Service:
     def __init__(self, store: Store, engine: Engine, emulation: Emulation, clock: Clock) -> None:
         self._store = store
@@ -41,17 +33,17 @@ class Service:
         self._clock = clock
 
     def configure(
-        self, context: Context, key: LinkKey, settings: dict[Direction, PipeSettings], lifetime_seconds: int
+        self, context: Context, key: LinkKey, settled: SettledLink, lifetime_seconds: int, *, with_replaced_tables: bool
     ) -> Json:
-        """Create a link, or change it in place."""
-        sliver = self._store.find_sliver(context.owner) or Sliver(self._store.free_sliver_id(), context.owner)
+        """Create a link, or change it in place. The old link's tables may go with it, so they can be asked for."""
+        sliver = self._store.sliver_for(context.owner)
         before = self._store.links(sliver)
         old = next((link for link in before if link.key == key), None)
         kept = old.pipes if old else {}
         free_numbers = free_pipe_numbers(sliver, before)
         pipes = {
             direction: Pipe(kept[direction].number if direction in kept else next(free_numbers), pipe_settings)
-            for direction, pipe_settings in settings.items()
+            for direction, pipe_settings in settled.pipes.items()
         }
         now_ms = self._clock()
         expires_ms = now_ms + lifetime_seconds * 1000
@@ -65,10 +57,12 @@ class Service:
         action: Action = "changed" if old else "created"
         commands = change_commands(sliver, before, after)
         replaced = self._emulation.describe([old])[0] if old else None
-        self._apply(context, sliver, action, new, commands)
+        old_tables = self._store.tables(sliver, old.table_names) if old and with_replaced_tables else {}
+        self._apply(context, sliver, action, new, commands, settled.tables)
         if old and not context.dry_run:
             self._emulation.forget(set(old.pipe_numbers) - set(new.pipe_numbers))
-        return _change(context, action, self._emulation.describe([new]), commands, replaced)
+        change = _change(context, action, self._emulation.describe([new]), commands, replaced)
+        return change | {"replaced_files": old_tables} if with_replaced_tables else change
 
     def refresh(self, context: Context, key: LinkKey, lifetime_seconds: int) -> Json:
         """Start a link's lifetime again. The engine knows nothing of lifetimes, so this works without it."""
@@ -87,7 +81,7 @@ class Service:
         expires_ms = old.expires_ms if lifetime_seconds is None else now_ms + lifetime_seconds * 1000
         new = replace(old, expires_ms=expires_ms, counted_since_ms=now_ms, last_earlier_gap=self._store.last_gap_id())
         commands = [*(f"pipe {number} zero" for number in new.pipe_numbers), f"zero {rule_number(sliver, links, key)}"]
-        self._apply(context, sliver, "reset", new, commands)
+        self._apply(context, sliver, "reset", new, commands, {})
         if not context.dry_run:
             self._emulation.forget(new.pipe_numbers)
         return _change(context, "reset", [describe_link(new, {}, [])], commands)
@@ -145,22 +139,29 @@ class Service:
             advice = "'netconfig show' lists yours"
         raise RequestError("link_not_found", f"there is no link '{key}': {advice}")
 
-    def _apply(self, context: Context, sliver: Sliver, action: Action, link: Link, commands: list[str]) -> None:
+    def _apply(
+        self,
+        context: Context,
+        sliver: Sliver,
+        action: Action,
+        link: Link,
+        commands: list[str],
+        tables: Mapping[str, str],
+    ) -> None:
         """Make a change that the engine may refuse: the commit waits for its consent."""
-        if context.dry_run:
-            self._engine.run(commands, check=True)
-            return
         installed = False
         try:
-            with self._store.transaction():
+            with self._store.transaction(dry_run=context.dry_run):
                 self._save(context, sliver, action, link)
-                self._engine.run(commands)
-                installed = True
+                self._store.save_tables(sliver, tables)
+                self._engine.run(commands, tables, check=context.dry_run)
+                installed = not context.dry_run
         except sqlite3.Error:
             if installed:
                 self._emulation.repair()
             raise
-        _log_change(context.caller, sliver, action, link)
+        if installed:
+            _log_change(context.caller, sliver, action, link)
 
     def _save(self, context: Context, sliver: Sliver, action: Action, link: Link) -> None:
         self._store.save_sliver(sliver)
@@ -184,6 +185,8 @@ class Service:
             for sliver, link in removals:
                 self._store.delete_link(sliver, link.key)
                 self._store.add_audit_entry(self._clock(), caller, sliver.owner, action, link)
+            for sliver in {sliver for sliver, link in removals if link.table_names}:
+                self._store.save_tables(sliver, {})
         for sliver, link in removals:
             self._emulation.forget(link.pipe_numbers)
             _log_change(caller, sliver, action, link)

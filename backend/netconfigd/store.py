@@ -5,7 +5,9 @@ import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 
+from netconfig.resolve.model import PipeSettings, ProfileUse
 from netconfigd.errors import RequestError
+from netconfigd.limits import check_table_limits
 from netconfigd.model import (
     Caller,
     Counters,
@@ -14,9 +16,8 @@ from netconfigd.model import (
     LinkKey,
     Owner,
     Pipe,
-    PipeSettings,
-    ProfileUse,
     Sliver,
+    StoredProfile,
 )
 from netconfigd.rules import MAX_SLIVER_ID
 from netconfigd.selector import parse_selector
@@ -31,12 +32,13 @@ class Store:
         self._db = connection
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
-        """Make the block's writes durable together, or undo them all."""
+    def transaction(self, *, dry_run: bool = False) -> Iterator[None]:
+        """Make the block's writes durable together, or undo them all. A dry run always undoes them."""
         self._db.execute("BEGIN IMMEDIATE")
         try:
             yield
-            self._db.execute("COMMIT")
+            if not dry_run:
+                self._db.execute("COMMIT")
         finally:
             self._db.rollback()
 
@@ -49,15 +51,21 @@ class Store:
         return Sliver(row["id"], owner) if row else None
 
     def free_sliver_id(self) -> int:
-        """Return an id never used or, once those run out, that of a sliver with no links."""
+        """Return an id never used or, once those run out, that of a sliver with no links and no profiles."""
         (next_id,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM slivers").fetchone()
         if next_id <= MAX_SLIVER_ID:
             return int(next_id)
-        row = self._db.execute("SELECT id FROM slivers WHERE id NOT IN (SELECT sliver_id FROM links)").fetchone()
+        row = self._db.execute(
+            "SELECT id FROM slivers WHERE id NOT IN (SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles)"
+        ).fetchone()
         if row is None:
-            message = f"{MAX_SLIVER_ID} slivers have links on this node, which is the limit: try again later"
+            message = f"{MAX_SLIVER_ID} slivers have links or profiles on this node, which is the limit: try later"
             raise RequestError("limit_exceeded", message)
         return int(row["id"])
+
+    def sliver_for(self, owner: Owner) -> Sliver:
+        """Return the owner's sliver, or the one that it would get."""
+        return self.find_sliver(owner) or Sliver(self.free_sliver_id(), owner)
 
     def save_sliver(self, sliver: Sliver) -> None:
         self._db.execute(
@@ -111,9 +119,10 @@ class Store:
             settings = pipe.settings
             profile = (settings.profile.name, settings.profile.origin) if settings.profile else (None, None)
             self._db.execute(
-                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL) ON CONFLICT (number) DO UPDATE SET "
+                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?) ON CONFLICT (number) DO UPDATE SET "
                 "options = excluded.options, bandwidth_bps = excluded.bandwidth_bps, delay_ns = excluded.delay_ns, "
-                "profile_name = excluded.profile_name, profile_origin = excluded.profile_origin",
+                "profile_name = excluded.profile_name, profile_origin = excluded.profile_origin, "
+                "mean_rate_bps = excluded.mean_rate_bps",
                 (
                     pipe.number,
                     link_id,
@@ -122,6 +131,7 @@ class Store:
                     settings.bandwidth_bps,
                     settings.delay_ns,
                     *profile,
+                    settings.mean_rate_bps,
                 ),
             )
 
@@ -132,6 +142,53 @@ class Store:
         """Return None if the node has no links."""
         expiry: int | None = self._db.execute("SELECT min(expires_ms) FROM links").fetchone()[0]
         return expiry
+
+    # Profiles
+
+    def profiles(self, sliver: Sliver) -> list[StoredProfile]:
+        return [_profile(row) for row in self._db.execute("SELECT * FROM profiles WHERE sliver_id = ?", (sliver.id,))]
+
+    def find_profile(self, sliver: Sliver, name: str) -> StoredProfile | None:
+        row = self._db.execute("SELECT * FROM profiles WHERE sliver_id = ? AND name = ?", (sliver.id, name)).fetchone()
+        return _profile(row) if row else None
+
+    def save_profile(self, sliver: Sliver, profile: StoredProfile) -> None:
+        self._db.execute(
+            "INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?, ?)",
+            (sliver.id, profile.name, *map(json.dumps, (profile.definition, profile.tables, profile.summary))),
+        )
+
+    def delete_profile(self, sliver: Sliver, name: str) -> None:
+        self._db.execute("DELETE FROM profiles WHERE sliver_id = ? AND name = ?", (sliver.id, name))
+
+    # Tables
+
+    def tables(self, sliver: Sliver, names: Iterable[str]) -> dict[str, str]:
+        """Return the texts of those that the sliver has."""
+        query = "SELECT name, content FROM tables WHERE sliver_id = ? AND name = ?"
+        return {row["name"]: row["content"] for name in names for row in self._db.execute(query, (sliver.id, name))}
+
+    def save_tables(self, sliver: Sliver, tables: Mapping[str, str]) -> None:
+        """Follow any change to the sliver's links or profiles: add the tables given, and drop those no longer cited.
+
+        Raise RequestError, so that the transaction is undone, if the new ones are too much.
+        """
+        added = self._db.executemany(
+            "INSERT OR IGNORE INTO tables VALUES (?, ?, ?, ?)",
+            [(sliver.id, name, len(text.encode()), text) for name, text in tables.items()],
+        ).rowcount
+        self._db.execute(
+            "DELETE FROM tables WHERE sliver_id = ?1 AND NOT EXISTS (SELECT 1 FROM links JOIN pipes "
+            "ON link_id = links.id WHERE links.sliver_id = ?1 AND instr(options, tables.name)) AND NOT EXISTS "
+            "(SELECT 1 FROM profiles WHERE profiles.sliver_id = ?1 AND instr(profiles.tables, tables.name))",
+            (sliver.id,),
+        )
+        if added > 0:
+            count, size = self._db.execute(
+                "SELECT count(*), total(bytes) FROM tables WHERE sliver_id = ?", (sliver.id,)
+            ).fetchone()
+            (node_size,) = self._db.execute("SELECT total(bytes) FROM tables WHERE name GLOB 'table:*'").fetchone()
+            check_table_limits(count, int(size), int(node_size))
 
     # Counters
 
@@ -178,10 +235,18 @@ class Store:
     # The audit log
 
     def add_audit_entry(self, time_ms: int, caller: Caller | None, owner: Owner, action: str, link: Link) -> None:
+        self._audit(time_ms, caller, owner, (action, str(link.key), link.settings_text, link.expires_ms))
+
+    def add_profile_audit_entry(
+        self, time_ms: int, caller: Caller, owner: Owner, action: str, name: str, settings: str
+    ) -> None:
+        self._audit(time_ms, caller, owner, (action, name, settings, 0))
+
+    def _audit(self, time_ms: int, caller: Caller | None, owner: Owner, what: tuple[str, str, str, int]) -> None:
         who = (caller.uid, caller.pid) if caller else (None, None)
         cursor = self._db.execute(
             "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (time_ms, *who, owner.kind, owner.identity, action, str(link.key), link.settings_text, link.expires_ms),
+            (time_ms, *who, owner.kind, owner.identity, *what),
         )
         self._db.execute("DELETE FROM audit WHERE id <= ? - ?", (cursor.lastrowid, AUDIT_ENTRIES_KEPT))
 
@@ -207,4 +272,9 @@ def _link_without_pipes(row: sqlite3.Row) -> Link:
 
 def _pipe(row: sqlite3.Row) -> Pipe:
     profile = ProfileUse(row["profile_name"], row["profile_origin"]) if row["profile_name"] else None
-    return Pipe(row["number"], PipeSettings(row["options"], row["bandwidth_bps"], row["delay_ns"], profile))
+    settings = PipeSettings(row["options"], row["bandwidth_bps"], row["delay_ns"], profile, row["mean_rate_bps"])
+    return Pipe(row["number"], settings)
+
+
+def _profile(row: sqlite3.Row) -> StoredProfile:
+    return StoredProfile(row["name"], *(json.loads(row[column]) for column in ("definition", "tables", "summary")))

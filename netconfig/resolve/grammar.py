@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from netconfigd.errors import RequestError, quote
-from netconfigd.model import DIRECTIONS, Direction
+from netconfig.errors import InvalidInputError, quote
+from netconfig.resolve.model import DIRECTIONS, Direction
 
 _FORM = "a link is [profile NAME] [IN OPTIONS] [OUT OPTIONS], or SHARED OPTIONS"
 
@@ -55,5 +55,5 @@ def _set_profile(target: Section | LinkWords, name: str) -> None:
     target.profile = name
 
 
-def _refusal(message: str) -> RequestError:
-    return RequestError("bad_link", message)
+def _refusal(message: str) -> InvalidInputError:
+    return InvalidInputError("bad_link", message)

@@ -1,0 +1,83 @@
+"""Runs `ipfw` as the user, for what needs neither root nor an engine."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+
+from netconfig.errors import InvalidInputError, NetconfigError, UnavailableError
+from netconfig.resolve.options import LinkOptions, ReadOptions, decode_options
+
+_PROTOCOL_VERSION = 1
+_SBIN_DIRS = ("/usr/local/sbin", "/usr/sbin", "/sbin")
+_BAD_INPUT_STATUSES = (64, 65, 66)
+
+
+def find_ipfw() -> str:
+    script = sys.argv[0] if sys.argv else ""
+    beside = [os.path.dirname(os.path.realpath(script))] if os.path.basename(script) == "netconfig" else []
+    places = [*beside, sysconfig.get_path("scripts"), *os.get_exec_path(), *_SBIN_DIRS]
+    program = shutil.which("ipfw", path=os.pathsep.join(places))
+    if program is None:
+        raise _unavailable("ipfw is neither beside netconfig, nor on PATH, nor in an sbin directory")
+    return program
+
+
+@contextmanager
+def offline_parser() -> Iterator[ReadOptions]:
+    """Give the engine's own parser of link options."""
+    with _running(["offline"]) as process:
+
+        def read_options(words: Sequence[str], tables: Mapping[str, str]) -> LinkOptions:
+            assert process.stdin is not None
+            assert process.stdout is not None
+            request = {"version": _PROTOCOL_VERSION, "op": "link_options", "words": words, "files": tables}
+            try:
+                print(json.dumps(request), file=process.stdin, flush=True)
+                reply = json.loads(process.stdout.readline())
+            except (OSError, ValueError):
+                raise _unavailable(f"{find_ipfw()} does not answer as netconfig's ipfw does") from None
+            return decode_options(reply)
+
+        yield read_options
+
+
+def simulation_lines(arguments: Sequence[str]) -> Iterator[str]:
+    """Give the lines of `ipfw simulate` as they come, and raise its refusal if it has one."""
+    with _running(["simulate", *arguments]) as process:
+        assert process.stdout is not None
+        assert process.stderr is not None
+        yield from process.stdout
+        # What follows a blank line is the usage of ipfw, which the user did not run.
+        message = " ".join(process.stderr.read().partition("\n\n")[0].split()).removeprefix("ipfw: ")
+        if process.wait() in _BAD_INPUT_STATUSES:
+            raise InvalidInputError("bad_load", message)
+        if process.returncode:
+            raise NetconfigError(
+                "simulation_failed", f"ipfw simulate ended with status {process.returncode}: {message}"
+            )
+
+
+@contextmanager
+def _running(arguments: Sequence[str]) -> Iterator["subprocess.Popen[str]"]:
+    program, pipe = find_ipfw(), subprocess.PIPE
+    try:
+        process = subprocess.Popen(
+            [program, *arguments], stdin=pipe, stdout=pipe, stderr=pipe, encoding="utf-8", errors="replace"
+        )
+    except OSError as error:
+        raise _unavailable(f"cannot run {program} ({error.strerror})") from None
+    try:
+        yield process
+    finally:
+        process.kill()
+        with suppress(BrokenPipeError):
+            process.communicate()
+
+
+def _unavailable(problem: str) -> UnavailableError:
+    return UnavailableError("ipfw_unavailable", f"{problem}: install the netconfig-emulator wheel, which holds it")

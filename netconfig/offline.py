@@ -1,0 +1,75 @@
+"""Works out links and profiles in the user's own process, as the backend would."""
+
+import itertools
+import secrets
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from netconfig.errors import InvalidInputError, NotPermittedError, UnavailableError
+from netconfig.ipfw_program import offline_parser
+from netconfig.resolve.grammar import split_link
+from netconfig.resolve.library import DEFAULT_SITE_DIR, ProfileLibrary
+from netconfig.resolve.model import Json
+from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.resolve.profiles import Profile, parse_profile
+from netconfig.resolve.summary import by_name, summarise
+from netconfig.user_files import UserFiles
+
+_SEEDS = 2**64
+
+AskBackend = Callable[[Json], Json]
+
+
+def list_profiles() -> list[Json]:
+    with offline_parser() as read_options:
+        return by_name(ProfileLibrary(DEFAULT_SITE_DIR).summaries(read_options).values())
+
+
+def show_profile(name: str) -> Json:
+    library, files = ProfileLibrary(DEFAULT_SITE_DIR), UserFiles([name])
+    with offline_parser() as read_options:
+        return files.supply(lambda: summarise(library.find(name, files.profiles, files.tables), read_options))
+
+
+def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend) -> SettledLink:
+    """With a `seed`, the first pipe takes it and the second the next, so that their fates are not alike."""
+    if seed is not None and not 0 <= seed < _SEEDS:
+        raise InvalidInputError("bad_load", f"the seed must be a whole number from 0 to {_SEEDS - 1}")
+    link, files = split_link(words), UserFiles(words)
+    if not link.profile and not link.sections:
+        raise InvalidInputError("bad_link", "there is no link to simulate: give one, such as profile 3g")
+    library = ProfileLibrary(DEFAULT_SITE_DIR)
+    seeds = itertools.count(seed or 0)
+
+    @cache
+    def fetch(op: str, name: str) -> Json | None:
+        """Return None if no backend serves this user, or if it has no such profile."""
+        try:
+            return ask_backend({"op": op, "name": name})
+        except (UnavailableError, NotPermittedError):
+            return None
+        except InvalidInputError as error:
+            if error.code != "unknown_profile":
+                raise
+            return None
+
+    def find_profile(name: str) -> Profile:
+        if found := fetch("profile_fetch", name):
+            return parse_profile(found["name"], found["origin"], found["definition"], found["files"].get)
+        return library.find(name, files.profiles, files.tables)
+
+    def find_table(name: str) -> str | None:
+        stored = fetch("table_fetch", name) if name.startswith("table:") else None
+        return (stored or {}).get("text") or files.tables.get(name)
+
+    with offline_parser() as read_options:
+        return files.supply(
+            lambda: settle_pipes(
+                link,
+                find_profile=find_profile,
+                find_table=find_table,
+                read_options=read_options,
+                draw_seed=lambda: secrets.randbits(SEED_BITS) if seed is None else next(seeds) % _SEEDS,
+                replace_seeds=seed is not None,
+            )
+        )

@@ -1,0 +1,67 @@
+"""Link options as the engine's parser understood them. Nothing in Python reads their values."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from netconfig.errors import InvalidInputError
+from netconfig.resolve.model import Json
+
+MAX_TABLES_PER_PIPE = 4
+
+
+@dataclass(frozen=True)
+class LinkOptions:
+    text: str
+    # The canonical form of the tables that `text` cites, by the names that it gives them.
+    tables: dict[str, str]
+    bandwidth_bps: int | None
+    mean_rate_bps: int | None
+    mean_loss: float
+    delay_ns: int
+    mtu: int
+    least_queue_bytes: int
+    has_queue: bool
+    has_seed: bool
+
+
+# Takes words, and the texts of the tables that they cite.
+ReadOptions = Callable[[Sequence[str], Mapping[str, str]], LinkOptions]
+# Takes a table's name as it was cited. It gives None, or raises a refusal of its own, if it has no such table.
+FindTable = Callable[[str], str | None]
+
+
+def decode_options(reply: Json) -> LinkOptions:
+    """Read the reply to the engine protocol's `link_options`."""
+    if not reply["ok"]:
+        wanted = reply["error"].get("file")
+        raise InvalidInputError("bad_link", reply["error"]["message"], **({} if wanted is None else {"file": wanted}))
+    options = reply["options"]
+    return LinkOptions(
+        text=reply["text"],
+        tables=reply["files"],
+        bandwidth_bps=options["bandwidth_bps"],
+        mean_rate_bps=options["mean_rate_bps"],
+        mean_loss=options["mean_loss"],
+        delay_ns=options["delay_ns"],
+        mtu=options["mtu"],
+        least_queue_bytes=options["least_queue_bytes"],
+        has_queue=options["queue"] is not None,
+        has_seed=options["seed"] is not None,
+    )
+
+
+def read_with_tables(
+    words: Sequence[str], read_options: ReadOptions, find_table: FindTable, tables: dict[str, str]
+) -> LinkOptions:
+    """Add to `tables` each one that the parser asks for, since only it knows which words name files."""
+    while True:
+        try:
+            return read_options(words, tables)
+        except InvalidInputError as error:
+            name = error.details.get("file")
+            if name is None or name in tables or (text := find_table(name)) is None:
+                raise
+            if len(tables) >= MAX_TABLES_PER_PIPE:
+                message = f"a pipe's options can cite at most {MAX_TABLES_PER_PIPE} tables: leave out those overridden"
+                raise InvalidInputError("bad_link", message) from None
+            tables[name] = text

@@ -1,0 +1,55 @@
+"""Runs a link's pipes through `ipfw simulate`, one at a time and each on the same load."""
+
+import json
+import os
+import tempfile
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from netconfig.errors import InvalidInputError, NetconfigError, quote
+from netconfig.ipfw_program import simulation_lines
+from netconfig.load import Load
+from netconfig.resolve.model import Direction, Json, round_trip_ns
+from netconfig.resolve.pipes import SettledLink
+
+
+def simulate(link: SettledLink, load: Load) -> Json:
+    pipes = {}
+    for direction, settings in link.pipes.items():
+        measured = json.loads("".join(_run(link, direction, load, ["--json"])))
+        pipes[direction] = measured | asdict(settings)
+    delays = {direction: settings.delay_ns for direction, settings in link.pipes.items()}
+    return {"round_trip_ns": round_trip_ns(delays), "pipes": pipes}
+
+
+def fate_lines(link: SettledLink, load: Load, *, as_json: bool) -> Iterator[str]:
+    """Give lines of CSV or JSON, with the pipe as the first field. There may be millions, so none is parsed."""
+    for number, direction in enumerate(link.pipes):
+        lines = _run(link, direction, load, ["--fates", "--json"] if as_json else ["--fates"])
+        if as_json:
+            yield from (f'{{"pipe":"{direction}",{line[1:]}' for line in lines)
+            continue
+        header = next(lines)
+        if number == 0:
+            yield f"pipe,{header}"
+        yield from (f"{direction},{line}" for line in lines)
+
+
+def _run(link: SettledLink, direction: Direction, load: Load, flags: list[str]) -> Iterator[str]:
+    if load.arrivals is not None and not os.path.isfile(load.arrivals):
+        message = f'there is no regular file {quote(load.arrivals)}: give a file of arrivals, in lines "time_ms bytes"'
+        raise InvalidInputError("bad_load", message)
+    words = link.pipes[direction].options.split()
+    if not link.pipes[direction].table_names:
+        yield from simulation_lines([*load.flags(), *flags, *words])
+        return
+    try:
+        with tempfile.TemporaryDirectory(prefix="netconfig-") as directory:
+            for name, text in link.tables.items():
+                with open(os.path.join(directory, name), "w", encoding="utf-8") as file:
+                    file.write(text)
+            words = [os.path.join(directory, word) if word in link.tables else word for word in words]
+            yield from simulation_lines([*load.flags(), *flags, *words])
+    except OSError as error:
+        message = f"cannot write the link's tables to a temporary directory ({error.strerror}): set TMPDIR to another"
+        raise NetconfigError("simulation_failed", message) from None

@@ -1,0 +1,75 @@
+"""Reads the files that a link names, with the user's own rights. The backend gets their text, and opens no path."""
+
+from __future__ import annotations
+
+import os
+
+from netconfig.errors import InvalidInputError, NetconfigError, quote
+from netconfig.formats.text import read_text
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import TypeVar
+
+    from netconfig.formats.profile import Definition
+    from netconfig.reports import Json
+
+    T = TypeVar("T")
+
+
+def table_path(profile_path: str, table: str) -> str:
+    """A profile's tables are named from the profile's own directory."""
+    return os.path.join(os.path.dirname(profile_path), table.removeprefix("./"))
+
+
+class UserFiles:
+    """The files read so far for one request. A known name wins over a file, so each is read only once asked for."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self._words = words
+        self.profiles: dict[str, Definition] = {}
+        self.tables: dict[str, str] = {}
+
+    def request_fields(self) -> Json:
+        return {"profile_files": self.profiles, "files": self.tables or None}
+
+    def supply(self, attempt: Callable[[], T]) -> T:
+        """Repeat `attempt` for as long as it fails for want of a file that can be read."""
+        while True:
+            try:
+                return attempt()
+            except NetconfigError as error:
+                if not self._read_wanted(error):
+                    raise
+
+    def read_profile(self, path: str) -> bool:
+        """Return False if there is no such file."""
+        if (text := read_text(path, "profile")) is None:
+            return False
+        from netconfig.formats.profile import translate_profile
+
+        self.profiles[path] = translate_profile(path, text)
+        return True
+
+    def _read_wanted(self, refusal: NetconfigError) -> bool:
+        # Only what the user has named is read, whatever is asked for.
+        wanted = refusal.details
+        if "profile" in wanted:
+            path = wanted["profile"]
+            return path in self._words and path not in self.profiles and self.read_profile(path)
+        if "file" not in wanted or not self._is_named(wanted["file"], wanted.get("cited_by")):
+            return False
+        path = table_path(wanted["cited_by"], wanted["file"]) if "cited_by" in wanted else wanted["file"]
+        if path in self.tables:
+            return False
+        if (text := read_text(path, "table")) is None:
+            raise InvalidInputError(refusal.code, f"{refusal} (there is no file {quote(path)})")
+        self.tables[path] = text
+        return True
+
+    def _is_named(self, table: str, profile: str | None) -> bool:
+        if profile is None:
+            return table in self._words
+        definition = self.profiles.get(profile, {})
+        return table in definition if isinstance(definition, str) else any(table in v for v in definition.values())
