@@ -8,7 +8,8 @@ from netconfigd.database import open_database, read_migrations
 from netconfigd.errors import RequestError, StartupError
 from netconfigd.model import Gap
 from netconfigd.rules import MAX_SLIVER_ID
-from tests.backend.builders import ALICE, link, save, sliver
+from netconfigd.store import Store
+from tests.backend.builders import ALICE, Backend, link, save, sliver
 
 
 def pragma(connection, name):
@@ -34,6 +35,27 @@ def test_a_migration_runs_once_and_wholly_or_not_at_all(tmp_path):
     for _ in range(2):
         with closing(open_database(path, [first, second])) as connection:
             assert (pragma(connection, "user_version"), connection.execute("SELECT n FROM t").fetchone()[0]) == (2, 2)
+
+
+def test_a_version_1_database_keeps_its_links_and_counters(tmp_path):
+    path = tmp_path / "db"
+    open_database(path, read_migrations()[:1]).close()
+    run_sql(
+        path,
+        f"""
+        INSERT INTO slivers VALUES (1, 'uid', '{ALICE.uid}');
+        INSERT INTO links VALUES (1, 1, '', 'client', '80', 1000, 9000000000000, 1000, 0);
+        INSERT INTO pipes VALUES (10000, 1, 'in', 'bw 1Mbit/s delay 5ms seed 7', 1000000, 5000000, '3g', 'shipped',
+            '{{"packets": 9, "drops": {{"loss": 2, "queue": 1}}}}');
+        """,
+    )
+    with closing(open_database(path, read_migrations())) as connection:
+        backend = Backend(Store(connection), tmp_path)
+        pipe = backend.links(ALICE)[0]["pipes"]["in"]
+        assert (pipe["mean_rate_bps"], pipe["seed"], pipe["profile"]["name"]) == (1_000_000, 7, "3g")
+        assert (pipe["packets"], pipe["marked"]) == (9, 0)
+        assert pipe["drops"] == {"loss": 2, "queue": 1, "aqm": 0, "channel": 0}
+        assert backend.ask(ALICE, "delete_all")["ok"]
 
 
 def make_newer(path):

@@ -4,31 +4,9 @@ import json
 
 import pytest
 
-from netconfigd.config import Config
-from netconfigd.emulation import Emulation
-from netconfigd.engine import Engine
-from netconfigd.handler import Handler
-from netconfigd.service import Service
-from tests.backend.builders import ALICE, BOB, ROOT, START_MS, link, save, sliver
+from tests.backend.builders import ALICE, BOB, ROOT, START_MS, Backend, link, save, sliver
 
 WEB = {"type": "client", "selector": "443,80"}
-
-
-class Backend:
-    def __init__(self, store, directory):
-        self.now_ms = START_MS
-        engine = Engine(directory / "absent.sock")
-        self.service = Service(store, engine, Emulation(store, engine, self.clock), self.clock)
-        self.handler = Handler(Config(directory / "profiles"), self.service, engine.read_options)
-
-    def clock(self):
-        return self.now_ms
-
-    def ask(self, caller, op, **fields):
-        return json.loads(self.handler.answer(caller, json.dumps({"version": 1, "op": op, **fields}).encode()))
-
-    def links(self, caller):
-        return self.ask(caller, "show_links")["links"]
 
 
 @pytest.fixture
@@ -82,6 +60,7 @@ def test_the_log_names_both_the_caller_and_the_sliver(backend, database):
     [
         ("config", {**WEB, "words": ["IN", "delay", "1"]}, "engine_unavailable"),
         ("config", {"type": "server", "selector": "22"}, "engine_unavailable"),
+        ("profile_add", {"name": "a", "profile_files": {"f": 'in = ""'}}, "engine_unavailable"),
         ("reset", {**WEB, "lifetime": "1h"}, "engine_unavailable"),
         ("refresh", {**WEB, "lifetime": "90"}, "bad_lifetime"),
         ("delete", {**WEB, "type": "peer"}, "bad_link"),
@@ -118,6 +97,10 @@ def test_a_database_that_cannot_be_written_is_reported(backend, database):
         (b'{"version": 1, "op": "config", "words": "IN"}', "list of at most 200 words"),
         (b'{"version": 1, "op": "config", "words": ["' + b"x" * 5000 + b'"]}', "limit of 4096"),
         (b'{"version": 1, "op": "config", "profile_files": {"a": 1}}', "map names to texts"),
+        (b'{"version": 1, "op": "config", "files": {"a": "\\ud800"}}', "must be UTF-8 text"),
+        (b'{"version": 1, "op": "config", "files": {"a": "' + b"1" * (2**20 + 1) + b'"}}', "at most 1048576 bytes"),
+        (b'{"version": 1, "op": "profile_add", "name": "a"}', "needs one profile"),
+        (b'{"version": 1, "op": "profile_add", "name": "a", "profile_files": {"a": {"in": [1]}}}', "plain text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

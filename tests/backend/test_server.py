@@ -72,6 +72,15 @@ def test_a_silent_client_is_dropped(converse):
     assert converse(scenario, idle_seconds=0.05) == b""
 
 
+def test_a_long_request_arrives_whole_and_apart_from_the_next(converse):
+    async def scenario(connect):
+        replies = await connect(b"x" * 300_000 + b"\nnext\n")
+        return await replies.readexactly(len(prefix) * 2 + 300_006)
+
+    prefix = f"{os.geteuid()} {os.getpid()} ".encode()
+    assert converse(scenario) == prefix + b"x" * 300_000 + b"\n" + prefix + b"next\n"
+
+
 def test_an_oversized_request_is_refused(converse):
     async def scenario(connect):
         return await (await connect(b"x" * (MAX_REQUEST_BYTES + 1))).readline()

@@ -24,6 +24,9 @@ WEB = {"verb": "config", "type": "client", "selector": "80", "words": ["IN", "de
         ("delete all --sliver 1000", {"verb": "delete all", "sliver": "1000"}),
         ("show", {"verb": "show", "subject": "links", "watch": False}),
         ("show pipes --watch", {"subject": "pipes", "watch": True}),
+        ("profile", {"verb": "profile list"}),
+        ("Profile ADD mine f --dry-run", {"verb": "profile add", "words": ["mine", "f"], "dry_run": True}),
+        ("simulate --seed=7 IN delay 5 --fates", {"verb": "simulate", "words": WEB["words"], "seed": 7, "fates": True}),
         ("help", {"verb": "help"}),
         ("client -h", {"verb": "help"}),
         ("--version", {"verb": "version"}),
@@ -53,6 +56,13 @@ def test_command_lines(line, expected):
         ("-q delete all", "unknown flag '-q'"),
         ("show --dry-run", "--dry-run has no meaning for 'show'"),
         ("delete client 80 -t 1h", "-t has no meaning for 'delete'"),
+        ("profile 3g", "write one of list, show, add, delete"),
+        ("profile add mine", "lacks its FILE"),
+        ("profile show a b", "unexpected 'b'"),
+        ("profile list --dry-run", "has no meaning"),
+        ("simulate client 80 profile 3g", "with no type or selector"),
+        ("simulate IN --seed x", "not a whole number"),
+        ("client 80 IN --load 5%", "--load has no meaning for 'config'"),
         ("delete all --watch", "--watch has no meaning"),
         ("client 80 IN -t", "-t needs a value"),
         ("client 80 IN -t 1h -t 2h", "-t is given twice"),
@@ -70,4 +80,5 @@ def test_mistakes_are_named(line, message):
 
 def test_the_helps_examples_are_commands():
     examples = HELP.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
-    assert {parse_arguments(example.split()[1:]).verb for example in examples} == {"config", "show", "delete"}
+    verbs = {parse_arguments(example.split()[1:]).verb for example in examples}
+    assert verbs == {"config", "simulate", "profile list", "show", "delete"}

@@ -39,6 +39,14 @@ def test_a_busy_link():
     ]
 
 
+def test_what_the_model_did_is_named_once_it_has_happened():
+    events = {"drops": {"aqm": 1, "channel": 2}, "marked": 3, "duplicated": 4, "corrupted": 5, "reordered": 6}
+    assert render_links([report(BUSY | events | {"retries": 7})], 0)[2].strip() == (
+        "9 packets, 900 bytes; dropped 1 by queue management, 2 by the channel; "
+        "3 marked for congestion, 4 duplicated, 5 corrupted, 6 reordered, 7 retries"
+    )
+
+
 def test_an_idle_link_with_a_gap():
     assert render_links([report({}, [Gap(START_MS, START_MS + 2000)])], 0)[-3:] == [
         "  fidelity    degraded: 1 gap in emulation, up to 2 s in all, while the engine was down",

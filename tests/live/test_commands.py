@@ -7,6 +7,7 @@ import time
 import pytest
 
 from netconfig.help import HELP
+from tests.client.samples import DELAY_PROFILE
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.lab import ALICE, PEER_V4, PEER_V6
 from tests.support.traffic import udp_flow
@@ -57,7 +58,7 @@ def test_a_link_from_creation_to_deletion(alice, peer):
 
 def test_the_papers_commands_and_the_helps_work_as_written(node, alice):
     node.name_hosts({"xyz": PEER_V4, "example.org": PEER_V6})
-    node.write("myconfigs_802.11b-11", 'shared = "bw 11Mbit/s"\n')
+    node.write("myconfigs_802.11b-11", DELAY_PROFILE)
     examples = HELP.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
     for command in (
         "netconfig client 80,443@10.20.0.0/16 SHARED profile myconfigs_802.11b-11",
@@ -67,7 +68,7 @@ def test_the_papers_commands_and_the_helps_work_as_written(node, alice):
     ):
         alice.run(f"env --chdir={node.directory} {command}")
     found = {link["selector"]: options(link) for link in alice.links()}
-    assert found["80,443@10.20.0.0/16"] == {"shared": "bw 11Mbit/s queue 75000B"}
+    assert re.match("bw 12Mbit/s .*airtime table:", found["80,443@10.20.0.0/16"]["shared"])
     assert found["80,443@10.21.0.0/24"]["in"] == "bw 512Kbit/s delay 8ms queue 75000B"
     assert found[f"22,80@{PEER_V4}"]["out"] == "bw 256Kbit/s queue 75000B"
     assert f"443@{PEER_V6}" in found
@@ -123,7 +124,7 @@ def test_bad_input_gets_one_message_and_changes_nothing(node, alice):
         ("client 70000 IN delay 5", "65535"),
         ("client 80 -t 90 IN delay 5", "90s"),
         ("client 80 delay 5", "IN"),
-        ("client 80 profile 4g", "3g, adsl"),
+        ("client 80 profile 5g", "netconfig profile list"),
         (f"client 80 profile {broken}", "broken.toml"),
         (f"client 80 profile {secret}", "Permission denied"),
     ):

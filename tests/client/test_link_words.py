@@ -2,16 +2,17 @@
 
 import pytest
 
-from netconfigd.errors import RequestError
-from netconfigd.grammar import split_link
-from netconfigd.pipes import choose_profiles, default_queue_bytes, profile_side
-from netconfigd.profiles import parse_profile
+from netconfig import InvalidInputError
+from netconfig.resolve.grammar import split_link
+from netconfig.resolve.pipes import choose_profiles, default_queue_bytes, profile_side
+from netconfig.resolve.profiles import parse_profile
 
 PROFILES = {
     "dsl": 'in = "bw 2M"\nout = "bw 1M"',
     "even": 'in = "bw 3M"\nout = "bw 3M"',
     "down": 'in = "bw 4M"',
     "wifi": 'shared = "bw 5M"',
+    "wan": 'one-way = ["bw", "6M"]',
 }
 
 
@@ -41,6 +42,8 @@ def options_by_direction(text):
         ("SHARED profile wifi", {"shared": "bw 5M"}),
         ("SHARED profile even", {"shared": "bw 3M"}),
         ("IN profile wifi", {"in": "bw 5M"}),
+        ("profile wan", {"out": "bw 6M"}),
+        ("IN profile wan OUT profile wan", {"in": "bw 6M", "out": "bw 6M"}),
     ],
 )
 def test_profiles_come_before_overrides(text, expected):
@@ -64,7 +67,7 @@ def test_profiles_come_before_overrides(text, expected):
     ],
 )
 def test_contradictions_are_refused(text, message):
-    with pytest.raises(RequestError, match=message) as refusal:
+    with pytest.raises(InvalidInputError, match=message) as refusal:
         options_by_direction(text)
     assert refusal.value.code == "bad_link"
 
