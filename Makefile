@@ -21,7 +21,7 @@ ROOT_PYTHON := scripts/as-root "$(BIN)/python" -B
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
-	demo bench install uninstall lock clean
+	demo bench bench-model validate install uninstall lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -76,8 +76,14 @@ test-packaging: wheel network-tools ## Test pip install of the wheel, and of the
 demo: wheel network-tools ## Show three users on three links, in throw-away namespaces
 	@$(ROOT_PYTHON) -m tests.demo
 
-bench: wheel network-tools $(RATTAN) ## Measure speed and accuracy; ARGS='--help' tells how to pick rows
+bench: wheel network-tools $(RATTAN) $(if $(ARGS),,bench-model) ## Measure speed and accuracy; ARGS='--help' tells how to pick rows
 	@$(ROOT_PYTHON) -m tests.bench --rattan "$(abspath $(RATTAN))" $(ARGS)
+
+bench-model: rust ## Measure the model's cost for each packet
+	@cargo bench $(WORKSPACE) --locked --quiet --package ipfw --bench model_cost
+
+validate: wheel network-tools ## Reproduce the papers' results on live traffic
+	@$(ROOT_PYTHON) -m tests.validate $(ARGS)
 
 $(RATTAN): | rust
 	cargo install rattan --version 0.1.1 --locked --root build/rattan

@@ -30,6 +30,7 @@ class Row:
     is_met: Callable[[float, float], bool]  # given our figure and Rattan's
     routes: tuple[str, ...] = ALL_ROUTES
     bandwidth: int | None = None
+    queue: int | None = None  # in packets
     has_ratios: bool = True
 
 
@@ -68,6 +69,7 @@ ROWS = [
             is_met=lambda ours, _: abs(ours) <= 1,
             routes=EMULATORS,
             bandwidth=bandwidth,
+            queue=100_000,  # So that the link stays busy while the sender is off its core.
             has_ratios=False,
         )
         for bandwidth in (64_000, 1_000_000, 100_000_000, 1_000_000_000)
@@ -100,7 +102,7 @@ def sample(row: Row, routes: Routes, names: list[str], arguments: argparse.Names
     samples: dict[str, list[Sample]] = {name: [] for name in names}
     for _ in range(arguments.repeats):
         for name in names:
-            with getattr(routes, name)(row.bandwidth) as route:
+            with getattr(routes, name)(row.bandwidth, row.queue) as route:
                 route.prepare(arguments.congestion)
                 samples[name].append(row.measure(route, arguments.seconds))
     return samples

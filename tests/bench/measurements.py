@@ -102,6 +102,7 @@ def udp_rate_error(bandwidth: int, route: Route, seconds: float) -> Sample:
     sample = metered(route, lambda: _offer(flow.client, FULL_DATAGRAM, OVERLOAD * packets_per_second, seconds))
     received = arrivals(flow.server, silence_ms=300)
     assert not _dropped_by(flow.server), "the receiver ran out of room: ask for fewer seconds"
+    received = received[len(received) // 4 :]  # By then a backlog has formed.
     measured = 1000 * (len(received) - 1) / (received[-1].at - received[0].at)
     return replace(sample, value=100 * (measured / packets_per_second - 1))
 

@@ -52,27 +52,28 @@ class Routes:
     rattan_program: Path
 
     @contextmanager
-    def bare(self, bandwidth: int | None) -> Iterator[Route]:
+    def bare(self, bandwidth: int | None, _queue: int | None) -> Iterator[Route]:
         assert bandwidth is None, "a veth pair has no rate to set"
         with Lab(self.programs) as lab:
             yield Route(lab.node.user(ALICE), lab.peer.user(BOB), PEER_V4)
 
     @contextmanager
-    def netconfig(self, bandwidth: int | None) -> Iterator[Route]:
+    def netconfig(self, bandwidth: int | None, queue: int | None) -> Iterator[Route]:
         with Lab(self.programs) as lab:
-            lab.node.start_backend()
+            lab.node.start_backend(log=lab.node.directory / "log")
             client = lab.node.user(ALICE)
             options = f"delay {DELAY_MS}ms" + (f" bw {bandwidth}bit/s" if bandwidth else "")
+            options += f" queue {queue}" if queue else ""
             client.netconfig(f"client any IN {options} OUT {options}")
             yield Route(client, lab.peer.user(BOB), PEER_V4, DELAY_MS, lab.node.engine_pid(), has_link=True)
 
     @contextmanager
-    def rattan(self, bandwidth: int | None) -> Iterator[Route]:
+    def rattan(self, bandwidth: int | None, queue: int | None) -> Iterator[Route]:
         with ExitStack() as hosts:
             sandbox = hosts.enter_context(closing(Host()))
             private = Path(f"/proc/{sandbox.pid}/root/run")
             shutil.copy(self.rattan_program, private / "rattan")
-            (private / "rattan.toml").write_text(_rattan_config(bandwidth))
+            (private / "rattan.toml").write_text(_rattan_config(bandwidth, queue))
             # Rattan keeps lock files in /tmp, and writes to the kernel's log.
             sandbox.run("mount -t tmpfs tmpfs /tmp", "mount --bind /dev/null /dev/kmsg")
             rattan = sandbox.root.start("/run/rattan run --config /run/rattan.toml")
@@ -86,12 +87,12 @@ def _await_words(file: Path) -> list[str]:
     return wait_until(f"Rattan has written {file}", lambda: file.read_text().split() if file.exists() else None)
 
 
-def _rattan_config(bandwidth: int | None) -> str:
+def _rattan_config(bandwidth: int | None, queue: int | None) -> str:
     """Each side runs a command that tells its pid and the other side's address, and then holds the namespace."""
     cells = {"delay": f'type = "Delay"\ndelay = "{DELAY_MS}ms"'}
     if bandwidth:
-        # The queue that netconfig picks by default.
-        slots = max(50, bandwidth * 2 * DELAY_MS // (8000 * PACKET_BYTES))
+        # Otherwise the queue that netconfig picks by default.
+        slots = queue or max(50, bandwidth * 2 * DELAY_MS // (8000 * PACKET_BYTES))
         limit = f'type = "Bw"\nbandwidth = "{bandwidth}bps"\nqueue = "DropTail"\nqueue_config.packet_limit = {slots}'
         cells = {"bw": limit, **cells}
 

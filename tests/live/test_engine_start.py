@@ -27,6 +27,15 @@ def test_a_kernel_without_tcx_gets_clsact(lab):
     assert_delays(udp_flow(alice, lab.peer.root, PEER_V4, 7000), AT_CLIENT)
 
 
+def test_a_filter_that_runs_first_is_reported(lab):
+    lab.node.run(
+        "tc qdisc add dev eth0 clsact", "tc filter add dev eth0 ingress pref 1 protocol ip bpf bytecode '1,6 0 0 0'"
+    )
+    lab.node.start_engine("clsact")
+    (problem,) = lab.node.ask_engine("status")["problems"]
+    assert "a tc filter on eth0 runs before the classifier" in problem
+
+
 def test_tcx_is_preferred(lab):
     lab.node.start_engine("auto")
     assert lab.node.ask_engine("status")["attach"] == "tcx"

@@ -24,9 +24,10 @@ class Node(Host):
             "DUMMYNET_SOCKET": str(self.run_dir / "dummynet.sock"),
         }
 
-    def start_backend(self, options: str = "") -> "subprocess.Popen[str]":
-        """Starts netconfigd, which starts an engine unless `start_engine` came first."""
-        self.backend = self._serve(f"netconfigd --state-dir {self.state_dir} --run-dir {self.run_dir} {options}")
+    def start_backend(self, options: str = "", log: Path | None = None) -> "subprocess.Popen[str]":
+        """Starts netconfigd, which starts an engine unless `start_engine` came first. It logs to `log`, or here."""
+        command = f"netconfigd --state-dir {self.state_dir} --run-dir {self.run_dir} {options}"
+        self.backend = self._serve(f"sh -c 'exec {command} 2>{log}'" if log else command)
         return self.backend
 
     def stop_backend(self) -> None:

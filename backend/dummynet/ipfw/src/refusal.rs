@@ -43,9 +43,14 @@ impl std::error::Error for Refusal {}
 /// A user's word, made short and harmless enough to print.
 pub(crate) fn shown(word: &str) -> String {
     const LONGEST: usize = 48;
-    let mut text: String = word.chars().take(LONGEST).flat_map(char::escape_debug).collect();
-    if word.chars().nth(LONGEST).is_some() {
-        text.push_str("...");
-    }
+    let excess = word.chars().count().saturating_sub(LONGEST);
+    // Of a path, the end tells most.
+    let (skipped, before, after) = match excess {
+        0 => (0, "", ""),
+        _ if word.contains('/') => (excess, "...", ""),
+        _ => (0, "", "..."),
+    };
+    let kept: String = word.chars().skip(skipped).take(LONGEST).flat_map(char::escape_debug).collect();
+    let text = format!("{before}{kept}{after}");
     if text.is_empty() { "''".into() } else { text }
 }

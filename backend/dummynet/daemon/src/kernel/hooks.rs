@@ -32,6 +32,8 @@ pub(super) struct Hook {
     index: u32,
     links: Vec<SchedClassifierLink>,
     made_qdisc: bool,
+    /// A filter of the administrator's holds the first priority.
+    pub comes_late: bool,
 }
 
 impl Drop for Hook {
@@ -103,7 +105,7 @@ impl Hooks {
     }
 
     fn attach_programs(&mut self, index: u32, interface: &str, programs: Programs) -> Result<Hook> {
-        let mut hook = Hook { index, links: Vec::new(), made_qdisc: false };
+        let mut hook = Hook { index, links: Vec::new(), made_qdisc: false, comes_late: false };
         if !self.uses_tcx {
             hook.made_qdisc = prepare_clsact(index, interface, programs)?;
         }
@@ -114,10 +116,10 @@ impl Hooks {
                 attach(TcAttachOptions::TcxOrder(LinkOrder::first()))?
             } else {
                 let options = |priority| TcAttachOptions::Netlink(NlOptions { priority, ..NlOptions::default() });
-                PRIORITIES
-                    .into_iter()
-                    .find_map(|priority| attach(options(priority)).ok())
-                    .context("no filter can be added")?
+                let mut attached = PRIORITIES.filter_map(|priority| Some((priority, attach(options(priority)).ok()?)));
+                let (priority, id) = attached.next().context("no filter can be added")?;
+                hook.comes_late |= priority > *PRIORITIES.start();
+                id
             };
             hook.links.push(program.take_link(id)?);
         }

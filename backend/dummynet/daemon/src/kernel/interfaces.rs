@@ -52,9 +52,16 @@ impl Interfaces {
 
     fn publish(&self) {
         let attached = self.known.values().filter(|(_, hook)| matches!(hook, Ok(Some(_))));
+        let problem = |(name, hook): &(String, Result<Option<Hook>, String>)| match hook {
+            Ok(Some(Hook { comes_late: true, .. })) => Some(format!(
+                "a tc filter on {name} runs before the classifier, so it sees packets twice and may keep them from \
+                 emulation; give it a priority above 1, and restart the engine"
+            )),
+            other => other.as_ref().err().cloned(),
+        };
         self.coverage.publish(Covered {
             interfaces: attached.map(|(name, _)| name.clone()).collect(),
-            problems: self.known.values().filter_map(|(_, hook)| hook.as_ref().err().cloned()).collect(),
+            problems: self.known.values().filter_map(problem).collect(),
         });
     }
 

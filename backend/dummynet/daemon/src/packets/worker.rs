@@ -27,6 +27,9 @@ const ITEMS_IN_JOB: usize = 64;
 /// With nothing to do for this long, the thread hands freed memory back.
 const IDLE: Nanos = 2 * SECOND;
 
+/// That takes milliseconds, so it is not worth it for less.
+const WORTH_RETURNING: usize = 4 << 20;
+
 type Job = Box<dyn FnOnce(&mut Emulator) + Send>;
 
 /// The control thread's end. Each method returns once the packet thread has done it.
@@ -43,7 +46,7 @@ pub(crate) fn spawn(ring: Ring, injector: Injector) -> Result<Worker> {
     tuning::keep_freed_memory();
     std::thread::Builder::new().name("packets".into()).spawn(move || {
         let (emulator, pacer) = Default::default();
-        PacketThread { ring, injector, inbox, bell, emulator, pacer, has_worked: true }.run()
+        PacketThread { ring, injector, inbox, bell, emulator, pacer, bytes_read: 0 }.run()
     })?;
     worker.realtime = worker.call(|_| tuning::ask_for_real_time());
     Ok(worker)
@@ -100,8 +103,8 @@ struct PacketThread {
     bell: Arc<EventFd>,
     emulator: Emulator,
     pacer: Pacer,
-    /// There may be freed memory to hand back.
-    has_worked: bool,
+    /// Since freed memory was last handed back.
+    bytes_read: usize,
 }
 
 impl PacketThread {
@@ -136,11 +139,12 @@ impl PacketThread {
             }) else {
                 break true;
             };
-            (records, bytes, self.has_worked) = (records + 1, bytes + length, true);
+            (records, bytes) = (records + 1, bytes + length);
             if records == RECORDS_IN_ROUND || bytes >= BYTES_IN_ROUND {
                 break false;
             }
         };
+        self.bytes_read += bytes;
         self.ring.note_alive();
         emptied
     }
@@ -162,9 +166,9 @@ impl PacketThread {
                 }
             },
             None => {
-                if self.sleep(self.has_worked.then_some(IDLE), Nanos::MAX) {
+                if self.sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
                     tuning::return_freed_memory();
-                    self.has_worked = false;
+                    self.bytes_read = 0;
                 }
             }
         }

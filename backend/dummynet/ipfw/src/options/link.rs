@@ -78,8 +78,7 @@ fn read_overhead(config: &mut PipeConfig, word: &str, _: &Context) -> Result<(),
 }
 
 fn read_cell(config: &mut PipeConfig, word: &str, _: &Context) -> Result<(), Cause> {
-    const REMEDY: &str =
-        "write a cell's payload and its whole size, such as 48/53: up to 4096, and four times the payload";
+    const REMEDY: &str = "write a cell's payload and its whole size, such as 48/53; the size is 1 to 4 times the payload, and 4096 at most";
     let (payload, size) = word.split_once('/').unwrap_or((word, word));
     config.framing.cell = match (whole(payload, 1..=4096), whole(size, 1..=4096)) {
         _ if is_off(word) => None,

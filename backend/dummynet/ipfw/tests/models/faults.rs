@@ -45,11 +45,12 @@ fn correlated_faults_keep_their_mean() {
         hits
     };
     let hurried = |run: &Run| run.fates.iter().map(|fate| fate.delay() == Some(0)).collect();
-    let table: [(&str, &dyn Fn(&Run) -> Vec<bool>); 4] = [
-        ("plr 10% loss-correlation", &Run::lost),
-        ("duplicate 10% duplicate-correlation", &duplicated),
-        ("corrupt 10% corrupt-correlation", &damaged),
-        ("delay 5 reorder 10% reorder-correlation", &hurried),
+    type Hits = fn(&Run) -> Vec<bool>;
+    let table: [(&str, Hits); 4] = [
+        ("plr 10% loss-correlation", Run::lost),
+        ("duplicate 10% duplicate-correlation", duplicated),
+        ("corrupt 10% corrupt-correlation", damaged),
+        ("delay 5 reorder 10% reorder-correlation", hurried),
     ];
     for (options, hits) in table {
         for asked in [0.25, 0.75] {

@@ -73,6 +73,8 @@ pub(crate) fn run(words: &[String]) -> Result<io::Result<()>, Refusal> {
     let seed = *config.seed.get_or_insert_with(|| RandomState::new().hash_one(0) >> 32);
 
     let Arguments { load, size, packets, time, poisson, flows, ecn, .. } = arguments;
+    let [load, size, packets, time, flows] =
+        [load, size, packets, time, flows].map(|word| Some(word?.replace(MINUS, "-")));
     let read = |name: String| match files::read(&name, MAX_ARRIVALS_BYTES) {
         Ok(text) => Ok((name, text)),
         Err(cause) => Err(Status::BadValue.because(format!("--arrivals {}: {cause}", name.escape_debug()))),
