@@ -48,8 +48,11 @@ def udp_throughput(station: User, server: User, rate: float, seconds: int) -> fl
             if number % 16 == 0:
                 time.sleep(0.001)
         time.sleep(seconds)
-        received = arrivals(flow.client, packets)
-    return 8 * PAYLOAD * (packets - 1) / (received[-1].at - received[0].at)
+        received = arrivals(flow.client)
+    if len(received) < packets:
+        print(f"At {rate} Mbit/s, {packets - len(received)} of {packets} were lost: {station.link()['pipes']}")
+    station.netconfig("delete all")
+    return 8 * PAYLOAD * (len(received) - 1) / (received[-1].at - received[0].at)
 
 
 def tcp_throughput(station: User, server: User, collision: float, seconds: int) -> float:

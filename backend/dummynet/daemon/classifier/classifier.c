@@ -4,7 +4,7 @@
 #include "take.h"
 
 // In `tc_index`, which survives segmentation and stacked devices. The opposite hook clears it.
-enum { EMULATED_OUT = 0x6f00, EMULATED_IN = 0x6900 };
+enum { EMULATED_OUT = 0x6f00, EMULATED_IN = 0x6900, FROM_GUEST = 0x6600, TO_GUEST = 0x7400 };
 
 INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owner) {
     choice->owner = owner;
@@ -15,54 +15,85 @@ INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owne
     return true;
 }
 
-GLOBAL int classify(struct __sk_buff *skb, struct packet *packet) {
+// `guest` is the sliver behind this interface, for a packet that is seen from there.
+GLOBAL int classify(struct __sk_buff *skb, struct packet *packet, __u32 guest) {
     if (!packet) return LEFT;
-    __u32 uid = packet->fragment_start ? recall_first_fragment(packet) : NOBODY;
+    __u32 holder = packet->fragment_start ? recall_first_fragment(packet) : NOBODY;
     bool possible = could_match(packet);
     if (!packet->fragment_start) {
-        if (possible) uid = packet->inbound ? receiver(skb, packet) : sender(skb, packet);
-        if (packet->more_fragments) note_first_fragment(packet, uid);
+        if (guest) {
+            if (packet->has_ports || packet->echo) holder = guest;
+        } else if (possible) {
+            holder = packet->inbound ? receiver(skb, packet) : sender(skb, packet);
+        }
+        if (packet->more_fragments) note_first_fragment(packet, holder);
     }
     if (!possible) return LEFT;
 
-    __u32 *found = bpf_map_lookup_elem(&sliver_of_uid, &uid), sliver = found ? *found : ADMIN;
-    struct choice choice = {};
-    if ((sliver == ADMIN || !wants(packet, &choice, sliver)) && !wants(packet, &choice, ADMIN)) return LEFT;
-    return take(skb, packet, &choice, sliver);
+    struct choice choice = {.sliver = sliver_of(holder), .run = run_of(holder)};
+    bool for_sliver = choice.sliver != ADMIN && wants(packet, &choice, choice.sliver);
+    // The administrator's rules meet a guest's packet when it is seen from the node.
+    return for_sliver || (!guest && wants(packet, &choice, ADMIN)) ? take(skb, packet, &choice) : LEFT;
 }
 
 // Redirecting to no device frees the packet and tells the sender that it went out.
 INLINE int action(int outcome) { return outcome == TAKEN ? bpf_redirect(0, 0) : TC_ACT_UNSPEC; }
 
-INLINE int on_device(struct __sk_buff *skb, __u32 network, bool inbound) {
-    __u32 tag = skb->tc_index;
-    if (tag == (inbound ? EMULATED_IN : EMULATED_OUT)) return TC_ACT_UNSPEC;
-    if (tag == (inbound ? EMULATED_OUT : EMULATED_IN)) skb->tc_index = 0;
-    // A VLAN's packets are met again on its own device.
-    if (inbound && (skb->pkt_type != PACKET_HOST || (skb->vlan_present && skb->vlan_tci & VLAN_ID)))
-        return TC_ACT_UNSPEC;
-    struct packet packet = {};
-    if (!parse(skb, &packet, network)) return TC_ACT_UNSPEC;
+GLOBAL int parse_and_classify(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest) {
+    struct packet packet = {.of_guest = guest != ADMIN};
+    if (!parse(skb, &packet, network)) return LEFT;
     if (inbound) turn_inbound(&packet);
-    return action(classify(skb, &packet));
+    return classify(skb, &packet, guest);
 }
 
-SEC("classifier") int dummynet_in(struct __sk_buff *skb) { return on_device(skb, ETHERNET_BYTES, true); }
+INLINE struct guest guest_behind(struct __sk_buff *skb) {
+    struct kinds *in_use = entry(&kinds, 0);
+    struct guest *guest = in_use && in_use->guests ? entry(&guests, skb->ifindex) : NULL;
+    return guest ? *guest : (struct guest){ADMIN, false};
+}
 
-SEC("classifier") int dummynet_out(struct __sk_buff *skb) { return on_device(skb, ETHERNET_BYTES, false); }
+// First a guest's OUT, then the node's IN.
+INLINE int on_ingress(struct __sk_buff *skb, __u32 network) {
+    __u32 tag = skb->tc_index;
+    if (tag == EMULATED_IN) return TC_ACT_UNSPEC;
+    if (tag == EMULATED_OUT || tag == TO_GUEST) skb->tc_index = 0;
+    struct guest guest = guest_behind(skb);
+    if (guest.sliver && tag != FROM_GUEST && parse_and_classify(skb, network, false, guest.sliver) == TAKEN)
+        return action(TAKEN);
+    // A VLAN's packets are met again on its own device.
+    if (guest.is_port || skb->pkt_type != PACKET_HOST || (skb->vlan_present && skb->vlan_tci & VLAN_ID))
+        return TC_ACT_UNSPEC;
+    return action(parse_and_classify(skb, network, true, ADMIN));
+}
 
-SEC("classifier") int dummynet_ip_in(struct __sk_buff *skb) { return on_device(skb, 0, true); }
+// First the node's OUT, then a guest's IN.
+INLINE int on_egress(struct __sk_buff *skb, __u32 network) {
+    __u32 tag = skb->tc_index;
+    if (tag == TO_GUEST) return TC_ACT_UNSPEC;
+    if (tag == EMULATED_IN || tag == FROM_GUEST) skb->tc_index = 0;
+    struct guest guest = guest_behind(skb);
+    if (tag != EMULATED_OUT && !guest.is_port && parse_and_classify(skb, network, false, ADMIN) == TAKEN)
+        return action(TAKEN);
+    return guest.sliver ? action(parse_and_classify(skb, network, true, guest.sliver)) : TC_ACT_UNSPEC;
+}
 
-SEC("classifier") int dummynet_ip_out(struct __sk_buff *skb) { return on_device(skb, 0, false); }
+SEC("classifier") int dummynet_in(struct __sk_buff *skb) { return on_ingress(skb, ETHERNET_BYTES); }
+
+SEC("classifier") int dummynet_out(struct __sk_buff *skb) { return on_egress(skb, ETHERNET_BYTES); }
+
+SEC("classifier") int dummynet_ip_in(struct __sk_buff *skb) { return on_ingress(skb, 0); }
+
+SEC("classifier") int dummynet_ip_out(struct __sk_buff *skb) { return on_egress(skb, 0); }
 
 INLINE int give_back(struct __sk_buff *skb) {
     struct origin *origin = entry(&origins, skb->mark);
     if (!origin) return TC_ACT_SHOT;
     __u32 ifindex = origin->ifindex, flags = origin->flags;
     skb->mark = origin->mark, skb->priority = origin->priority;
-    skb->tc_index = flags & INBOUND ? EMULATED_IN : EMULATED_OUT;
+    bool of_guest = flags & OF_GUEST, at_ingress = !(flags & INBOUND) == of_guest;
+    skb->tc_index = of_guest ? (at_ingress ? FROM_GUEST : TO_GUEST) : (at_ingress ? EMULATED_IN : EMULATED_OUT);
     if (flags & HAS_VLAN) bpf_skb_vlan_push(skb, origin->vlan_protocol, origin->vlan_tag);
-    if (ifindex != LOOPBACK) return bpf_redirect(ifindex, flags & INBOUND ? BPF_F_INGRESS : 0);
+    if (ifindex != LOOPBACK) return bpf_redirect(ifindex, at_ingress ? BPF_F_INGRESS : 0);
     // IPv4 that reaches loopback without a route is dropped as martian. This redirect looks one up.
     return flags & IPV6 ? bpf_redirect(ifindex, 0) : bpf_redirect_neigh(ifindex, NULL, 0, 0);
 }
@@ -92,8 +123,8 @@ SEC("classifier") int dummynet_lo(struct __sk_buff *skb) {
     turn_inbound(&received);
     if (!is_fragment(&packet) && !could_match(&packet) && !could_match(&received)) return TC_ACT_UNSPEC;
     if (!survives_loopback(skb, &packet.flow)) return TC_ACT_UNSPEC;
-    if (tag != EMULATED_OUT && classify(skb, &packet) == TAKEN) return action(TAKEN);
-    return action(classify(skb, &received));
+    if (tag != EMULATED_OUT && classify(skb, &packet, ADMIN) == TAKEN) return action(TAKEN);
+    return action(classify(skb, &received, ADMIN));
 }
 
 // The kernel keeps some helpers for programs under a licence that agrees with its own.

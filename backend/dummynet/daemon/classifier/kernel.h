@@ -60,7 +60,21 @@ struct sock_common {
         struct net *net;
     } skc_net;
 };
+struct kernfs_node {
+    __u64 id;
+};
+struct cgroup_subsys_state {
+    struct cgroup_subsys_state *parent;
+};
+struct cgroup {
+    struct cgroup_subsys_state self;
+    struct kernfs_node *kn;
+};
+struct sock_cgroup_data {
+    struct cgroup *cgroup;
+};
 struct sock {
+    struct sock_cgroup_data sk_cgrp_data;
     struct sock_common __sk_common;
     struct {
         __u32 val;

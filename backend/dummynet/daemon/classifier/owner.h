@@ -1,14 +1,13 @@
-// Finds the uid of a packet's local socket. When in doubt, the packet has no owner.
+// Finds who holds a packet's local socket. When in doubt, the packet has no owner.
 #pragma once
 
+#include "holder.h"
 #include "packet.h"
-
-#define NOBODY 0xffffffffU
 
 // Owners of flows whose socket a packet does not lead to: it is closing, not yet made, or hidden by NAT.
 struct known_flow {
     __u64 seen;
-    __u32 uid, translated;
+    __u32 holder, translated;
 };
 MAP(flows, LRU_HASH, 1 << 16, 0, struct flow, struct known_flow);
 // Longer than TIME-WAIT, and as long as connection tracking remembers UDP.
@@ -21,7 +20,7 @@ struct echo_key {
 };
 struct echo {
     __u64 sent;
-    __u32 uid, answered;
+    __u32 holder, answered;
 };
 MAP(echoes, LRU_HASH, 1 << 14, 0, struct echo_key, struct echo);
 #define ECHO_PATIENCE (10 * SECOND)
@@ -29,11 +28,12 @@ MAP(echoes, LRU_HASH, 1 << 14, 0, struct echo_key, struct echo);
 // What a datagram's first fragment showed.
 struct datagram_key {
     struct address local, remote;
-    __u32 id, inbound;
+    __u32 id;
+    __u16 inbound, of_guest;
 };
 struct datagram {
     __u64 seen;
-    __u32 uid, bytes_seen, bytes_in_all;
+    __u32 holder, bytes_seen, bytes_in_all;
     __u16 local_port, remote_port, protocol, has_ports;
 };
 MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
@@ -47,21 +47,14 @@ INLINE bool is_local(struct address address, bool ipv6) {
 
 INLINE struct known_flow *recall_flow(struct flow flow) { return bpf_map_lookup_elem(&flows, &flow); }
 
-// A container's socket can reach this node's devices, and its uid means nothing here.
-INLINE __u32 uid_of(struct bpf_sock *socket) {
-    struct sock *sock = plain(socket);
-    struct net *net = READ(sock->__sk_common.skc_net.net);
-    return READ(net->ns.inum) == home_namespace ? READ(sock->sk_uid.val) : NOBODY;
-}
-
-INLINE void note_flow(struct flow flow, __u32 uid, bool translated) {
+INLINE void note_flow(struct flow flow, __u32 holder, bool translated) {
     struct known_flow *known = bpf_map_lookup_elem(&flows, &flow);
-    if (!translated && (flow.protocol != TCP || !bpf_map_lookup_elem(&sliver_of_uid, &uid))) {
+    if (!translated && (flow.protocol != TCP || sliver_of(holder) == ADMIN)) {
         if (known) bpf_map_delete_elem(&flows, &flow);
         return;
     }
-    struct known_flow fresh = {bpf_ktime_get_ns(), uid, translated};
-    if (!known || known->uid != uid || known->translated != translated || fresh.seen - known->seen > SECOND)
+    struct known_flow fresh = {bpf_ktime_get_ns(), holder, translated};
+    if (!known || known->holder != holder || known->translated != translated || fresh.seen - known->seen > SECOND)
         bpf_map_update_elem(&flows, &flow, &fresh, BPF_ANY);
 }
 
@@ -75,11 +68,12 @@ INLINE void echo_key(struct __sk_buff *skb, const struct packet *packet, struct 
 }
 
 // Every request is noted, whoever sent it: the reply to one that two users have sent is neither's.
-INLINE void note_echo(struct __sk_buff *skb, const struct packet *packet, __u32 uid) {
+INLINE void note_echo(struct __sk_buff *skb, const struct packet *packet, __u32 holder) {
     struct echo_key key;
     echo_key(skb, packet, &key);
-    struct echo fresh = {bpf_ktime_get_ns(), uid, false}, *other = bpf_map_lookup_elem(&echoes, &key);
-    if (other && other->uid != uid && !other->answered && fresh.sent < other->sent + ECHO_PATIENCE) fresh.uid = NOBODY;
+    struct echo fresh = {bpf_ktime_get_ns(), holder, false}, *other = bpf_map_lookup_elem(&echoes, &key);
+    if (other && other->holder != holder && !other->answered && fresh.sent < other->sent + ECHO_PATIENCE)
+        fresh.holder = NOBODY;
     bpf_map_update_elem(&echoes, &key, &fresh, BPF_ANY);
 }
 
@@ -88,13 +82,13 @@ INLINE __u32 asker_of_echo(struct __sk_buff *skb, const struct packet *packet) {
     echo_key(skb, packet, &key);
     struct echo *echo = bpf_map_lookup_elem(&echoes, &key);
     if (!echo) return NOBODY;
-    echo->answered = echo->uid != NOBODY;
-    return echo->uid;
+    echo->answered = echo->holder != NOBODY;
+    return echo->holder;
 }
 
 // The attached socket counts only if the packet looks like its own. A tunnel's outer packet carries the inner socket,
 // and the kernel's resets come from a raw one.
-INLINE __u32 uid_of_attached_socket(struct __sk_buff *skb, const struct packet *packet, bool translated) {
+INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, const struct packet *packet, bool translated) {
     struct bpf_sock *attached = skb->sk;
     if (!attached) return NOBODY;
     struct bpf_sock *socket = bpf_sk_fullsock(attached);
@@ -107,26 +101,26 @@ INLINE __u32 uid_of_attached_socket(struct __sk_buff *skb, const struct packet *
         if (socket->type != (packet->flow.protocol == TCP ? SOCK_STREAM : SOCK_DGRAM)) return NOBODY;
         if (port && port != packet->flow.local_port && !translated) return NOBODY;
     }
-    return uid_of(socket);
+    return holder_of((__u64)plain(socket));
 }
 
 GLOBAL __u32 sender(struct __sk_buff *skb, struct packet *packet) {
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REQUEST)) return NOBODY;
     bool forwarded = skb->ingress_ifindex, translated = is_translated(skb);
-    __u32 uid = forwarded ? NOBODY : uid_of_attached_socket(skb, packet, translated);
+    __u32 holder = forwarded ? NOBODY : holder_of_attached_socket(skb, packet, translated);
     if (packet->echo) {
-        note_echo(skb, packet, uid);
-    } else if (uid != NOBODY || forwarded) {
-        note_flow(packet->flow, uid, translated);
+        note_echo(skb, packet, holder);
+    } else if (holder != NOBODY || forwarded) {
+        note_flow(packet->flow, holder, translated);
     } else if (packet->flow.protocol == TCP && !packet->has_payload) {
         struct known_flow *known = recall_flow(packet->flow);
-        if (known && is_fresh(known)) return known->uid;
+        if (known && is_fresh(known)) return known->holder;
     }
-    return uid;
+    return holder;
 }
 
 // With `remote_port` zero, only a listener can be found.
-INLINE __u32 uid_of_bound_socket(struct __sk_buff *skb, const struct flow *flow, __u16 remote_port) {
+INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, const struct flow *flow, __u16 remote_port) {
     struct bpf_sock_tuple tuple = {};
     __u32 size = flow->ipv6 ? sizeof tuple.ipv6 : sizeof tuple.ipv4;
     if (flow->ipv6) {
@@ -140,9 +134,9 @@ INLINE __u32 uid_of_bound_socket(struct __sk_buff *skb, const struct flow *flow,
     struct bpf_sock *socket = flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
                                                     : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
     if (!socket) return NOBODY;
-    __u32 uid = uid_of(socket);
+    __u32 holder = holder_of((__u64)plain(socket));
     bpf_sk_release(socket);
-    return uid;
+    return holder;
 }
 
 GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
@@ -154,28 +148,29 @@ GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
     // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
     bool opens = opens_connection(packet), continues = packet->flow.protocol == TCP && !opens;
     struct known_flow *known = recall_flow(packet->flow);
-    if (known && known->translated && (continues || is_fresh(known))) return known->uid;
+    if (known && known->translated && (continues || is_fresh(known))) return known->holder;
 
-    __u32 uid = uid_of_bound_socket(skb, &packet->flow, packet->flow.remote_port);
+    __u32 holder = holder_of_bound_socket(skb, &packet->flow, packet->flow.remote_port);
     if (opens) {
         // A connection in TIME-WAIT hides the listener.
-        if (uid == NOBODY) uid = uid_of_bound_socket(skb, &packet->flow, 0);
+        if (holder == NOBODY) holder = holder_of_bound_socket(skb, &packet->flow, 0);
         // A SYN cookie leaves without a socket.
-        note_flow(packet->flow, uid, false);
+        note_flow(packet->flow, holder, false);
     }
-    return uid == NOBODY && continues && known && is_fresh(known) ? known->uid : uid;
+    return holder == NOBODY && continues && known && is_fresh(known) ? known->holder : holder;
 }
 
 INLINE struct datagram_key datagram_key(const struct packet *packet) {
-    return (struct datagram_key){packet->flow.local, packet->flow.remote, packet->fragment_id, packet->inbound};
+    return (struct datagram_key){packet->flow.local, packet->flow.remote, packet->fragment_id, packet->inbound,
+                                 packet->of_guest};
 }
 
 // Every first fragment is noted, whoever's it is, so that an id that comes round again keeps no old owner.
-GLOBAL int note_first_fragment(struct packet *packet, __u32 uid) {
+GLOBAL int note_first_fragment(struct packet *packet, __u32 holder) {
     if (!packet) return 0;
     struct datagram_key key = datagram_key(packet);
     struct datagram datagram = {};
-    datagram.seen = bpf_ktime_get_ns(), datagram.uid = uid, datagram.bytes_seen = packet->fragment_bytes;
+    datagram.seen = bpf_ktime_get_ns(), datagram.holder = holder, datagram.bytes_seen = packet->fragment_bytes;
     datagram.local_port = packet->flow.local_port, datagram.remote_port = packet->flow.remote_port;
     datagram.protocol = packet->flow.protocol, datagram.has_ports = packet->has_ports;
     return bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
@@ -188,12 +183,12 @@ GLOBAL __u32 recall_first_fragment(struct packet *packet) {
     struct datagram *datagram = bpf_map_lookup_elem(&datagrams, &key);
     __u64 now = bpf_ktime_get_ns();
     if (!datagram || now > datagram->seen + DATAGRAM_LIFE) return NOBODY;
-    __u32 uid = datagram->uid;
+    __u32 holder = datagram->holder;
     packet->flow.local_port = datagram->local_port, packet->flow.remote_port = datagram->remote_port;
     packet->flow.protocol = datagram->protocol, packet->has_ports = datagram->has_ports;
     datagram->seen = now;
     datagram->bytes_seen += packet->fragment_bytes;
     if (!packet->more_fragments) datagram->bytes_in_all = packet->fragment_start + packet->fragment_bytes;
     if (datagram->bytes_seen == datagram->bytes_in_all) bpf_map_delete_elem(&datagrams, &key);
-    return uid;
+    return holder;
 }

@@ -18,6 +18,8 @@ struct packet {
     __u32 fragment_id, fragment_start, fragment_bytes;
     __u16 network, transport;
     __u8 inbound, has_ports, more_fragments, tcp_flags, has_payload, echo;
+    // Seen from the container behind a sliver's interface, and not from this node.
+    __u8 of_guest;
 };
 
 INLINE bool is_fragment(const struct packet *packet) { return packet->fragment_start || packet->more_fragments; }

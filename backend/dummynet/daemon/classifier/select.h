@@ -4,7 +4,7 @@
 #include "packet.h"
 
 struct choice {
-    __u32 owner, verdict, slack_us;
+    __u32 sliver, run, owner, verdict, slack_us;
 };
 
 struct scan {
@@ -75,12 +75,13 @@ GLOBAL int choose(const struct flow *flow, __u32 has_ports, __u32 inbound, struc
     if (!selector) return false;
 
     struct scan scan = {.verdict = ASK};
+    scan.fields[RUN].low = choice->run;
     scan.fields[PROTOCOL].low = flow->protocol;
     scan.fields[LOCAL_PORT].low = flow->local_port;
     scan.fields[REMOTE_PORT].low = flow->remote_port;
     scan.fields[LOCAL_IPV4] = scan.fields[LOCAL_IPV6] = host_order(&flow->local);
     scan.fields[REMOTE_IPV4] = scan.fields[REMOTE_IPV6] = host_order(&flow->remote);
-    scan.present = 1 << ALWAYS | 1 << PROTOCOL | (has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0) |
+    scan.present = 1 << RUN | 1 << PROTOCOL | (has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0) |
                    (flow->ipv6 ? 1 << LOCAL_IPV6 | 1 << REMOTE_IPV6 : 1 << LOCAL_IPV4 | 1 << REMOTE_IPV4);
     scan_selector(&scan, selector);
 

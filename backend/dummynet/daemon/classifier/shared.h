@@ -35,6 +35,18 @@ struct address {
 MAP(local_addresses, HASH, 1 << 16, BPF_F_NO_PREALLOC, struct address, __u8);
 
 MAP(sliver_of_uid, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, __u32);
+// A holder is a sliver, plus OWNERS times the number of its run.
+MAP(holder_of_cgroup, HASH, 2 * OWNERS, BPF_F_NO_PREALLOC, __u64, __u32);
+// By interface. The node's own traffic is met on the device above a port.
+struct guest {
+    __u32 sliver, is_port;
+};
+MAP(guests, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, struct guest);
+// Whether those two maps hold anything, so that a node without such slivers pays nothing for them.
+struct kinds {
+    __u32 cgroups, guests;
+};
+MAP(kinds, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct kinds);
 
 // The ports that some selector names. Other packets are let go before their owner is looked up.
 enum { TCP_LOCAL = 1, TCP_REMOTE = 2, UDP_LOCAL = 4, UDP_REMOTE = 8, PORTLESS = 16 };
@@ -49,11 +61,13 @@ struct owner {
     __u32 selector[2];
     // Ring bytes, written by the classifier and by the daemon.
     __u64 taken, drained;
+    // The daemon is far behind with this owner's packets.
+    __u64 is_crowded;
 };
 MAP(owners, ARRAY, OWNERS, BPF_F_MMAPABLE, __u32, struct owner);
 
 // A selector is a list of rules, a rule an AND of clauses, a clause an OR of terms, a term a range of one field.
-enum { ALWAYS, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, FIELDS };
+enum { RUN, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, FIELDS };
 enum { ENDS_CLAUSE = 1, ENDS_RULE = 2 };
 // Verdicts besides a pipe's number. With `ASK`, the daemon's matcher decides.
 #define PASS 0U
@@ -94,7 +108,7 @@ struct reader {
 MAP(reader, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct reader);
 
 // What a packet needs to go on as if it had not been taken.
-enum { INBOUND = 1, IPV6 = 2, HAS_PORTS = 4, FRAGMENT = 8, UNFINISHED_CHECKSUM = 16, HAS_VLAN = 32 };
+enum { INBOUND = 1, IPV6 = 2, HAS_PORTS = 4, FRAGMENT = 8, UNFINISHED_CHECKSUM = 16, HAS_VLAN = 32, OF_GUEST = 64 };
 struct origin {
     __u32 ifindex, mark, priority;
     __u16 vlan_protocol, vlan_tag;
@@ -110,7 +124,7 @@ struct record {
     __u32 length, sliver, charged_to, gso_size;
     __u16 local_port, remote_port, transport;
     __u8 network, protocol;
-    __u32 unused;
+    __u32 run;
 };
 struct {
     int (*type)[BPF_MAP_TYPE_RINGBUF];

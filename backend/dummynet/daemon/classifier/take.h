@@ -6,6 +6,9 @@
 // With the daemon dead or stuck for this long, traffic flows unemulated.
 #define STALL (500 * MILLISECOND)
 
+// What a crowded owner may have in the ring. It takes so little time to read that others do not wait behind it.
+#define CROWDED_SHARE (128 << 10)
+
 enum outcome { LEFT, TAKEN };
 
 INLINE void count_miss(struct __sk_buff *skb, const struct choice *choice, bool dropped) {
@@ -46,13 +49,13 @@ INLINE void copy(struct __sk_buff *skb, struct record *record, __u64 class) {
 INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct record *record) {
     record->origin = (struct origin){skb->ifindex, skb->mark, skb->priority, skb->vlan_proto, skb->vlan_tci, 0};
     record->origin.flags = packet->inbound * INBOUND | packet->flow.ipv6 * IPV6 | packet->has_ports * HAS_PORTS |
-                           is_fragment(packet) * FRAGMENT | skb->vlan_present * HAS_VLAN;
+                           is_fragment(packet) * FRAGMENT | skb->vlan_present * HAS_VLAN | packet->of_guest * OF_GUEST;
     record->length = skb->len, record->gso_size = skb->gso_size;
     record->local_port = packet->flow.local_port, record->remote_port = packet->flow.remote_port;
     record->network = packet->network, record->transport = packet->transport, record->protocol = packet->flow.protocol;
 }
 
-GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct choice *choice, __u32 sliver) {
+GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct choice *choice) {
     enum { CHECKSUM_PARTIAL = 3 };
     if (!packet || !choice) return LEFT;
     struct reader *daemon = entry(&reader, 0);
@@ -77,7 +80,8 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     // An owner may hold no more of the ring than is still free, so there is always room for the next one.
     __u32 class = size_class(skb->len);
     __u64 drained = ONCE(owner->drained), held = ONCE(owner->taken) - drained;
-    struct record *record = held + class + unread <= RING_BYTES ? reserve(class) : NULL;
+    bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->is_crowded) && held > CROWDED_SHARE);
+    struct record *record = fits ? reserve(class) : NULL;
     if (!record) {
         count_miss(skb, choice, true);
         return choice->verdict == ASK ? LEFT : TAKEN;
@@ -85,7 +89,7 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     copy(skb, record, class);
     describe(skb, packet, record);
     record->origin.flags |= unfinished * UNFINISHED_CHECKSUM;
-    record->at = now, record->sliver = sliver, record->charged_to = choice->owner;
+    record->at = now, record->sliver = choice->sliver, record->run = choice->run, record->charged_to = choice->owner;
 
     // This also orders the reservation before the look at `awake_by`: a daemon that is about to sleep sees one or the
     // other. Waking it costs the sender more than the copy does, so do that only if it would otherwise come too late.

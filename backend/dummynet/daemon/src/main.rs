@@ -25,7 +25,7 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
 use crate::control::Engine;
-use crate::kernel::{Attach, Interfaces, Kernel};
+use crate::kernel::{Attach, Interfaces, Kernel, privileges};
 
 /// The netconfig engine: ipfw and dummynet for the network namespace that it starts in.
 #[derive(Parser)]
@@ -61,13 +61,14 @@ fn run(arguments: &Arguments) -> Result<()> {
     stop_signals.thread_block()?;
     let stop = SignalFd::new(&stop_signals)?;
 
-    kernel::check_requirements()?;
+    privileges::check()?;
     let _lock = claim(&arguments.run_dir)?;
     let socket = arguments.run_dir.join(SOCKET_NAME);
     let listener = control::listen(&socket)?;
     let Kernel { mut interfaces, steering, ring, injector } = Kernel::load(arguments.attach)?;
     let engine =
         Arc::new(Mutex::new(Engine::new(interfaces.coverage.clone(), steering, packets::spawn(ring, injector)?)));
+    privileges::keep_only(privileges::FOR_CONTROL)?;
     control::serve(listener, engine.clone());
     println!("ready");
 
@@ -97,7 +98,8 @@ fn claim(run_dir: &Path) -> Result<Flock<File>> {
 
 fn follow(interfaces: &mut Interfaces, stop: &SignalFd) -> Result<()> {
     loop {
-        let mut waiting = [stop.as_fd(), interfaces.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let [links, guests] = interfaces.sources();
+        let mut waiting = [stop.as_fd(), links, guests].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         match poll(&mut waiting, PollTimeout::NONE) {
             Ok(_) if waiting[0].any() == Some(true) => return Ok(()),
             Ok(_) | Err(nix::Error::EINTR) => interfaces.catch_up(),

@@ -4,17 +4,19 @@ use std::net::Ipv4Addr;
 use std::ops::RangeInclusive;
 
 use dummynet_model::rule::{PipeNumber, Rule, RuleNumber, TableNumber};
-use dummynet_model::{PipeConfig, SliverId};
+use dummynet_model::{PipeConfig, RunId, SliverId};
 
 use crate::options::parse_options;
 use crate::refusal::shown;
 use crate::rule_parser::{parse_rule, range};
 use crate::units::Dialect;
 use crate::words::{self, Words};
-use crate::{Files, Names, Refusal, Status};
+use crate::{Files, Names, Refusal, SliverConfig, Status, sliver};
 
 pub const MAX_SLIVER: SliverId = (1 << 17) - 1;
 pub(crate) const SLIVERS: RangeInclusive<u32> = 1..=MAX_SLIVER;
+/// The classifier keeps a sliver and its run in 32 bits, of which all ones is taken.
+pub(crate) const RUNS: RangeInclusive<u32> = 1..=(1 << 15) - 2;
 pub(crate) const RULES: RangeInclusive<u32> = 1..=u32::MAX - 1;
 pub(crate) const PIPES: RangeInclusive<u32> = 1..=u32::MAX - 1;
 const MAX_COMMAND_BYTES: usize = 1 << 20;
@@ -22,21 +24,40 @@ const MAX_COMMAND_BYTES: usize = 1 << 20;
 /// Where a list of numbers is empty, the command is about all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
-    Add { number: Option<RuleNumber>, rule: Rule },
+    Add {
+        number: Option<RuleNumber>,
+        rule: Rule,
+    },
     Delete(Vec<RuleNumber>),
     Zero(Vec<RuleNumber>),
     Flush,
-    List { counters: bool, ranges: Vec<RangeInclusive<RuleNumber>> },
+    List {
+        counters: bool,
+        ranges: Vec<RangeInclusive<RuleNumber>>,
+    },
     PipeConfig(PipeNumber, Box<PipeConfig>),
     PipeDelete(Vec<PipeNumber>),
     PipeZero(Vec<PipeNumber>),
     PipeShow(Vec<PipeNumber>),
     PipeFlush,
-    TableAdd { table: TableNumber, key: u32, value: u32 },
-    TableDelete { table: TableNumber, key: u32 },
+    TableAdd {
+        table: TableNumber,
+        key: u32,
+        value: u32,
+    },
+    TableDelete {
+        table: TableNumber,
+        key: u32,
+    },
     TableList(TableNumber),
     TableFlush(TableNumber),
-    SliverConfig { sliver: SliverId, uid: u32 },
+    SliverConfig(SliverId, SliverConfig),
+    /// Without a cgroup, it deletes the run.
+    SliverRun {
+        sliver: SliverId,
+        run: RunId,
+        cgroup: Option<u64>,
+    },
     SliverDelete(SliverId),
     SliverList,
 }
@@ -111,14 +132,16 @@ fn table_command(words: &mut Words) -> Result<Command, Refusal> {
 }
 
 fn sliver_command(words: &mut Words) -> Result<Command, Refusal> {
-    const VERBS: &str = "config, delete or list";
+    const VERBS: &str = "config, run, delete or list";
     Ok(match words.require(VERBS)? {
-        "config" => {
-            let sliver = words.number("a sliver id", SLIVERS)?;
-            if !words.accept("uid") {
-                return Err(Status::Usage.because(format!("say whose it is: sliver {sliver} config uid 1000")));
+        "config" => Command::SliverConfig(words.number("a sliver id", SLIVERS)?, SliverConfig::parse(words)?),
+        "run" => {
+            let (sliver, run) = (words.number("a sliver id", SLIVERS)?, words.number("a run's number", RUNS)? as RunId);
+            match words.require("cgroup or delete")? {
+                "cgroup" => Command::SliverRun { sliver, run, cgroup: Some(sliver::cgroup(words)?) },
+                "delete" => Command::SliverRun { sliver, run, cgroup: None },
+                word => return Err(unknown_command(word, "cgroup or delete")),
             }
-            Command::SliverConfig { sliver, uid: words.number("a uid", 0..=u32::MAX - 1)? }
         }
         "delete" => Command::SliverDelete(words.number("a sliver id", SLIVERS)?),
         "list" | "show" => Command::SliverList,

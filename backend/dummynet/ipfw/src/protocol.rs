@@ -61,6 +61,9 @@ pub struct Batch {
     /// The text of each table that the commands name.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
+    /// The bytes that the engine may hold for all owners together.
+    #[serde(default)]
+    pub node_memory: Option<u64>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -127,6 +130,8 @@ pub struct PipeStats {
     pub queued_packets: u64,
     pub queued_bytes: u64,
     pub overload_drops: u64,
+    /// Those of them that the owner's own quota caused.
+    pub quota_drops: u64,
     pub unemulated: u64,
     pub delivered: u64,
     pub late: u64,
@@ -151,6 +156,22 @@ pub struct EngineStatus {
     pub realtime: bool,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
+    #[serde(flatten)]
+    pub usage: Usage,
+    pub rules: usize,
+    pub slivers: usize,
+    pub selector_chunks: usize,
+}
+
+/// What the packet thread has seen and holds.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Usage {
+    pub taken: u64,
+    /// Of those, the packets that entered no pipe.
+    pub returned: u64,
+    /// By owner, which JSON can only carry as text.
+    pub held_bytes: BTreeMap<String, u64>,
+    pub pipes: usize,
 }
 
 /// Answers each line of `input` until it ends.

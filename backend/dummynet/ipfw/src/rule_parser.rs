@@ -7,13 +7,13 @@ use dummynet_model::rule::{Action, Clause, End, Rule, Test};
 use dummynet_model::{Direction, protocol};
 use ipnet::IpNet;
 
-use crate::command::{PIPES, RULES, SLIVERS, table_number};
+use crate::command::{PIPES, RULES, RUNS, SLIVERS, table_number};
 use crate::refusal::shown;
 use crate::words::{self, Words};
 use crate::{Names, Refusal, Status};
 
-const OPTIONS: [&str; 10] =
-    ["in", "out", "proto", "src-ip", "dst-ip", "src-port", "dst-port", "sliver", "jail", "lookup"];
+const OPTIONS: [&str; 11] =
+    ["in", "out", "proto", "src-ip", "dst-ip", "src-port", "dst-port", "sliver", "jail", "run", "lookup"];
 pub(crate) const PROTOCOLS: [(&str, u8); 5] = [
     ("icmp", protocol::ICMP),
     ("tcp", protocol::TCP),
@@ -100,6 +100,7 @@ fn test(words: &mut Words, names: &dyn Names) -> Result<Test, Refusal> {
         "src-port" => ports(words, End::Source, names),
         "dst-port" => ports(words, End::Destination, names),
         "sliver" | "jail" => words.number("a sliver id", SLIVERS).map(Test::Sliver),
+        "run" => words.number("a run's number", RUNS).map(|run| Test::Run(run as u16)),
         "lookup" => match words.require("sliver")? {
             "sliver" | "jail" => table_number(words).map(Test::LookupSliver),
             word => Err(Status::Usage.because(format!("lookup {}: only sliver can be looked up", shown(word)))),

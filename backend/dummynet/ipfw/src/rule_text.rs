@@ -63,6 +63,7 @@ fn parts(test: &Test) -> (String, String) {
         }
         Test::Port(end, ranges) => (format!("{}-port", side(end)), joined(ranges, ",", range_text)),
         Test::Sliver(sliver) => ("sliver".into(), sliver.to_string()),
+        Test::Run(run) => ("run".into(), run.to_string()),
         Test::LookupSliver(table) => ("lookup sliver".into(), table.to_string()),
     }
 }

@@ -5,6 +5,9 @@ use std::net::IpAddr;
 /// A sliver's number, allocated by the backend.
 pub type SliverId = u32;
 
+/// One of a sliver's commands that has links of its own, counted from 1.
+pub type RunId = u16;
+
 /// IP protocol numbers.
 pub mod protocol {
     pub const ICMP: u8 = 1;
@@ -39,6 +42,9 @@ pub struct Flow {
     pub ports: Option<Ports>,
     /// The owner of the local socket.
     pub sliver: Option<SliverId>,
+    pub run: Option<RunId>,
+    /// Seen from the container behind a sliver's interface, and not from this node.
+    pub of_guest: bool,
 }
 
 impl Flow {

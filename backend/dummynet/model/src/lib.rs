@@ -36,7 +36,7 @@ pub mod wifi;
 
 pub use airtime::AirtimeTable;
 pub use config::{PipeConfig, QueueLimit};
-pub use flow::{Direction, Flow, Ports, SliverId, protocol};
+pub use flow::{Direction, Flow, Ports, RunId, SliverId, protocol};
 pub use forecast::Forecast;
 pub use jitter::{Unreachable, check_jitter};
 pub use ledger::{Drops, Totals};

@@ -8,7 +8,13 @@ use crate::link::{Link, Transmission};
 use crate::packet::Segment;
 use crate::queue::{Queue, room_to_keep};
 use crate::slots::{Boarding, Slots};
-use crate::{DropCause, Event, Nanos, Packet, PipeConfig, Span, Totals};
+use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, PipeConfig, Span, Totals};
+
+/// No call does more than this, so that a pipe which lets go of a great deal at once holds nobody else up.
+const MOST_SENT_AT_ONCE: u64 = 4096;
+const MOST_EVENTS_AT_ONCE: usize = 256;
+/// A longer queue than one call can empty is attended to this often.
+const ATTENTION: Nanos = 250 * MICROSECOND;
 
 #[derive(Debug)]
 pub struct Pipe {
@@ -17,6 +23,9 @@ pub struct Pipe {
     only_delays: bool,
     /// The latest time seen. An earlier one is taken as this, since arrivals are stamped on several CPUs.
     clock: Nanos,
+    /// The link has not been run up to the latest time seen, and `clock` is as far as it got.
+    is_behind: bool,
+    is_released: bool,
     ledger: Ledger,
     faults: Option<Box<Faults>>,
     queue: Queue,
@@ -35,6 +44,8 @@ impl Pipe {
         Self {
             only_delays: !config.has_rate() && faults.is_none() && slots.is_none() && flight.is_none(),
             clock: 0,
+            is_behind: false,
+            is_released: false,
             ledger: Ledger::default(),
             faults,
             queue: Queue::new(&config, seed),
@@ -50,6 +61,10 @@ impl Pipe {
         &self.config
     }
 
+    pub fn is_behind(&self) -> bool {
+        self.is_behind
+    }
+
     pub fn totals(&self) -> Totals {
         self.ledger.totals
     }
@@ -60,7 +75,7 @@ impl Pipe {
 
     /// Takes on the settings of a pipe that is `fresh`. All that it holds stays, even in a queue that is now too long.
     pub fn reconfigure(&mut self, now: Nanos, fresh: Self) {
-        self.advance(now);
+        self.catch_up(now);
         self.queue.replace(fresh.queue);
         self.link.replace(self.clock, fresh.link);
         (self.faults, self.slots, self.flight) = (fresh.faults, fresh.slots, fresh.flight);
@@ -69,7 +84,7 @@ impl Pipe {
 
     /// Takes an arrival, and adds to `events` the drops and duplicates so far.
     pub fn handle_packet(&mut self, now: Nanos, packet: Packet, events: &mut Vec<Event>) {
-        self.advance(now);
+        while !self.catch_up(now) {}
         self.ledger.totals.packets += u64::from(packet.span.count);
         self.ledger.totals.bytes += packet.bytes();
         if self.only_delays {
@@ -80,13 +95,17 @@ impl Pipe {
         self.report(events);
     }
 
-    /// Adds to `events` what has happened by `now`, with its modelled time however late the call is.
+    /// Adds to `events` what has happened by `now`, with its modelled time however late the call is. If there is much
+    /// of it, some is left for the next call, and the deadline says so.
     pub fn poll(&mut self, now: Nanos, events: &mut Vec<Event>) {
-        self.advance(now);
+        self.catch_up(now);
         self.report(events);
-        let coming = self.coming();
-        while let Some(at) = self.line.next_departure(coming).filter(|&at| at <= self.clock) {
-            events.extend(self.line.pop(at));
+        let (coming, horizon) = if self.is_released { (None, Nanos::MAX) } else { (self.coming(), self.clock) };
+        // While the link is behind, the segment on it may be due already, and is not yet in the line.
+        let coming = coming.filter(|_| !self.is_behind);
+        for _ in 0..MOST_EVENTS_AT_ONCE {
+            let Some(at) = self.line.next_departure(coming).filter(|&at| at <= horizon) else { break };
+            events.extend(self.line.pop(at.min(self.clock)));
         }
         self.queue.trim();
         self.line.trim();
@@ -94,27 +113,27 @@ impl Pipe {
 
     /// When to call [`Self::poll`] next; `None` while the pipe is empty.
     pub fn next_deadline(&self) -> Option<Nanos> {
-        if !self.ledger.unreported.is_empty() {
+        if self.is_behind || !self.ledger.unreported.is_empty() {
             return Some(self.clock);
         }
         let departure = self.line.next_departure(self.coming());
-        let (Some(flight), Some(sending)) = (&self.flight, self.link.sending()) else { return departure };
+        let Some(sending) = self.link.sending() else { return departure };
         // The delay of the segment on the link is not drawn yet.
-        let earliest = sending.ends + flight.least_delay;
-        Some(departure.map_or(earliest, |at| if flight.keeps_order { at } else { at.min(earliest) }))
+        let undrawn = self.flight.as_ref().filter(|flight| !flight.keeps_order || departure.is_none());
+        let attention = (self.queue.backlog().segments >= MOST_SENT_AT_ONCE).then_some(ATTENTION);
+        let after_sending = [undrawn.map(|flight| flight.least_delay), attention].into_iter().flatten().min();
+        departure.into_iter().chain(after_sending.map(|wait| sending.ends + wait)).min()
     }
 
-    /// Lets everything go at `now`, in order, as a pipe that is deleted does.
-    pub fn release(mut self, now: Nanos, events: &mut Vec<Event>) {
+    /// Lets everything go at `now`, in order, as a pipe that is deleted does. Poll it until it has no deadline.
+    pub fn release(&mut self, now: Nanos) {
         self.reconfigure(now, Self::new(PipeConfig::default(), 0));
-        self.advance(now);
-        self.report(events);
-        events.extend(std::iter::from_fn(|| self.line.pop(self.clock)));
+        self.is_released = true;
     }
 
     /// Segments and bytes that wait for the link at `now`.
     pub fn queued(&mut self, now: Nanos) -> (u64, u64) {
-        self.advance(now);
+        self.catch_up(now);
         let backlog = self.queue.backlog();
         (backlog.segments, backlog.bytes)
     }
@@ -141,20 +160,27 @@ impl Pipe {
         } else if let Some(segment) = self.queue.pass_through(self.clock, segment, &mut self.ledger) {
             self.link.start(self.clock, segment, &mut self.ledger.totals);
             // Burst credit or an unlimited rate frees the link at once, before the next segment looks at the queue.
-            self.advance(self.clock);
+            self.catch_up(self.clock);
         }
     }
 
-    /// Runs the link up to `now`. Each transmission starts where the last one ended.
-    fn advance(&mut self, now: Nanos) {
-        self.clock = self.clock.max(now);
-        while let Some(sent) = self.link.finish(self.clock) {
+    /// Runs the link toward `now`, and says whether it got there. Each transmission starts where the last one ended.
+    pub fn catch_up(&mut self, now: Nanos) -> bool {
+        let (now, mut steps) = (self.clock.max(now), 0);
+        while let Some(sent) = self.link.finish(now) {
             if self.pass_on(sent)
                 && let Some(next) = self.queue.pop(sent.ends, &mut self.ledger)
             {
                 self.link.start(sent.ends, next, &mut self.ledger.totals);
             }
+            steps += 1;
+            if steps > MOST_SENT_AT_ONCE {
+                (self.clock, self.is_behind) = (sent.ends, true);
+                return false;
+            }
         }
+        (self.clock, self.is_behind) = (now, false);
+        true
     }
 
     /// False if the segment has to stay on the link.

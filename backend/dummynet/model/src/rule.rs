@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 
-use crate::{Direction, Flow, SliverId};
+use crate::{Direction, Flow, RunId, SliverId};
 
 pub type RuleNumber = u32;
 pub type PipeNumber = u32;
@@ -23,6 +23,7 @@ pub enum Test {
     Address(End, Vec<IpNet>),
     Port(End, Vec<RangeInclusive<u16>>),
     Sliver(SliverId),
+    Run(RunId),
     /// The table has an entry for the packet's sliver, whose value becomes `tablearg`.
     LookupSliver(TableNumber),
 }
@@ -42,6 +43,7 @@ impl Test {
                 ranges.iter().any(|range| range.contains(&port))
             }),
             Self::Sliver(sliver) => flow.sliver == Some(*sliver),
+            Self::Run(run) => flow.run == Some(*run),
             Self::LookupSliver(table) => flow.sliver.is_some_and(|sliver| lookup(*table, sliver)),
         }
     }

@@ -151,6 +151,8 @@ fn a_released_pipe_gives_up_everything_in_order() {
     let packets = [0, 1, 2, 3].map(|handle| Packet::single(handle, 1000));
     packets.iter().for_each(|&packet| pipe.handle_packet(0, packet, &mut events));
     assert_eq!(pipe.queued(12 * MS), (2, 2000));
-    pipe.release(12 * MS, &mut events);
+    pipe.release(12 * MS);
+    pipe.poll(12 * MS, &mut events);
+    assert_eq!(pipe.next_deadline(), None);
     assert_eq!(events, packets.map(|packet| Event::Departure { span: packet.span, due: 12 * MS, at: 12 * MS }));
 }

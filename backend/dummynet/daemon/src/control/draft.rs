@@ -4,10 +4,9 @@ use std::collections::{BTreeSet, HashMap};
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
-use dummynet_model::SliverId;
 use dummynet_model::matcher::CountedRule;
 use dummynet_model::rule::{Action, PipeNumber, Rule, RuleNumber};
-use ipfw::protocol::{Batch, PipeStats, RulesetName};
+use ipfw::protocol::{Batch, PipeStats};
 use ipfw::{Command, Files, NumericOnly, Refusal, Status, listing};
 
 use super::ruleset::Ruleset;
@@ -57,8 +56,9 @@ impl<'a> Draft<'a> {
         self.flush_rules();
         self.ruleset.pipes.remove_where(|_| true);
         self.ruleset.tables.remove_where(|_| true);
-        self.ruleset.uid_of.remove_where(|_| true);
-        self.ruleset.sliver_of.remove_where(|_| true);
+        self.ruleset.slivers.remove_where(|_| true);
+        self.ruleset.runs.remove_where(|_| true);
+        self.ruleset.holders.remove_where(|_| true);
     }
 
     fn execute(
@@ -102,13 +102,10 @@ impl<'a> Draft<'a> {
                 let entries = self.ruleset.tables.range((table, 0)..=(table, u32::MAX));
                 self.effects.output.extend(entries.map(|(&(_, key), &value)| listing::table_entry(key, value)));
             }
-            Command::SliverConfig { sliver, uid } => self.define_sliver(sliver, Some(uid))?,
-            Command::SliverDelete(sliver) => self.define_sliver(sliver, None)?,
-            Command::SliverList => {
-                self.effects
-                    .output
-                    .extend(self.ruleset.uid_of.iter().map(|(id, uid)| format!("sliver {id} uid {uid}\n")));
-            }
+            Command::SliverConfig(sliver, config) => self.ruleset.define_sliver(sliver, config)?,
+            Command::SliverRun { sliver, run, cgroup } => self.ruleset.define_run(sliver, run, cgroup)?,
+            Command::SliverDelete(sliver) => self.ruleset.delete_sliver(sliver)?,
+            Command::SliverList => self.effects.output += &self.ruleset.list_slivers(),
         }
         Ok(())
     }
@@ -219,24 +216,6 @@ impl<'a> Draft<'a> {
             self.effects.deleted_pipes.insert(number);
         }
         Ok(())
-    }
-
-    /// `None` deletes.
-    fn define_sliver(&mut self, sliver: SliverId, uid: Option<u32>) -> Result<(), Refusal> {
-        if self.ruleset.name == RulesetName::Admin {
-            return Err(Status::Usage.because("only the backend defines slivers; see ipfw --slivers sliver list"));
-        }
-        match self.ruleset.uid_of.set(sliver, uid) {
-            Some(old) => drop(self.ruleset.sliver_of.set(old, None)),
-            None if uid.is_none() => return Err(Status::Unavailable.because(format!("sliver {sliver} does not exist"))),
-            None => {}
-        }
-        match uid.and_then(|uid| self.ruleset.sliver_of.set(uid, Some(sliver))) {
-            Some(other) => {
-                Err(Status::Unavailable.because(format!("that uid is sliver {other} already; delete that first")))
-            }
-            None => Ok(()),
-        }
     }
 }
 

@@ -64,15 +64,19 @@ impl Engine {
 
     fn status(&self) -> EngineStatus {
         self.coverage.await_news();
-        let Covered { interfaces, problems } = self.coverage.covered();
+        let Covered { method, interfaces, problems } = self.coverage.covered();
         EngineStatus {
             instance: format!("{:016x}", self.instance),
             pid: std::process::id(),
             release: env!("CARGO_PKG_VERSION").into(),
-            attach: self.coverage.method.into(),
+            attach: method.into(),
             realtime: self.path.worker.realtime,
             interfaces,
             problems,
+            usage: self.path.worker.usage(),
+            rules: self.rulesets.iter().flat_map(|ruleset| ruleset.rules.values()).map(Vec::len).sum(),
+            slivers: self.rulesets[RulesetName::Slivers as usize].slivers.len(),
+            selector_chunks: self.path.steering.chunks_in_use,
         }
     }
 
@@ -91,6 +95,8 @@ impl Engine {
                 self.stop();
                 std::process::exit(1);
             }
+            // A sliver's interface may have to be attached to.
+            self.coverage.await_news();
         }
         Ok(effects.output)
     }
@@ -101,7 +107,8 @@ impl PacketPath {
     fn prepare(&self, ruleset: &mut Ruleset, batch: &Batch) -> Result<(Plan, Effects), Refusal> {
         let effects = Draft::run(ruleset, batch, |numbers| self.stats(batch.ruleset, numbers))?;
         let plan = Plan::new(ruleset, batch, &effects, random)?;
-        if !self.steering.has_room(&plan.selectors) {
+        if !self.steering.has_room(&plan.selectors, plan.holders.iter().filter(|(_, holder)| holder.is_some()).count())
+        {
             return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
         }
         Ok((plan, effects))
@@ -117,7 +124,7 @@ impl PacketPath {
             self.steering.forget_misses(pipe);
             self.reported_misses.remove(&pipe);
         }
-        plan.slivers.into_iter().try_for_each(|(uid, sliver)| self.steering.set_sliver(uid, sliver))
+        plan.holders.into_iter().try_for_each(|(identity, holder)| self.steering.set_holder(identity, holder))
     }
 
     fn stats(&self, ruleset: RulesetName, numbers: &[PipeNumber]) -> Vec<Option<PipeStats>> {

@@ -23,23 +23,23 @@ impl<K, V> Deref for Journaled<K, V> {
     }
 }
 
-impl<K: Ord + Copy, V: Clone> Journaled<K, V> {
+impl<K: Ord + Clone, V: Clone> Journaled<K, V> {
     /// `None` removes. Returns what was there.
     pub(super) fn set(&mut self, key: K, value: Option<V>) -> Option<V> {
-        let old = put(&mut self.current, key, value);
+        let old = put(&mut self.current, key.clone(), value);
         self.before.entry(key).or_insert_with(|| old.clone());
         old
     }
 
     pub(super) fn remove_where(&mut self, doomed: impl Fn(&K) -> bool) {
-        for key in self.current.keys().copied().filter(doomed).collect::<Vec<_>>() {
+        for key in self.current.keys().cloned().filter(doomed).collect::<Vec<_>>() {
             self.set(key, None);
         }
     }
 
     /// Each key that was set, with its value before and now. The two may be equal.
     pub(super) fn touched(&self) -> impl Iterator<Item = (K, Option<&V>, Option<&V>)> {
-        self.before.iter().map(|(key, before)| (*key, before.as_ref(), self.current.get(key)))
+        self.before.iter().map(|(key, before)| (key.clone(), before.as_ref(), self.current.get(key)))
     }
 
     pub(super) fn changed(&self) -> impl Iterator<Item = (K, Option<&V>)>

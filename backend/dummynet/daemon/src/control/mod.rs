@@ -5,6 +5,7 @@ mod engine;
 mod journal;
 mod plan;
 mod ruleset;
+mod slivers;
 mod socket;
 
 pub(crate) use engine::Engine;

@@ -2,14 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use dummynet_model::{Direction, Pipe, PipeConfig, SliverId};
-use ipfw::Refusal;
+use dummynet_model::{Direction, Pipe, PipeConfig};
 use ipfw::protocol::{Batch, PipeStats};
+use ipfw::{Identity, Quota, Refusal};
 
 use super::draft::Effects;
 use super::ruleset::Ruleset;
 use crate::kernel::Selector;
-use crate::kernel::abi::OwnerId;
+use crate::kernel::abi::{Holder, OwnerId};
 use crate::packets::{Counters, PipeId, Update};
 
 #[derive(Default)]
@@ -17,8 +17,7 @@ pub(super) struct Plan {
     /// In an order in which no rule ever names a pipe that the batch has yet to make, or has just taken away.
     pub updates: Vec<Update>,
     pub selectors: Vec<(OwnerId, Direction, Selector)>,
-    /// By uid.
-    pub slivers: Vec<(u32, Option<SliverId>)>,
+    pub holders: Vec<(Identity, Option<Holder>)>,
     /// Pipes whose counters start over.
     pub restarted: Vec<PipeId>,
 }
@@ -50,6 +49,11 @@ impl Plan {
         for &number in &effects.zeroed_pipes {
             plan.restart(id(number), &BTreeMap::new());
         }
+        plan.updates.extend(batch.node_memory.map(Update::NodeMemory));
+        for (sliver, before, now) in ruleset.slivers.touched() {
+            let [before, now] = [before, now].map(|config| config.map_or_else(Quota::default, |config| config.quota));
+            plan.updates.extend((before != now).then_some(Update::Quota(sliver, now)));
+        }
         for owner in ruleset.affected_owners() {
             let matcher = ruleset.matcher(owner);
             for direction in Direction::BOTH {
@@ -61,7 +65,7 @@ impl Plan {
         }
         plan.updates.extend(deletions.iter().copied().map(Update::DeletePipe));
         plan.restarted.extend(deletions);
-        plan.slivers = ruleset.sliver_of.changed().map(|(uid, sliver)| (uid, sliver.copied())).collect();
+        plan.holders = ruleset.holders.changed().map(|(identity, holder)| (identity, holder.copied())).collect();
         Ok(plan)
     }
 

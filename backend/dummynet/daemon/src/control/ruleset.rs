@@ -5,11 +5,12 @@ use std::sync::Arc;
 
 use dummynet_model::matcher::{CountedRule, Matcher};
 use dummynet_model::rule::{Action, PipeNumber, Rule, RuleNumber, TableNumber};
-use dummynet_model::{PipeConfig, SliverId};
+use dummynet_model::{PipeConfig, RunId, SliverId};
 use ipfw::protocol::RulesetName;
+use ipfw::{Identity, SliverConfig};
 
 use super::journal::Journaled;
-use crate::kernel::abi::{ADMIN, OwnerId};
+use crate::kernel::abi::{ADMIN, Holder, OwnerId};
 
 /// The administrator's last rule, which is fixed and allows.
 pub(super) const DEFAULT_RULE: RuleNumber = 65_535;
@@ -19,16 +20,18 @@ pub(super) struct Ruleset {
     pub rules: Journaled<RuleNumber, Vec<Arc<CountedRule>>>,
     pub pipes: Journaled<PipeNumber, PipeConfig>,
     pub tables: Journaled<(TableNumber, u32), u32>,
-    pub uid_of: Journaled<SliverId, u32>,
-    pub sliver_of: Journaled<u32, SliverId>,
+    pub slivers: Journaled<SliverId, SliverConfig>,
+    /// Each run's cgroup.
+    pub runs: Journaled<(SliverId, RunId), u64>,
+    pub holders: Journaled<Identity, Holder>,
     /// For each pipe that rules name: its one owner, and how many rules.
     pub users: Journaled<PipeNumber, (OwnerId, u32)>,
 }
 
 impl Ruleset {
     pub(super) fn new(name: RulesetName) -> Self {
-        let (rules, pipes, tables, uid_of, sliver_of, users) = Default::default();
-        let mut ruleset = Self { name, rules, pipes, tables, uid_of, sliver_of, users };
+        let (rules, pipes, tables, slivers, runs, holders, users) = Default::default();
+        let mut ruleset = Self { name, rules, pipes, tables, slivers, runs, holders, users };
         if name == RulesetName::Admin {
             let allow = Rule { action: Action::Allow, clauses: Vec::new(), comment: None };
             ruleset.rules.set(DEFAULT_RULE, Some(vec![CountedRule::new(allow)]));
@@ -53,7 +56,7 @@ impl Ruleset {
             // With the default rule alone there is nothing to decide.
             RulesetName::Admin => (self.rules.len() > 1).then(|| Matcher::whole(&self.rules, &self.tables)),
             RulesetName::Slivers => {
-                self.uid_of.contains_key(&owner).then(|| Matcher::for_sliver(&self.rules, &self.tables, owner))
+                self.slivers.contains_key(&owner).then(|| Matcher::for_sliver(&self.rules, &self.tables, owner))
             }
         }
     }
@@ -68,13 +71,13 @@ impl Ruleset {
             }
         }
         owners.extend(self.pipes.changed().filter_map(|(pipe, _)| self.users.get(&pipe)).map(|user| Some(user.0)));
-        owners.extend(self.uid_of.changed().map(|(sliver, _)| Some(sliver)));
+        owners.extend(self.slivers.changed().map(|(sliver, _)| Some(sliver)));
         owners.extend(self.tables.changed().filter_map(|((_, key), _)| match self.name {
             RulesetName::Admin => Some(Some(ADMIN)),
-            RulesetName::Slivers => self.uid_of.contains_key(&key).then_some(Some(key)),
+            RulesetName::Slivers => self.slivers.contains_key(&key).then_some(Some(key)),
         }));
         if owners.remove(&None) {
-            owners.extend(self.uid_of.keys().copied().map(Some));
+            owners.extend(self.slivers.keys().copied().map(Some));
         }
         owners.into_iter().flatten().collect()
     }
@@ -84,8 +87,9 @@ impl Ruleset {
         self.rules.settle(keep);
         self.pipes.settle(keep);
         self.tables.settle(keep);
-        self.uid_of.settle(keep);
-        self.sliver_of.settle(keep);
+        self.slivers.settle(keep);
+        self.runs.settle(keep);
+        self.holders.settle(keep);
         self.users.settle(keep);
     }
 }

@@ -20,6 +20,7 @@ fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Pla
         replace,
         restore: Default::default(),
         files: Default::default(),
+        node_memory: None,
     };
     let planned = Draft::run(ruleset, &batch, |numbers| vec![None; numbers.len()])
         .and_then(|effects| Ok((effects.output.clone(), Plan::new(ruleset, &batch, &effects, || 0)?)));
@@ -55,6 +56,8 @@ fn outline(plan: &Plan) -> Vec<String> {
         Update::Counters(id, _) => format!("counters {}", id.number),
         Update::Rules(owner, matcher) => format!("{} {owner}", if matcher.is_some() { "rules" } else { "forget" }),
         Update::DeletePipe(id) => format!("delete {}", id.number),
+        Update::Quota(owner, _) => format!("quota {owner}"),
+        Update::NodeMemory(_) => "memory".into(),
     };
     plan.updates.iter().map(line).collect()
 }
@@ -76,6 +79,8 @@ fn a_slivers_matcher_holds_its_own_block_and_decides_as_the_whole_ruleset_does()
     for (direction, address, (source, destination), verdict) in table {
         let (address, ports) = (address.parse().unwrap(), Some(Ports { source, destination }));
         let flow = Flow {
+            run: None,
+            of_guest: false,
             direction,
             protocol: protocol::TCP,
             source: address,
@@ -111,7 +116,13 @@ fn a_refused_batch_changes_nothing() {
     let table = [
         ("add 20000 pipe 10000 sliver 2", 69, "pipe 10000 belongs to sliver 1"),
         ("add 20000 pipe 7", 69, "pipe 7 needs an owner"),
-        ("sliver 9 config uid 10000", 69, "that uid is sliver 1 already"),
+        ("sliver 9 config uid 10000", 69, "uid 10000 is sliver 1 already"),
+        ("sliver 9 config cgroup 77; sliver 1 run 4 cgroup 77", 69, "cgroup 77 is sliver 9 already"),
+        ("sliver 8 config interface veth1; sliver 9 config interface veth1", 69, "interface veth1 is sliver 8 already"),
+        ("sliver 9 config interface lo", 65, "lo: expected the interface that leads to a container"),
+        ("sliver 9 config uid 5 cgroup 6", 64, "cgroup: a sliver has one identity"),
+        ("sliver 9 run 1 cgroup 6", 69, "sliver 9 does not exist"),
+        ("sliver 1 run 1 delete", 69, "sliver 1 has no run 1"),
         ("delete 77", 69, "rule 77 does not exist"),
         ("zero 77", 69, "rule 77 does not exist"),
         ("pipe 77 delete", 1, "pipe 77 does not exist"),
@@ -137,4 +148,14 @@ fn a_rule_that_is_renumbered_keeps_its_counters() {
         run(&mut ruleset, false, "flush; add 7 count out; add deny; show").unwrap().0,
         "00007 1 40 count ip from any to any out\n00107 0  0 deny ip from any to any\n65535 1 40 allow ip from any to any\n"
     );
+}
+
+#[test]
+fn a_sliver_is_listed_with_its_runs_and_takes_them_along() {
+    let mut ruleset = Ruleset::new(RulesetName::Slivers);
+    let define =
+        "sliver 1 config interface veth1 memory 1MB pps 500; sliver 2 config; sliver 2 run 7 cgroup 99; sliver list";
+    let listed = "sliver 1 interface veth1 memory 1048576B pps 500\nsliver 2\nsliver 2 run 7 cgroup 99\n";
+    assert_eq!(run(&mut ruleset, false, define).unwrap().0, listed);
+    assert_eq!(run(&mut ruleset, false, "sliver 2 delete").unwrap().1.holders, [(ipfw::Identity::Cgroup(99), None)]);
 }

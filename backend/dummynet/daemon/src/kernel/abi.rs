@@ -6,17 +6,31 @@ use std::net::IpAddr;
 use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use bytemuck::{Pod, Zeroable};
-use dummynet_model::{Direction, SliverId};
+use dummynet_model::{Direction, RunId, SliverId};
 
 /// A sliver, or [`ADMIN`]: the unit of memory, of fairness and of selectors.
 pub(crate) type OwnerId = SliverId;
 pub(crate) const ADMIN: OwnerId = 0;
 pub(crate) const OWNERS: usize = ipfw::MAX_SLIVER as usize + 1;
+pub(crate) const CGROUPS: usize = 2 * OWNERS;
 pub(crate) const CHUNKS: usize = 1 << 19;
 pub(crate) const TERMS_IN_CHUNK: usize = 4;
 pub(crate) const CHUNKS_IN_SELECTOR: usize = 1025;
 pub(crate) const BATCH: usize = 32;
 pub(crate) const PRIVATE_MTU: usize = 65_521;
+
+/// Whom the sockets or the packets of an identity belong to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Holder {
+    pub sliver: SliverId,
+    pub run: Option<RunId>,
+}
+
+impl Holder {
+    pub(crate) fn packed(self) -> u32 {
+        self.sliver + u32::from(self.run.unwrap_or(0)) * OWNERS as u32
+    }
+}
 
 pub(crate) fn mapped(address: IpAddr) -> u128 {
     match address {
@@ -43,6 +57,7 @@ pub(crate) struct Owner {
     selectors: [AtomicU32; 2],
     taken: AtomicU64,
     pub drained: AtomicU64,
+    pub is_crowded: AtomicU64,
 }
 
 impl Owner {
@@ -54,7 +69,7 @@ impl Owner {
 #[derive(Clone, Copy, Debug)]
 #[repr(u8)]
 pub(crate) enum Field {
-    Always,
+    Run,
     Protocol,
     LocalPort,
     RemotePort,
@@ -87,6 +102,12 @@ impl Term {
 unsafe impl aya::Pod for Term {}
 
 #[repr(C)]
+pub(crate) struct Kinds {
+    pub cgroups: AtomicU32,
+    pub guests: AtomicU32,
+}
+
+#[repr(C)]
 pub(crate) struct Reader {
     pub waiting_since: AtomicU64,
     pub awake_by: AtomicU64,
@@ -108,6 +129,7 @@ impl Origin {
     pub(crate) const HAS_PORTS: u32 = 4;
     pub(crate) const FRAGMENT: u32 = 8;
     pub(crate) const UNFINISHED_CHECKSUM: u32 = 16;
+    pub(crate) const OF_GUEST: u32 = 64;
 
     pub(crate) fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
@@ -131,5 +153,5 @@ pub(crate) struct Record {
     pub transport: u16,
     pub network: u8,
     pub protocol: u8,
-    pub unused: u32,
+    pub run: u32,
 }

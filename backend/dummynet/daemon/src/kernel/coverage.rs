@@ -1,7 +1,11 @@
 //! Which interfaces have the classifier, for threads other than the one that attaches it.
 
+use std::collections::BTreeMap;
 use std::sync::{Condvar, Mutex, MutexGuard};
 use std::time::Duration;
+
+use dummynet_model::SliverId;
+use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::netlink::LinkEvents;
 
@@ -11,44 +15,74 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 pub(crate) struct Covered {
+    pub method: &'static str,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
 }
 
+#[derive(Default)]
+struct State {
+    covered: Covered,
+    /// The interfaces that are slivers, by name.
+    guests: BTreeMap<String, SliverId>,
+    has_new_guests: bool,
+    is_working: bool,
+}
+
 pub(crate) struct Coverage {
-    pub method: &'static str,
     pub(super) events: LinkEvents,
-    /// With whether news is being worked through.
-    state: Mutex<(Covered, bool)>,
+    /// Rings when the guests change.
+    pub(super) bell: EventFd,
+    state: Mutex<State>,
     caught_up: Condvar,
 }
 
 impl Coverage {
-    pub(super) fn new(events: LinkEvents, method: &'static str) -> Self {
-        Self { method, events, state: Mutex::default(), caught_up: Condvar::new() }
+    pub(super) fn new(events: LinkEvents) -> nix::Result<Self> {
+        let bell = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
+        Ok(Self { events, bell, state: Mutex::default(), caught_up: Condvar::new() })
     }
 
     /// Waits a little for interfaces and addresses that appeared just before the call.
     pub(crate) fn await_news(&self) {
-        drop(self.caught_up.wait_timeout_while(self.lock(), PATIENCE, |(_, busy)| *busy || self.events.are_pending()));
+        let has_news = |state: &mut State| state.is_working || state.has_new_guests || self.events.are_pending();
+        drop(self.caught_up.wait_timeout_while(self.lock(), PATIENCE, has_news));
     }
 
     pub(crate) fn covered(&self) -> Covered {
-        self.lock().0.clone()
+        self.lock().covered.clone()
+    }
+
+    pub(super) fn set_guest(&self, interface: String, sliver: Option<SliverId>) {
+        let mut state = self.lock();
+        match sliver {
+            Some(sliver) => state.guests.insert(interface, sliver),
+            None => state.guests.remove(&interface),
+        };
+        state.has_new_guests = true;
+        self.bell.write(1).ok();
+    }
+
+    pub(super) fn guest(&self, interface: &str) -> Option<SliverId> {
+        self.lock().guests.get(interface).copied()
     }
 
     /// Returns the interfaces that went away. Follow it with [`Self::publish`].
     pub(super) fn take_news(&self) -> Vec<u32> {
-        self.lock().1 = true;
+        let mut state = self.lock();
+        (state.is_working, state.has_new_guests) = (true, false);
+        self.bell.read().ok();
+        drop(state);
         self.events.drain()
     }
 
     pub(super) fn publish(&self, covered: Covered) {
-        *self.lock() = (covered, false);
+        let mut state = self.lock();
+        (state.covered, state.is_working) = (covered, false);
         self.caught_up.notify_all();
     }
 
-    fn lock(&self) -> MutexGuard<'_, (Covered, bool)> {
+    fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().expect("a panic ends the process")
     }
 }

@@ -3,20 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Context, Result};
 use aya::maps::{HashMap, MapData};
 
-use super::abi::mapped;
+use super::abi::{Kinds, mapped};
 use super::coverage::{Coverage, Covered};
 use super::hooks::{Hook, Hooks};
-use super::netlink::{self, LinkEvents};
+use super::netlink::{self, Link};
 use crate::log;
 
 /// A packet that crosses a port of these crosses the device above it too, which is where sockets bind.
 const UPPER_DEVICES: [&str; 3] = ["bridge", "bond", "team"];
 
 pub(super) type AddressMap = HashMap<MapData, [u8; 16], u8>;
+/// By index: the sliver behind the interface, and whether that is a port.
+pub(super) type GuestMap = HashMap<MapData, u32, [u32; 2]>;
 
 pub(crate) struct Interfaces {
     /// By index: the name, and the hook or why there is none.
@@ -24,13 +27,22 @@ pub(crate) struct Interfaces {
     hooks: Hooks,
     addresses: BTreeSet<[u8; 16]>,
     address_map: AddressMap,
+    guests: BTreeMap<u32, [u32; 2]>,
+    guest_map: GuestMap,
+    kinds: &'static Kinds,
     pub coverage: Arc<Coverage>,
 }
 
 impl Interfaces {
-    pub(super) fn new(hooks: Hooks, address_map: AddressMap) -> Result<Self> {
-        let coverage = Arc::new(Coverage::new(LinkEvents::subscribe()?, if hooks.uses_tcx { "tcx" } else { "clsact" }));
-        let mut interfaces = Self { known: BTreeMap::new(), hooks, addresses: BTreeSet::new(), address_map, coverage };
+    pub(super) fn new(
+        hooks: Hooks,
+        coverage: Arc<Coverage>,
+        address_map: AddressMap,
+        guest_map: GuestMap,
+        kinds: &'static Kinds,
+    ) -> Result<Self> {
+        let (known, addresses, guests) = Default::default();
+        let mut interfaces = Self { known, hooks, addresses, address_map, guests, guest_map, kinds, coverage };
         interfaces.scan().context("cannot list the interfaces")?;
         interfaces.publish();
         Ok(interfaces)
@@ -60,6 +72,7 @@ impl Interfaces {
             other => other.as_ref().err().cloned(),
         };
         self.coverage.publish(Covered {
+            method: if self.hooks.uses_tcx { "tcx" } else { "clsact" },
             interfaces: attached.map(|(name, _)| name.clone()).collect(),
             problems: self.known.values().filter_map(problem).collect(),
         });
@@ -76,10 +89,10 @@ impl Interfaces {
         self.addresses = addresses;
 
         let links = netlink::links()?;
+        self.list_guests(&links)?;
         let mut before = std::mem::take(&mut self.known);
         for link in links {
-            let is_port = link.port_of.as_deref().is_some_and(|upper| UPPER_DEVICES.contains(&upper));
-            if is_port || link.index == self.hooks.device.index {
+            if is_port(&link) && !self.guests.contains_key(&link.index) || link.index == self.hooks.device.index {
                 continue;
             }
             let hook = match before.remove(&link.index).map(|(_, hook)| hook) {
@@ -96,11 +109,27 @@ impl Interfaces {
         }
         Ok(())
     }
+
+    fn list_guests(&mut self, links: &[Link]) -> Result<()> {
+        let guest = |link: &Link| Some((link.index, [self.coverage.guest(&link.name)?, is_port(link).into()]));
+        let guests: BTreeMap<_, _> = links.iter().filter_map(guest).collect();
+        for gone in self.guests.keys().filter(|index| !guests.contains_key(index)) {
+            self.guest_map.remove(gone).ok();
+        }
+        for (index, guest) in guests.iter().filter(|&(index, guest)| self.guests.get(index) != Some(guest)) {
+            self.guest_map.insert(index, guest, 0)?;
+        }
+        self.kinds.guests.store(guests.len() as u32, SeqCst);
+        self.guests = guests;
+        Ok(())
+    }
+
+    /// One of these is readable when there is something to catch up on.
+    pub(crate) fn sources(&self) -> [BorrowedFd<'_>; 2] {
+        [self.coverage.events.as_fd(), self.coverage.bell.as_fd()]
+    }
 }
 
-/// Readable when there is something to catch up on.
-impl AsFd for Interfaces {
-    fn as_fd(&self) -> BorrowedFd<'_> {
-        self.coverage.events.as_fd()
-    }
+fn is_port(link: &Link) -> bool {
+    link.port_of.as_deref().is_some_and(|upper| UPPER_DEVICES.contains(&upper))
 }

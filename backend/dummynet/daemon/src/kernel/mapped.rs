@@ -10,7 +10,7 @@ use aya::Ebpf;
 use aya::maps::Map;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 
-use super::abi::{BATCH, InterestTable, OWNERS, OriginSlot, Owner, Reader};
+use super::abi::{BATCH, InterestTable, Kinds, OWNERS, OriginSlot, Owner, Reader};
 
 /// Made of atomic integers alone.
 ///
@@ -24,6 +24,8 @@ unsafe impl Shared for InterestTable {}
 unsafe impl Shared for [Owner; OWNERS] {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for Reader {}
+// SAFETY: atomic integers alone.
+unsafe impl Shared for Kinds {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for [OriginSlot; BATCH] {}
 

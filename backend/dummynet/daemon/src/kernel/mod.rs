@@ -9,13 +9,15 @@ mod interfaces;
 mod mapped;
 mod netlink;
 mod private_device;
+pub(crate) mod privileges;
 mod ring;
 mod selector;
 mod steering;
 
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 
@@ -24,6 +26,7 @@ pub(crate) use hooks::Attach;
 use hooks::Hooks;
 pub(crate) use injector::Injector;
 pub(crate) use interfaces::Interfaces;
+use netlink::LinkEvents;
 use private_device::PrivateDevice;
 pub(crate) use ring::Ring;
 pub(crate) use selector::Selector;
@@ -36,18 +39,6 @@ pub(crate) struct Kernel {
     pub steering: Steering,
     pub ring: Ring,
     pub injector: Injector,
-}
-
-/// Names what is missing before anything is touched.
-pub(crate) fn check_requirements() -> Result<()> {
-    const NEEDED: [(&str, &[u32]); 4] =
-        [("CAP_NET_ADMIN", &[12]), ("CAP_NET_RAW", &[13]), ("CAP_PERFMON", &[38, 21]), ("CAP_BPF", &[39, 21])];
-    let status = std::fs::read_to_string("/proc/self/status").context("cannot read /proc; mount it")?;
-    let effective = status.lines().find_map(|line| u64::from_str_radix(line.strip_prefix("CapEff:")?.trim(), 16).ok());
-    let held = |bits: &[u32]| bits.iter().any(|bit| effective.unwrap_or(0) >> bit & 1 == 1);
-    let missing: Vec<_> = NEEDED.iter().filter(|(_, bits)| !held(bits)).map(|(name, _)| *name).collect();
-    ensure!(missing.is_empty(), "this process lacks {}; run it as root", missing.join(", "));
-    Ok(())
 }
 
 impl Kernel {
@@ -72,9 +63,11 @@ impl Kernel {
         let (reader, interest) = (mapped::map(&bpf, "reader")?, mapped::map(&bpf, "interest")?);
         hooks::load_programs(&mut bpf)?;
         let ring = Ring::new(take_map(&mut bpf, "ring")?, reader, owners);
-        let steering = Steering::new(&mut bpf, owners, interest)?;
-        let addresses = take_map(&mut bpf, "local_addresses")?;
-        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, addresses)?;
+        let kinds = mapped::map(&bpf, "kinds")?;
+        let coverage = Coverage::new(LinkEvents::subscribe()?).map(Arc::new)?;
+        let steering = Steering::new(&mut bpf, owners, interest, kinds, coverage.clone())?;
+        let (addresses, guests) = (take_map(&mut bpf, "local_addresses")?, take_map(&mut bpf, "guests")?);
+        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, addresses, guests, kinds)?;
         Ok(Self { interfaces, steering, ring, injector })
     }
 }

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::{Relaxed, Release, SeqCst};
 use aya::maps::{MapData, RingBuf};
 use dummynet_model::Nanos;
 
-use super::abi::{OWNERS, Owner, Reader, Record};
+use super::abi::{OWNERS, Owner, OwnerId, Reader, Record};
 
 pub(crate) struct Ring {
     buffer: RingBuf<MapData>,
@@ -27,6 +27,11 @@ impl Ring {
         let drained = &self.owners[record.charged_to as usize].drained;
         drained.store(drained.load(Relaxed) + room.len() as u64, Release);
         Some(receive(&record, &room[..record.length as usize]))
+    }
+
+    /// The classifier drops most of a crowded owner's packets itself, so that others do not wait behind them.
+    pub(crate) fn set_crowded(&self, owner: OwnerId, is_crowded: bool) {
+        self.owners[owner as usize].is_crowded.store(is_crowded.into(), Relaxed);
     }
 
     /// Shows the classifier that the daemon is not stalled. It must come after reading.

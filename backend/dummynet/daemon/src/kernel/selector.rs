@@ -83,7 +83,7 @@ impl Selector {
 
     fn push_rule(&mut self, mut clauses: Vec<Vec<Term>>, verdict: u32, slack: Nanos) {
         if clauses.is_empty() {
-            clauses.push(vec![term(Field::Always, 0..=0)]);
+            clauses.push(vec![term(Field::Run, 0..=u128::MAX)]);
         }
         for clause in clauses {
             self.terms.extend(clause);
@@ -103,6 +103,7 @@ fn know(clause: &Clause, matcher: &Matcher, owner: OwnerId, direction: Direction
             Test::Sliver(_) | Test::LookupSliver(_) if owner == ADMIN => return Known::Unknowable,
             Test::Sliver(_) | Test::LookupSliver(_) if matcher.about(test, owner) == Some(true) => return Known::Holds,
             Test::Sliver(_) | Test::LookupSliver(_) => {}
+            Test::Run(run) => terms.push(term(Field::Run, (*run).into()..=(*run).into())),
             Test::Protocol(number) => terms.push(term(Field::Protocol, (*number).into()..=(*number).into())),
             Test::Port(end, ranges) => {
                 let field = if is_local(*end, direction) { Field::LocalPort } else { Field::RemotePort };

@@ -1,17 +1,21 @@
 //! Tells the classifier whose packets to take, and reads back what it could not.
 
+use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
 use dummynet_model::{Direction, SliverId};
+use ipfw::Identity;
 use ipfw::protocol::RulesetName;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::abi::{CHUNKS, CHUNKS_IN_SELECTOR, InterestTable, OWNERS, Owner, OwnerId, TERMS_IN_CHUNK, Term};
+use super::abi::{
+    CGROUPS, CHUNKS, CHUNKS_IN_SELECTOR, Holder, InterestTable, Kinds, OWNERS, Owner, OwnerId, TERMS_IN_CHUNK, Term,
+};
 use super::interest::{Interest, Wanted};
-use super::{Selector, take_map};
+use super::{Coverage, Selector, take_map};
 use crate::packets::PipeId;
 
 /// Segments that were meant for a pipe and never reached the daemon.
@@ -32,10 +36,13 @@ pub(crate) struct Steering {
     owners: &'static [Owner; OWNERS],
     interest: Interest,
     slivers: HashMap<MapData, u32, SliverId>,
+    cgroups: HashMap<MapData, u64, u32>,
+    kinds: &'static Kinds,
+    coverage: Arc<Coverage>,
     chunks: HashMap<MapData, [u32; 2], [Term; TERMS_IN_CHUNK]>,
     misses: HashMap<MapData, [u32; 2], [u64; 2]>,
     installed: FxHashMap<(OwnerId, Direction), Installed>,
-    chunks_in_use: usize,
+    pub chunks_in_use: usize,
     numbers_in_use: FxHashSet<u32>,
     last_number: u32,
 }
@@ -45,11 +52,16 @@ impl Steering {
         bpf: &mut Ebpf,
         owners: &'static [Owner; OWNERS],
         interest: &'static InterestTable,
+        kinds: &'static Kinds,
+        coverage: Arc<Coverage>,
     ) -> Result<Self> {
         Ok(Self {
             owners,
             interest: Interest::new(interest),
             slivers: take_map(bpf, "sliver_of_uid")?,
+            cgroups: take_map(bpf, "holder_of_cgroup")?,
+            kinds,
+            coverage,
             chunks: take_map(bpf, "chunks")?,
             misses: take_map(bpf, "misses")?,
             installed: FxHashMap::default(),
@@ -60,11 +72,12 @@ impl Steering {
     }
 
     /// Whether the kernel's table holds these too, in whatever order they are installed.
-    pub(crate) fn has_room(&self, selectors: &[(OwnerId, Direction, Selector)]) -> bool {
+    pub(crate) fn has_room(&self, selectors: &[(OwnerId, Direction, Selector)], new_identities: usize) -> bool {
         let growth = selectors.iter().map(|(owner, direction, selector)| {
             selector.chunks().saturating_sub(self.installed.get(&(*owner, *direction)).map_or(0, |old| old.chunks))
         });
         self.chunks_in_use + growth.sum::<usize>() + CHUNKS_IN_SELECTOR <= CHUNKS
+            && self.kinds.cgroups.load(SeqCst) as usize + new_identities <= CGROUPS
     }
 
     /// Writes the new selector beside the old and switches with one store, so that every packet meets a whole one.
@@ -89,11 +102,22 @@ impl Steering {
         Ok(())
     }
 
-    pub(crate) fn set_sliver(&mut self, uid: u32, sliver: Option<SliverId>) -> Result<()> {
-        Ok(match sliver {
-            Some(sliver) => self.slivers.insert(uid, sliver, 0),
-            None => self.slivers.remove(&uid),
-        }?)
+    /// `None` forgets an identity that was set before.
+    pub(crate) fn set_holder(&mut self, identity: Identity, holder: Option<Holder>) -> Result<()> {
+        match (identity, holder) {
+            (Identity::Uid(uid), Some(holder)) => self.slivers.insert(uid, holder.sliver, 0)?,
+            (Identity::Uid(uid), None) => self.slivers.remove(&uid)?,
+            (Identity::Cgroup(id), Some(holder)) => {
+                self.kinds.cgroups.fetch_add(self.cgroups.get(&id, 0).is_err().into(), SeqCst);
+                self.cgroups.insert(id, holder.packed(), 0)?;
+            }
+            (Identity::Cgroup(id), None) => {
+                self.cgroups.remove(&id)?;
+                self.kinds.cgroups.fetch_sub(1, SeqCst);
+            }
+            (Identity::Interface(name), holder) => self.coverage.set_guest(name, holder.map(|holder| holder.sliver)),
+        }
+        Ok(())
     }
 
     pub(crate) fn misses(&self, pipe: PipeId) -> Misses {

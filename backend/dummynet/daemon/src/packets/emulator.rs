@@ -5,9 +5,12 @@ use std::hash::BuildHasher;
 use dummynet_model::matcher::{Matcher, Verdict};
 use dummynet_model::rule::PipeNumber;
 use dummynet_model::{Direction, Event, Flow, MILLISECOND, Nanos, Packet, Pipe, Ports, Span};
+use ipfw::Quota;
 use ipfw::protocol::RulesetName::{self, Admin, Slivers};
+use ipfw::protocol::Usage;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
+use super::accounts::Shortage;
 use super::frame::{Frame, Piece};
 use super::outbox::{Due, Outbox};
 use super::pipes::{Counters, PipeId, Pipes};
@@ -18,6 +21,8 @@ use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
 const TOO_LATE: Nanos = 100 * MILLISECOND;
 /// Keeps one system call under about 100 µs.
 const BATCH_BYTES: u64 = 256 << 10;
+/// Dropping is quick, but not so quick that a whole backlog can go between two batches.
+const LOOKED_AT_FOR_BATCH: usize = 512;
 
 /// A change from the control thread.
 pub(crate) enum Update {
@@ -30,12 +35,16 @@ pub(crate) enum Update {
     Counters(PipeId, Counters),
     Rules(OwnerId, Option<Matcher>),
     DeletePipe(PipeId),
+    Quota(OwnerId, Quota),
+    NodeMemory(u64),
 }
 
 #[derive(Default)]
 pub(crate) struct Emulator {
     /// The model has run up to here.
     clock: Nanos,
+    taken: u64,
+    returned: u64,
     matchers: FxHashMap<OwnerId, Matcher>,
     pipes: Pipes,
     store: Store,
@@ -57,6 +66,8 @@ impl Emulator {
         let Some(flow) = flow_of(record, taken) else { return };
         let mut frame = Frame::new(record, taken);
         let pipes = self.pipes_of(&flow);
+        self.taken += 1;
+        self.returned += u64::from(pipes == [None; 2]);
         let mtu = self.least_mtu(pipes);
         if let Some(mtu) = mtu {
             frame.limit_segments(mtu);
@@ -68,19 +79,21 @@ impl Emulator {
             frame.clamp_mss(mtu);
         }
         let segments = frame.segments();
-        match self.store.insert(Held {
-            frame,
-            flow,
-            flow_hash: hash_of(&flow),
-            origin: record.origin,
-            owner: record.charged_to,
-        }) {
-            Some(span) => {
+        let held = Held { frame, flow, flow_hash: hash_of(&flow), origin: record.origin, owner: record.charged_to };
+        let owners_pipe = pipes[if held.owner == ADMIN { Admin } else { Slivers } as usize];
+        match self.store.insert(record.at, held, owners_pipe.is_some()) {
+            Ok(span) => {
                 self.route(&rulesets(flow.direction), record.at, Due { span, due: record.at, pipes: [None; 2] })
             }
-            None => {
-                self.count_overload(pipes, segments);
-            }
+            Err(shortage) => drop(self.count_overload(pipes, segments, shortage)),
+        }
+    }
+
+    /// Each owner's pipes get only so much work in a round, so that a backlog of one's holds up no other's.
+    pub(super) fn start_round(&mut self) {
+        self.pipes.start_round();
+        if let Some(ruleset) = self.pipes.poll_leaving(self.clock, &mut self.departures) {
+            self.pass_on(ruleset, None);
         }
     }
 
@@ -96,17 +109,32 @@ impl Emulator {
     }
 
     pub(super) fn has_due(&self) -> bool {
-        !self.outbox.is_empty()
+        !self.outbox.is_empty() || self.pipes.has_work_left()
+    }
+
+    /// Owners that have fallen far behind, or have caught up again.
+    pub(super) fn take_crowding(&mut self) -> impl Iterator<Item = (OwnerId, bool)> {
+        self.outbox.crowding.drain(..)
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        let Self { taken, returned, .. } = *self;
+        Usage { taken, returned, held_bytes: self.store.accounts.holdings(), pipes: self.pipes.len() }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.store.shrink();
     }
 
     /// Takes one batch of what is due. Report its fate with [`Self::finish_batch`].
     pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>)> {
-        let mut bytes = 0;
+        let (mut bytes, mut looks) = (0, 0..LOOKED_AT_FOR_BATCH);
         while self.batch.len() < BATCH
             && bytes < BATCH_BYTES
+            && looks.next().is_some()
             && let Some(due) = self.outbox.pop()
         {
-            if now > due.due + TOO_LATE && self.count_overload(due.pipes, due.span.count) {
+            if now > due.due + TOO_LATE && self.count_overload(due.pipes, due.span.count, Shortage::Machine) {
                 self.store.release(due.span);
             } else {
                 bytes += self.store[due.span].frame.describe(due.span).bytes();
@@ -124,7 +152,7 @@ impl Emulator {
         let count = batch.len() as u64;
         for (place, Due { span, due, pipes }) in (0..).zip(batch.drain(..)) {
             if refused >> place & 1 == 1 {
-                self.count_overload(pipes, span.count);
+                self.count_overload(pipes, span.count, Shortage::Machine);
             } else {
                 let left = began + (ended - began) * (place + 1) / count;
                 for id in pipes.into_iter().flatten() {
@@ -145,7 +173,12 @@ impl Emulator {
             Update::Pipe { id, fresh, .. } => self.pipes.reconfigure(self.clock, id, *fresh),
             Update::Counters(id, counters) => self.pipes.set_counters(id, counters),
             Update::Rules(owner, Some(matcher)) => drop(self.matchers.insert(owner, matcher)),
-            Update::Rules(owner, None) => drop(self.matchers.remove(&owner)),
+            Update::Rules(owner, None) => {
+                self.matchers.remove(&owner);
+                self.outbox.forget_if_idle(owner);
+            }
+            Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
+            Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
             Update::DeletePipe(id) => {
                 self.pipes.delete(self.clock, id, &mut self.departures);
                 self.pass_on(id.ruleset, None);
@@ -168,7 +201,8 @@ impl Emulator {
     }
 
     fn matcher(&self, ruleset: RulesetName, flow: &Flow) -> Option<&Matcher> {
-        self.matchers.get(&if ruleset == Admin { ADMIN } else { flow.sliver? })
+        // The administrator's rules meet a guest's packet later, when it is seen from the node.
+        self.matchers.get(&if ruleset == Admin { (!flow.of_guest).then_some(ADMIN)? } else { flow.sliver? })
     }
 
     /// The pipes that the flow would cross. Counts nothing.
@@ -184,8 +218,8 @@ impl Emulator {
     }
 
     /// False if no pipe is there to count it.
-    fn count_overload(&mut self, pipes: [Option<PipeId>; 2], segments: u32) -> bool {
-        pipes.into_iter().flatten().filter(|&id| self.pipes.count_overload(id, segments)).count() > 0
+    fn count_overload(&mut self, pipes: [Option<PipeId>; 2], segments: u32, cause: Shortage) -> bool {
+        pipes.into_iter().flatten().filter(|&id| self.pipes.count_overload(id, segments, cause)).count() > 0
     }
 
     /// Sends what has left a pipe on through the ruleset after that pipe's. A deleted pipe answers for nothing.
@@ -232,7 +266,7 @@ impl Emulator {
 
     /// As in dummynet, a pipe that does not exist drops.
     fn enter(&mut self, id: PipeId, at: Nanos, packet: Packet) {
-        if !self.pipes.handle_packet(at, id, packet, &mut self.drops) {
+        if !self.pipes.handle_packet(at, id, self.store[packet.span].owner, packet, &mut self.drops) {
             self.store.release(packet.span);
         }
         for event in self.drops.drain(..) {
@@ -262,6 +296,8 @@ fn flow_of(record: &Record, taken: &[u8]) -> Option<Flow> {
         destination,
         ports,
         sliver: sliver.filter(|&id| id != ADMIN),
+        run: (record.run > 0).then_some(record.run as u16),
+        of_guest: record.origin.has(Origin::OF_GUEST),
     })
 }
 

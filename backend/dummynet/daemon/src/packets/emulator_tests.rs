@@ -36,10 +36,16 @@ fn send(emulator: &mut Emulator, now: Nanos) -> Vec<OwnerId> {
     let mut owners = Vec::new();
     emulator.run_until(now);
     while emulator.has_due() {
+        emulator.start_round();
+        emulator.run_until(now);
         owners.extend(emulator.start_batch(now).map(|(origin, _)| origin.mark));
         emulator.finish_batch(now, now, 0);
     }
     owners
+}
+
+fn limit(emulator: &mut Emulator, owner: OwnerId, memory: u64, rate: u32) {
+    emulator.apply(Update::Quota(owner, Quota { memory, rate: rate.try_into().ok() }));
 }
 
 fn stats(emulator: &mut Emulator, id: PipeId) -> PipeStats {
@@ -100,11 +106,13 @@ fn a_send_that_the_kernel_refuses_is_an_overload_drop() {
 fn an_owner_past_its_memory_loses_only_its_own_packets() {
     let mut emulator = Emulator::default();
     let pipes = [1, 2].map(|owner| add_link(&mut emulator, owner, "delay 1s"));
-    offer(&mut emulator, 1, 0, 300_000);
+    limit(&mut emulator, 1, 1 << 20, 0);
+    offer(&mut emulator, 1, 0, 3000);
     offer(&mut emulator, 2, 0, 10);
     let [greedy, modest] = pipes.map(|id| stats(&mut emulator, id));
-    assert!((190_000..268_000).contains(&greedy.totals.packets));
-    assert_eq!((greedy.totals.packets + greedy.overload_drops, modest.overload_drops), (300_000, 0));
+    assert!((700..1048).contains(&greedy.totals.packets));
+    assert_eq!((greedy.totals.packets + greedy.overload_drops, modest.overload_drops), (3000, 0));
+    assert_eq!(greedy.quota_drops, greedy.overload_drops);
     send(&mut emulator, SECOND);
     assert!(emulator.store.is_empty());
 }
@@ -127,4 +135,69 @@ fn copies_made_in_two_pipes_all_leave_and_free_their_packet() {
     offer(&mut emulator, 5, 0, 10);
     assert_eq!(send(&mut emulator, 50 * MS).len(), 40);
     assert!(emulator.store.is_empty());
+}
+
+#[test]
+fn however_many_fill_the_nodes_memory_there_is_room_for_one_more() {
+    let mut emulator = Emulator::default();
+    emulator.apply(Update::NodeMemory(4 << 20));
+    for owner in 1..=8 {
+        let id = add_link(&mut emulator, owner, "delay 1s");
+        offer(&mut emulator, owner, 0, 3000);
+        let stats = stats(&mut emulator, id);
+        assert!(stats.totals.packets > 0 && stats.overload_drops > 0 && stats.quota_drops == 0, "{owner}: {stats:?}");
+    }
+    assert!(emulator.usage().held_bytes.values().sum::<u64>() <= 4 << 20);
+}
+
+#[test]
+fn copies_count_against_the_packet_rate() {
+    for options in ["delay 1", "delay 1 duplicate 1"] {
+        let mut emulator = Emulator::default();
+        let id = add_link(&mut emulator, 1, options);
+        limit(&mut emulator, 1, 1 << 30, 1000);
+        let (mut record, bytes) = PLAIN.taken();
+        (record.sliver, record.charged_to) = (1, 1);
+        let mut sent = 0;
+        for step in 0..50_000 {
+            record.at = step * SECOND / 5000;
+            emulator.handle_record(&record, &bytes);
+            sent += send(&mut emulator, record.at).len();
+        }
+        // Ten seconds, and a tenth for the burst.
+        assert!((10_090..=10_102).contains(&sent), "{options}: {sent}");
+        assert!(stats(&mut emulator, id).quota_drops >= 39_000);
+    }
+}
+
+#[test]
+fn a_pipe_that_lets_go_of_a_great_deal_at_once_holds_nobody_else_up() {
+    let change = |options: &str| {
+        let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), &Files::default()).unwrap();
+        move |id| Update::Pipe { id, fresh: Pipe::new(config.clone(), 0).into(), is_new: false }
+    };
+    let table: [(&str, &dyn Fn(PipeId) -> Update); 4] = [
+        ("delay 1s", &Update::DeletePipe),
+        ("bw 1bit/s queue 100000", &Update::DeletePipe),
+        ("bw 1bit/s queue 100000", &change("bw 1000Gbit/s")),
+        ("delay 0.5", &change("delay 0.5")),
+    ];
+    for (options, update) in table {
+        let mut emulator = Emulator::default();
+        let id = add_link(&mut emulator, 1, options);
+        add_link(&mut emulator, 2, "delay 1");
+        offer(&mut emulator, 1, 0, 100_000);
+        offer(&mut emulator, 2, 0, 1);
+        emulator.apply(update(id));
+        emulator.run_until(MS);
+        let mut first_round = Vec::from_iter(std::iter::from_fn(|| emulator.outbox.pop()));
+        assert!(
+            first_round.len() < 2000 && first_round[..2].iter().any(|due| emulator.store[due.span].owner == 2),
+            "{options}"
+        );
+        assert_eq!(first_round.len() + send(&mut emulator, 2 * MS).len(), 100_001, "{options}");
+        first_round.drain(..).for_each(|due| emulator.store.release(due.span));
+        assert!(emulator.store.is_empty());
+        assert_eq!(emulator.take_crowding().collect::<Vec<_>>(), [(1, true), (1, false)], "{options}");
+    }
 }

@@ -1,7 +1,9 @@
 //! The packet path. Only `worker` touches the clock and the kernel.
 
+mod accounts;
 mod changes;
 mod checksum;
+mod duty;
 mod emulator;
 mod frame;
 mod lateness;

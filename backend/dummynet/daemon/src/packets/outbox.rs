@@ -3,13 +3,15 @@
 use std::collections::VecDeque;
 
 use dummynet_model::{Nanos, Span};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::pipes::PipeId;
 use crate::kernel::abi::OwnerId;
 
 /// The room that an owner's empty queue keeps.
 const IDLE_CAPACITY: usize = 256;
+/// Sending this many takes some 20 ms.
+const CROWD: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Due {
@@ -23,6 +25,9 @@ pub(super) struct Due {
 pub(super) struct Outbox {
     queues: FxHashMap<OwnerId, VecDeque<Due>>,
     turns: VecDeque<OwnerId>,
+    /// Owners whose backlog has grown to a crowd, or has been cleared since.
+    pub crowding: Vec<(OwnerId, bool)>,
+    crowded: FxHashSet<OwnerId>,
 }
 
 impl Outbox {
@@ -32,6 +37,9 @@ impl Outbox {
             self.turns.push_back(owner);
         }
         queue.push_back(due);
+        if queue.len() == CROWD && self.crowded.insert(owner) {
+            self.crowding.push((owner, true));
+        }
     }
 
     pub(super) fn pop(&mut self) -> Option<Due> {
@@ -40,10 +48,17 @@ impl Outbox {
         let due = queue.pop_front();
         if queue.is_empty() {
             queue.shrink_to(IDLE_CAPACITY);
+            self.crowding.extend(self.crowded.take(&owner).map(|owner| (owner, false)));
         } else {
             self.turns.push_back(owner);
         }
         due
+    }
+
+    pub(super) fn forget_if_idle(&mut self, owner: OwnerId) {
+        if self.queues.get(&owner).is_some_and(VecDeque::is_empty) {
+            self.queues.remove(&owner);
+        }
     }
 
     pub(super) fn is_empty(&self) -> bool {

@@ -1,14 +1,19 @@
 //! Every pipe, with what the machine did to its packets, in order of their next deadlines. No I/O.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BinaryHeap, VecDeque};
 
 use dummynet_model::rule::PipeNumber;
 use dummynet_model::{Event, Nanos, Packet, Pipe, Totals};
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
 
+use super::accounts::Shortage;
 use super::lateness::Lateness;
+use crate::kernel::abi::{ADMIN, OwnerId};
+
+/// The polls and events that one owner's pipes get in a round: far more than can be sent in it, in about 100 µs.
+const WORK_IN_ROUND: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PipeId {
@@ -27,6 +32,7 @@ pub(crate) struct Counters {
 #[derive(Clone, Debug, Default)]
 struct Machine {
     overload_drops: u64,
+    quota_drops: u64,
     /// Only what an earlier engine counted: this one's count is in the kernel.
     unemulated: u64,
     lateness: Lateness,
@@ -34,19 +40,20 @@ struct Machine {
 
 impl From<&PipeStats> for Counters {
     fn from(stats: &PipeStats) -> Self {
-        let PipeStats { totals, overload_drops, unemulated, .. } = *stats;
+        let PipeStats { totals, overload_drops, quota_drops, unemulated, .. } = *stats;
         Self {
             totals,
             queued: (0, 0),
-            machine: Machine { overload_drops, unemulated, lateness: Lateness::restore(stats) },
+            machine: Machine { overload_drops, quota_drops, unemulated, lateness: Lateness::restore(stats) },
         }
     }
 }
 
 impl From<Counters> for PipeStats {
     fn from(Counters { totals, queued: (queued_packets, queued_bytes), machine }: Counters) -> Self {
-        let Machine { overload_drops, unemulated, lateness } = machine;
-        let mut stats = Self { totals, queued_packets, queued_bytes, overload_drops, unemulated, ..Self::default() };
+        let Machine { overload_drops, quota_drops, unemulated, lateness } = machine;
+        let mut stats =
+            Self { totals, queued_packets, queued_bytes, overload_drops, quota_drops, unemulated, ..Self::default() };
         lateness.report(&mut stats);
         stats
     }
@@ -54,6 +61,8 @@ impl From<Counters> for PipeStats {
 
 struct Running {
     pipe: Pipe,
+    /// Known from its packets.
+    owner: OwnerId,
     machine: Machine,
     /// The one entry of `Pipes::deadlines` that counts for this pipe.
     scheduled: Option<Nanos>,
@@ -65,13 +74,21 @@ struct Running {
 pub(crate) struct Pipes {
     running: FxHashMap<PipeId, Box<Running>>,
     deadlines: BinaryHeap<Reverse<(Nanos, PipeId)>>,
+    /// What each owner has had in this round, and the deadlines that must wait for the next.
+    work: FxHashMap<OwnerId, usize>,
+    put_off: Vec<Reverse<(Nanos, PipeId)>>,
+    /// Deleted, and not yet empty.
+    leaving: VecDeque<(RulesetName, Box<Running>)>,
     /// By ruleset, the pipes whose counters moved since `take_moved`.
     moved: [Vec<PipeNumber>; 2],
 }
 
 impl Pipes {
     pub(super) fn create(&mut self, id: PipeId, pipe: Pipe) {
-        self.running.insert(id, Box::new(Running { pipe, machine: Machine::default(), scheduled: None, moved: false }));
+        self.running.insert(
+            id,
+            Box::new(Running { pipe, owner: ADMIN, machine: Machine::default(), scheduled: None, moved: false }),
+        );
     }
 
     pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Pipe) {
@@ -79,17 +96,40 @@ impl Pipes {
     }
 
     pub(super) fn delete(&mut self, now: Nanos, id: PipeId, events: &mut Vec<Event>) {
-        if let Some(running) = self.running.remove(&id) {
+        if let Some(mut running) = self.running.remove(&id) {
             if running.moved {
                 self.moved[id.ruleset as usize].retain(|&number| number != id.number);
             }
-            running.pipe.release(now, events);
+            running.pipe.release(now);
+            self.leaving.push_front((id.ruleset, running));
+            self.poll_leaving(now, events);
         }
         // Churn on pipes with far deadlines must not pile up dead entries.
         if self.deadlines.len() > 2 * self.running.len() {
             self.deadlines
                 .retain(|Reverse((at, id))| self.running.get(id).is_some_and(|pipe| pipe.scheduled == Some(*at)));
         }
+    }
+
+    /// Takes some of what one deleted pipe still holds, and returns that pipe's ruleset.
+    pub(super) fn poll_leaving(&mut self, now: Nanos, events: &mut Vec<Event>) -> Option<RulesetName> {
+        let (ruleset, mut running) = self.leaving.pop_front()?;
+        running.pipe.poll(now, events);
+        self.leaving.extend(running.pipe.next_deadline().map(|_| (ruleset, running)));
+        Some(ruleset)
+    }
+
+    pub(super) fn start_round(&mut self) {
+        self.work.clear();
+        self.deadlines.extend(self.put_off.drain(..));
+    }
+
+    pub(super) fn has_work_left(&self) -> bool {
+        !self.put_off.is_empty() || !self.leaving.is_empty()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.running.len() + self.leaving.len()
     }
 
     pub(super) fn ids(&self) -> Vec<PipeId> {
@@ -100,9 +140,25 @@ impl Pipes {
         self.running.get(&id).map(|running| running.pipe.config().mtu)
     }
 
-    /// False if there is no such pipe.
-    pub(super) fn handle_packet(&mut self, now: Nanos, id: PipeId, packet: Packet, events: &mut Vec<Event>) -> bool {
-        self.change(id, |running| running.pipe.handle_packet(now, packet, events))
+    /// False if there is no such pipe, or if it is too far behind to take the packet.
+    pub(super) fn handle_packet(
+        &mut self,
+        now: Nanos,
+        id: PipeId,
+        owner: OwnerId,
+        packet: Packet,
+        events: &mut Vec<Event>,
+    ) -> bool {
+        let taken = self.change(id, |running| {
+            running.owner = if id.ruleset == RulesetName::Admin { ADMIN } else { owner };
+            let is_ready = running.pipe.catch_up(now);
+            match is_ready {
+                true => running.pipe.handle_packet(now, packet, events),
+                false => running.machine.overload_drops += u64::from(packet.span.count),
+            }
+            is_ready
+        });
+        taken == Some(true)
     }
 
     /// May be early, if a pipe was changed or deleted.
@@ -114,17 +170,28 @@ impl Pipes {
     pub(super) fn poll_first(&mut self, now: Nanos, events: &mut Vec<Event>) -> Option<PipeId> {
         self.next_deadline().filter(|&deadline| deadline <= now)?;
         let Reverse((deadline, id)) = self.deadlines.pop()?;
-        self.change(id, |running| {
-            if running.scheduled.take_if(|scheduled| *scheduled == deadline).is_some() {
-                running.pipe.poll(deadline, events);
-            }
-        });
+        let Some(running) = self.running.get_mut(&id).filter(|running| running.scheduled == Some(deadline)) else {
+            return Some(id);
+        };
+        let work = self.work.entry(running.owner).or_default();
+        if *work >= WORK_IN_ROUND {
+            self.put_off.push(Reverse((deadline, id)));
+        } else {
+            running.scheduled = None;
+            running.pipe.poll(deadline, events);
+            *work += if running.pipe.is_behind() { WORK_IN_ROUND } else { 1 + events.len() };
+            self.change(id, |_| {});
+        }
         Some(id)
     }
 
     /// False if there is no such pipe.
-    pub(super) fn count_overload(&mut self, id: PipeId, segments: u32) -> bool {
-        self.change(id, |running| running.machine.overload_drops += u64::from(segments))
+    pub(super) fn count_overload(&mut self, id: PipeId, segments: u32, cause: Shortage) -> bool {
+        let counted = self.change(id, |Running { machine, .. }| {
+            machine.overload_drops += u64::from(segments);
+            machine.quota_drops += if cause == Shortage::Quota { segments.into() } else { 0 };
+        });
+        counted.is_some()
     }
 
     pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos) {
@@ -152,9 +219,9 @@ impl Pipes {
     }
 
     /// Every change goes through here, so that none can leave a deadline unscheduled or a counter unreported.
-    fn change(&mut self, id: PipeId, change: impl FnOnce(&mut Running)) -> bool {
-        let Some(running) = self.running.get_mut(&id) else { return false };
-        change(running);
+    fn change<T>(&mut self, id: PipeId, change: impl FnOnce(&mut Running) -> T) -> Option<T> {
+        let running = self.running.get_mut(&id)?;
+        let result = change(running);
         if let Some(deadline) = running.pipe.next_deadline()
             && running.scheduled.is_none_or(|scheduled| deadline < scheduled)
         {
@@ -164,6 +231,6 @@ impl Pipes {
         if !std::mem::replace(&mut running.moved, true) {
             self.moved[id.ruleset as usize].push(id.number);
         }
-        true
+        Some(result)
     }
 }

@@ -1,19 +1,17 @@
-//! The packets that the engine holds, within each owner's share of memory. No I/O.
+//! The packets that the engine holds, each charged to its owner. No I/O.
 
 use std::ops::Index;
 
-use dummynet_model::{Flow, Span};
-use rustc_hash::FxHashMap;
+use dummynet_model::{Flow, Nanos, Span};
 use slab::Slab;
 
+use super::accounts::{Accounts, Shortage};
 use super::frame::Frame;
 use crate::kernel::abi::{Origin, OwnerId};
 
-const MOST_FOR_OWNER: usize = 256 << 20;
-const MOST_FOR_NODE: usize = 2 << 30;
 /// What a packet and each of its segments cost beside their bytes, rounded up.
-const PACKET_OVERHEAD: usize = 256;
-const SEGMENT_OVERHEAD: usize = 128;
+const PACKET_OVERHEAD: u64 = 256;
+const SEGMENT_OVERHEAD: u64 = 128;
 
 pub(super) struct Held {
     pub frame: Frame,
@@ -23,54 +21,57 @@ pub(super) struct Held {
     pub owner: OwnerId,
 }
 
-impl Held {
-    fn cost(&self) -> usize {
-        self.frame.len() + PACKET_OVERHEAD + self.frame.segments() as usize * SEGMENT_OVERHEAD
-    }
+struct Entry {
+    held: Held,
+    /// Segments that have neither left nor been dropped.
+    remaining: u32,
+    cost: u64,
 }
 
 #[derive(Default)]
 pub(super) struct Store {
-    /// Each with the number of its segments that have neither left nor been dropped.
-    packets: Slab<(Held, u32)>,
-    by_owner: FxHashMap<OwnerId, usize>,
-    total: usize,
+    packets: Slab<Entry>,
+    pub accounts: Accounts,
 }
 
 impl Store {
-    /// Returns all of the packet's segments, or `None` if it does not fit. An owner may hold no more than is still
-    /// free, so a few cannot take it all.
-    pub(super) fn insert(&mut self, held: Held) -> Option<Span> {
-        let (cost, count) = (held.cost(), held.frame.segments());
-        let used = self.by_owner.entry(held.owner).or_default();
-        if *used + cost > MOST_FOR_OWNER.min(MOST_FOR_NODE - self.total) {
-            return None;
-        }
-        *used += cost;
-        self.total += cost;
-        Some(Span { handle: self.packets.insert((held, count)) as u32, count, ..Span::default() })
+    /// Returns all of the packet's segments.
+    pub(super) fn insert(&mut self, now: Nanos, held: Held, is_metered: bool) -> Result<Span, Shortage> {
+        let count = held.frame.segments();
+        let cost = held.frame.len() as u64 + PACKET_OVERHEAD + u64::from(count) * SEGMENT_OVERHEAD;
+        self.accounts.admit(now, held.owner, cost, is_metered.then_some(count))?;
+        Ok(Span {
+            handle: self.packets.insert(Entry { held, remaining: count, cost }) as u32,
+            count,
+            ..Span::default()
+        })
     }
 
     /// The copy shares the packet's bytes.
     pub(super) fn duplicate(&mut self, span: Span) {
-        self.packets[span.handle as usize].1 += span.count;
+        let (entry, cost) = (&mut self.packets[span.handle as usize], u64::from(span.count) * SEGMENT_OVERHEAD);
+        (entry.remaining, entry.cost) = (entry.remaining + span.count, entry.cost + cost);
+        self.accounts.charge(entry.held.owner, cost, span.count);
     }
 
     /// The packet goes with its last segment.
     pub(super) fn release(&mut self, span: Span) {
-        let remaining = &mut self.packets[span.handle as usize].1;
+        let remaining = &mut self.packets[span.handle as usize].remaining;
         *remaining -= span.count;
         if *remaining == 0 {
-            let (held, _) = self.packets.remove(span.handle as usize);
-            let cost = held.cost();
-            self.by_owner.entry(held.owner).and_modify(|used| *used -= cost);
-            self.total -= cost;
+            let Entry { held, cost, .. } = self.packets.remove(span.handle as usize);
+            self.accounts.refund(held.owner, cost);
         }
+    }
+
+    /// Gives up the room that the fullest moment took.
+    pub(super) fn shrink(&mut self) {
+        self.packets.shrink_to_fit();
     }
 
     #[cfg(test)]
     pub(super) fn is_empty(&self) -> bool {
-        self.packets.is_empty() && self.total == 0
+        self.packets.is_empty() && self.accounts.holdings().is_empty()
     }
 }
 
@@ -78,6 +79,6 @@ impl Index<Span> for Store {
     type Output = Held;
 
     fn index(&self, span: Span) -> &Held {
-        &self.packets[span.handle as usize].0
+        &self.packets[span.handle as usize].held
     }
 }

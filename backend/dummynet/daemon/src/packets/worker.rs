@@ -8,19 +8,20 @@ use std::time::Duration;
 use anyhow::Result;
 use dummynet_model::rule::PipeNumber;
 use dummynet_model::{Nanos, SECOND};
-use ipfw::protocol::RulesetName;
+use ipfw::protocol::{RulesetName, Usage};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::time::ClockId;
 
+use super::duty::Duty;
 use super::emulator::{Emulator, Update};
 use super::pacer::{Pacer, Wait};
 use super::pipes::{Counters, PipeId};
 use super::tuning;
-use crate::kernel::{Injector, Ring};
+use crate::kernel::{Injector, Ring, privileges};
 
 /// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
-const RECORDS_IN_ROUND: usize = 128;
+const RECORDS_IN_ROUND: usize = 512;
 const BYTES_IN_ROUND: usize = 512 << 10;
 /// A large request reaches the thread in parts, between which packets move.
 const ITEMS_IN_JOB: usize = 64;
@@ -45,10 +46,11 @@ pub(crate) fn spawn(ring: Ring, injector: Injector) -> Result<Worker> {
     let mut worker = Worker { jobs, bell: bell.clone(), realtime: false };
     tuning::keep_freed_memory();
     std::thread::Builder::new().name("packets".into()).spawn(move || {
-        let (emulator, pacer) = Default::default();
-        PacketThread { ring, injector, inbox, bell, emulator, pacer, bytes_read: 0 }.run()
+        let (emulator, pacer, duty) = Default::default();
+        PacketThread { ring, injector, inbox, bell, emulator, pacer, duty, bytes_read: 0 }.run()
     })?;
     worker.realtime = worker.call(|_| tuning::ask_for_real_time());
+    worker.call(|_| privileges::keep_only(privileges::FOR_PACKETS))?;
     Ok(worker)
 }
 
@@ -64,6 +66,10 @@ impl Worker {
 
     pub(crate) fn take_moved(&self, ruleset: RulesetName) -> Vec<PipeNumber> {
         self.call(move |emulator| emulator.take_moved(ruleset))
+    }
+
+    pub(crate) fn usage(&self) -> Usage {
+        self.call(|emulator| emulator.usage())
     }
 
     /// Sends everything that the engine holds.
@@ -92,7 +98,11 @@ impl Worker {
 
 /// On the classifier's clock.
 fn now() -> Nanos {
-    let time = ClockId::CLOCK_MONOTONIC.now().expect("Linux has a monotonic clock");
+    read_clock(ClockId::CLOCK_MONOTONIC)
+}
+
+fn read_clock(clock: ClockId) -> Nanos {
+    let time = clock.now().expect("Linux has this clock");
     time.tv_sec() as u64 * SECOND + time.tv_nsec() as u64
 }
 
@@ -103,6 +113,7 @@ struct PacketThread {
     bell: Arc<EventFd>,
     emulator: Emulator,
     pacer: Pacer,
+    duty: Duty,
     /// Since freed memory was last handed back.
     bytes_read: usize,
 }
@@ -110,7 +121,11 @@ struct PacketThread {
 impl PacketThread {
     fn run(mut self) -> ! {
         loop {
+            if let Some(rest) = self.duty.rest(now(), || read_clock(ClockId::CLOCK_THREAD_CPUTIME_ID)) {
+                std::thread::sleep(Duration::from_nanos(rest));
+            }
             let began = now();
+            self.emulator.start_round();
             // The model may only run up to a time before which it has seen every arrival.
             let emptied = self.read_ring();
             if emptied {
@@ -121,6 +136,7 @@ impl PacketThread {
                 let refused = self.injector.send(self.emulator.start_batch(began));
                 self.emulator.finish_batch(began, now(), refused);
             }
+            self.emulator.take_crowding().for_each(|(owner, is_crowded)| self.ring.set_crowded(owner, is_crowded));
             if let Ok(job) = self.inbox.try_recv() {
                 job(&mut self.emulator);
             } else if emptied && !self.emulator.has_due() {
@@ -167,6 +183,7 @@ impl PacketThread {
             },
             None => {
                 if self.sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
+                    self.emulator.shrink();
                     tuning::return_freed_memory();
                     self.bytes_read = 0;
                 }

@@ -55,7 +55,10 @@ fn events(seed: u64, punctual: bool) -> (Vec<Event>, u32) {
         pipe.handle_packet(now, packet, &mut events);
         segments += span.count;
     }
-    pipe.release(now, &mut events);
+    pipe.release(now);
+    while pipe.next_deadline().is_some() {
+        pipe.poll(now, &mut events);
+    }
     (events, segments)
 }
 

@@ -114,6 +114,7 @@ fn run(arguments: &Arguments) -> Result<String, Refusal> {
         replace: false,
         restore: Default::default(),
         files,
+        node_memory: None,
     };
     match ask(&arguments.socket, Request::Run(batch)).map_err(|error| unreachable(&arguments.socket, &error))? {
         Answer::Output { output } => Ok(output),

@@ -1,0 +1,39 @@
+// Tells from a socket which sliver holds it, and in which of its runs.
+#pragma once
+
+#include "shared.h"
+
+// No socket was found. One that was, and that is no sliver's, has the holder ADMIN.
+#define NOBODY 0xffffffffU
+
+INLINE __u32 sliver_of(__u32 holder) { return holder == NOBODY ? ADMIN : holder % OWNERS; }
+
+INLINE __u32 run_of(__u32 holder) { return holder == NOBODY ? 0 : holder / OWNERS; }
+
+// The nearest ancestor that is listed decides.
+INLINE __u32 holder_of_cgroup_tree(struct sock *sock) {
+    enum { MOST_LEVELS = 32 };
+    struct kinds *in_use = entry(&kinds, 0);
+    if (!in_use || !in_use->cgroups || !FIELD(sock->sk_cgrp_data.cgroup, FIELD_EXISTS)) return NOBODY;
+    struct cgroup *group = READ(sock->sk_cgrp_data.cgroup);
+    for (int level = 0; level < MOST_LEVELS && group; level++) {
+        struct kernfs_node *node = READ(group->kn);
+        __u64 id = READ(node->id);
+        __u32 *holder = bpf_map_lookup_elem(&holder_of_cgroup, &id);
+        if (holder) return *holder;
+        char *parent = (char *)READ(group->self.parent);
+        group = parent ? (void *)(parent - FIELD(group->self, FIELD_OFFSET)) : NULL;
+    }
+    return NOBODY;
+}
+
+GLOBAL __u32 holder_of(__u64 socket) {
+    struct sock *sock = (void *)socket;
+    // A container's socket can reach this node's devices, and its uid means nothing here.
+    struct net *net = READ(sock->__sk_common.skc_net.net);
+    if (READ(net->ns.inum) != home_namespace) return NOBODY;
+    __u32 holder = holder_of_cgroup_tree(sock);
+    if (holder != NOBODY) return holder;
+    __u32 uid = READ(sock->sk_uid.val), *sliver = bpf_map_lookup_elem(&sliver_of_uid, &uid);
+    return sliver ? *sliver : ADMIN;
+}

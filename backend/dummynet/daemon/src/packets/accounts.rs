@@ -1,0 +1,93 @@
+//! What each owner may still use: bytes held, and segments a second. No I/O.
+
+use std::collections::BTreeMap;
+
+use dummynet_model::{MILLISECOND, Nanos, SECOND};
+use ipfw::Quota;
+use rustc_hash::FxHashMap;
+
+use crate::kernel::abi::OwnerId;
+
+const DEFAULT_NODE_MEMORY: u64 = 2 << 30;
+/// An owner may run this far ahead of its rate, as TCP does with each window.
+const BURST: Nanos = 100 * MILLISECOND;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Shortage {
+    /// The owner is past a limit of its own.
+    Quota,
+    Machine,
+}
+
+#[derive(Default)]
+struct Account {
+    quota: Quota,
+    held: u64,
+    /// At its rate, the segments so far would have taken until then.
+    paid_until: Nanos,
+    carry: u64,
+}
+
+pub(super) struct Accounts {
+    by_owner: FxHashMap<OwnerId, Account>,
+    held: u64,
+    pub node_memory: u64,
+}
+
+impl Default for Accounts {
+    fn default() -> Self {
+        Self { by_owner: FxHashMap::default(), held: 0, node_memory: DEFAULT_NODE_MEMORY }
+    }
+}
+
+impl Accounts {
+    pub(super) fn set_quota(&mut self, owner: OwnerId, quota: Quota) {
+        let account = self.by_owner.entry(owner).or_default();
+        *account = Account { quota, held: account.held, ..Account::default() };
+        if account.held == 0 && quota == Quota::default() {
+            self.by_owner.remove(&owner);
+        }
+    }
+
+    /// Charges for a packet, or says why not. An owner may hold no more than is still free, so a few cannot take it all.
+    /// `metered` is its segments, if it is for one of the owner's pipes. Others are only passing, and meet no quota.
+    pub(super) fn admit(
+        &mut self,
+        now: Nanos,
+        owner: OwnerId,
+        bytes: u64,
+        metered: Option<u32>,
+    ) -> Result<(), Shortage> {
+        let account = self.by_owner.entry(owner).or_default();
+        if metered.is_some() && (account.held + bytes > account.quota.memory || account.paid_until > now + BURST) {
+            return Err(Shortage::Quota);
+        }
+        if account.held + bytes > self.node_memory.saturating_sub(self.held) {
+            return Err(Shortage::Machine);
+        }
+        account.paid_until = account.paid_until.max(now);
+        self.charge(owner, bytes, metered.unwrap_or(0));
+        Ok(())
+    }
+
+    /// For what cannot be refused, such as a copy that a pipe has made. Later packets pay the debt.
+    pub(super) fn charge(&mut self, owner: OwnerId, bytes: u64, segments: u32) {
+        let account = self.by_owner.entry(owner).or_default();
+        account.held += bytes;
+        self.held += bytes;
+        if let Some(rate) = account.quota.rate {
+            let (owed, rate) = (u64::from(segments) * SECOND + account.carry, u64::from(rate.get()));
+            (account.paid_until, account.carry) = (account.paid_until + owed / rate, owed % rate);
+        }
+    }
+
+    pub(super) fn refund(&mut self, owner: OwnerId, bytes: u64) {
+        self.by_owner.entry(owner).and_modify(|account| account.held -= bytes);
+        self.held -= bytes;
+    }
+
+    pub(super) fn holdings(&self) -> BTreeMap<String, u64> {
+        let holding = self.by_owner.iter().filter(|(_, account)| account.held > 0);
+        holding.map(|(owner, account)| (owner.to_string(), account.held)).collect()
+    }
+}
