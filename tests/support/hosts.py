@@ -3,24 +3,39 @@
 import ctypes
 import json
 import os
+import platform
 import select
 import shlex
 import signal
 import socket
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from tests.support.cgroups import Cgroup, temporary_cgroup
+from tests.support.channel import Channel
 from tests.support.checks import wait_until
 from tests.support.installation import public_directory
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 SOCKET_TIMEOUT = 5.0
 _CLONE_NEWNET = 0x40000000
+_SYS_SETRESUID = {"x86_64": 117, "aarch64": 147}
 _libc = ctypes.CDLL(None, use_errno=True)
+# The cgroups are bound, since a new mount of them would reset the options of the machine's own.
+_HOLD = """
+mount -n -t tmpfs -o mode=755 tmpfs /run
+mkdir /run/cgroups
+mount -n --rbind /sys/fs/cgroup /run/cgroups
+mount -n -t sysfs sysfs /sys
+mount -n --move /run/cgroups /sys/fs/cgroup
+rmdir /run/cgroups
+echo ready
+exec cat
+"""
 
 # A string is split as a shell would split it, but no shell runs.
 Command = str | list[str]
@@ -52,9 +67,8 @@ class Host:
         self.sysctl("net.ipv6.conf.default.accept_dad", 0)
 
     def _make_namespaces(self) -> int:
-        hold = "mount -n -t tmpfs -o mode=755 tmpfs /run && mount -n -t sysfs sysfs /sys && echo ready && exec cat"
         holder = subprocess.Popen(
-            ["unshare", "--net", "--mount", "sh", "-c", hold],
+            ["unshare", "--net", "--mount", "sh", "-ec", _HOLD],
             env=self.environment,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
@@ -87,8 +101,12 @@ class Host:
                     found.append(int(link.name))
         return [pid for pid in found if pid != os.getpid()]
 
-    def user(self, uid: int) -> "User":
-        return User(self, uid)
+    def user(self, uid: int, cgroup: Cgroup | None = None) -> "User":
+        return User(self, uid, cgroup)
+
+    def add_cgroup(self) -> Cgroup:
+        """A cgroup below the test's own, which goes with the host."""
+        return self.cleanup.enter_context(temporary_cgroup())
 
     def run(self, *commands: Command) -> str:
         """Runs commands as root, in turn, and gives what they printed. Each must succeed."""
@@ -114,15 +132,18 @@ class Host:
 
 @dataclass(frozen=True)
 class User:
-    """A uid on a host. It needs no account."""
+    """A uid on a host. It needs no account. Its programs and sockets are in `cgroup`, if it has one."""
 
     host: Host
     uid: int
+    cgroup: Cgroup | None = None
 
     def _argv(self, command: Command) -> list[str]:
         identity = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         words = shlex.split(command) if isinstance(command, str) else command
         enter = ["nsenter", f"--target={self.host.pid}", "--net", "--mount"]
+        if self.cgroup:
+            enter = ["sh", "-c", 'echo 0 >"$0" && exec "$@"', str(self.cgroup.path / "cgroup.procs"), *enter]
         return [*enter, "setpriv", *identity, "--pdeathsig=TERM", *words]
 
     def run(
@@ -155,6 +176,18 @@ class User:
     def netconfig(self, arguments: str, *, check: bool = True) -> "subprocess.CompletedProcess[str]":
         return self.run(f"netconfig {arguments}", check=check)
 
+    def channel(self) -> Channel:
+        """A connection to the node's backend, for requests that are too many, or too odd, for the command."""
+        # The backend sees the effective uid, which `acting` leaves alone. The bare call changes only this thread's.
+        with self.acting():
+            _set_effective_uid(self.uid)
+            try:
+                connection = self._adopt(socket.socket(socket.AF_UNIX))
+                connection.connect(self.host.environment["NETCONFIG_SOCKET"])
+            finally:
+                _set_effective_uid(0)
+        return Channel(connection)
+
     def links(self) -> list[dict[str, Any]]:
         links: list[dict[str, Any]] = json.loads(self.netconfig("show --json").stdout)["links"]
         return links
@@ -167,7 +200,11 @@ class User:
     @contextmanager
     def acting(self) -> Iterator[None]:
         """Meanwhile, the sockets that this thread opens or accepts are on the user's host, and belong to the user."""
-        with open("/proc/thread-self/ns/net") as ours, open(f"/proc/{self.host.pid}/ns/net") as theirs:
+        with (
+            self.cgroup.entered() if self.cgroup else nullcontext(),
+            open("/proc/thread-self/ns/net") as ours,
+            open(f"/proc/{self.host.pid}/ns/net") as theirs,
+        ):
             _enter(theirs.fileno())
             previous_uid = _libc.setfsuid(self.uid)
             try:
@@ -188,6 +225,11 @@ class User:
     def _adopt(self, opened: socket.socket) -> socket.socket:
         opened.settimeout(SOCKET_TIMEOUT)
         return self.host.cleanup.enter_context(opened)
+
+
+def _set_effective_uid(uid: int) -> None:
+    if _libc.syscall(_SYS_SETRESUID[platform.machine()], -1, uid, -1) != 0:
+        raise OSError(ctypes.get_errno(), f"cannot become uid {uid}")
 
 
 def _enter(namespace: int) -> None:

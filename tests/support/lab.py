@@ -52,6 +52,24 @@ class Lab:
         wait_for_carrier("eth1", self.node, far)
         return far
 
+    def add_container(self, device: str = "veth0", *, bridged: bool = False) -> Host:
+        """A host at FAR_V4 and FAR_V6, behind the node's `device`, which reaches the peer through the node."""
+        container = self.add_host()
+        join(self.node, container, device)
+        gateway = "br0" if bridged else device
+        if bridged:
+            self.node.run(f"ip link add {gateway} type bridge", f"ip link set {device} master {gateway} up")
+        bring_up(self.node, gateway, NEAR_V4, NEAR_V6)
+        bring_up(container, device, FAR_V4, FAR_V6)
+        wait_for_carrier(device, self.node, container)
+        wait_for_carrier(gateway, self.node)
+        for version in ("ipv4", "ipv6"):
+            self.node.sysctl(f"net.{version}.conf.all.forwarding", 1)
+        for host, routers in ((container, (NEAR_V4, NEAR_V6)), (self.peer, (NODE_V4, NODE_V6))):
+            host.run(*(f"ip route replace default via {router}" for router in routers))
+        container.environment |= self.node.environment
+        return container
+
     def _add(self, host: H) -> H:
         self._hosts.callback(host.close)
         return host

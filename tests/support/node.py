@@ -9,6 +9,9 @@ from typing import Any
 from tests.support.checks import wait_until
 from tests.support.hosts import SYSTEM_PATH, Host, read_line
 
+# A policy for what sends more requests or packets than a user may by default.
+UNTHROTTLED = "[limits]\nrequests_per_second = 0\npackets_per_second = 0\n"
+
 
 class Node(Host):
     """Its users find the installed programs on their PATH, and those find this node's daemons."""
@@ -17,6 +20,7 @@ class Node(Host):
         super().__init__()
         self.run_dir = self.directory / "run"
         self.state_dir = self.directory / "state"
+        self.policy_file = self.directory / "policy.toml"
         self.backend: subprocess.Popen[str] | None = None
         self.environment |= {
             "PATH": f"{programs}:{SYSTEM_PATH}",
@@ -24,9 +28,18 @@ class Node(Host):
             "DUMMYNET_SOCKET": str(self.run_dir / "dummynet.sock"),
         }
 
+    @property
+    def backend_command(self) -> str:
+        policy = f" --config {self.policy_file}" if self.policy_file.exists() else ""
+        return f"netconfigd --state-dir {self.state_dir} --run-dir {self.run_dir}{policy}"
+
+    def write_policy(self, text: str) -> None:
+        """Every backend started from now on reads this file."""
+        self.write(self.policy_file.name, text)
+
     def start_backend(self, options: str = "", log: Path | None = None) -> "subprocess.Popen[str]":
         """Starts netconfigd, which starts an engine unless `start_engine` came first. It logs to `log`, or here."""
-        command = f"netconfigd --state-dir {self.state_dir} --run-dir {self.run_dir} {options}"
+        command = f"{self.backend_command} {options}"
         self.backend = self._serve(f"sh -c 'exec {command} 2>{log}'" if log else command)
         return self.backend
 
@@ -61,6 +74,9 @@ class Node(Host):
 
     def wait_until_attached(self, device: str) -> None:
         wait_until(f"the engine is attached to {device}", lambda: device in self.ask_engine("status")["interfaces"])
+
+    def wait_until_detached(self, device: str) -> None:
+        wait_until(f"the engine lets go of {device}", lambda: device not in self.ask_engine("status")["interfaces"])
 
 
 def stop(daemon: "subprocess.Popen[str]") -> None:
