@@ -1,78 +1,94 @@
-"""Carries one request to the backend and brings back its reply."""
+"""Finds a way to the backend, carries one request along it, and brings back the reply.
+
+A path is the node's socket, a sliver's vsys directory, or one of the ways in that such a directory may hold.
+"""
 
 from __future__ import annotations
 
-import json
 import os
 import socket
-from contextlib import suppress
+import struct
 
 from netconfig.errors import NotPermittedError, UnavailableError, quote
+from netconfig.wire import PROTOCOL_VERSION, ask_patiently, converse, decode_reply, encode_line, unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from netconfig.reports import Json
 
-PROTOCOL_VERSION = 1
 DEFAULT_SOCKET = "/run/netconfig/netconfig.sock"
+VSYS_DIRECTORY = "/vsys"
+DIRECTORY_SOCKET = "netconfig.control"
+
+_VSYS_SOCKETS = (DIRECTORY_SOCKET, "fd_netconfig.control")
+# vsys renames the first now and then, so the second is the one to look for.
+_FIFOS = ("ipfw-be.in", "ipfw-be.out")
+# The refusals that a vsys backend makes up when netconfigd gave it none.
+_RELAY_FAILURES = ("backend_unavailable", "no_reply")
 
 
 def find_socket() -> str:
-    return os.environ.get("NETCONFIG_SOCKET") or DEFAULT_SOCKET
+    if named := os.environ.get("NETCONFIG_SOCKET"):
+        return named
+    if any(os.path.exists(os.path.join(VSYS_DIRECTORY, name)) for name in _VSYS_SOCKETS):
+        return VSYS_DIRECTORY
+    # On the node itself, /vsys holds the daemon's backends.
+    is_node = os.path.exists(DEFAULT_SOCKET) or os.path.exists(os.path.join(VSYS_DIRECTORY, "ipfw-be"))
+    return VSYS_DIRECTORY if not is_node and os.path.isdir(VSYS_DIRECTORY) else DEFAULT_SOCKET
+
+
+def is_vsys(path: str) -> bool:
+    """Say whether the way itself names the sliver, whoever the caller is."""
+    return os.path.basename(_way_in(path)) in (*_VSYS_SOCKETS, *_FIFOS)
+
+
+def carries_pid(path: str) -> bool:
+    """Say whether the backend will learn which process called. FIFOs do not tell."""
+    return os.path.basename(_way_in(path)) not in _FIFOS
 
 
 def exchange(socket_path: str, request: Json, timeout: float) -> Json:
     """Return the backend's reply, which may be a refusal."""
-    where = socket_path if socket_path.isprintable() else quote(socket_path)
-    with socket.socket(socket.AF_UNIX) as channel:
-        channel.settimeout(timeout)
-        try:
-            channel.connect(socket_path)
-        except PermissionError:
-            message = f"you may not reach netconfigd at {where}: ask the administrator to open its directory to you"
-            raise NotPermittedError("not_permitted", message) from None
-        except BlockingIOError:
-            raise _unavailable(f"netconfigd at {where} is too busy to answer: try again") from None
-        except OSError as error:
-            raise _unavailable(
-                f"the backend, netconfigd, is not running at {where} ({error.strerror or error}): ask the "
-                "administrator to start it, or set NETCONFIG_SOCKET to its socket"
-            ) from None
-        try:
-            # A backend that refuses early hangs up on the rest, and its reply says why.
-            with suppress(ConnectionError):
-                channel.sendall(json.dumps({"version": PROTOCOL_VERSION, **request}).encode() + b"\n")
-            with channel.makefile("rb") as replies:
-                line = replies.readline()
-        except TimeoutError:
-            raise _unanswered(f"netconfigd did not answer in {timeout:g} s") from None
-        except OSError:
-            line = b""
-    if not line.endswith(b"\n"):
-        raise _unanswered("netconfigd stopped before it answered")
-    return _decode(line, where)
+    path = _way_in(socket_path)
+    where = path if path.isprintable() else quote(path)
+    line = encode_line({"version": PROTOCOL_VERSION, **request})
+    if carries_pid(path):
+        reply = ask_patiently(lambda: _ask(path, where, line, timeout), timeout)
+    else:
+        from netconfig.vsys_fifos import Fifos
 
-
-def _decode(line: bytes, where: str) -> Json:
-    try:
-        reply = json.loads(line)
-    except ValueError:
-        reply = None
-    if not isinstance(reply, dict) or not {"version", "ok"} <= reply.keys() or not _is_whole(reply):
-        raise _unavailable(f"what answers at {where} is not netconfigd: set NETCONFIG_SOCKET to its netconfig.sock")
+        only_looks = str(request.get("op")).startswith("show_")
+        reply = Fifos(os.path.splitext(path)[0], where, timeout).call(line, is_repeatable=only_looks)
+    if not reply["ok"] and reply["error"]["code"] in _RELAY_FAILURES:
+        raise UnavailableError(reply["error"]["code"], reply["error"]["message"])
     return reply
 
 
-def _is_whole(reply: Json) -> bool:
-    error = reply.get("error")
-    return bool(reply["ok"]) or (isinstance(error, dict) and {"code", "message"} <= error.keys())
+def _way_in(path: str) -> str:
+    if not os.path.isdir(path):
+        return path
+    ways = [os.path.join(path, name) for name in (*_VSYS_SOCKETS, _FIFOS[1])]
+    return next(filter(os.path.exists, ways), ways[0])
 
 
-def _unavailable(message: str) -> UnavailableError:
-    return UnavailableError("backend_unavailable", message)
-
-
-def _unanswered(problem: str) -> UnavailableError:
-    return UnavailableError(
-        "no_reply", f"{problem}: a change was made wholly or not at all, and 'netconfig show' will tell which"
-    )
+def _ask(path: str, where: str, line: bytes, timeout: float) -> Json:
+    with socket.socket(socket.AF_UNIX) as channel:
+        # Only a blocking connect waits for room in the backlog, which another user may be filling.
+        channel.settimeout(None)
+        limit = struct.pack("ll", *divmod(max(1, int(timeout * 1e6)), 1_000_000))
+        channel.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, limit)
+        try:
+            channel.connect(path)
+        except PermissionError:
+            remedy = "use sudo, or ask" if is_vsys(path) else "ask"
+            message = f"you may not reach netconfigd at {where}: {remedy} the administrator to open its directory to you"
+            raise NotPermittedError("not_permitted", message) from None
+        except BlockingIOError:
+            raise unavailable(f"netconfigd at {where} is too busy to answer: try again") from None
+        except OSError as error:
+            remedy = " and to list this sliver in its ACL" if is_vsys(path) else ""
+            raise unavailable(
+                f"the backend, netconfigd, is not running at {where} ({error.strerror or error}): ask the "
+                f"administrator to start it{remedy}, or set NETCONFIG_SOCKET to its socket"
+            ) from None
+        return decode_reply(converse(channel, line, timeout), where)
