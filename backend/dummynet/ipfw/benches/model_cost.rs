@@ -8,7 +8,7 @@ use ipfw::{Files, parse_link_options};
 
 const PACKETS: u32 = 1_000_000;
 const REPEATS: usize = 7;
-const PIPES: [&str; 12] = [
+const PIPES: [&str; 13] = [
     "delay 10ms",
     "bw 1Gbit/s delay 10ms plr 0.1%",
     "bw 1Gbit/s delay 40ms jitter 3ms",
@@ -18,16 +18,18 @@ const PIPES: [&str; 12] = [
     "bw 1Gbit/s delay 10ms queue 10000 codel",
     "bw 1Gbit/s delay 10ms queue 10000 pie",
     "bw 1Gbit/s delay 10ms queue 10000 fq_codel",
+    "bw 1Gbit/s delay 10ms queue 2000 fq_codel flows 4096",
     "bw 1Gbit/s delay 10ms overhead 40 atm slot 1ms-3ms",
     "wifi auto snr 20dB fading 4dB netload 1% collision 6%",
     "wifi auto snr 20dB fading 4dB netload 1% collision 6% delay 40ms jitter 3ms correlation 50% overtake \
      plr 1% loss-burst 4 duplicate 1% ber 1e-6 queue 1000 fq_codel",
 ];
 
-/// With 5 % more on offer than the link takes, in 64 flows.
+/// With 5 % more on offer than the link takes, in 64 flows, or in as many as the options name.
 fn nanoseconds_a_packet(options: &str) -> f64 {
     let config = parse_link_options(&options.split_whitespace().collect::<Vec<_>>(), &Files::default()).expect(options);
     let gap = 1500 * 8 * SECOND / (Forecast::of(&config).rate.unwrap_or(1_000_000_000) * 105 / 100);
+    let flows = config.aqm.flows.unwrap_or(64);
     let (mut pipe, mut events) = (Pipe::new(config, 1), Vec::new());
     let began = Instant::now();
     for number in 0..PACKETS {
@@ -35,7 +37,11 @@ fn nanoseconds_a_packet(options: &str) -> f64 {
         while let Some(deadline) = pipe.next_deadline().filter(|&deadline| deadline <= now) {
             pipe.poll(deadline, &mut events);
         }
-        pipe.handle_packet(now, black_box(Packet { flow: number % 64, ..Packet::single(number, 1500) }), &mut events);
+        pipe.handle_packet(
+            now,
+            black_box(Packet { flow: number & (flows - 1), ..Packet::single(number, 1500) }),
+            &mut events,
+        );
         black_box(&mut events).clear();
     }
     began.elapsed().as_nanos() as f64 / f64::from(PACKETS)

@@ -60,7 +60,9 @@ pub(crate) fn rate(word: &str, dialect: Dialect) -> Result<Option<NonZeroU64>, S
     let bits_each = match ["/s", "/sec", "ps"].iter().find_map(|per| lower.strip_suffix(per)).unwrap_or(&lower) {
         "" | "bit" | "bits" => 1,
         "byte" | "bytes" => 8,
-        "b" if rest == "BPS" => return Err(format!("in capitals that may be bits or bytes; {spellings}")),
+        "b" if matches!(rest, "BPS" | "B/S" | "B/SEC") => {
+            return Err(format!("in capitals that may be bits or bytes; {spellings}"));
+        }
         "b" if rest.starts_with('B') => 8,
         "b" => 1,
         _ => return Err(format!("{} is not a unit of rate; {spellings}", shown(unit))),

@@ -99,7 +99,7 @@ fn pipes_are_shown_as_the_original_shows_them() {
     let table = [
         ("bw 1Mbit/s delay 20 plr 0.1", "00001:   1.000 Mbit/s   20 ms burst 0 \nq131073  50 sl.plr 0.100000"),
         ("bw 256000 queue 3000B", "00001: 256.000 Kbit/s    0 ms burst 0 \nq131073 3000 B"),
-        ("bw 0 delay 12.5 queue 64K burst 9", "00001: unlimited      12.5 ms burst 9 \nq131073 64 KB"),
+        ("bw 0 delay 12.5 queue 64K", "00001: unlimited      12.5 ms burst 0 \nq131073 64 KB"),
     ];
     let rest = " 0 flows (1 buckets) sched 65537 weight 0 lmax 0 pri 0 droptail\n \
                 sched 65537 type FIFO flags 0x0 0 buckets 0 active\n";

@@ -45,8 +45,9 @@ fn spellings_mean_what_they_say() {
         ("queue 3000bytes", "queue 3000B"),
         ("queue 64Kbytes", "queue 65536B"),
         ("queue 1.5MB", "queue 1572864B"),
-        ("burst 3000", "burst 3000B"),
-        ("burst 2K", "burst 2048B"),
+        ("bw 1M burst 3000", "bw 1Mbit/s burst 3000B"),
+        ("bw 1M burst 2K", "bw 1Mbit/s burst 2048B"),
+        ("ber 1.9e-11", "ber 0.000000000019"),
         ("WiFi 5.5Mbit/s snr -3 fading 4dB", "wifi 5.5 snr -3dB fading 4dB"),
         ("cw 15 netload 1% wifi 11 preamble LONG ackrate 2", "wifi 11 preamble long ackrate 2 cw 15 netload 0.01"),
         ("wifi auto snr 9 fading 2 coherence 1s wifi off bw 1M", "bw 1Mbit/s"),
@@ -133,6 +134,11 @@ fn a_refusal_names_the_word_the_cause_and_the_remedy() {
         ("bw 1M red 0.002/15/5/0.1", "red 0.002/15/5/0.1: write a MAX above zero, and a MIN that is no higher"),
         ("bw 1M red 0.002/5/15K/0.1", "red 0.002/5/15K/0.1: write all thresholds in one unit"),
         ("bw 1M queue 5 drd 10/30", "drd 10p/30p: the queue is full before MIN is reached"),
+        ("bw 1M queue 10 red 0.002/100KB/200KB/0.1", "red 0.002/102400B/204800B/0.1: the queue is full before MIN"),
+        ("bw 1G queue 50 codel", "codel: the queue is full before its delay reaches the target"),
+        ("bw 1M queue 2 pie", "pie: the queue is full before its delay reaches the target"),
+        ("bw 11MB/S", "bw 11MB/S: in capitals that may be bits or bytes"),
+        ("ber 1e-13", "ber 1e-13: write 0, or a rate from 1e-12 to 1"),
         ("slot 1-5s", "slot 1-5s: give both times a unit"),
         ("pipe 10002", "pipe: unknown option"),
         ("sched 1", "sched: unknown option"),
@@ -154,7 +160,7 @@ fn long_input_gets_a_short_refusal() {
 
 #[test]
 fn an_option_that_would_have_no_effect_is_refused() {
-    let orphans = "preamble long, ackrate 2, cw 15, snr 20dB, fading 4dB, coherence 1ms, overhead 40, cell 48/53, \
+    let orphans = "burst 9B, preamble long, ackrate 2, cw 15, snr 20dB, fading 4dB, coherence 1ms, overhead 40, cell 48/53, \
         netload 0.01, collision 0.01, retries 3, slot-packets 2, slot-bytes 100B, jitter 3ms, distribution uniform, \
         correlation 0.5, overtake, reorder 0.1, gap 5, reorder-correlation 0.5, loss-burst 4, loss-correlation 0.5, \
         duplicate-correlation 0.5, corrupt-correlation 0.5, red 1/1p/2p/1, gred 1/1p/2p/1, drd 1p/2p, codel, fq_codel, \

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::wifi::Wifi;
-use crate::{AirtimeTable, MILLISECOND, Nanos, Probability, Shape};
+use crate::{AirtimeTable, Forecast, MILLISECOND, Nanos, Probability, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PipeConfig {
@@ -26,7 +26,7 @@ pub struct PipeConfig {
     pub duplicate: Chance,
     pub reorder: Reorder,
     pub corrupt: Chance,
-    pub bit_errors: Probability,
+    pub bit_errors: BitErrorRate,
     pub aqm: Aqm,
     pub framing: Framing,
     pub slots: Slotting,
@@ -45,7 +45,11 @@ impl PipeConfig {
     const DEFAULT_RETRIES: u32 = 6;
 
     pub fn queue_limit(&self) -> QueueLimit {
-        self.queue.unwrap_or(QueueLimit::DEFAULT)
+        self.queue.unwrap_or_else(|| {
+            let needs_room = self.aqm.discipline.is_some() || self.slots.interval.is_some();
+            let needed = if needs_room { Forecast::of(self).least_queue_bytes.div_ceil(self.mtu.into()) } else { 0 };
+            QueueLimit::Slots(needed.max(QueueLimit::DEFAULT_SLOTS))
+        })
     }
 
     /// Whether packets take time on the link.
@@ -62,6 +66,14 @@ impl PipeConfig {
     pub fn least_delay(&self) -> Nanos {
         let hurried = self.reorder.chance.probability != Probability::NEVER;
         if hurried { 0 } else { crate::jitter::least_delay(self.delay, &self.jitter) }
+    }
+
+    /// About how long it takes before the link's state is independent of what it was.
+    pub fn slowest_variation(&self) -> Nanos {
+        let jitter =
+            if self.jitter.overtake { 0 } else { crate::jitter::period(&self.jitter, self.jitter.deviation as f64) };
+        let fading = if self.wifi.fading > 0 { self.wifi.coherence() } else { 0 };
+        jitter.max(fading).max(self.slots.interval.map_or(0, |(_, most)| most))
     }
 
     pub(crate) fn attempts(&self) -> u32 {
@@ -83,7 +95,7 @@ impl Default for PipeConfig {
             duplicate: Chance::default(),
             reorder: Reorder::default(),
             corrupt: Chance::default(),
-            bit_errors: Probability::NEVER,
+            bit_errors: BitErrorRate::default(),
             aqm: Aqm::default(),
             framing: Framing::default(),
             slots: Slotting::default(),
@@ -106,7 +118,8 @@ pub enum QueueLimit {
 }
 
 impl QueueLimit {
-    pub const DEFAULT: Self = Self::Slots(50);
+    const DEFAULT_SLOTS: u64 = 50;
+    pub const DEFAULT: Self = Self::Slots(Self::DEFAULT_SLOTS);
 }
 
 /// A signed number with nine decimals.
@@ -119,6 +132,18 @@ impl Billionths {
 
     pub fn as_f64(self) -> f64 {
         self.0 as f64 / Self::ONE.0 as f64
+    }
+}
+
+/// In parts of [`Self::SCALE`], since a billionth is a high rate for a wire.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BitErrorRate(pub u64);
+
+impl BitErrorRate {
+    pub const SCALE: u64 = 1_000_000_000_000_000;
+
+    pub(crate) fn as_f64(self) -> f64 {
+        self.0 as f64 / Self::SCALE as f64
     }
 }
 
@@ -206,7 +231,7 @@ pub struct Aqm {
 }
 
 impl Aqm {
-    pub(crate) fn target(&self) -> Nanos {
+    pub fn target(&self) -> Nanos {
         self.target.unwrap_or(if self.discipline == Some(Discipline::Pie) { 15 } else { 5 } * MILLISECOND)
     }
 

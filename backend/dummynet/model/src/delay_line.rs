@@ -67,6 +67,7 @@ pub(crate) struct DelayLine {
 
 impl DelayLine {
     /// Nothing overtakes, even after the delay was lowered.
+    #[inline(always)]
     pub(crate) fn push(&mut self, span: Span, due: Nanos) {
         let due = self.runs.back().map_or(due, |last| due.max(last.last_due));
         match self.runs.back_mut() {
@@ -85,6 +86,7 @@ impl DelayLine {
 
     /// When the next run leaves. `coming` is the segment on the wire, with its due time: a run that it will join
     /// waits for it.
+    #[inline(always)]
     pub(crate) fn next_departure(&self, coming: Option<(Span, Nanos)>) -> Option<Nanos> {
         let in_order = match (self.runs.front(), coming) {
             (Some(run), Some((span, due))) if self.runs.len() == 1 && run.takes(span, due) => {
@@ -97,6 +99,7 @@ impl DelayLine {
     }
 
     /// Takes out the first run, which leaves at its own time or at `latest`, whichever is earlier.
+    #[inline(always)]
     pub(crate) fn pop(&mut self, latest: Nanos) -> Option<Event> {
         let run = match self.loose.peek() {
             Some(&Reverse(Loose { due, span, .. })) if self.runs.front().is_none_or(|run| due < run.last_due) => {

@@ -3,12 +3,12 @@
 use std::num::NonZeroU16;
 
 use crate::chain::Chain;
-use crate::config::{Chance, Loss};
+use crate::config::{BitErrorRate, Chance, Loss};
 use crate::hazard::Hazard;
 use crate::ledger::Ledger;
 use crate::packet::Segment;
 use crate::random::{Random, Stream};
-use crate::{DropCause, Event, PipeConfig, Probability};
+use crate::{Changes, DropCause, Event, PipeConfig};
 
 #[derive(Debug)]
 pub(crate) struct Faults {
@@ -23,7 +23,7 @@ impl Faults {
     /// `None` if there are none.
     pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
         let PipeConfig { loss, duplicate, corrupt, bit_errors, .. } = *config;
-        let none = (Loss::default(), Chance::default(), Chance::default(), Probability::NEVER);
+        let none = (Loss::default(), Chance::default(), Chance::default(), BitErrorRate::default());
         ((loss, duplicate, corrupt, bit_errors) != none).then(|| {
             Box::new(Self {
                 loss: Chain::of_loss(&loss, Random::new(seed, Stream::Loss)),
@@ -36,6 +36,7 @@ impl Faults {
     }
 
     /// How many of the segment go on: none, one or two.
+    #[inline(always)]
     pub(crate) fn copies(&mut self, segment: Segment, ledger: &mut Ledger) -> u32 {
         if self.loss.strikes() {
             ledger.discard(segment, DropCause::Loss);
@@ -50,12 +51,14 @@ impl Faults {
     }
 
     /// One flipped bit stands for any number, since two could cancel in a checksum.
+    #[inline(always)]
     pub(crate) fn damage(&mut self, mut segment: Segment, ledger: &mut Ledger) -> Segment {
         let has_errors =
             self.bit_errors != Hazard::default() && self.random.happens(self.bit_errors.over(segment.bytes));
         if self.corruption.strikes() || has_errors {
             ledger.totals.corrupted += 1;
-            segment.changes.flipped = NonZeroU16::new(1 + self.random.below(u16::MAX.into()) as u16);
+            let place = NonZeroU16::new(1 + self.random.below(u16::MAX.into()) as u16);
+            segment.changes = Changes::new(segment.changes.marked(), place);
         }
         segment
     }

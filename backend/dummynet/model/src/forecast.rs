@@ -18,7 +18,7 @@ impl Forecast {
     pub fn of(config: &PipeConfig) -> Self {
         let bits = f64::from(config.mtu) * 8.0;
         let (on_link, lost_on_link) = link(config);
-        let rate = [on_link, through_slots(&config.slots, config.mtu)].into_iter().flatten().reduce(f64::min);
+        let rate = through_slots(&config.slots, config.mtu, on_link).or(on_link);
         let rate =
             rate.map(|packets_a_nanosecond| (packets_a_nanosecond * bits * SECOND as f64).round().max(1.0) as u64);
         let undamaged = (1.0 - config.corrupt.probability.as_f64()) * libm::pow(1.0 - config.bit_errors.as_f64(), bits);
@@ -60,11 +60,15 @@ fn link(config: &PipeConfig) -> (Option<f64>, f64) {
     (Some(mean(|case| case.0)), mean(|case| case.1))
 }
 
-/// Packets a nanosecond.
-fn through_slots(slots: &Slotting, mtu: u32) -> Option<f64> {
+/// Packets a nanosecond. A slot takes what has crossed the link since the last, up to its cap.
+fn through_slots(slots: &Slotting, mtu: u32, on_link: Option<f64>) -> Option<f64> {
     let (least, most) = slots.interval?;
     let packets = [slots.packets, slots.bytes.map(|bytes| bytes.div_ceil(mtu.into()))].into_iter().flatten().min()?;
-    Some(packets as f64 * 2.0 / (least + most) as f64)
+    const STEPS: u32 = 64;
+    let intervals =
+        (0..STEPS).map(|step| least as f64 + (most - least) as f64 * (f64::from(step) + 0.5) / f64::from(STEPS));
+    let taken = intervals.map(|interval| on_link.map_or(f64::INFINITY, |rate| rate * interval).min(packets as f64));
+    Some(taken.sum::<f64>() / f64::from(STEPS) * 2.0 / (least + most) as f64)
 }
 
 fn least_queue_bytes(config: &PipeConfig, rate: u64) -> u64 {
@@ -73,9 +77,9 @@ fn least_queue_bytes(config: &PipeConfig, rate: u64) -> u64 {
     let for_discipline = match config.aqm.discipline {
         None => 0,
         Some(Discipline::Red { ramp, .. } | Discipline::Drd { ramp, .. }) => 2 * bytes(ramp),
-        Some(Discipline::Codel | Discipline::FqCodel | Discipline::Pie) => {
-            carried_in(config.aqm.interval() + config.aqm.target())
-        }
+        // RFC 8290's default. Its overflow drops half of a flow at once, so it must be rare.
+        Some(Discipline::FqCodel) => 10_240 * u64::from(config.mtu),
+        Some(Discipline::Codel | Discipline::Pie) => carried_in(config.aqm.interval() + config.aqm.target()),
     };
     for_discipline.max(config.slots.interval.map_or(0, |(_, most)| carried_in(most)))
 }

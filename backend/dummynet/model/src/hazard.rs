@@ -25,7 +25,7 @@ impl Hazard {
         // The packet thread must find it built.
         LazyLock::force(&FAILURE);
         let per_byte = -libm::log1p(-error_rate.clamp(0.0, 1.0)) * 8.0 / f64::from(bits);
-        Self((per_byte.min(LARGEST_EXPONENT as f64) * (1u64 << FRACTION_BITS) as f64) as u64)
+        Self((per_byte.min(LARGEST_EXPONENT as f64) * (1u64 << FRACTION_BITS) as f64).round() as u64)
     }
 
     /// `part` of `whole` of the way to `other`.

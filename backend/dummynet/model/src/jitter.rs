@@ -31,6 +31,10 @@ pub(crate) fn least_delay(mean: Nanos, jitter: &Jitter) -> Nanos {
     if jitter.deviation == 0 { mean } else { Spread::plain(mean, jitter).delay(0) }
 }
 
+pub(crate) fn period(jitter: &Jitter, steepness: f64) -> Nanos {
+    (DEVIATIONS_IN_PERIOD * steepness / (1.0 - jitter.correlation.as_f64())) as Nanos
+}
+
 /// The delay of each rank.
 #[derive(Debug)]
 struct Spread {
@@ -136,8 +140,7 @@ impl VaryingDelay {
         let spread = Spread::fit(mean, jitter).unwrap_or_else(|_| Spread::plain(mean, jitter));
         let correlation = jitter.correlation.as_f64();
         let source = if !jitter.overtake {
-            let period = DEVIATIONS_IN_PERIOD * spread.steepness() / (1.0 - correlation);
-            Source::InTime(Wander::new(period as Nanos, random))
+            Source::InTime(Wander::new(period(jitter, spread.steepness()), random))
         } else if jitter.correlation == Billionths::ZERO {
             Source::Independent(random)
         } else {

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::packet::Segment;
-use crate::{DropCause, Event};
+use crate::{Changes, DropCause, Event};
 
 /// Segments that the model dropped, by cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,7 +61,7 @@ impl Ledger {
             return None;
         }
         self.totals.marked += 1;
-        segment.changes.marked = true;
+        segment.changes = Changes::new(true, segment.changes.flipped());
         Some(segment)
     }
 }

@@ -49,11 +49,16 @@ impl Link {
         self.sending = Some(Transmission { ends: now + left, ..sending });
     }
 
+    pub(crate) fn idle_since(&self) -> Nanos {
+        self.wire.idle_since
+    }
+
     pub(crate) fn sending(&self) -> Option<&Transmission> {
         self.sending.as_ref()
     }
 
     /// Puts `segment` on the idle link.
+    #[inline(always)]
     pub(crate) fn start(&mut self, now: Nanos, segment: Segment, totals: &mut Totals) {
         let (time, gets_across) = self.send(now, segment, totals);
         self.is_serialising = self.medium.is_none();
@@ -61,6 +66,7 @@ impl Link {
     }
 
     /// Takes the segment off the link if it has been sent by `now`.
+    #[inline(always)]
     pub(crate) fn finish(&mut self, now: Nanos) -> Option<Transmission> {
         let sent = self.sending.take_if(|sending| sending.ends <= now)?;
         self.wire.idle_since = sent.ends;
@@ -73,6 +79,7 @@ impl Link {
         self.sending = Some(Transmission { ends: until, ..sent });
     }
 
+    #[inline(always)]
     fn send(&mut self, now: Nanos, segment: Segment, totals: &mut Totals) -> (Nanos, bool) {
         let bytes = self.framing.on_wire(segment.bytes);
         match &mut self.medium {

@@ -17,6 +17,8 @@ pub(crate) struct Medium {
     airtime: Option<Arc<AirtimeTable>>,
     collision: Odds,
     attempts: u32,
+    /// A radio sends a longer packet in several frames, as IP would fragment it.
+    longest_frame: u32,
     /// 1 ÷ (1 − netload), and the fraction of a nanosecond that it last left over.
     stretch: u128,
     carry: u32,
@@ -34,6 +36,7 @@ impl Medium {
                 radio,
                 airtime: config.airtime.clone(),
                 collision: config.collision.into(),
+                longest_frame: if config.wifi.rate.is_some() { config.framing.on_wire(config.mtu) } else { u32::MAX },
                 attempts: config.attempts(),
                 stretch: (u128::from(Probability::SCALE) << STRETCH_BITS) / u128::from(free),
                 carry: 0,
@@ -42,8 +45,18 @@ impl Medium {
         })
     }
 
-    /// For how long a frame holds the link, and whether it gets across.
-    pub(crate) fn send(&mut self, now: Nanos, bytes: u32, wire: &mut Wire, totals: &mut Totals) -> (Nanos, bool) {
+    /// For how long a packet holds the link, and whether it gets across.
+    pub(crate) fn send(&mut self, now: Nanos, mut bytes: u32, wire: &mut Wire, totals: &mut Totals) -> (Nanos, bool) {
+        let (mut held, mut is_whole) = (0, true);
+        while bytes > 0 {
+            let frame = bytes.min(self.longest_frame);
+            let (time, gets_across) = self.send_frame(now + held, frame, wire, totals);
+            (held, is_whole, bytes) = (held + time, is_whole && gets_across, bytes - frame);
+        }
+        (held, is_whole)
+    }
+
+    fn send_frame(&mut self, now: Nanos, bytes: u32, wire: &mut Wire, totals: &mut Totals) -> (Nanos, bool) {
         let mut held = 0;
         for attempt in 0..self.attempts {
             totals.retries += u64::from(attempt > 0);

@@ -4,13 +4,24 @@ use std::num::NonZeroU16;
 
 use crate::Nanos;
 
-/// What the caller must do to a segment's bytes.
+/// What the caller must do to a segment's bytes. It is one word, since a padded struct made every span slow to copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Changes {
+pub struct Changes(u32);
+
+impl Changes {
+    pub fn new(marked: bool, flipped: Option<NonZeroU16>) -> Self {
+        Self(u32::from(marked) << u16::BITS | u32::from(flipped.map_or(0, NonZeroU16::get)))
+    }
+
     /// Set ECN's "congestion experienced".
-    pub marked: bool,
+    pub fn marked(self) -> bool {
+        self.0 >> u16::BITS == 1
+    }
+
     /// Flip the bit that lies this many 65,536ths of the way through the payload.
-    pub flipped: Option<NonZeroU16>,
+    pub fn flipped(self) -> Option<NonZeroU16> {
+        NonZeroU16::new(self.0 as u16)
+    }
 }
 
 /// Consecutive segments of one packet. A packet that is not offloaded has one segment, number 0.
@@ -29,7 +40,7 @@ impl Span {
     }
 
     pub(crate) fn is_followed_by(self, next: Span) -> bool {
-        let alike = self.changes == next.changes && self.changes.flipped.is_none();
+        let alike = self.changes == next.changes && self.changes.flipped().is_none();
         self.handle == next.handle && self.end() == next.first && alike
     }
 }

@@ -65,6 +65,11 @@ impl Pipe {
         self.is_behind
     }
 
+    /// When the link last finished with a segment; zero if it has no work to do.
+    pub fn link_idle_since(&self) -> Nanos {
+        self.link.idle_since()
+    }
+
     pub fn totals(&self) -> Totals {
         self.ledger.totals
     }
@@ -120,9 +125,9 @@ impl Pipe {
         let Some(sending) = self.link.sending() else { return departure };
         // The delay of the segment on the link is not drawn yet.
         let undrawn = self.flight.as_ref().filter(|flight| !flight.keeps_order || departure.is_none());
-        let attention = (self.queue.backlog().segments >= MOST_SENT_AT_ONCE).then_some(ATTENTION);
-        let after_sending = [undrawn.map(|flight| flight.least_delay), attention].into_iter().flatten().min();
-        departure.into_iter().chain(after_sending.map(|wait| sending.ends + wait)).min()
+        let attention = if self.queue.backlog().segments >= MOST_SENT_AT_ONCE { ATTENTION } else { Nanos::MAX };
+        let after_sending = undrawn.map_or(attention, |flight| flight.least_delay.min(attention));
+        Some(departure.unwrap_or(Nanos::MAX).min(sending.ends.saturating_add(after_sending)))
     }
 
     /// Lets everything go at `now`, in order, as a pipe that is deleted does. Poll it until it has no deadline.
@@ -165,8 +170,14 @@ impl Pipe {
     }
 
     /// Runs the link toward `now`, and says whether it got there. Each transmission starts where the last one ended.
+    #[inline]
     pub fn catch_up(&mut self, now: Nanos) -> bool {
-        let (now, mut steps) = (self.clock.max(now), 0);
+        (self.clock, self.is_behind) = (self.clock.max(now), false);
+        self.link.sending().is_none_or(|sending| sending.ends > self.clock) || self.run_link()
+    }
+
+    fn run_link(&mut self) -> bool {
+        let (now, mut steps) = (self.clock, 0);
         while let Some(sent) = self.link.finish(now) {
             if self.pass_on(sent)
                 && let Some(next) = self.queue.pop(sent.ends, &mut self.ledger)
@@ -179,7 +190,6 @@ impl Pipe {
                 return false;
             }
         }
-        (self.clock, self.is_behind) = (now, false);
         true
     }
 

@@ -32,7 +32,7 @@ impl<K: Ord + Clone, V: Clone> Journaled<K, V> {
     }
 
     pub(super) fn remove_where(&mut self, doomed: impl Fn(&K) -> bool) {
-        for key in self.current.keys().cloned().filter(doomed).collect::<Vec<_>>() {
+        for key in self.current.keys().filter(|key| doomed(key)).cloned().collect::<Vec<_>>() {
             self.set(key, None);
         }
     }

@@ -18,7 +18,8 @@ use super::store::{Held, Store};
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
 
 /// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
-const TOO_LATE: Nanos = 100 * MILLISECOND;
+/// It outlasts two of the 100 ms periods for which a host stops a virtual machine that is past its CPU quota.
+const TOO_LATE: Nanos = 250 * MILLISECOND;
 /// Keeps one system call under about 100 µs.
 const BATCH_BYTES: u64 = 256 << 10;
 /// Dropping is quick, but not so quick that a whole backlog can go between two batches.

@@ -80,13 +80,13 @@ fn one_owners_backlog_does_not_hold_up_another() {
 #[test]
 fn what_the_machine_does_is_counted_apart_from_the_model() {
     let mut emulator = Emulator::default();
-    let id = add_link(&mut emulator, 1, "bw 80Kbit/s queue 2");
+    let id = add_link(&mut emulator, 1, "bw 40Kbit/s queue 2");
     offer(&mut emulator, 1, 0, 5);
-    // Due at 100, 200 and 300 ms: too late, late, and on time.
-    assert_eq!(send(&mut emulator, 300 * MS), [1, 1]);
+    // Due at 200, 400 and 600 ms: too late, late, and on time.
+    assert_eq!(send(&mut emulator, 600 * MS), [1, 1]);
     let stats = stats(&mut emulator, id);
     assert_eq!((stats.totals.drops.queue, stats.overload_drops, stats.delivered, stats.late), (2, 1, 2, 1));
-    assert_eq!((stats.lateness_us.max, emulator.take_moved(Slivers)), (100_000, vec![id.number]));
+    assert_eq!((stats.lateness_us.max, emulator.take_moved(Slivers)), (200_000, vec![id.number]));
     assert!(emulator.store.is_empty() && emulator.take_moved(Slivers).is_empty());
 }
 

@@ -225,7 +225,7 @@ impl Frame {
             self.change(&mut head[VIRTIO_HEADER..], span.changes);
         }
         if let Some(transport) =
-            self.transport.filter(|transport| transport.unfinished && span.changes.flipped.is_none())
+            self.transport.filter(|transport| transport.unfinished && span.changes.flipped().is_none())
         {
             self.write_virtio_header(&mut head[..VIRTIO_HEADER], transport, span);
         }
@@ -235,14 +235,20 @@ impl Frame {
 
     /// Damage spares the headers, so that it cannot steer a packet to another's socket.
     fn change(&self, frame: &mut [u8], changes: Changes) {
-        if changes.marked {
+        if changes.marked() {
             changes::mark_congestion(&mut frame[IP..], self.ipv6);
         }
-        let Some(place) = changes.flipped else { return };
+        let Some(place) = changes.flipped() else { return };
         let exposed = match self.transport {
             Some(transport) => {
-                if transport.unfinished {
-                    changes::finish_checksum(&mut frame[transport.start..], transport.checksum_at() - transport.start);
+                let (field, length) = (transport.checksum_at(), frame.len() - transport.start);
+                // UDP may go without a checksum, and then nothing would catch the damage.
+                let lacks_one = !transport.is_tcp && !transport.unfinished && read(frame, field) == 0;
+                if lacks_one {
+                    write(frame, field, self.pseudo_header_sum(transport, length));
+                }
+                if transport.unfinished || lacks_one {
+                    changes::finish_checksum(&mut frame[transport.start..], field - transport.start);
                 }
                 let has_payload = transport.end < frame.len();
                 if has_payload {

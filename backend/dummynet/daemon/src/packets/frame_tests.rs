@@ -214,8 +214,7 @@ fn a_mark_sets_congestion_experienced_and_nothing_else() {
         let frame = Frame::new(&record, &bytes);
         assert!(frame.describe(span).ecn_capable);
 
-        let (marked, ..) =
-            changed_on_the_wire(&frame, Span { changes: Changes { marked: true, flipped: None }, ..span });
+        let (marked, ..) = changed_on_the_wire(&frame, Span { changes: Changes::new(true, None), ..span });
         let (plain, ..) = changed_on_the_wire(&frame, span);
         assert_eq!(marked[IP + 1], ect | bits);
         assert_eq!(marked[IP + 12..], plain[IP + 12..]);
@@ -230,7 +229,7 @@ fn damage_is_one_bit_that_the_checksum_catches_and_that_spares_the_ports() {
         let sample = Sample { ipv6, protocol, payload, gso_size, ..PLAIN };
         let (frame, start) = (sample.frame(), usize::from(sample.taken().0.transport));
         for place in [1, 12_345, u16::MAX] {
-            let changes = Changes { marked: false, flipped: place.try_into().ok() };
+            let changes = Changes::new(false, place.try_into().ok());
             let (damaged, ..) = changed_on_the_wire(&frame, Span { count: 1, changes, ..Span::default() });
             let (whole, ..) = on_the_wire(&frame, 0, 1);
             assert_eq!(damaged.iter().zip(&whole).map(|(a, b)| (a ^ b).count_ones()).sum::<u32>(), 1);
@@ -238,4 +237,16 @@ fn damage_is_one_bit_that_the_checksum_catches_and_that_spares_the_ports() {
             assert_ne!(sample.receivers_sum(&damaged, start), 0xffff);
         }
     }
+}
+
+#[test]
+fn damaged_udp_gets_a_checksum_if_it_had_none() {
+    let sample = Sample { protocol: UDP, payload: 100, ..PLAIN };
+    let (record, whole) = sample.taken();
+    let (start, mut bare) = (usize::from(record.transport), whole.clone());
+    write(&mut bare, start + 6, 0);
+    let span = Span { count: 1, changes: Changes::new(false, 9.try_into().ok()), ..Span::default() };
+    let (damaged, ..) = changed_on_the_wire(&Frame::new(&record, &bare), span);
+    assert_eq!(read(&damaged, start + 6), read(&whole, start + 6));
+    assert_ne!(sample.receivers_sum(&damaged, start), 0xffff);
 }

@@ -38,7 +38,8 @@ pub(super) const SETTINGS: &[Setting] = &[
         |config| (config.burst > 0).then(|| format!("{}B", config.burst)),
     )
     .checked(|config| {
-        require(config.wifi.rate.is_none(), "an 802.11 channel saves no credit; leave out burst or wifi")
+        require(config.wifi.rate.is_none(), "an 802.11 channel saves no credit; leave out burst or wifi")?;
+        require(config.has_rate(), "it has no effect without a rate; add, for example, bw 2Mbit/s")
     }),
     Setting::new(
         "mtu",

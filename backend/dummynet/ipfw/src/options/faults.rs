@@ -1,10 +1,11 @@
 //! Loss, duplication and damage.
 
-use dummynet_model::config::{Billionths, Chance, GilbertElliott, Loss};
+use dummynet_model::config::{Billionths, BitErrorRate, Chance, GilbertElliott, Loss};
 use dummynet_model::{PipeConfig, Probability};
 
 use super::values::{correlation, factor, factor_text, stated_correlation, stated_probability};
 use super::{Cause, Context, Setting, require, set};
+use crate::number::decimal_text;
 use crate::units::{self, Dialect};
 
 pub(super) const SETTINGS: &[Setting] = &[
@@ -51,8 +52,8 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new(
         "ber",
         "1e-6",
-        |config, word, _| set(&mut config.bit_errors, units::probability(word)),
-        |config| stated_probability(config.bit_errors),
+        |config, word, _| set(&mut config.bit_errors, bit_error_rate(word)),
+        |config| (config.bit_errors.0 > 0).then(|| decimal_text(config.bit_errors.0, BitErrorRate::SCALE)),
     ),
 ];
 
@@ -61,6 +62,13 @@ pub(super) fn run_correlation(word: &str) -> Result<Billionths, String> {
     Some(correlation(word)?)
         .filter(|&value| value >= Billionths::ZERO)
         .ok_or("it cannot be negative; write 0 to 0.9999".into())
+}
+
+fn bit_error_rate(word: &str) -> Result<BitErrorRate, String> {
+    let (number, _, unit) = units::split(word, "1e-6")?;
+    let parts = number.times(if unit == "%" { BitErrorRate::SCALE / 100 } else { BitErrorRate::SCALE });
+    let fits = matches!(unit, "" | "%") && (number.is_zero() || (1000..=BitErrorRate::SCALE).contains(&parts));
+    require(fits, "write 0, or a rate from 1e-12 to 1").map(|()| BitErrorRate(parts))
 }
 
 fn read_chance(chance: &mut Chance, word: &str) -> Result<(), Cause> {

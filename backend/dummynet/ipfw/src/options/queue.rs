@@ -3,7 +3,7 @@
 use std::mem::discriminant;
 
 use dummynet_model::config::{Aqm, Discipline, Ramp};
-use dummynet_model::{MICROSECOND, MILLISECOND, PipeConfig, Probability, QueueLimit, SECOND};
+use dummynet_model::{Forecast, MICROSECOND, MILLISECOND, PipeConfig, Probability, QueueLimit, SECOND};
 
 use super::values::{factor, factor_text, size_in, time_in, whole};
 use super::{Cause, Context, Setting, flag, require, set};
@@ -34,7 +34,7 @@ pub(super) const SETTINGS: &[Setting] = &[
         |config, _, _| choose(config, Discipline::Codel),
         |config| flag(is(config, Discipline::Codel)),
     )
-    .checked(needs_bottleneck),
+    .checked(target_fits),
     Setting::new(
         "fq_codel",
         "",
@@ -43,7 +43,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     )
     .checked(needs_bottleneck),
     Setting::new("pie", "", |config, _, _| choose(config, Discipline::Pie), |config| flag(is(config, Discipline::Pie)))
-        .checked(needs_bottleneck),
+        .checked(target_fits),
     Setting::new(
         "ecn",
         "",
@@ -79,7 +79,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new(
         "quantum",
         "1514",
-        |config, word, _| set(&mut config.aqm.quantum, size_in(word, 64..=1 << 20).map(|bytes| Some(bytes as u32))),
+        |config, word, _| set(&mut config.aqm.quantum, size_in(word, 256..=1 << 20).map(|bytes| Some(bytes as u32))),
         |config| config.aqm.quantum.map(|bytes| bytes.to_string()),
     )
     .checked(needs_flows),
@@ -163,16 +163,30 @@ fn needs_pie(config: &PipeConfig) -> Result<(), String> {
     require(is(config, Discipline::Pie), &belongs_to("pie"))
 }
 
+/// The most packets and the most bytes that the queue can hold.
+fn most_queued(config: &PipeConfig) -> (u64, u64) {
+    const SHORTEST_PACKET: u64 = 28;
+    match config.queue_limit() {
+        QueueLimit::Slots(slots) => (slots, slots * u64::from(config.mtu)),
+        QueueLimit::Bytes(bytes) => (bytes / SHORTEST_PACKET, bytes),
+    }
+}
+
+fn target_fits(config: &PipeConfig) -> Result<(), String> {
+    needs_bottleneck(config)?;
+    let at_target =
+        u128::from(Forecast::of(config).rate.unwrap_or(0)) * u128::from(config.aqm.target()) / u128::from(8 * SECOND);
+    let is_reached = u128::from(most_queued(config).1) > at_target.max((2 * config.mtu).into());
+    require(is_reached, "the queue is full before its delay reaches the target; raise queue, or leave it out")
+}
+
 fn ramp_fits(config: &PipeConfig) -> Result<(), String> {
     needs_bottleneck(config)?;
     let Some(Discipline::Red { ramp, .. } | Discipline::Drd { ramp, .. }) = config.aqm.discipline else {
         return Ok(());
     };
-    let is_reached = match config.queue {
-        Some(limit @ QueueLimit::Slots(slots)) => ramp.counts_bytes(limit) || ramp.min < slots,
-        Some(limit @ QueueLimit::Bytes(bytes)) => !ramp.counts_bytes(limit) || ramp.min < bytes,
-        None => true,
-    };
+    let (packets, bytes) = most_queued(config);
+    let is_reached = ramp.min < if ramp.counts_bytes(config.queue_limit()) { bytes } else { packets };
     require(is_reached, "the queue is full before MIN is reached; lower MIN, or raise queue")
 }
 

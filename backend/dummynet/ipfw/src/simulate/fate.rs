@@ -49,7 +49,7 @@ impl Fate {
     }
 
     fn changes(&self) -> (bool, bool) {
-        self.arrival().map_or((false, false), |(_, changes)| (changes.marked, changes.flipped.is_some()))
+        self.arrival().map_or((false, false), |(_, changes)| (changes.marked(), changes.flipped().is_some()))
     }
 
     fn word(&self) -> &'static str {

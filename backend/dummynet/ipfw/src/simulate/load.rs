@@ -78,9 +78,17 @@ impl LoadWords {
             return Err(Status::Usage.because("--poisson: a burst has no gaps to vary; leave it out, or give a rate"));
         }
         let stated = read("packets", &self.packets, |word| whole(word, 1..=MAX_PACKETS))?;
-        let packets = stated.or(read("time", &self.time, fitting)?).unwrap_or(DEFAULT_PACKETS);
+        let packets =
+            stated.or(read("time", &self.time, fitting)?).unwrap_or_else(|| default_packets(config, mean_gap));
         Ok(Pattern::Generated { packets, bytes, mean_gap, poisson: self.poisson })
     }
+}
+
+/// Enough to see the slowest of the link's variations some hundreds of times, within a second's work.
+fn default_packets(config: &PipeConfig, mean_gap: f64) -> u32 {
+    const MOST: u32 = 2_000_000;
+    let enough = if mean_gap > 0.0 { 300.0 * config.slowest_variation() as f64 / mean_gap } else { 0.0 };
+    (enough as u32).clamp(DEFAULT_PACKETS, MOST)
 }
 
 /// In nanoseconds. `link_gap` is the gap that just fills the link.

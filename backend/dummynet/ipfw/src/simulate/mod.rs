@@ -24,8 +24,14 @@ pub fn parse_pipe(words: &[String], files: &Files) -> Result<PipeConfig, Refusal
     crate::options::parse_options(&mut Words::new(&words), Dialect::Ipfw, files)
 }
 
+#[derive(Clone, Copy, Debug)]
+pub struct Ending {
+    pub totals: Totals,
+    pub link_idle_since: Nanos,
+}
+
 /// Tells `report` each packet's fate, in order of sending. A duplicate follows its original.
-pub fn run(config: &PipeConfig, load: &Load, seed: u64, report: impl FnMut(Fate)) -> Result<Totals, Refusal> {
+pub fn run(config: &PipeConfig, load: &Load, seed: u64, report: impl FnMut(Fate)) -> Result<Ending, Refusal> {
     let mut run =
         Run { pipe: Pipe::new(config.clone(), seed), events: Vec::new(), open: VecDeque::new(), first_open: 0, report };
     for (number, (sent, bytes)) in (0..).zip(load.arrivals(seed)) {
@@ -37,7 +43,7 @@ pub fn run(config: &PipeConfig, load: &Load, seed: u64, report: impl FnMut(Fate)
     }
     run.until(HORIZON)?;
     match run.pipe.next_deadline() {
-        None => Ok(run.pipe.totals()),
+        None => Ok(Ending { totals: run.pipe.totals(), link_idle_since: run.pipe.link_idle_since() }),
         Some(_) => Err(too_long()),
     }
 }

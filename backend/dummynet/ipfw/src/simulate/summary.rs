@@ -5,35 +5,32 @@ use std::fmt;
 use dummynet_model::{Drops, MILLISECOND, Nanos, PipeConfig, SECOND, Totals};
 use serde::Serialize;
 
-use super::Fate;
+use super::{Ending, Fate};
 use crate::options_text;
 
-/// Bytes over time, without the first packet's bytes, since its time is not in the span.
 #[derive(Default)]
-struct Stream {
+struct Count {
     packets: u64,
     bytes: u64,
-    first: Option<(Nanos, u32)>,
-    last: Nanos,
 }
 
-impl Stream {
-    fn add(&mut self, at: Nanos, bytes: u32) {
-        (self.packets, self.bytes, self.last) = (self.packets + 1, self.bytes + u64::from(bytes), self.last.max(at));
-        self.first = self.first.filter(|first| first.0 <= at).or(Some((at, bytes)));
+impl Count {
+    fn add(&mut self, bytes: u32) {
+        (self.packets, self.bytes) = (self.packets + 1, self.bytes + u64::from(bytes));
     }
 
-    fn bits_per_second(&self) -> Option<f64> {
-        let (start, bytes) = self.first.filter(|first| first.0 < self.last)?;
-        Some((self.bytes - u64::from(bytes)) as f64 * 8.0 * SECOND as f64 / (self.last - start) as f64)
+    fn bits_per_second(&self, time: f64) -> Option<f64> {
+        (time > 0.0).then(|| self.bytes as f64 * 8.0 * SECOND as f64 / time)
     }
 }
 
 /// Duplicates count for nothing here.
 #[derive(Default)]
 pub struct Tally {
-    sent: Stream,
-    delivered: Stream,
+    sent: Count,
+    delivered: Count,
+    first_sent: Option<Nanos>,
+    last_sent: Nanos,
     delays: Vec<Nanos>,
 }
 
@@ -72,22 +69,28 @@ impl Tally {
         if fate.is_copy {
             return;
         }
-        self.sent.add(fate.sent, fate.bytes);
+        self.sent.add(fate.bytes);
+        (self.first_sent, self.last_sent) = (self.first_sent.or(Some(fate.sent)), fate.sent);
         if let Some((at, _)) = fate.arrival() {
-            self.delivered.add(at, fate.bytes);
+            self.delivered.add(fate.bytes);
             self.delays.push(at - fate.sent);
         }
     }
 
-    pub fn summary(self, config: &PipeConfig, seed: u64, totals: Totals) -> Summary {
-        let Totals { drops, marked, duplicated, corrupted, reordered, retries, .. } = totals;
+    pub fn summary(self, config: &PipeConfig, seed: u64, ending: Ending) -> Summary {
+        // Each packet has a gap after it. What follows the link only shifts packets, so it has no part in a rate.
+        let start = self.first_sent.unwrap_or(0);
+        let sending = (self.last_sent - start) as f64 * self.sent.packets as f64
+            / self.sent.packets.saturating_sub(1).max(1) as f64;
+        let carrying = sending.max(ending.link_idle_since.saturating_sub(start) as f64);
+        let Totals { drops, marked, duplicated, corrupted, reordered, retries, .. } = ending.totals;
         Summary {
             options: options_text(config),
             seed,
             sent: self.sent.packets,
             delivered: self.delivered.packets,
-            offered_bps: self.sent.bits_per_second(),
-            throughput_bps: self.delivered.bits_per_second(),
+            offered_bps: self.sent.bits_per_second(sending),
+            throughput_bps: self.delivered.bits_per_second(carrying),
             loss: (self.sent.packets - self.delivered.packets) as f64 / self.sent.packets as f64,
             drops,
             marked,

@@ -9,7 +9,7 @@ fn many(options: &str) -> Run {
 fn damaged(run: &Run) -> Vec<bool> {
     run.fates
         .iter()
-        .map(|fate| matches!(fate.outcome, Outcome::Delivered(_, changes) if changes.flipped.is_some()))
+        .map(|fate| matches!(fate.outcome, Outcome::Delivered(_, changes) if changes.flipped().is_some()))
         .collect()
 }
 

@@ -52,6 +52,7 @@ fn a_busy_link_carries_what_the_forecast_says() {
         "bw 10Mbit/s atm overhead 32",
         "bw 10Mbit/s collision 20% netload 10%",
         "bw 100Mbit/s slot 1ms-3ms slot-packets 4",
+        "bw 12Mbit/s slot 0-20ms slot-packets 10",
         "wifi 54 collision 30%",
         "wifi 11 snr 6.5dB",
         "wifi 24 snr 16dB fading 4dB",
@@ -63,4 +64,17 @@ fn a_busy_link_carries_what_the_forecast_says() {
         let rate = busy.throughput() * served as f64 / busy.summary.delivered as f64;
         assert_near(options, rate, Forecast::of(&config(options)).rate.unwrap() as f64, 0.03);
     }
+}
+
+#[test]
+fn what_follows_the_link_does_not_change_its_throughput() {
+    for options in ["delay 100 jitter 20", "delay 100 jitter 20 overtake", "delay 100 reorder 1%", "slot 100"] {
+        assert_near(options, run(&format!("bw 1Gbit/s {options}"), load("100%", 10_000, 1500)).throughput(), 1e9, 1e-6);
+    }
+}
+
+#[test]
+fn the_default_load_lasts_long_enough_to_show_slow_jitter() {
+    let delay = run("bw 100Mbit/s delay 100 jitter 20", Default::default()).summary.delay_ms.unwrap();
+    assert_near("deviation", delay.deviation, 20.0, 0.1);
 }

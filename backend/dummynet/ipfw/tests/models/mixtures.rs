@@ -98,7 +98,7 @@ fn a_seed_gives_the_same_fates_for_ever() {
     let table = [
         ("delay 40 jitter 3", 79_324_898_021),
         ("delay 10 jitter 12 distribution heavytail correlation 0.5 overtake", 19_704_405_618),
-        ("wifi auto snr 12 fading 5 collision 5% fq_codel", 3_670_115_000),
+        ("wifi auto snr 12 fading 5 collision 5% fq_codel", 3_766_162_000),
         ("bw 5Mbit/s plr 2% loss-burst 3 duplicate 5% delay 5 reorder 5% slot 1-3 pie", 67_905_369_100),
         ("bw 5Mbit/s gred 0.01/5/15/0.1 netload 3%", 65_619_091_907),
     ];

@@ -87,7 +87,7 @@ fn ecn_marks_what_can_be_marked_and_drops_the_rest() {
         let marks = capable
             .fates
             .iter()
-            .filter(|fate| matches!(fate.outcome, Outcome::Delivered(_, changes) if changes.marked));
+            .filter(|fate| matches!(fate.outcome, Outcome::Delivered(_, changes) if changes.marked()));
         assert_eq!((marks.count() as u64, capable.summary.loss), (capable.totals.marked, 0.0), "{options}");
         assert!(
             capable.totals.marked > 20 && incapable.totals.drops.aqm > 20 && incapable.totals.marked == 0,
@@ -116,4 +116,24 @@ fn fq_codel_shares_by_bytes_and_serves_a_sparse_flow_first() {
     let bytes = |flow| delivered(flow).map(|fate| f64::from(fate.bytes)).sum::<f64>();
     assert_near("the second flow's bytes", bytes(1), bytes(0), 0.05);
     assert_eq!(delivered(2).filter(|fate| fate.delay() < Some(3 * MILLISECOND)).count(), 20_000);
+}
+
+#[test]
+fn the_default_queue_leaves_a_discipline_room_to_act() {
+    for options in ["bw 1Mbit/s red 0.002/60/100/0.1", "bw 1Gbit/s codel", "bw 1Gbit/s pie"] {
+        assert!(run(options, load("110%", 100_000, 1500)).totals.drops.aqm > 0, "{options}");
+    }
+    assert_eq!(run("bw 10Mbit/s fq_codel", load("burst", 80, 1500)).summary.loss, 0.0);
+}
+
+#[test]
+fn among_many_flows_an_overflow_still_hits_the_fat_one() {
+    // Of 100 flows that take turns, the first sends ten times what the link carries.
+    let arrivals = (0..100_000).map(|n| (n * 10, if n % 100 == 0 { 60_000 } else { 20 }));
+    let lost =
+        run("bw 48Mbit/s queue 500KB fq_codel target 1s", LoadWords { flows: Some("100".into()), ..listed(arrivals) })
+            .lost();
+    let (fat, all) =
+        (lost.iter().step_by(100).filter(|&&lost| lost).count(), lost.iter().filter(|&&lost| lost).count());
+    assert!(fat > 800 && all - fat < 1000, "{fat} of {all}");
 }

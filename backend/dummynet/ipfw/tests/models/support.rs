@@ -29,9 +29,9 @@ pub(crate) struct Run {
 impl Run {
     pub(crate) fn of(config: &PipeConfig, load: LoadWords) -> Self {
         let (mut fates, mut tally) = (Vec::new(), Tally::default());
-        let totals = simulate::run(config, &load.parse(config).unwrap(), 1, |fate| fates.push(fate)).unwrap();
+        let ending = simulate::run(config, &load.parse(config).unwrap(), 1, |fate| fates.push(fate)).unwrap();
         fates.iter().for_each(|&fate| tally.add(fate));
-        Self { fates, totals, summary: tally.summary(config, 1, totals) }
+        Self { fates, totals: ending.totals, summary: tally.summary(config, 1, ending) }
     }
 
     /// In ms, in order of sending.

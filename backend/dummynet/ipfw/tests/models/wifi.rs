@@ -67,7 +67,7 @@ fn error_rates_meet_the_check_values_of_ns3() {
 fn noise_hits_frames_by_their_size() {
     // 2000 bytes with the MAC's, of which 41 % survive at 22 dB.
     for (bytes, survive) in [(1964, 0.41), (164, 0.41f64.powf(0.1))] {
-        let delivered = saturated("wifi 54 snr 22dB retries 0", bytes);
+        let delivered = saturated("wifi 54 snr 22dB retries 0 mtu 2000", bytes);
         assert_near("delivered", 1.0 - delivered.summary.loss, survive, 0.015);
         assert_eq!(delivered.totals.drops.total(), delivered.totals.drops.channel);
     }
@@ -103,4 +103,9 @@ fn auto_carries_as_much_as_the_best_fixed_rate() {
         let fixed = Rate::ALL.map(|rate| carried(&format!("{}bit/s", rate.bits_per_second())));
         assert_near(&format!("at {snr} dB"), carried("auto"), fixed.into_iter().fold(0.0, f64::max), 0.02);
     }
+}
+
+#[test]
+fn a_datagram_above_the_mtu_takes_as_many_frames() {
+    assert_eq!(run("wifi 54 cw 0", load("burst", 1, 6000)).arrivals(), [4.0 * 0.342]);
 }

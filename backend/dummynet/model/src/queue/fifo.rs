@@ -45,11 +45,13 @@ pub(super) struct Fifo {
 }
 
 impl Fifo {
+    #[inline(always)]
     pub(super) fn push(&mut self, waiting: Waiting) {
         self.bytes += u64::from(waiting.segment.bytes);
         self.waiting.push_back(waiting);
     }
 
+    #[inline(always)]
     pub(super) fn pop(&mut self) -> Option<Waiting> {
         let waiting = self.waiting.pop_front()?;
         self.bytes -= u64::from(waiting.segment.bytes);

@@ -12,6 +12,10 @@ use crate::{DropCause, Nanos, QueueLimit};
 
 /// Section 4.1: one search for the fattest flow pays for up to this many drops.
 const MOST_DROPS_AT_ONCE: u32 = 64;
+/// Among more flows than this a search costs too much, and the fattest that had an arrival stands in.
+const MOST_SEARCHED: usize = 16;
+/// A packet of more quanta than this is charged this many, which bounds the rounds in which no flow may send.
+const MOST_DEBT: i64 = 40;
 
 #[derive(Debug, Default)]
 struct FlowQueue {
@@ -32,6 +36,7 @@ pub(super) struct FqCodel {
     flows: Vec<FlowQueue>,
     new_turns: VecDeque<usize>,
     old_turns: VecDeque<usize>,
+    fattest_arrival: usize,
     pub backlog: Backlog,
 }
 
@@ -42,6 +47,7 @@ impl FqCodel {
             settings: Settings::new(aqm, mtu),
             quantum: aqm.quantum.unwrap_or(1514).into(),
             buckets: aqm.flows.unwrap_or(1024),
+            fattest_arrival: 0,
             salt: random.below(1 << 32) as u32,
             places,
             flows,
@@ -69,6 +75,9 @@ impl FqCodel {
             flow.credit = self.quantum;
             self.new_turns.push_back(place);
         }
+        if self.flows[place].fifo.backlog().bytes >= self.flows[self.fattest_arrival].fifo.backlog().bytes {
+            self.fattest_arrival = place;
+        }
     }
 
     pub(super) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
@@ -83,7 +92,7 @@ impl FqCodel {
                 flow.fifo.trim();
                 self.backlog = with(others, flow.fifo.backlog());
                 if let Some(segment) = popped {
-                    flow.credit -= i64::from(segment.bytes);
+                    flow.credit -= i64::from(segment.bytes).min(MOST_DEBT * self.quantum);
                     return popped;
                 }
                 // A new flow that has run dry waits one round as an old one, or it could starve the others.
@@ -121,16 +130,18 @@ impl FqCodel {
 
     /// Drops up to half of the fattest flow's bytes, from its head.
     fn thin_fattest(&mut self, ledger: &mut Ledger) {
-        let active = self.new_turns.iter().chain(&self.old_turns);
-        let Some(&place) = active.max_by_key(|&&place| self.flows[place].fifo.backlog().bytes) else { return };
+        let are_few = self.new_turns.len() + self.old_turns.len() <= MOST_SEARCHED;
+        let active = self.new_turns.iter().chain(&self.old_turns).take(if are_few { MOST_SEARCHED } else { 0 });
+        let place =
+            *active.max_by_key(|&&place| self.flows[place].fifo.backlog().bytes).unwrap_or(&self.fattest_arrival);
         let fifo = &mut self.flows[place].fifo;
         let (others, half) = (without(self.backlog, fifo.backlog()), fifo.backlog().bytes / 2);
-        for _ in 0..MOST_DROPS_AT_ONCE {
-            if fifo.backlog().bytes > half
-                && let Some(waiting) = fifo.pop()
-            {
-                ledger.discard(waiting.segment, DropCause::Queue);
-            }
+        let mut drops = 0..MOST_DROPS_AT_ONCE;
+        while fifo.backlog().bytes > half
+            && drops.next().is_some()
+            && let Some(waiting) = fifo.pop()
+        {
+            ledger.discard(waiting.segment, DropCause::Queue);
         }
         self.backlog = with(others, fifo.backlog());
     }

@@ -81,6 +81,7 @@ impl Queue {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn push(&mut self, now: Nanos, segment: Segment, ledger: &mut Ledger) {
         let backlog = self.fifo.backlog();
         let verdict = match self.manager.as_deref_mut() {
@@ -102,6 +103,7 @@ impl Queue {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
         match self.manager.as_deref_mut() {
             None | Some(Manager::Drd(_)) => Some(self.fifo.pop()?.segment),

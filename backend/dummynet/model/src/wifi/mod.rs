@@ -8,7 +8,7 @@ pub use noise::{SNR_RANGE, survival};
 pub(crate) use radio::Radio;
 pub use rate::Rate;
 
-use crate::Nanos;
+use crate::{MILLISECOND, Nanos};
 
 /// Thousandths of a decibel.
 pub type MilliDecibels = i32;
@@ -35,4 +35,11 @@ pub struct Wifi {
     pub fading: MilliDecibels,
     /// The time from one independent SNR to the next.
     pub coherence: Option<Nanos>,
+}
+
+impl Wifi {
+    /// By default, about the time in which a walker moves one wavelength at 2.4 GHz.
+    pub(crate) fn coherence(&self) -> Nanos {
+        self.coherence.unwrap_or(100 * MILLISECOND)
+    }
 }

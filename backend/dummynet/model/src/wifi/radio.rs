@@ -3,12 +3,10 @@
 use super::noise::{NoiseTable, SNR_RANGE};
 use super::rate::{MAC_BYTES, Timing};
 use super::{MilliDecibels, Rate, RateChoice, Wifi};
+use crate::Nanos;
 use crate::normal::{TABLES, UNIT, Wander};
 use crate::random::{Odds, Random, Stream};
-use crate::{MILLISECOND, Nanos};
 
-/// About the time in which a walker moves one wavelength at 2.4 GHz.
-const DEFAULT_COHERENCE: Nanos = 100 * MILLISECOND;
 /// `wifi auto` chooses anew for each such step of the SNR.
 const CHOICE_STEP: MilliDecibels = 250;
 
@@ -47,7 +45,7 @@ impl Radio {
             RateChoice::Fixed(rate) => vec![mode(rate)],
             RateChoice::Auto => best_modes(&Rate::ALL.map(mode), full_bytes),
         };
-        let wander = || Wander::new(wifi.coherence.unwrap_or(DEFAULT_COHERENCE), Random::new(seed, Stream::Fading));
+        let wander = || Wander::new(wifi.coherence(), Random::new(seed, Stream::Fading));
         Some(Self {
             modes,
             mean_snr: wifi.snr.unwrap_or(*SNR_RANGE.end()),

@@ -26,7 +26,7 @@ struct Arguments {
     /// Each packet's IP bytes [default: the link's MTU]
     #[arg(long, value_name = "BYTES")]
     size: Option<String>,
-    /// How many packets to send [default: 10000]
+    /// How many packets to send [default: 10000, or more to cover a link that varies slowly]
     #[arg(long, value_name = "N")]
     packets: Option<String>,
     /// For how long to send, such as 10s
@@ -88,14 +88,14 @@ pub(crate) fn run(words: &[String]) -> Result<io::Result<()>, Refusal> {
     if arguments.fates && !arguments.json {
         written = writeln!(out, "{}", Fate::CSV_HEADER);
     }
-    let totals = simulate::run(&config, &load, seed, |fate| match (arguments.fates, &written) {
+    let ending = simulate::run(&config, &load, seed, |fate| match (arguments.fates, &written) {
         (false, _) => tally.add(fate),
         (true, Ok(())) if arguments.json => written = writeln!(out, "{}", fate.json()),
         (true, Ok(())) => written = writeln!(out, "{fate}"),
         (true, Err(_)) => {}
     })?;
     if !arguments.fates {
-        let summary = tally.summary(&config, seed, totals);
+        let summary = tally.summary(&config, seed, ending);
         written =
             if arguments.json { writeln!(out, "{}", serde_json::json!(summary)) } else { write!(out, "{summary}") };
     }
