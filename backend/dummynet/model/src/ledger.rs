@@ -34,6 +34,11 @@ pub struct Totals {
     /// Segments that skipped the delay.
     pub reordered: u64,
     pub retries: u64,
+    /// What crossed the link, copies included.
+    pub carried_packets: u64,
+    pub carried_bytes: u64,
+    /// The time that the segments which reached the link spent in the queue, together.
+    pub queue_wait_ns: u64,
 }
 
 #[derive(Debug, Default)]

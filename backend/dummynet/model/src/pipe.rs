@@ -93,6 +93,8 @@ impl Pipe {
         self.ledger.totals.packets += u64::from(packet.span.count);
         self.ledger.totals.bytes += packet.bytes();
         if self.only_delays {
+            self.ledger.totals.carried_packets += u64::from(packet.span.count);
+            self.ledger.totals.carried_bytes += packet.bytes();
             self.line.push(packet.span, self.clock + self.config.delay);
         } else {
             packet.segments().for_each(|segment| self.take(segment));
@@ -207,6 +209,8 @@ impl Pipe {
                 return false;
             }
         };
+        self.ledger.totals.carried_packets += 1;
+        self.ledger.totals.carried_bytes += u64::from(sent.segment.bytes);
         match &mut self.flight {
             None => self.line.push(sent.segment.span(), leaves + self.config.delay),
             Some(flight) => flight.launch(leaves, sent.segment.span(), &mut self.line, &mut self.ledger.totals),

@@ -137,3 +137,14 @@ fn among_many_flows_an_overflow_still_hits_the_fat_one() {
         (lost.iter().step_by(100).filter(|&&lost| lost).count(), lost.iter().filter(|&&lost| lost).count());
     assert!(fat > 800 && all - fat < 1000, "{fat} of {all}");
 }
+
+#[test]
+fn the_totals_tell_what_crossed_the_link_and_how_long_it_waited() {
+    for (options, carried, waited_ms) in
+        [("bw 1Mbit/s queue 2", 3, 24), ("bw 1Mbit/s fq_codel", 4, 48), ("delay 5", 4, 0)]
+    {
+        let totals = run(options, load("burst", 4, 1000)).totals;
+        let expected = (carried, carried * 1000, waited_ms * MILLISECOND);
+        assert_eq!((totals.carried_packets, totals.carried_bytes, totals.queue_wait_ns), expected, "{options}");
+    }
+}

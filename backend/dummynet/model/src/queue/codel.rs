@@ -1,10 +1,9 @@
 //! Controlled Delay (RFC 8289): signals at the queue's head, ever more often while packets wait too long.
 
-use super::fifo::Fifo;
+use super::fifo::{Fifo, Waiting};
 use crate::Nanos;
 use crate::config::Aqm;
 use crate::ledger::Ledger;
-use crate::packet::Segment;
 
 /// A new spell of congestion within this many intervals goes on at the last one's pace.
 const MEMORY_INTERVALS: u64 = 16;
@@ -46,15 +45,15 @@ impl Codel {
         bytes_elsewhere: u64,
         settings: &Settings,
         ledger: &mut Ledger,
-    ) -> Option<Segment> {
+    ) -> Option<Waiting> {
         while let Some(waiting) = fifo.pop() {
             let is_slow =
                 now - waiting.since >= settings.target && fifo.backlog().bytes + bytes_elsewhere > settings.mtu;
             if !self.is_due(now, is_slow, settings) {
-                return Some(waiting.segment);
+                return Some(waiting);
             }
-            if let Some(marked) = ledger.signal(waiting.segment, settings.marks) {
-                return Some(marked);
+            if let Some(segment) = ledger.signal(waiting.segment, settings.marks) {
+                return Some(Waiting { segment, ..waiting });
             }
         }
         self.relax();

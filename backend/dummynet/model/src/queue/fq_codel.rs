@@ -6,7 +6,6 @@ use super::codel::{Codel, Settings};
 use super::fifo::{Backlog, Fifo, Waiting};
 use crate::config::Aqm;
 use crate::ledger::Ledger;
-use crate::packet::Segment;
 use crate::random::Random;
 use crate::{DropCause, Nanos, QueueLimit};
 
@@ -80,7 +79,7 @@ impl FqCodel {
         }
     }
 
-    pub(super) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
+    pub(super) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Waiting> {
         loop {
             let is_new = !self.new_turns.is_empty();
             let turns = if is_new { &mut self.new_turns } else { &mut self.old_turns };
@@ -91,7 +90,7 @@ impl FqCodel {
                 let popped = flow.codel.pop(now, &mut flow.fifo, others.bytes, &self.settings, ledger);
                 flow.fifo.trim();
                 self.backlog = with(others, flow.fifo.backlog());
-                if let Some(segment) = popped {
+                if let Some(Waiting { segment, .. }) = popped {
                     flow.credit -= i64::from(segment.bytes).min(MOST_DEBT * self.quantum);
                     return popped;
                 }

@@ -105,21 +105,23 @@ impl Queue {
 
     #[inline(always)]
     pub(crate) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
-        match self.manager.as_deref_mut() {
-            None | Some(Manager::Drd(_)) => Some(self.fifo.pop()?.segment),
+        let Waiting { segment, since } = match self.manager.as_deref_mut() {
+            None | Some(Manager::Drd(_)) => self.fifo.pop(),
             Some(Manager::Red(red)) => {
                 let waiting = self.fifo.pop()?;
                 red.note_departure(now);
-                Some(waiting.segment)
+                Some(waiting)
             }
             Some(Manager::Pie(pie)) => {
                 let waiting = self.fifo.pop()?;
                 pie.note_departure(now, if self.fifo.backlog().segments == 0 { 0 } else { now - waiting.since });
-                Some(waiting.segment)
+                Some(waiting)
             }
             Some(Manager::Codel(settings, codel)) => codel.pop(now, &mut self.fifo, 0, settings, ledger),
             Some(Manager::FqCodel(flows)) => flows.pop(now, ledger),
-        }
+        }?;
+        ledger.totals.queue_wait_ns = ledger.totals.queue_wait_ns.saturating_add(now - since);
+        Some(segment)
     }
 
     /// For an arrival that finds the link idle. A discipline still has to see it.
