@@ -11,6 +11,7 @@ endif
 
 BIN := $(CURDIR)/.venv/bin
 WORKSPACE := --manifest-path backend/dummynet/Cargo.toml
+FUZZ_CRATE := --manifest-path backend/dummynet/fuzz/Cargo.toml
 CLASSIFIER := $(wildcard backend/dummynet/daemon/classifier/*.[ch])
 # Several makes may run in one checkout at once.
 LOCKED := mkdir -p build && flock build/lock
@@ -21,7 +22,7 @@ ROOT_PYTHON := scripts/as-root "$(BIN)/python" -B
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
-	demo bench bench-model validate install uninstall lock clean
+	single-file fuzz demo bench bench-model validate install uninstall lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -42,21 +43,27 @@ network-tools:
 wheel: rust venv ## Build the wheel into dist/
 	$(LOCKED) scripts/build-wheel
 
+single-file: venv ## Build the client as one file, dist/netconfig.pyz
+	$(LOCKED) "$(BIN)/python" scripts/build_single_file.py dist/netconfig.pyz
+
 test: lint test-rust test-python test-live test-packaging ## Run every check
 
 lint: rust venv ## Check style and types
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
-	"$(BIN)/shellcheck" scripts/* $(wildcard .ci/run)
+	"$(BIN)/shellcheck" $(filter-out %.py %__pycache__,$(wildcard scripts/* .ci/run)) deploy/vsys/ipfw-be deploy/vsys/fd_netconfig
 	"$(BIN)/clang-format" --dry-run --Werror $(CLASSIFIER)
 	cargo fmt $(WORKSPACE) --all --check
 	cargo clippy $(WORKSPACE) --locked --workspace --all-targets -- -D warnings
+	cargo fmt $(FUZZ_CRATE) --check
+	cargo clippy $(FUZZ_CRATE) --locked --target-dir backend/dummynet/target -- -D warnings
 
 format: rust venv ## Format all code
 	"$(BIN)/ruff" format
 	"$(BIN)/clang-format" -i $(CLASSIFIER)
 	cargo fmt $(WORKSPACE) --all
+	cargo fmt $(FUZZ_CRATE)
 
 test-rust: rust venv ## Test the engine in virtual time
 	cargo test $(WORKSPACE) --locked --workspace
@@ -72,6 +79,16 @@ test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes
 test-packaging: wheel network-tools ## Test pip install of the wheel, and of the last commit
 	@$(LOCKED) scripts/need-packages git:git
 	"$(BIN)/pytest" $(or $(ARGS),tests/packaging)
+
+# These are cargo-fuzz's flags without its sanitizer, which needs a nightly Rust. Naming the target spares build scripts.
+fuzz: COVERAGE := $(addprefix -Cllvm-args=-sanitizer-coverage-,level=4 inline-8bit-counters pc-table trace-compares)
+fuzz: TARGET = $(shell rustc --print host-tuple)
+fuzz: rust venv ## Fuzz our parsers, a minute each; ARGS='--targets options --seconds 600' picks
+	@$(LOCKED) scripts/need-packages c++:build-essential
+	@$(LOCKED) "$(BIN)/pip" install --quiet --require-hashes -r requirements/fuzz.txt
+	RUSTFLAGS='-Cpasses=sancov-module $(COVERAGE)' cargo build $(FUZZ_CRATE) --locked --release --features link \
+		--target $(TARGET) --target-dir build/fuzz/target
+	@"$(BIN)/python" -m fuzz --programs build/fuzz/target/$(TARGET)/release --into build/fuzz $(ARGS)
 
 demo: wheel network-tools ## Show three users on three links, in throw-away namespaces
 	@$(ROOT_PYTHON) -m tests.demo
@@ -97,6 +114,8 @@ uninstall: ## Stop the service and remove it; its database stays
 lock: venv ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
 	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml -o requirements/runtime.txt
 	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml --group dev -o requirements/dev.txt
+	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) --group fuzz -o requirements/fuzz.txt
+	cargo update $(FUZZ_CRATE) --quiet --workspace
 lock: LOCK_OPTIONS := --quiet --universal --python-version 3.10 --generate-hashes --custom-compile-command 'make lock' $(ARGS)
 
 clean: ## Remove all that was built or fetched

@@ -81,7 +81,9 @@ def _ask(path: str, where: str, line: bytes, timeout: float) -> Json:
             channel.connect(path)
         except PermissionError:
             remedy = "use sudo, or ask" if is_vsys(path) else "ask"
-            message = f"you may not reach netconfigd at {where}: {remedy} the administrator to open its directory to you"
+            message = (
+                f"you may not reach netconfigd at {where}: {remedy} the administrator to open its directory to you"
+            )
             raise NotPermittedError("not_permitted", message) from None
         except BlockingIOError:
             raise unavailable(f"netconfigd at {where} is too busy to answer: try again") from None

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import json
 import os
 import sys
 import time
+from itertools import takewhile
 
 from netconfig import __version__
-from netconfig.arguments import Command, parse_arguments
+from netconfig.arguments import Command, find_family, parse_arguments
+from netconfig.channel import find_socket, is_vsys
 from netconfig.client import Client
 from netconfig.errors import NetconfigError, UnavailableError
+from netconfig.printing import error_fields, print_error, print_result
 from netconfig.render import render_change, render_links
 from netconfig.render_profiles import render_profile, render_profile_change, render_profile_table
 from netconfig.render_simulation import render_simulation
@@ -35,9 +37,12 @@ def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     try:
         try:
+            if family := find_family(arguments):
+                return _run_family(*family)
             _run(parse_arguments(arguments))
         except NetconfigError as error:
-            _print_error(error, as_json="--json" in arguments)
+            # What follows `--` is the words of another program.
+            print_error(error, as_json="--json" in takewhile("--".__ne__, arguments))
             return error.exit_status
     except KeyboardInterrupt:
         return _INTERRUPTED_STATUS
@@ -49,6 +54,19 @@ def main(argv: list[str] | None = None) -> int:
         print(f"netconfig: cannot go on: {error.strerror}", file=sys.stderr)
         return 1
     return 0
+
+
+def _run_family(name: str, arguments: list[str]) -> int:
+    from importlib import import_module
+
+    from netconfig.commands.invocation import Invocation
+
+    module = import_module(f"netconfig.commands.{name}")
+    invocation = Invocation(name, arguments, module.SWITCHES, module.VALUE_EXAMPLES)
+    if "--help" in invocation.flags:
+        invocation.print({"help": module.HELP}, [module.HELP])
+        return 0
+    return int(module.main(invocation))
 
 
 def _run(command: Command) -> None:
@@ -92,12 +110,13 @@ def _show(client: Client, subject: str) -> Output:
     if subject != "links":
         lines = client.ipfw_rules() if subject == "rules" else client.ipfw_pipes()
         return {subject: lines}, lines
-    links = client.links()
-    if links:
-        return {"links": [link.to_dict() for link in links]}, render_links(links, time.time())
-    if os.geteuid() == 0 and client.sliver is None:
-        return {"links": []}, ["no links of root's own: add --sliver USER to see a user's"]
-    return {"links": []}, ["no links"]
+    links, notes = client.links_and_notes()
+    lines = render_links(links, time.time()) or ["no links"]
+    if not links and os.geteuid() == 0 and client.sliver is None and not is_vsys(find_socket()):
+        lines = ["no links of root's own: add --sliver USER to see a user's"]
+    told = {problem for link in links for problem in link.problems}
+    fields = {"links": [link.to_dict() for link in links], **({"notes": notes} if notes else {})}
+    return fields, [*lines, *(f"note: {note}" for note in notes if note not in told)]
 
 
 def _profile(client: Client, command: Command) -> Output:
@@ -146,26 +165,8 @@ def _watch(client: Client, command: Command) -> None:
         try:
             output = _show(client, command.subject)
         except UnavailableError as error:
-            output = _error_fields(error), [str(error)]
+            output = error_fields(error), [str(error)]
 
 
 def _print(command: Command, output: Output) -> None:
-    fields, lines = output
-    _write_lines([json.dumps(fields)] if command.json else lines)
-
-
-def _print_error(error: NetconfigError, *, as_json: bool) -> None:
-    print(f"netconfig: {error}", file=sys.stderr)
-    if as_json:
-        _write_lines([json.dumps(_error_fields(error))])
-
-
-def _error_fields(error: NetconfigError) -> Json:
-    return {"error": {"code": error.code, "message": error.message}}
-
-
-def _write_lines(lines: list[str]) -> None:
-    # A profile's file name may hold characters that the terminal's encoding lacks.
-    encoding = getattr(sys.stdout, "encoding", None) or "utf-8"
-    text = "".join(f"{line}\n" for line in lines)
-    print(text.encode(encoding, "backslashreplace").decode(encoding), end="", flush=True)
+    print_result(*output, as_json=command.json)

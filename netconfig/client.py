@@ -7,39 +7,40 @@ import os
 import time
 from contextlib import contextmanager, suppress
 
-from netconfig.channel import exchange, find_socket
+from netconfig.admin import Admin
+from netconfig.backend import Backend, link_request, link_words
+from netconfig.channel import find_socket, is_vsys
 from netconfig.errors import (
     InvalidInputError,
     LinkNotFoundError,
     NetconfigError,
     NotPermittedError,
     UnavailableError,
-    backend_error,
     quote,
 )
+from netconfig.experiments import Experiments
 from netconfig.load import Load
-from netconfig.names import resolve_selector, resolve_sliver
+from netconfig.names import resolve_sliver
 from netconfig.reports import Change, Fate, Link, Profile, ProfileChange, Simulation
 from netconfig.user_files import UserFiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
-    from datetime import timedelta
     from typing import TextIO
 
+    from netconfig.backend import Lifetime
     from netconfig.reports import Json
     from netconfig.resolve.pipes import SettledLink
 
-    Lifetime = str | int | timedelta
     OnOffline = Callable[[NetconfigError], object]
 
 
-class Client:
+class Client(Experiments):
     """Acts on one sliver's links and profiles. It holds no connection, so it can be kept and shared between threads.
 
-    `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the node's socket. `sliver`, a user's name or uid, is for
-    root only; under sudo it defaults to the user who ran sudo. `timeout` is in seconds, for each reply.
+    `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the channel that is there. `sliver`, a user's name or uid, is
+    for root only; under sudo it defaults to the user who ran sudo. `timeout` is in seconds, for each reply.
     """
 
     def __init__(
@@ -49,14 +50,20 @@ class Client:
         sliver: str | int | None = None,
         timeout: float = 60,
     ) -> None:
-        self._socket_path = find_socket() if socket_path is None else os.fspath(socket_path)
-        self._sliver = _sudo_caller() if sliver is None else resolve_sliver(sliver)
-        self._timeout = timeout
+        path = find_socket() if socket_path is None else os.fspath(socket_path)
+        # On a sliver's own channel, the directory says who calls.
+        by_default = None if is_vsys(path) else _sudo_caller()
+        self._backend = Backend(path, by_default if sliver is None else resolve_sliver(sliver), timeout)
 
     @property
     def sliver(self) -> str | None:
         """The sliver that root acts for, or None when the caller acts for itself."""
-        return self._sliver
+        return self._backend.sliver
+
+    @property
+    def admin(self) -> Admin:
+        """The administrator's requests, for root."""
+        return Admin(self._backend)
 
     def configure(
         self,
@@ -73,39 +80,44 @@ class Client:
         "80,443@example.org" and "IN bw 6Mbit/s OUT delay 20ms". `lifetime` is a text such as "2h", a number of
         seconds or a timedelta.
         """
-        return Change(self._configure(_link_request("config", type, selector, lifetime, dry_run), link))
+        return Change(self._configure(link_request("config", type, selector, lifetime, dry_run), link))
 
     def refresh(
         self, type: str, selector: str | int, *, lifetime: Lifetime | None = None, dry_run: bool = False
     ) -> Change:
         """Start a link's lifetime again."""
-        return Change(self._call(_link_request("refresh", type, selector, lifetime, dry_run)))
+        return Change(self._backend.call(link_request("refresh", type, selector, lifetime, dry_run)))
 
     def reset(
         self, type: str, selector: str | int, *, lifetime: Lifetime | None = None, dry_run: bool = False
     ) -> Change:
         """Start a link's counters and fidelity report again. Its expiry stays unless a lifetime is given."""
-        return Change(self._call(_link_request("reset", type, selector, lifetime, dry_run)))
+        return Change(self._backend.call(link_request("reset", type, selector, lifetime, dry_run)))
 
     def delete(self, type: str, selector: str | int, *, dry_run: bool = False) -> Change:
         """Remove a link. The change holds its last report."""
-        return Change(self._call(_link_request("delete", type, selector, None, dry_run)))
+        return Change(self._backend.call(link_request("delete", type, selector, None, dry_run)))
 
     def delete_all(self, *, dry_run: bool = False) -> Change:
         """Remove all of the sliver's links, if it has any."""
-        return Change(self._call({"op": "delete_all", "dry_run": dry_run}))
+        return Change(self._backend.call({"op": "delete_all", "dry_run": dry_run}))
 
     def links(self) -> list[Link]:
         """Return the sliver's links, in order of precedence."""
-        return [Link(link) for link in self._call({"op": "show_links"})["links"]]
+        return self.links_and_notes()[0]
+
+    def links_and_notes(self) -> tuple[list[Link], list[str]]:
+        """Return the links, and what the backend has to say of the sliver, such as that it is suspended."""
+        reply = self._backend.call({"op": "show_links"})
+        return [Link(link) for link in reply["links"]], reply.get("notes", [])
 
     def ipfw_rules(self) -> list[str]:
         """Return the sliver's rules, as the lines that `ipfw show` prints."""
-        return list(self._call({"op": "show_rules"})["rules"])
+        return list(self._backend.call({"op": "show_rules"})["rules"])
 
     def ipfw_pipes(self) -> list[str]:
         """Return the sliver's pipes, as the lines that `ipfw pipe show` prints."""
-        return list(self._call({"op": "show_pipes"})["pipes"])
+        return list(self._backend.call({"op": "show_pipes"})["pipes"])
 
     @contextmanager
     def temporary_link(
@@ -115,7 +127,7 @@ class Client:
 
         `lifetime` bounds how long it stays if the program is killed inside the block.
         """
-        request = _link_request("config", type, selector, lifetime, False)
+        request = link_request("config", type, selector, lifetime, False)
         reply = self._configure(request | {"with_replaced_files": True}, link)
         change = Change(reply)
         (temporary,) = change.links
@@ -130,7 +142,7 @@ class Client:
         If no backend serves the caller, the stored ones are left out, and `on_offline` is called with the reason.
         """
         try:
-            found = self._call({"op": "profile_list"})["profiles"]
+            found = self._backend.call({"op": "profile_list"})["profiles"]
         except (UnavailableError, NotPermittedError) as error:
             from netconfig.offline import list_profiles
 
@@ -143,7 +155,9 @@ class Client:
         """Return what `profile NAME` would give a link. Like `profiles`, it does without a backend if it must."""
         name = os.fspath(name)
         try:
-            return Profile(self._call_with_files({"op": "profile_show", "name": name}, UserFiles([name]))["profile"])
+            return Profile(
+                self._backend.call_with_files({"op": "profile_show", "name": name}, UserFiles([name]))["profile"]
+            )
         except (UnavailableError, NotPermittedError) as error:
             from netconfig.offline import show_profile
 
@@ -157,11 +171,13 @@ class Client:
         if not files.read_profile(path):
             message = f"there is no file {quote(path)}: give the profile's name, and then its file's path"
             raise InvalidInputError("bad_profile", message)
-        return ProfileChange(self._call_with_files({"op": "profile_add", "name": name, "dry_run": dry_run}, files))
+        return ProfileChange(
+            self._backend.call_with_files({"op": "profile_add", "name": name, "dry_run": dry_run}, files)
+        )
 
     def delete_profile(self, name: str, *, dry_run: bool = False) -> ProfileChange:
         """Remove a stored profile. Links that were set from it stay as they are."""
-        return ProfileChange(self._call({"op": "profile_delete", "name": name, "dry_run": dry_run}))
+        return ProfileChange(self._backend.call({"op": "profile_delete", "name": name, "dry_run": dry_run}))
 
     def simulate(self, link: str | Sequence[str], load: Load | None = None, *, seed: int | None = None) -> Simulation:
         """Offer a load to each of a link's pipes, in virtual time. It needs no backend, except for stored profiles."""
@@ -194,64 +210,23 @@ class Client:
     def _settle(self, link: str | Sequence[str], seed: int | None) -> SettledLink:
         from netconfig.offline import settle_link
 
-        return settle_link(_link_words(link), seed, self._call)
+        return settle_link(link_words(link), seed, self._backend.call)
 
     def _configure(self, request: Json, link: str | Sequence[str]) -> Json:
-        words = _link_words(link)
-        return self._call_with_files(request | {"words": words}, UserFiles(words))
+        words = link_words(link)
+        return self._backend.call_with_files(request | {"words": words}, UserFiles(words))
 
     def _withdraw(self, temporary: Link, replaced: Link | None, tables: dict[str, str]) -> None:
         # The reported selector is numeric, so this finds the link even if a host's name has moved since.
-        if replaced and (seconds_left := int(replaced.expires - time.time())) > 0:
+        if replaced and replaced.expires and (seconds_left := int(replaced.expires - time.time())) > 0:
             words = [word for direction, pipe in replaced.pipes.items() for word in (direction, *pipe.options.split())]
-            request = _link_request("config", replaced.type, replaced.selector, seconds_left, False)
-            self._call(request | {"words": words, "files": tables})
+            request = link_request("config", replaced.type, replaced.selector, seconds_left, False)
+            self._backend.call(request | {"words": words, "files": tables})
         else:
             with suppress(LinkNotFoundError):
                 self.delete(temporary.type, temporary.selector)
-
-    def _call_with_files(self, request: Json, files: UserFiles) -> Json:
-        return files.supply(lambda: self._call(request | files.request_fields()))
-
-    def _call(self, request: Json) -> Json:
-        return _result(exchange(self._socket_path, request | {"sliver": self._sliver}, self._timeout))
 
 
 def _sudo_caller() -> str | None:
     uid = os.environ.get("SUDO_UID", "")
     return uid if os.geteuid() == 0 and uid not in ("", "0") else None
-
-
-def _link_words(link: str | Sequence[str]) -> list[str]:
-    words = _split_words(link) if isinstance(link, str) else list(link)
-    if "netem" not in map(str.lower, words):
-        return words
-    from netconfig.formats.netem import expand_netem
-
-    return expand_netem(words)
-
-
-def _split_words(link: str) -> list[str]:
-    import shlex
-
-    try:
-        return shlex.split(link)
-    except ValueError as error:
-        message = f"the link cannot be split into words ({error}): mend its quotes, or pass a list of words"
-        raise InvalidInputError("bad_link", message) from None
-
-
-def _link_request(op: str, type: str, selector: str | int, lifetime: Lifetime | None, dry_run: bool) -> Json:
-    request = {"op": op, "type": type, "selector": resolve_selector(str(selector)), "dry_run": dry_run}
-    if isinstance(lifetime, str):
-        request["lifetime"] = lifetime
-    elif lifetime is not None:
-        seconds = lifetime if isinstance(lifetime, int | float) else lifetime.total_seconds()
-        request["lifetime"] = f"{seconds:.0f}s"
-    return request
-
-
-def _result(reply: Json) -> Json:
-    if not reply["ok"]:
-        raise backend_error(**reply["error"])
-    return {name: value for name, value in reply.items() if name not in ("version", "ok")}

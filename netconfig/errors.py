@@ -1,5 +1,11 @@
 """Failures, sorted by what the caller can do about them."""
 
+from __future__ import annotations
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from netconfig.records import Report
+
 _MAX_QUOTED_CHARACTERS = 80
 
 
@@ -45,9 +51,19 @@ class UnavailableError(NetconfigError):
     exit_status = 5
 
 
+class FidelityError(NetconfigError):
+    """A strict run's link was degraded, or matched nothing."""
+
+    # Far from the small numbers that commands use, and below those that shells keep for themselves.
+    exit_status = 99
+    report: Report
+
+
 _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
+    "bad_file": InvalidInputError,
     "bad_link": InvalidInputError,
     "bad_lifetime": InvalidInputError,
+    "bad_policy": InvalidInputError,
     "bad_profile": InvalidInputError,
     "bad_request": InvalidInputError,
     "bad_selector": InvalidInputError,
@@ -56,6 +72,9 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
     "link_not_found": LinkNotFoundError,
     "limit_exceeded": NotPermittedError,
     "not_permitted": NotPermittedError,
+    "account_unavailable": UnavailableError,
+    "backend_unavailable": UnavailableError,
+    "no_reply": UnavailableError,
     "engine_unavailable": UnavailableError,
     "storage_failed": UnavailableError,
 }

@@ -4,6 +4,7 @@ HELP = """\
 netconfig puts your own traffic through emulated links. Other users' traffic is not touched.
 
 usage:
+  netconfig run LINK [--to SELECTOR] -- COMMAND...   give one command a link of its own
   netconfig [config] TYPE SELECTOR [-t TIME] LINK    create a link, or change it in place
   netconfig refresh TYPE SELECTOR [-t TIME]          start its lifetime again
   netconfig reset TYPE SELECTOR [-t TIME]            start its counters and fidelity again
@@ -12,6 +13,12 @@ usage:
   netconfig profile list | show NAME                 the profiles, with their rates, round trips and loss
   netconfig profile add NAME FILE | delete NAME      store a profile of your own, or remove it
   netconfig simulate LINK [LOAD] [--fates]           run a link offline: throughput, delay and loss
+  netconfig report [ID | TYPE SELECTOR]              reports for a paper: of ended links, or of a live one
+  netconfig export [FILE] | apply FILE               save all your links and profiles, or restore them
+  netconfig quota                                    your limits, and how much of them you use
+  netconfig doctor                                   check the node, and learn why a link matches nothing
+  netconfig admin ...                                for root: slivers, audit log, suspension, backup
+  netconfig help run|report|export|apply|quota|doctor|admin
 
 TYPE      client    your programs connect to these remote ports
           server    your programs listen on these local ports
@@ -42,6 +49,7 @@ flags:
   --version        print the version
 
 examples:
+  netconfig run profile 3g -- curl -O https://example.org/file
   netconfig client 80,443 profile 3g
   netconfig client https@example.org -t 2hours IN bw 6Mbit/s delay 20ms OUT bw 256Kbit/s delay 20ms
   netconfig client any@10.0.0.0/8,2001:db8::/32 profile adsl IN plr 1%
@@ -52,5 +60,6 @@ examples:
   netconfig show
   netconfig delete client 80,443
 
-exit status: 0 done, 1 other failure, 2 bad input, 3 no such link, 4 not permitted, 5 service unavailable
-NETCONFIG_SOCKET names the backend's socket, if it is not /run/netconfig/netconfig.sock."""
+exit status: 0 done, 1 other failure, 2 bad input, 3 no such link, 4 not permitted, 5 service unavailable,
+             99 a strict run was degraded or matched nothing
+NETCONFIG_SOCKET names the backend's channel, if it is neither in /vsys nor /run/netconfig/netconfig.sock."""

@@ -19,8 +19,14 @@ _MAX_GAPS_SHOWN = 3
 def render_links(links: list[Link], now: float) -> list[str]:
     lines: list[str] = []
     for link in links:
-        lines += ["", _name(link), *_settings(link, now, with_counters=True), *_fidelity(link)]
+        lines += ["", link_name(link), *link_rows(link, now)]
     return lines[1:]
+
+
+def link_rows(link: Link, now: float | None) -> list[str]:
+    """`now` is None for a link that has ended."""
+    problems = (row("problem", problem) for problem in link.problems)
+    return [*_settings(link, now, with_counters=True), *_fidelity(link), *problems]
 
 
 def render_change(change: Change, now: float) -> list[str]:
@@ -28,8 +34,8 @@ def render_change(change: Change, now: float) -> list[str]:
     if change.dry_run:
         lines += change.commands
     for link in change.links:
-        lines.append(f"{'would have ' if change.dry_run else ''}{change.action} {_name(link)}")
-        if change.action == "deleted":
+        lines.append(f"{'would have ' if change.dry_run else ''}{change.action} {link_name(link)}")
+        if change.action in ("deleted", "removed"):
             lines += _fidelity(link)
         else:
             lines += _settings(link, now, with_counters=False)
@@ -57,6 +63,16 @@ def format_rate(bits_per_second: float | None) -> str:
     rate = float(f"{bits_per_second:.4g}")
     prefix, unit = next((each for each in (("G", 1e9), ("M", 1e6), ("k", 1e3)) if rate >= each[1]), ("", 1))
     return f"{rate / unit:.4g} {prefix}bit/s"
+
+
+def format_size(size: float) -> str:
+    name, unit = next((each for each in (("GiB", 2**30), ("MiB", 2**20), ("KiB", 2**10)) if size >= each[1]), ("B", 1))
+    return f"{size / unit:.4g} {name}"
+
+
+def table(header: list[str], rows: list[list[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
+    return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in (header, *rows)]
 
 
 def format_milliseconds(nanoseconds: int) -> str:
@@ -90,11 +106,12 @@ def row(label: str, text: str) -> str:
     return f"  {label:<{_LABEL_WIDTH}}{text}"
 
 
-def _name(link: Link) -> str:
-    return f"{link.type} {link.selector}"
+def link_name(link: Link) -> str:
+    name = f"{link.type} {link.selector}"
+    return name if link.run is None else f"run {link.run}: {name}"
 
 
-def _settings(link: Link, now: float, *, with_counters: bool) -> list[str]:
+def _settings(link: Link, now: float | None, *, with_counters: bool) -> list[str]:
     lines = []
     for direction in ("shared",) if "shared" in link.pipes else ("in", "out"):
         pipe = link.pipes.get(direction)
@@ -105,7 +122,11 @@ def _settings(link: Link, now: float, *, with_counters: bool) -> list[str]:
             lines += (row("", text) for text in _counters(pipe))
     lines += profile_rows([pipe.profile for pipe in link.pipes.values()])
     lines.append(row("round trip", format_milliseconds(link.round_trip_ns)))
-    lines.append(row("expires", f"{_moment(link.expires)}, in {format_duration(max(0, round(link.expires - now)))}"))
+    if now is not None and link.expires is None:
+        lines.append(row("expires", "with its command"))
+    elif now is not None and link.expires is not None:
+        left = format_duration(max(0, round(link.expires - now)))
+        lines.append(row("expires", f"{format_moment(link.expires)}, in {left}"))
     return lines
 
 
@@ -123,14 +144,15 @@ def _counters(pipe: Pipe) -> list[str]:
 def _fidelity(link: Link) -> list[str]:
     findings = list(link.fidelity_reasons)
     findings += (
-        f"not emulated from {_moment(gap.start)} " + ("until now" if gap.end is None else f"to {_moment(gap.end)}")
+        f"not emulated from {format_moment(gap.start)} "
+        + ("until now" if gap.end is None else f"to {format_moment(gap.end)}")
         for gap in link.gaps[-_MAX_GAPS_SHOWN:]
     )
     if not link.matched:
-        findings.append(f"this link has matched nothing since {_moment(link.counted_since)}")
+        findings.append(f"this link has matched nothing since {format_moment(link.counted_since)}")
     first, *others = findings or ["the emulator kept up"]
     return [row("fidelity", f"{link.fidelity}: {first}"), *(row("", finding) for finding in others)]
 
 
-def _moment(unix_seconds: int) -> str:
+def format_moment(unix_seconds: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(unix_seconds))

@@ -87,6 +87,7 @@ class Pipe(_PipeReport):
         self.packets: int = fields["packets"]
         self.bytes: int = fields["bytes"]
         self.overload_drops: int = fields["overload_drops"]
+        self.quota_drops: int = fields.get("quota_drops", 0)
         self.unemulated: int = fields["unemulated"]
         self.queued_packets: int = fields["queued_packets"]
         self.queued_bytes: int = fields["queued_bytes"]
@@ -95,14 +96,19 @@ class Pipe(_PipeReport):
 
 
 class Link(_Report):
-    """An emulated link. Times are Unix seconds, and `pipes` is keyed "in", "out" or "shared"."""
+    """An emulated link. Times are Unix seconds, and `pipes` is keyed "in", "out" or "shared".
+
+    A run's link has the run's id in `run`, and no `expires`. `problems` says what keeps traffic from being emulated.
+    """
 
     def __init__(self, fields: Json) -> None:
         super().__init__(fields)
+        self.run: int | None = fields.get("run")
+        self.problems: list[str] = fields.get("problems", [])
         self.type: str = fields["type"]
         self.selector: str = fields["selector"]
         self.created: int = fields["created"]
-        self.expires: int = fields["expires"]
+        self.expires: int | None = fields["expires"]
         self.round_trip_ns: int = fields["round_trip_ns"]
         self.matched: bool = fields["matched"]
         self.fidelity: Literal["ok", "degraded"] = fields["fidelity"]
@@ -123,6 +129,8 @@ class Change(_Report):
         self.replaced: Link | None = Link(fields["replaced"]) if fields["replaced"] else None
         self.commands: list[str] = fields["commands"]
         self.notes: list[str] = fields["notes"]
+        # The ids of the final reports of the links that were deleted.
+        self.reports: list[int] = fields.get("reports", [])
 
 
 class Profile(_Report):

@@ -1,17 +1,19 @@
 """Keeps the engine's state equal to the database's, and the database's counters close to the engine's."""
 
 import logging
-from collections.abc import Callable, Iterable, Sequence
+import sqlite3
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 
+from netconfigd.clock import Clock
 from netconfigd.engine import Engine, EngineDownError
 from netconfigd.errors import RequestError
-from netconfigd.model import Counters, Gap, Json, Link
+from netconfigd.model import Binding, Counters, Gap, Json, Link, Owner, Sliver
+from netconfigd.policy import Policy
 from netconfigd.report import describe_link
-from netconfigd.rules import DISPATCH_COMMANDS, change_commands
+from netconfigd.rules import binding_command, change_commands, dispatch_commands
 from netconfigd.store import Store
-
-# Milliseconds since the Unix epoch.
-Clock = Callable[[], int]
 
 # With no traffic, the engine's last sign of life is written this seldom. It dates a gap after a power cut.
 _IDLE_CHECKPOINT_MS = 60_000
@@ -20,44 +22,78 @@ log = logging.getLogger(__name__)
 
 
 class Emulation:
-    def __init__(self, store: Store, engine: Engine, clock: Clock) -> None:
+    def __init__(self, store: Store, engine: Engine, policy: Policy, clock: Clock) -> None:
         self._store = store
         self._engine = engine
+        self._policy = policy
         self._clock = clock
         self._instance, self._seen_ms = store.last_engine() or ("", clock())
-        self._saved_seen_ms = self._seen_ms
-        # Counters read since the last checkpoint. Holding them means that a figure once shown survives the engine.
+        self._saved_instance, self._saved_seen_ms = self._instance, self._seen_ms
+        # What was learnt since the last checkpoint. Holding it means that a figure once shown survives the engine, and
+        # that emulation goes on while the disk is full.
         self._unsaved: dict[int, Counters] = {}
+        self._unsaved_gaps: list[tuple[Sliver | None, Gap]] = []
+        # What the engine was told of each sliver that has links, and when that was last known to be right.
+        self._bound: dict[Owner, tuple[Binding, int]] = {}
+        self.status: Json = {}
 
-    def reconcile(self) -> Json:
-        """Give a newly connected engine the database's links, record any gap, and return the engine's status."""
-        status = self._engine.status()
+    def reconcile(self) -> None:
+        """Give a newly connected engine the database's links, and record any gap."""
+        self.status = self._engine.status()
         pipe_numbers = self.install_all()
         now_ms = self._clock()
-        if status["instance"] == self._instance:
+        if self.status["instance"] == self._instance:
             # An earlier backend may have been told of counters that it did not live to save.
             self._unsaved |= self._engine.counters(pipe_numbers)
-        else:
-            with self._store.transaction():
-                if self._store.next_expiry_ms() is not None:
-                    self._store.add_gap(min(self._seen_ms, now_ms), now_ms)
-                self._store.save_engine(status["instance"], now_ms)
-            self._instance, self._saved_seen_ms = status["instance"], now_ms
-        self._seen_ms = now_ms
-        return status
+        elif self._store.next_expiry_ms() is not None:
+            self._unsaved_gaps.append((None, Gap(min(self._seen_ms, now_ms), now_ms)))
+        self._instance, self._seen_ms = self.status["instance"], now_ms
+        with suppress(sqlite3.Error):
+            self.checkpoint()
 
     def install_all(self) -> list[int]:
         """Replace the engine's whole ruleset with the database's, and return the pipes' numbers."""
-        commands = list(DISPATCH_COMMANDS)
+        commands = dispatch_commands(self._policy.config.reserved_ports)
         pipe_numbers: list[int] = []
         tables: dict[str, str] = {}
-        for sliver in self._store.slivers_with_links():
+        bindings = {sliver: self._policy.binding(sliver.owner) for sliver in self._store.slivers_with_links()}
+        for sliver, binding in bindings.items():
             links = self._store.links(sliver)
-            commands += change_commands(sliver, [], links)
+            commands += change_commands(sliver, [], links, binding)
             pipe_numbers += (number for link in links for number in link.pipe_numbers)
             tables |= self._store.tables(sliver, {name for link in links for name in link.table_names})
-        self._engine.replace(commands, tables, self._last_known_counters(pipe_numbers))
+        self._engine.replace(commands, tables, self._last_known_counters(pipe_numbers), self._policy.config.memory)
+        for sliver, binding in bindings.items():
+            self.note_binding(sliver, binding)
         return pipe_numbers
+
+    def rebind(self) -> None:
+        """Follow the cgroups that were made anew, and the accounts whose groups have changed."""
+        changed = {Owner("uid", str(account.uid)) for account in self._policy.accounts.take_changed()}
+        watched = {Owner("name", definition.name) for definition in self._policy.config.by_cgroup.values()}
+        commands = []
+        for owner in (changed | watched) & self._bound.keys():
+            if sliver := self._store.find_sliver(owner):
+                binding = self._policy.binding(owner)
+                commands += [binding_command(sliver, binding)] if binding != self._bound[owner][0] else []
+                self.note_binding(sliver, binding)
+        if commands:
+            self.follow(commands)
+        if slivers := [sliver for owner in changed if (sliver := self._store.find_sliver(owner))]:
+            with self._store.transaction():
+                for sliver in slivers:
+                    self._store.save_sliver(sliver, self._policy.account(sliver.owner))
+
+    def note_binding(self, sliver: Sliver, binding: Binding | None) -> None:
+        """Note what the engine now holds for a sliver, which is nothing once its last link has gone."""
+        now_ms = self._clock()
+        old, right_at_ms = self._bound.pop(sliver.owner, (binding, now_ms))
+        if binding is None:
+            return
+        if old and binding.identity not in (None, old.identity):
+            self._unsaved_gaps.append((sliver, Gap(right_at_ms, now_ms, "unbound")))
+        is_still_undefined = old == binding and self._is_undefined(sliver)
+        self._bound[sliver.owner] = binding, right_at_ms if is_still_undefined else now_ms
 
     def follow(self, commands: Sequence[str]) -> None:
         """Tell the engine of a change that is already durable. An engine that misses it is reconciled instead."""
@@ -79,40 +115,71 @@ class Emulation:
     def poll(self) -> None:
         """Collect the counters that moved. Raise EngineDownError if the engine is gone."""
         self._unsaved |= self._engine.moved_counters()
+        self.status = self._engine.status()
         self._seen_ms = self._clock()
 
     def checkpoint(self, *, final: bool = False) -> None:
+        has_news = self._unsaved or self._unsaved_gaps or self._instance != self._saved_instance
         overdue = abs(self._seen_ms - self._saved_seen_ms) >= _IDLE_CHECKPOINT_MS
-        if self._unsaved or ((final or overdue) and self._store.next_expiry_ms() is not None):
+        if has_news or ((final or overdue) and self._store.next_expiry_ms() is not None):
             with self._store.transaction():
                 self._store.save_counters(self._unsaved)
                 self._store.save_engine(self._instance, self._seen_ms)
+                for sliver, gap in self._unsaved_gaps:
+                    self._store.add_gap(gap, sliver)
             self._unsaved.clear()
-            self._saved_seen_ms = self._seen_ms
+            self._unsaved_gaps.clear()
+            self._saved_instance, self._saved_seen_ms = self._instance, self._seen_ms
+
+    def last_gap_id(self) -> int:
+        """Return the id after which gaps count against a link that starts counting now."""
+        if self._unsaved_gaps:
+            self.checkpoint()
+        return self._store.last_gap_id()
+
+    def step_clock(self, step_ms: int) -> None:
+        self._seen_ms += step_ms
+        self._bound = {owner: (binding, at_ms + step_ms) for owner, (binding, at_ms) in self._bound.items()}
 
     def forget(self, pipe_numbers: Iterable[int]) -> None:
         """Drop what was read from pipes that have since been deleted or zeroed."""
         for number in pipe_numbers:
             self._unsaved.pop(number, None)
 
-    def describe(self, links: Sequence[Link]) -> list[Json]:
-        """Report on links, with the engine's counters or, if it is down, the last that it gave."""
-        pipe_numbers = [number for link in links for number in link.pipe_numbers]
+    def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
+        """Return the engine's or, if it is down, the last that it gave."""
         try:
             counters = self._engine.counters(pipe_numbers)
-            self._unsaved |= counters
         except EngineDownError:
-            counters = self._last_known_counters(pipe_numbers)
-        return [describe_link(link, counters, self._gaps(link)) for link in links]
+            return self._last_known_counters(pipe_numbers)
+        self._unsaved |= counters
+        return counters
 
-    def _gaps(self, link: Link) -> list[Gap]:
-        gaps = self._store.gaps(link)
+    def describe(self, sliver: Sliver, links: Sequence[Link], *, ended: bool = False) -> list[Json]:
+        counters = self.counters([number for link in links for number in link.pipe_numbers])
+        binding, _ = self._bound.get(sliver.owner, (None, 0))
+        problems = [binding.problem] if binding and binding.problem else []
+        problems += self.status.get("problems", []) if self._engine.connected else []
+        return [describe_link(link, counters, self._gaps(sliver, link, ended), problems) for link in links]
+
+    def _gaps(self, sliver: Sliver, link: Link, ended: bool) -> list[Gap]:
+        now_ms = self._clock()
+        end_ms = now_ms if ended else None
+        gaps = self._store.gaps(sliver, link)
+        gaps += (gap for whose, gap in self._unsaved_gaps if whose is None or whose.id == sliver.id)
         if not self._engine.connected:
-            gaps.append(Gap(self._seen_ms, None))
+            gaps.append(Gap(self._seen_ms, end_ms))
+        if sliver.suspension:
+            gaps.append(Gap(sliver.suspension.since_ms, end_ms, "suspended"))
+        if self._is_undefined(sliver):
+            gaps.append(Gap(self._bound.get(sliver.owner, (None, now_ms))[1], end_ms, "unbound"))
         # A gap is dated from the engine's last sign of life, which may be older than the link.
         return [
-            Gap(min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or self._clock()), gap.end_ms) for gap in gaps
+            replace(gap, start_ms=min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or now_ms)) for gap in gaps
         ]
+
+    def _is_undefined(self, sliver: Sliver) -> bool:
+        return self._policy.known_by(sliver.owner)[0] == "nothing"
 
     def _last_known_counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         unsaved = {number: self._unsaved[number] for number in pipe_numbers if number in self._unsaved}

@@ -70,9 +70,12 @@ class Engine:
         """Carry out the commands together or not at all, and return what they print."""
         return str(self._call("run", ruleset=_RULESET, commands=commands, files=tables or {}, check=check)["output"])
 
-    def replace(self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, Counters]) -> None:
+    def replace(
+        self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, Counters], node_memory: int
+    ) -> None:
         """Make the slivers' ruleset what the commands describe. New pipes start from the counters given."""
-        self._call("run", ruleset=_RULESET, commands=commands, files=tables, quiet=True, replace=True, restore=counters)
+        whole = {"quiet": True, "replace": True, "restore": counters, "node_memory": node_memory}
+        self._call("run", ruleset=_RULESET, commands=commands, files=tables, **whole)
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         return _by_pipe(self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)) if pipe_numbers else {}

@@ -5,8 +5,11 @@ from typing import Literal
 from netconfig.errors import NetconfigError
 
 Code = Literal[
+    "account_unavailable",
+    "bad_file",
     "bad_link",
     "bad_lifetime",
+    "bad_policy",
     "bad_profile",
     "bad_request",
     "bad_selector",
@@ -26,8 +29,8 @@ Code = Literal[
 class RequestError(NetconfigError):
     """A refusal. The message is for the user."""
 
-    def __init__(self, code: Code, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: Code, message: str, **details: str) -> None:
+        super().__init__(code, message, **details)
 
 
 class StartupError(Exception):

@@ -1,105 +1,154 @@
-"""Answers one request, whichever way it came in."""
+"""Answers one request, whichever way it came in. What is slow is done in steps, or away from the worker."""
 
 import logging
-import secrets
 import sqlite3
+from collections.abc import Awaitable, Callable
+from functools import partial
+from pathlib import Path
 
-from netconfig.errors import NetconfigError, quote
-from netconfig.resolve.grammar import split_link
-from netconfig.resolve.options import ReadOptions
-from netconfig.resolve.pipes import SEED_BITS, settle_pipes
-from netconfigd.config import Config
+from netconfig.errors import NetconfigError
+from netconfigd import doctor, identity
+from netconfigd.backup import back_up
+from netconfigd.core import Core
+from netconfigd.document import read_document
 from netconfigd.errors import RequestError
-from netconfigd.identity import identify
-from netconfigd.lifetime import parse_lifetime
-from netconfigd.model import LINK_TYPES, Caller, Context, Json, LinkKey
-from netconfigd.profile_service import ProfileService
+from netconfigd.limits import check_counts
+from netconfigd.model import Caller, Context, Json, Owner
+from netconfigd.operations import carry_out, lifetime_of
+from netconfigd.policy import ROOT
 from netconfigd.protocol import Request, decode_request, encode_refusal, encode_reply
-from netconfigd.selector import parse_selector
-from netconfigd.service import Service
+from netconfigd.worker import Worker
+
+# Takes `dry_run`.
+Reload = Callable[[bool], Awaitable[Json]]
+
+_SLIVERS_PER_JOB = 100
+_STANDING_GRANTS = ("config", "refresh", "apply")
+_OTHER_GRANTS = ("run_start", "profile_add")
+_ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume")
 
 log = logging.getLogger(__name__)
 
 
 class Handler:
-    def __init__(self, config: Config, service: Service, profiles: ProfileService, read_options: ReadOptions) -> None:
-        self._config = config
-        self._service = service
-        self._read_options = read_options
-        self._profiles = profiles
+    """`aside` is a second thread, for what takes long and needs neither the engine nor the worker's connection."""
 
-    def answer(self, caller: Caller, line: bytes) -> bytes:
+    def __init__(self, core: Core, worker: Worker, aside: Worker, database: Path, reload: Reload) -> None:
+        self._core = core
+        self._policy = core.policy
+        self._worker = worker
+        self._aside = aside
+        self._database = database
+        self._reload = reload
+
+    async def answer(self, caller: Caller, line: bytes) -> bytes:
         """Return the reply to a request. No request makes this raise."""
         try:
-            return encode_reply(self._dispatch(caller, decode_request(line)))
+            request = decode_request(line)
+            context = Context(caller, await self._admit(caller, request), request.dry_run)
+            return encode_reply(await self._dispatch(context, request))
         except NetconfigError as error:
             return encode_refusal(error)
         except sqlite3.Error as error:
-            log.error("the database failed on a request of uid %d: %s", caller.uid, error)
+            log.error("the database failed on a request of %s: %s", caller, error)
             message = f"netconfigd cannot use its database ({error}), so nothing was changed: tell the administrator"
             return encode_refusal(RequestError("storage_failed", message))
         except Exception:
-            log.exception("a request of uid %d failed", caller.uid)
+            log.exception("a request of %s failed", caller)
             message = "netconfigd met an error of its own: the administrator will find it in the log"
             return encode_refusal(RequestError("internal_error", message))
 
-    def _dispatch(self, caller: Caller, request: Request) -> Json:
-        grants_link = request.op in ("config", "refresh") or request.lifetime is not None
-        owner = identify(caller, request.sliver, self._config, grants_link=grants_link)
-        context = Context(caller, owner, request.dry_run)
-        lifetime = None if request.lifetime is None else parse_lifetime(request.lifetime)
-        default_lifetime = self._config.default_lifetime_seconds
+    async def _admit(self, caller: Caller, request: Request) -> Owner:
+        """Return whose links the request is about, or refuse it."""
+        policy = self._policy
+        if caller.sliver and identity.is_account_name(caller.sliver, policy):
+            await policy.accounts.freshen(caller.sliver)
+        own = identity.own_sliver(caller, policy)
+        is_standing_grant = request.op in _STANDING_GRANTS or request.lifetime is not None
+        is_grant = is_standing_grant or request.op in _OTHER_GRANTS
+        if own is None:
+            owner = await self._named_by_root(request, is_standing_grant=is_standing_grant)
+        elif request.op.startswith("admin_"):
+            raise RequestError("not_permitted", "only root, on the node itself, may use 'netconfig admin'")
+        elif request.sliver is not None:
+            raise RequestError("not_permitted", "only root may use --sliver: leave it out to act on your own links")
+        elif own == ROOT:
+            raise RequestError("not_permitted", "root has no sliver's channel: use the node's socket")
+        else:
+            owner = own
+        if identity.needs_account(owner, policy):
+            await policy.accounts.freshen(owner.identity)
+        # Root can always see and remove links, even those of a user who may no longer have any.
+        if own or (is_grant and owner != ROOT):
+            identity.check_not_system(owner, policy)
+        if is_grant:
+            identity.check_allowed(owner, policy)
+        return owner
+
+    async def _named_by_root(self, request: Request, *, is_standing_grant: bool) -> Owner:
+        name = request.sliver
+        if name is None and is_standing_grant:
+            raise RequestError(
+                "not_permitted",
+                "root must say whose link this is: add --sliver USER, or --sliver root for root's own traffic, "
+                "which includes sshd's",
+            )
+        if name is None and request.op in _ABOUT_ONE_SLIVER:
+            raise RequestError("bad_request", f"{request.op} needs the field sliver")
+        if name is None:
+            return ROOT
+        if request.op == "run_start":
+            raise RequestError("bad_request", "a run belongs to whoever starts it: leave out the sliver")
+        if identity.is_account_name(name, self._policy):
+            # A sliver that the policy has dropped still has links to remove.
+            if await self._worker.run(lambda: self._core.admin.is_recorded(Owner("name", name))):
+                return Owner("name", name)
+            await self._policy.accounts.freshen(name)
+        return identity.find_sliver(name, self._policy)
+
+    async def _dispatch(self, context: Context, request: Request) -> Json:
         match request.op:
-            case "config":
-                return self._configure(context, request, lifetime or default_lifetime)
-            case "refresh":
-                return self._service.refresh(context, _link_key(request), lifetime or default_lifetime)
-            case "reset":
-                return self._service.reset(context, _link_key(request), lifetime)
-            case "delete":
-                return self._service.delete(context, _link_key(request))
-            case "delete_all":
-                return self._service.delete_all(context)
-            case "show_links":
-                return {"links": self._service.show_links(owner)}
-            case "show_rules":
-                return {"rules": self._service.show_rules(owner)}
-            case "show_pipes":
-                return {"pipes": self._service.show_pipes(owner)}
-            case "profile_list":
-                return {"profiles": self._profiles.summaries(owner)}
-            case "profile_show":
-                return {"profile": self._profiles.show(owner, request.name, request.profile_files, request.files)}
-            case "profile_add":
-                return self._profiles.add(context, request.name, request.profile_files, request.files)
-            case "profile_delete":
-                return self._profiles.delete(context, request.name)
-            case "profile_fetch":
-                return self._profiles.fetch(owner, request.name)
-            case "table_fetch":
-                return {"text": self._profiles.find_table(owner, request.name)}
-        raise AssertionError(f"the protocol let the op {request.op} through")
+            case "apply":
+                return await self._apply(context, request)
+            case "doctor":
+                facts = await self._worker.run(lambda: self._facts(context.owner))
+                return {"checks": await self._aside.run(lambda: doctor.examine(facts))}
+            case "admin_slivers":
+                return await self._list_slivers()
+            case "admin_backup":
+                return await self._aside.run(
+                    lambda: back_up(self._database, self._core.clock(), dry_run=context.dry_run)
+                )
+            case "admin_reload":
+                return await self._reload(context.dry_run)
+        return await self._worker.run(lambda: carry_out(self._core, context, request))
 
-    def _configure(self, context: Context, request: Request, lifetime_seconds: int) -> Json:
-        key = _link_key(request)
-        owner, files = context.owner, request.files
-        settled = settle_pipes(
-            split_link(request.words),
-            find_profile=lambda name: self._profiles.find(owner, name, request.profile_files, files),
-            find_table=lambda name: self._profiles.find_table(owner, name) or files.get(name),
-            read_options=self._read_options,
-            draw_seed=lambda: secrets.randbits(SEED_BITS),
-        )
-        change = self._service.configure(
-            context, key, settled, lifetime_seconds, with_replaced_tables=request.with_replaced_files
-        )
-        if not settled.pipes:
-            change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
-        return change
+    async def _apply(self, context: Context, request: Request) -> Json:
+        exports, run = self._core.exports, self._worker.run
+        lifetime, document = lifetime_of(request, context.owner, self._policy), read_document(request.document)
+        (usage,) = await run(lambda: self._core.admin.usage([context.owner]))
+        check_counts(self._policy.limits(context.owner), usage["use"], len(document.links), len(document.profiles))
+        standing = await run(lambda: exports.standing_links(context.owner))
+        links = {
+            link.key: await run(partial(exports.prepare_link, document, index, standing.get(link.key)))
+            for index, link in enumerate(document.links)
+        }
+        profiles = [await run(partial(exports.prepare_profile, document, name)) for name in document.profiles]
+        return await run(lambda: exports.apply(context, links, profiles, lifetime))
 
+    async def _list_slivers(self) -> Json:
+        admin = self._core.admin
+        owners, slivers = await self._worker.run(admin.owners), []
+        for start in range(0, len(owners), _SLIVERS_PER_JOB):
+            slivers += await self._worker.run(partial(admin.usage, owners[start : start + _SLIVERS_PER_JOB]))
+        return {"slivers": slivers, "node": await self._worker.run(lambda: admin.node_usage(slivers))}
 
-def _link_key(request: Request) -> LinkKey:
-    for link_type in LINK_TYPES:
-        if request.type.lower() == link_type:
-            return LinkKey(link_type, parse_selector(request.selector))
-    raise RequestError("bad_link", f"unknown link type {quote(request.type)}: write client, server or service")
+    def _facts(self, owner: Owner) -> Json:
+        status, problem = self._core.admin.engine_state()
+        return {
+            "engine": status,
+            "engine_problem": problem,
+            "sliver": self._core.admin.usage([owner])[0],
+            "links": self._core.links.show_links(owner)["links"],
+            "state_dir": str(self._database.parent),
+        }

@@ -1,54 +1,113 @@
-"""How much one sliver may hold."""
+"""How much one sliver may hold. Use that is already past a limit, as after a stricter policy, may stay or shrink."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
+from netconfig.render import format_duration, format_size
+from netconfig.resolve.model import PipeSettings
 from netconfigd.errors import RequestError
+from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.model import Link
 
-MAX_LINKS = 100
-# The classifier takes 4096 tests a direction. A service link tests its ports twice, and each link may test a protocol.
-MAX_SELECTOR_ENTRIES = 1500
-MAX_PROFILES = 100
-MAX_TABLES = 64
-MAX_TABLE_BYTES = 4 * 1024 * 1024
+MIB = 1024 * 1024
 # All links' tables go to a new engine in one request, of at most 256 MiB.
-MAX_NODE_TABLE_BYTES = 128 * 1024 * 1024
+MAX_NODE_TABLE_BYTES = 128 * MIB
 
 
-def check_limits(links: Sequence[Link]) -> None:
-    """Refuse a set of links that is too much for one sliver."""
-    if len(links) > MAX_LINKS:
+@dataclass(frozen=True)
+class Limits:
+    """The names are the policy's keys, and the values its defaults. A rate of 0 is no limit."""
+
+    allowed: bool = True
+    links: int = 100
+    # The classifier takes 4096 tests a direction. A service link tests its ports twice, and each link a protocol.
+    selector_entries: int = 1500
+    buffered_bytes: int = 256 * MIB
+    packets_per_second: int = 2_000_000
+    profiles: int = 100
+    stored_bytes: int = 4 * MIB
+    reports: int = 200
+    max_lifetime: int = 30 * DAY_SECONDS
+    requests_per_second: int = 200
+    request_burst: int = 1000
+    request_bytes: int = 6 * MIB
+
+
+@dataclass(frozen=True)
+class Storage:
+    """What a sliver keeps besides its links."""
+
+    profiles: int
+    bytes: int
+
+
+def selector_entries(links: Iterable[Link]) -> int:
+    return sum(link.key.selector.entries for link in links)
+
+
+def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -> None:
+    _check("links", "links", len(before), len(after), limits.links, "remove one with 'netconfig delete'")
+    _check(
+        "selector_entries",
+        "port ranges and addresses in your selectors",
+        selector_entries(before),
+        selector_entries(after),
+        limits.selector_entries,
+        "use wider ranges and prefixes, or delete a link",
+    )
+
+
+def check_storage(limits: Limits, before: Storage, after: Storage) -> None:
+    remedy = "remove one with 'netconfig profile delete'"
+    _check("profiles", "stored profiles", before.profiles, after.profiles, limits.profiles, remedy)
+    remedy = "delete a profile, or a link that cites a table"
+    _check("stored_bytes", "bytes of profiles and tables", before.bytes, after.bytes, limits.stored_bytes, remedy)
+
+
+def check_counts(limits: Limits, use: Mapping[str, int], links: int, profiles: int) -> None:
+    """Refuse a document that is plainly too much, before the work of reading its options."""
+    _check("links", "links", use["links"], links, limits.links, "list fewer")
+    _check("profiles", "stored profiles", use["profiles"], profiles, limits.profiles, "list fewer")
+
+
+def check_lifetime(limits: Limits, seconds: int) -> None:
+    if seconds > limits.max_lifetime:
         raise RequestError(
             "limit_exceeded",
-            f"you have {len(links) - 1} links, and the limit is {MAX_LINKS}: remove one with 'netconfig delete'",
+            f"you ask for a lifetime of {format_duration(seconds)}, and the limit (max_lifetime) is "
+            f"{format_duration(limits.max_lifetime)}: ask for less, and use 'netconfig refresh' in time",
         )
-    entries = sum(len(link.key.selector.ports) + len(link.key.selector.addresses) for link in links)
-    if entries > MAX_SELECTOR_ENTRIES:
+
+
+def check_node_disk(used_bytes: int, disk_bytes: int) -> None:
+    if used_bytes > disk_bytes:
         raise RequestError(
             "limit_exceeded",
-            f"your selectors would list {entries} port ranges and addresses, and the limit is {MAX_SELECTOR_ENTRIES}: "
-            "use wider ranges and prefixes, or delete a link",
+            f"this node's database would hold {used_bytes} bytes, and the limit (disk) is {disk_bytes}: "
+            "delete what you can spare, or tell the administrator",
         )
 
 
-def check_profile_limit(count: int) -> None:
-    if count > MAX_PROFILES:
+def check_node_tables(size_bytes: int) -> None:
+    if size_bytes > MAX_NODE_TABLE_BYTES:
         raise RequestError(
             "limit_exceeded",
-            f"you have {count - 1} stored profiles, which is the limit: remove one with 'netconfig profile delete'",
-        )
-
-
-def check_table_limits(count: int, size_bytes: int, node_size_bytes: int) -> None:
-    if count > MAX_TABLES or size_bytes > MAX_TABLE_BYTES:
-        raise RequestError(
-            "limit_exceeded",
-            f"your links and profiles would keep {count} tables of {size_bytes} bytes in all, and the limits are "
-            f"{MAX_TABLES} and {MAX_TABLE_BYTES}: delete a link or a profile that cites one",
-        )
-    if node_size_bytes > MAX_NODE_TABLE_BYTES:
-        raise RequestError(
-            "limit_exceeded",
-            f"the tables of this node's links have reached their limit of {MAX_NODE_TABLE_BYTES} bytes: "
+            f"the tables of this node's links would take {size_bytes} bytes, and the limit is {MAX_NODE_TABLE_BYTES}: "
             "use a built-in distribution, or tell the administrator",
         )
+
+
+def quota_notes(limits: Limits, pipes: Iterable[PipeSettings]) -> Iterator[str]:
+    """Warn of a link that its sliver's quota could not fill."""
+    in_flight = sum((pipe.mean_rate_bps or 0) * pipe.delay_ns // (8 * 10**9) for pipe in pipes)
+    if in_flight > limits.buffered_bytes:
+        yield (
+            f"at full rate this link holds {format_size(in_flight)} in flight, and your limit (buffered_bytes) is "
+            f"{format_size(limits.buffered_bytes)}: what is past it is dropped, and degrades fidelity"
+        )
+
+
+def _check(key: str, what: str, now: int, wanted: int, limit: int, remedy: str) -> None:
+    if wanted > max(limit, now):
+        message = f"you have {now} {what}, this would make {wanted}, and the limit ({key}) is {limit}: {remedy}"
+        raise RequestError("limit_exceeded", message)

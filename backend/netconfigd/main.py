@@ -8,26 +8,30 @@ import resource
 import signal
 import socket
 import sqlite3
-import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import AsyncExitStack, closing, suppress
 from pathlib import Path
 
-from netconfig.resolve.library import ProfileLibrary
-from netconfigd import __version__
+from netconfigd import __version__, cgroups
+from netconfigd.accounts import Accounts
+from netconfigd.clock import Clock, SteadyClock, wall_ms
 from netconfigd.config import DEFAULT_CONFIG_FILE, Config, load_config
+from netconfigd.core import Core
 from netconfigd.database import open_database, read_migrations
 from netconfigd.directories import claim_directories
-from netconfigd.emulation import Clock, Emulation
 from netconfigd.engine import Engine
 from netconfigd.engine_process import EngineProcess
 from netconfigd.errors import StartupError
 from netconfigd.handler import Handler
-from netconfigd.profile_service import ProfileService
+from netconfigd.hook import Hook
+from netconfigd.identity import channel_limits
+from netconfigd.policy import Policy
+from netconfigd.reloader import Reloader, warnings
 from netconfigd.server import ChannelServer
-from netconfigd.service import Service
 from netconfigd.store import Store
 from netconfigd.supervisor import Supervisor
+from netconfigd.vsys.channels import VsysChannels
+from netconfigd.vsys.conf import load_directories
 from netconfigd.worker import Worker
 
 _MAX_OPEN_FILES = 65_536
@@ -35,20 +39,19 @@ _MAX_OPEN_FILES = 65_536
 log = logging.getLogger(__name__)
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
+    # A reload that comes during the start must not end it.
+    signal.signal(signal.SIGHUP, lambda *_: None)
     arguments = _parse_arguments(argv)
     logging.basicConfig(level=logging.INFO, format="netconfigd: %(message)s")
     os.umask(0o077)
     _allow_many_connections()
     state_dir, run_dir = arguments.state_dir.absolute(), arguments.run_dir.absolute()
+    file = state_dir / "netconfig.db"
     try:
-        config = load_config(arguments.config)
-        with (
-            claim_directories(state_dir, run_dir),
-            closing(open_database(state_dir / "netconfig.db", read_migrations())) as database,
-            closing(Worker()) as worker,
-        ):
-            asyncio.run(serve(config, Store(database), worker, run_dir, lambda: time.time_ns() // 1_000_000))
+        config = _read_policy(arguments.config)
+        with claim_directories(state_dir, run_dir), closing(open_database(file, read_migrations())) as database:
+            asyncio.run(serve(config, arguments.config, Store(database), file, run_dir, wall_clock))
     except StartupError as error:
         log.error("%s", error)
         return 1
@@ -58,38 +61,57 @@ def main(argv: Sequence[str] | None = None) -> int:
     return 0
 
 
-async def serve(config: Config, store: Store, worker: Worker, run_dir: Path, clock: Clock) -> None:
+async def serve(
+    config: Config, config_file: Path | None, store: Store, database: Path, run_dir: Path, wall_clock: Clock
+) -> None:
     """Serve until SIGTERM or SIGINT."""
-    engine_socket = run_dir / "dummynet.sock"
-    engine = Engine(engine_socket)
-    emulation = Emulation(store, engine, clock)
-    service = Service(store, engine, emulation, clock)
-    profiles = ProfileService(store, ProfileLibrary(config.site_profile_dir), engine.read_options, clock)
-    handler = Handler(config, service, profiles, engine.read_options)
-    supervisor = Supervisor(worker, service, emulation, engine, EngineProcess(run_dir), engine_socket)
-    server = ChannelServer(
-        run_dir / "netconfig.sock", lambda caller, line: worker.run(lambda: handler.answer(caller, line))
-    )
-    stop = asyncio.Event()
-    for signal_number in (signal.SIGTERM, signal.SIGINT):
-        asyncio.get_running_loop().add_signal_handler(signal_number, stop.set)
+    async with AsyncExitStack() as parts:
+        policy = Policy(config, Accounts(store.accounts()))
+        hook = parts.enter_context(closing(Hook(policy)))
+        worker, aside = (parts.enter_context(closing(Worker())) for _ in range(2))
+        clock, engine_socket = SteadyClock(store, cgroups.boot_id(), wall_clock), run_dir / "dummynet.sock"
+        core = Core(store, Engine(engine_socket), policy, clock, hook.announce)
+        supervisor = Supervisor(worker, core, clock, EngineProcess(run_dir), engine_socket)
+        handler = Handler(core, worker, aside, database, lambda dry_run: reloader.reload(dry_run))
+        server = ChannelServer(run_dir / "netconfig.sock", handler.answer, lambda who: channel_limits(who, policy))
+        channels = VsysChannels(server, run_dir)
+        reloader: Reloader = Reloader(config_file, core, worker, channels)
 
-    tasks: list[asyncio.Task[object]] = []
-    try:
+        stop = asyncio.Event()
+        for number, action in ((signal.SIGTERM, stop.set), (signal.SIGINT, stop.set), (signal.SIGHUP, reloader.ask)):
+            asyncio.get_running_loop().add_signal_handler(number, action)
+        for last_step in (supervisor.shut_down, server.stop, channels.stop):
+            parts.push_async_callback(last_step)
+
         # Without an engine the backend still serves, so that users learn why there is none.
         await supervisor.bring_up()
         await server.start()
+        await channels.start(config.vsys)
         _announce_ready()
-        jobs = (stop.wait(), supervisor.keep_engine_running(), supervisor.keep_expiring_links())
-        tasks += map(asyncio.create_task, jobs)
+        jobs = (
+            stop.wait(),
+            supervisor.keep_engine_running(),
+            supervisor.keep_ending_links(),
+            reloader.keep_obeying_signals(),
+            reloader.keep_accounts_fresh(),
+        )
+        tasks = [asyncio.create_task(job) for job in jobs]
+        for task in tasks:
+            parts.callback(task.cancel)
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in finished:
             task.result()
-    finally:
-        for task in tasks:
-            task.cancel()
-        await server.stop()
-        await supervisor.shut_down()
+
+
+def _read_policy(named_file: Path | None) -> Config:
+    try:
+        config = load_config(named_file)
+        load_directories(config.vsys)
+    except ValueError as error:
+        raise StartupError(str(error)) from error
+    for warning in warnings(config):
+        log.warning("%s", warning)
+    return config
 
 
 def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
@@ -99,7 +121,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "and starts dummynetd unless one is running.",
     )
     parser.add_argument(
-        "--config", type=Path, metavar="FILE", help=f"settings (default: {DEFAULT_CONFIG_FILE}, if it exists)"
+        "--config", type=Path, metavar="FILE", help=f"the policy (default: {DEFAULT_CONFIG_FILE}, if it exists)"
     )
     parser.add_argument(
         "--state-dir", type=Path, default="/var/lib/netconfig", metavar="D", help="database (default: %(default)s)"

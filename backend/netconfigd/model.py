@@ -1,14 +1,21 @@
 """The things that the backend keeps: slivers, their links, and the links' pipes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from netconfig.resolve.model import Direction, PipeSettings
+from netconfigd.cgroups import Cgroup
 from netconfigd.selector import Selector
 
 LinkType = Literal["client", "server", "service"]
+Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
+# No engine ran, the sliver was suspended, or the engine was not told what its packets are known by.
+GapCause = Literal["engine", "suspended", "unbound"]
 
 LINK_TYPES: tuple[LinkType, ...] = ("client", "server", "service")
+
+# A run's link lasts as long as its command.
+NEVER_MS = 2**62
 
 Json = dict[str, Any]
 # A pipe's counters as the engine's `stats` gave them. They are kept whole, as `restore` takes them back.
@@ -17,27 +24,89 @@ Counters = dict[str, Any]
 
 @dataclass(frozen=True)
 class Owner:
-    """What the classifier knows a sliver's packets by."""
+    """Whose links they are: a uid, or a cgroup or interface by the name that the policy gives it."""
 
-    kind: Literal["uid"]
+    kind: Literal["uid", "name"]
     identity: str
 
+    @property
+    def uid(self) -> int | None:
+        return int(self.identity) if self.kind == "uid" else None
+
     def __str__(self) -> str:
-        return f"{self.kind} {self.identity}"
+        return f"{'uid' if self.kind == 'uid' else 'sliver'} {self.identity}"
+
+
+@dataclass(frozen=True)
+class Suspension:
+    since_ms: int
+    reason: str
 
 
 @dataclass(frozen=True)
 class Sliver:
     id: int
     owner: Owner
+    suspension: Suspension | None = None
+
+
+@dataclass(frozen=True)
+class Binding:
+    """How the engine knows a sliver's packets, in its own words, and what it lets them use."""
+
+    identity: str | None
+    memory_bytes: int
+    packets_per_second: int
+    # Why there is no identity.
+    problem: str | None = None
 
 
 @dataclass(frozen=True)
 class Caller:
-    """The process at the other end of the channel, as the kernel names it."""
+    """The other end of a channel, as the kernel names it. FIFOs tell neither uid nor pid."""
 
+    uid: int | None
+    pid: int | None
+    # The name of the sliver whose channel this is, if it is not the node's.
+    sliver: str | None = None
+    # The process's cgroup and start time when it connected. They are None if it had already gone.
+    cgroup: str | None = None
+    started: str | None = None
+
+    def __str__(self) -> str:
+        process = f"uid {self.uid} (pid {self.pid})"
+        if self.sliver is None:
+            return process
+        return f"the channel of {self.sliver}" + ("" if self.uid is None else f", {process}")
+
+
+@dataclass(frozen=True)
+class ChannelLimits:
+    """What a server allows a caller. Callers with one `key` share their turns and their rate. A rate of 0 is none."""
+
+    key: str
+    request_bytes: int
+    requests_per_second: int
+    request_burst: int
+    administrator: bool = False
+
+
+@dataclass(frozen=True)
+class Account:
+    name: str
     uid: int
+    groups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Run:
+    """One command in a cgroup of its own. `number` is the engine's name for it, and is used again; `id` never is."""
+
+    id: int
+    number: int
+    cgroup: Cgroup
     pid: int
+    started: str
 
 
 @dataclass(frozen=True)
@@ -50,9 +119,10 @@ class Pipe:
 class LinkKey:
     type: LinkType
     selector: Selector
+    run: int | None = None
 
     def __str__(self) -> str:
-        return f"{self.type} {self.selector}"
+        return ("" if self.run is None else f"run {self.run} ") + f"{self.type} {self.selector}"
 
 
 @dataclass(frozen=True)
@@ -66,6 +136,11 @@ class Link:
     counted_since_ms: int
     # Gaps up to this id came before the link's creation or reset. Ids keep their order when the clock is stepped.
     last_earlier_gap: int
+    # The fingerprints of the profiles that it was last set from.
+    profiles: list[Json] = field(default_factory=list)
+    # What pipes that it no longer has added to its fidelity, since its creation or reset.
+    retired: dict[str, int] = field(default_factory=dict)
+    run: Run | None = None
 
     @property
     def pipe_numbers(self) -> list[int]:
@@ -101,7 +176,8 @@ class Context:
 
 @dataclass(frozen=True)
 class Gap:
-    """A time in which no engine ran. It has no end while it lasts."""
+    """A time without emulation. It has no end while it lasts."""
 
     start_ms: int
     end_ms: int | None
+    cause: GapCause = "engine"

@@ -1,7 +1,6 @@
 """A sliver's stored profiles, in front of the site's and ours."""
 
 import hashlib
-import logging
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -13,9 +12,8 @@ from netconfig.resolve.model import DIRECTIONS
 from netconfig.resolve.options import ReadOptions
 from netconfig.resolve.profiles import Profile, parse_profile
 from netconfig.resolve.summary import by_name, summarise
-from netconfigd.emulation import Clock
 from netconfigd.errors import RequestError
-from netconfigd.limits import check_profile_limit
+from netconfigd.ledger import Edit, Ledger
 from netconfigd.model import Context, Json, Owner, StoredProfile
 from netconfigd.store import Store
 
@@ -23,17 +21,15 @@ MAX_NAME_CHARACTERS = 64
 
 _OWNERS = {"site": "this site's", "shipped": "a shipped"}
 
-audit_log = logging.getLogger("netconfigd.audit")
-
 
 class ProfileService:
     """`profiles` and `tables`, wherever they are arguments, are the user's files that came with the request."""
 
-    def __init__(self, store: Store, library: ProfileLibrary, read_options: ReadOptions, clock: Clock) -> None:
+    def __init__(self, store: Store, library: ProfileLibrary, ledger: Ledger, read_options: ReadOptions) -> None:
         self._store = store
         self._library = library
         self._read_options = read_options
-        self._clock = clock
+        self._ledger = ledger
 
     def find(self, owner: Owner, name: str, profiles: Mapping[str, Definition], tables: Mapping[str, str]) -> Profile:
         stored = self._stored(owner, name)
@@ -82,19 +78,10 @@ class ProfileService:
         # A profile may also be written from what `show` prints, which names tables that the sliver has.
         from_files = profile.find_table
         profile = replace(profile, find_table=lambda n: self.find_table(context.owner, n) or from_files(n))
-        cited: dict[str, str] = {}
-        summary = summarise(profile, self._read_options, cited) | {"name": name, "origin": "stored"}
-        names = {written: f"file:{hashlib.sha256(text.encode()).hexdigest()}" for written, text in cited.items()}
-        stored = StoredProfile(name, profile.definition(), names, summary)
-
+        stored, cited = prepare_profile(name, profile, self._read_options)
         sliver = self._store.sliver_for(context.owner)
         action = "replaced" if self._store.find_profile(sliver, name) else "added"
-        with self._store.transaction(dry_run=context.dry_run):
-            self._store.save_sliver(sliver)
-            self._store.save_profile(sliver, stored)
-            check_profile_limit(len(self._store.profiles(sliver)))
-            self._store.save_tables(sliver, {names[written]: text for written, text in cited.items()})
-            self._audit(context, action, stored)
+        self._ledger.apply(context, Edit(sliver, profiles=[(action, stored)], tables=cited))
         hidden = self._library.origin(name)
         notes = [f"for you, it hides {_OWNERS[hidden]} profile of that name"] if hidden else []
         return _report(context, action, stored, notes)
@@ -107,20 +94,22 @@ class ProfileService:
             advice = f"that is {_OWNERS[origin]} profile" if origin else "'netconfig profile list' shows yours"
             raise RequestError("unknown_profile", f"you have no stored profile {quote(name)} to delete: {advice}")
         sliver = self._store.sliver_for(context.owner)
-        with self._store.transaction(dry_run=context.dry_run):
-            self._store.delete_profile(sliver, stored.name)
-            self._store.save_tables(sliver, {})
-            self._audit(context, "deleted", stored)
+        self._ledger.apply(context, Edit(sliver, profiles=[("deleted", stored)]))
         return _report(context, "deleted", stored, [])
 
     def _stored(self, owner: Owner, name: str) -> StoredProfile | None:
         sliver = self._store.find_sliver(owner)
         return self._store.find_profile(sliver, name.lower()) if sliver else None
 
-    def _audit(self, context: Context, action: str, profile: StoredProfile) -> None:
-        self._store.add_profile_audit_entry(
-            self._clock(), context.caller, context.owner, f"profile {action}", profile.name, _settings_text(profile)
-        )
+
+def prepare_profile(name: str, profile: Profile, read_options: ReadOptions) -> tuple[StoredProfile, dict[str, str]]:
+    """Check a profile, and return it as it is stored, with the tables that it cites by their stored names."""
+    name = _checked_name(name)
+    cited: dict[str, str] = {}
+    summary = summarise(profile, read_options, cited) | {"name": name, "origin": "stored"}
+    names = {written: f"file:{hashlib.sha256(text.encode()).hexdigest()}" for written, text in cited.items()}
+    tables = {names[written]: text for written, text in cited.items()}
+    return StoredProfile(name, profile.definition(), names, summary), tables
 
 
 def _checked_name(name: str) -> str:
@@ -135,14 +124,5 @@ def _checked_name(name: str) -> str:
     return name.lower()
 
 
-def _settings_text(profile: StoredProfile) -> str:
-    return " ".join(f"{direction.upper()} {options}" for direction, options in profile.summary["pipes"].items())
-
-
 def _report(context: Context, action: str, profile: StoredProfile, notes: list[str]) -> Json:
-    if not context.dry_run:
-        by = f"uid {context.caller.uid} (pid {context.caller.pid})"
-        audit_log.info(
-            "profile %s for %s by %s: %s %s", action, context.owner, by, profile.name, _settings_text(profile)
-        )
     return {"action": action, "dry_run": context.dry_run, "profile": profile.summary, "notes": notes}

@@ -8,14 +8,16 @@ from netconfig.errors import NetconfigError, quote
 from netconfig.formats.profile import Definition
 from netconfig.formats.text import MAX_FILE_BYTES
 from netconfigd.errors import RequestError
-from netconfigd.model import Json
+from netconfigd.model import LINK_TYPES, Json, LinkKey
+from netconfigd.selector import parse_selector
 
 PROTOCOL_VERSION = 1
-MAX_REQUEST_BYTES = 6 * 1024 * 1024
 MAX_WORDS = 200
 MAX_TEXT_CHARACTERS = 4096
 MAX_PROFILE_FILES = 3
 MAX_TABLE_FILES = 8
+MAX_COMMAND_CHARACTERS = 20_000
+MAX_NUMBER = 2**48
 
 _LINK_FIELDS = ("type", "selector", "dry_run")
 _FILE_FIELDS = ("profile_files", "files")
@@ -34,6 +36,21 @@ _FIELDS_BY_OP = {
     "profile_delete": ("name", "dry_run"),
     "profile_fetch": ("name",),
     "table_fetch": ("name",),
+    "run_start": ("selector", "words", "command", *_FILE_FIELDS, "dry_run"),
+    "run_finish": ("run",),
+    "report_list": (),
+    "report_fetch": ("id", "run", "type", "selector"),
+    "export": (),
+    "apply": ("document", "lifetime", "dry_run"),
+    "usage": (),
+    "doctor": (),
+    "admin_slivers": (),
+    "admin_audit": ("search", "action", "since", "before", "limit"),
+    "admin_remove": (*_LINK_FIELDS, "run"),
+    "admin_suspend": ("reason", "dry_run"),
+    "admin_resume": ("dry_run",),
+    "admin_backup": ("dry_run",),
+    "admin_reload": ("dry_run",),
 }
 
 
@@ -50,6 +67,16 @@ class Request:
     files: dict[str, str] = field(default_factory=dict)
     with_replaced_files: bool = False
     dry_run: bool = False
+    command: list[str] = field(default_factory=list)
+    run: int | None = None
+    id: int | None = None
+    document: Json = field(default_factory=dict)
+    search: str | None = None
+    action: str | None = None
+    since: int | None = None
+    before: int | None = None
+    limit: int | None = None
+    reason: str = ""
 
 
 def decode_request(line: bytes) -> Request:
@@ -77,6 +104,13 @@ def decode_request(line: bytes) -> Request:
     return Request(op, **fields)
 
 
+def link_key(written_type: str, selector: str) -> LinkKey:
+    for link_type in LINK_TYPES:
+        if written_type.lower() == link_type:
+            return LinkKey(link_type, parse_selector(selector))
+    raise RequestError("bad_link", f"unknown link type {quote(written_type)}: write client, server or service")
+
+
 def encode_reply(result: Json) -> bytes:
     return _line({"version": PROTOCOL_VERSION, "ok": True, **result})
 
@@ -94,11 +128,19 @@ def _check_field(name: str, value: Any) -> None:
     if name in ("dry_run", "with_replaced_files"):
         if not isinstance(value, bool):
             raise _malformed(f"{name} must be true or false")
-    elif name == "words":
+    elif name in ("run", "id", "since", "before", "limit"):
+        if type(value) is not int or not 0 <= value <= MAX_NUMBER:
+            raise _malformed(f"{name} must be a whole number from 0 to {MAX_NUMBER}")
+    elif name in ("words", "command"):
         if not isinstance(value, list) or len(value) > MAX_WORDS:
-            raise _malformed(f"a link must be a list of at most {MAX_WORDS} words")
+            raise _malformed(f"a {'link' if name == 'words' else name} must be a list of at most {MAX_WORDS} words")
         for word in value:
             _check_text("word", word)
+        if name == "command" and sum(map(len, value)) > MAX_COMMAND_CHARACTERS:
+            raise _malformed(f"the command is longer than the limit of {MAX_COMMAND_CHARACTERS} characters")
+    elif name == "document":
+        if not isinstance(value, dict):
+            raise _malformed("a document must be an object, as 'netconfig export' writes it")
     elif name == "profile_files":
         # A definition's keys are checked as those of a file are, once it is used.
         _check_files(name, value, (str, dict), MAX_PROFILE_FILES)

@@ -4,11 +4,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 
 from netconfig.resolve.model import round_trip_ns
-from netconfigd.model import Counters, Gap, Json, Link, Pipe
+from netconfigd.model import Counters, Gap, GapCause, Json, Link, Pipe
 
 MAX_LATE_PERCENT = 1
 MAX_GAPS_LISTED = 20
 
+# For each cause, the words for a gap that lasts and for those that have ended.
+_GAP_WORDS: dict[GapCause, tuple[str, str]] = {
+    "engine": ("the engine is down", "while the engine was down"),
+    "suspended": ("the sliver is suspended", "while the sliver was suspended"),
+    "unbound": ("the policy no longer defines the sliver", "before the sliver's new cgroup or interface was taken up"),
+}
+_FIDELITY_COUNTERS = ("packets", "overload_drops", "quota_drops", "unemulated", "late", "delivered")
 _NOTHING_COUNTED: Counters = {
     "packets": 0,
     "bytes": 0,
@@ -19,6 +26,7 @@ _NOTHING_COUNTED: Counters = {
     "reordered": 0,
     "retries": 0,
     "overload_drops": 0,
+    "quota_drops": 0,
     "unemulated": 0,
     "queued_packets": 0,
     "queued_bytes": 0,
@@ -28,16 +36,20 @@ _NOTHING_COUNTED: Counters = {
 }
 
 
-def describe_link(link: Link, counters: Mapping[int, Counters], gaps: Sequence[Gap]) -> Json:
+def describe_link(
+    link: Link, counters: Mapping[int, Counters], gaps: Sequence[Gap], problems: Sequence[str] = ()
+) -> Json:
     pipes = {direction: _describe_pipe(pipe, counters.get(pipe.number, {})) for direction, pipe in link.pipes.items()}
-    reasons = _gap_reasons(gaps) + _counter_reasons(list(pipes.values()))
+    totals = add_up(link.retired, *pipes.values())
+    reasons = _gap_reasons(gaps) + _counter_reasons(totals)
     return {
+        "run": link.key.run,
         "type": link.key.type,
         "selector": str(link.key.selector),
         "created": link.created_ms // 1000,
-        "expires": _round_up_to_seconds(link.expires_ms),
+        "expires": None if link.run else _round_up_to_seconds(link.expires_ms),
         "round_trip_ns": round_trip_ns({direction: pipe.settings.delay_ns for direction, pipe in link.pipes.items()}),
-        "matched": any(pipe["packets"] or pipe["unemulated"] or pipe["overload_drops"] for pipe in pipes.values()),
+        "matched": bool(totals["packets"] or totals["unemulated"] or totals["overload_drops"]),
         "fidelity": "degraded" if reasons else "ok",
         "fidelity_reasons": reasons,
         "counted_since": link.counted_since_ms // 1000,
@@ -45,8 +57,14 @@ def describe_link(link: Link, counters: Mapping[int, Counters], gaps: Sequence[G
             {"start": gap.start_ms // 1000, "end": None if gap.end_ms is None else _round_up_to_seconds(gap.end_ms)}
             for gap in gaps[-MAX_GAPS_LISTED:]
         ],
+        "problems": list(problems),
         "pipes": pipes,
     }
+
+
+def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:
+    """Sum the counters on which a link's verdict rests."""
+    return {name: sum(pipe.get(name, 0) for pipe in pipes) for name in _FIDELITY_COUNTERS}
 
 
 def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
@@ -58,26 +76,30 @@ def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
 
 def _gap_reasons(gaps: Sequence[Gap]) -> list[str]:
     reasons = []
-    lengths_ms = [gap.end_ms - gap.start_ms for gap in gaps if gap.end_ms is not None]
-    if len(lengths_ms) < len(gaps):
-        reasons.append("the engine is down, so traffic is not being emulated")
-    if lengths_ms:
-        reasons.append(
-            f"{_count(len(lengths_ms), 'gap')} in emulation, up to {_round_up_to_seconds(sum(lengths_ms))} s in all, "
-            "while the engine was down"
-        )
+    for cause, (now, then) in _GAP_WORDS.items():
+        if any(gap.cause == cause and gap.end_ms is None for gap in gaps):
+            reasons.append(f"{now}, so traffic is not being emulated")
+        if lengths_ms := [gap.end_ms - gap.start_ms for gap in gaps if gap.cause == cause and gap.end_ms is not None]:
+            seconds = _round_up_to_seconds(sum(lengths_ms))
+            reasons.append(f"{_count(len(lengths_ms), 'gap')} in emulation, up to {seconds} s in all, {then}")
     return reasons
 
 
-def _counter_reasons(pipes: Sequence[Json]) -> list[str]:
-    overload_drops, unemulated, late, delivered = (
-        sum(pipe[name] for pipe in pipes) for name in ("overload_drops", "unemulated", "late", "delivered")
+def _counter_reasons(totals: Mapping[str, int]) -> list[str]:
+    quota_drops, unemulated, late, delivered = map(
+        totals.__getitem__, ("quota_drops", "unemulated", "late", "delivered")
     )
+    overload_drops = totals["overload_drops"] - quota_drops
     reasons = []
     if unemulated:
         reasons.append(f"a gap in emulation let {_count(unemulated, 'packet')} past while the engine was stalled")
     if overload_drops:
         reasons.append(f"the machine could not keep up and dropped {_count(overload_drops, 'packet')}")
+    if quota_drops:
+        reasons.append(
+            f"your quota of packets_per_second or buffered_bytes dropped {_count(quota_drops, 'packet')}; "
+            "'netconfig quota' shows both"
+        )
     if late * 100 > delivered * MAX_LATE_PERCENT:
         reasons.append(f"{late} of {_count(delivered, 'packet')} left more than 1 ms late")
     return reasons

@@ -6,14 +6,29 @@ Sliver N owns the rule numbers and the pipe numbers from N * BLOCK_SIZE up, so n
 from collections.abc import Iterable, Iterator, Sequence
 
 from netconfig.resolve.model import Direction
-from netconfigd.model import Link, LinkKey, Pipe, Sliver
+from netconfigd.model import Binding, Link, LinkKey, Pipe, Run, Sliver
 
 MAX_SLIVER_ID = 131_071
 BLOCK_SIZE = 10_000
-DISPATCH_COMMANDS = ("add 1000 skipto tablearg lookup sliver 1", "add 2000 allow ip from any to any")
+MAX_RUN_NUMBER = 32_766
 
 _MAX_COMMENT_CHARACTERS = 120
 _PACKET_DIRECTIONS: tuple[Direction, ...] = ("in", "out")
+
+
+def dispatch_commands(reserved_ports: str) -> list[str]:
+    reserved = [f"add 500 allow in dst-port {reserved_ports}"] if reserved_ports else []
+    return [*reserved, "add 1000 skipto tablearg lookup sliver 1", "add 2000 allow ip from any to any"]
+
+
+def binding_command(sliver: Sliver, binding: Binding) -> str:
+    identity = f" {binding.identity}" if binding.identity else ""
+    return f"sliver {sliver.id} config{identity} memory {binding.memory_bytes}B pps {binding.packets_per_second}"
+
+
+def entry_command(sliver: Sliver, *, is_open: bool) -> str:
+    """Without its entry in the dispatch table, no packet reaches a sliver's rules."""
+    return f"table 1 add {sliver.id} {block(sliver)[0]}" if is_open else f"table 1 delete {sliver.id}"
 
 
 def block(sliver: Sliver) -> range:
@@ -28,9 +43,10 @@ def free_pipe_numbers(sliver: Sliver, links: Iterable[Link]) -> Iterator[int]:
 def by_precedence(links: Iterable[Link]) -> list[Link]:
     """Sort links so that, of those that match a packet, the first is the one that should take it."""
 
-    def rank(link: Link) -> tuple[int, int, bool, bool, str]:
+    def rank(link: Link) -> tuple[bool, int, int, bool, bool, str]:
         selector = link.key.selector
         return (
+            link.run is None,
             selector.addresses_covered,
             selector.ports_covered,
             not selector.protocol,
@@ -45,27 +61,30 @@ def rule_number(sliver: Sliver, links: Iterable[Link], key: LinkKey) -> int:
     return block(sliver)[[link.key for link in by_precedence(links)].index(key)]
 
 
-def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link]) -> list[str]:
+def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link], binding: Binding) -> list[str]:
     """Return the batch that takes the engine from one set of a sliver's links to another."""
     old_pipes, new_pipes = _pipes(before), _pipes(after)
     old_rules, new_rules = _rules(sliver, before), _rules(sliver, after)
+    old_runs, new_runs = _runs(before), _runs(after)
     commands = []
     if after and not before:
-        commands.append(f"sliver {sliver.id} config {sliver.owner}")
+        commands.append(binding_command(sliver, binding))
+    commands += [f"sliver {sliver.id} run {run.number} cgroup {run.cgroup.id or 0}" for run in new_runs - old_runs]
     commands += [
         f"pipe {number} config {pipe.settings.options}"
         for number, pipe in new_pipes.items()
         if old_pipes.get(number) is not pipe
     ]
-    if before and not after:
-        commands.append(f"table 1 delete {sliver.id}")
+    if before and not after and not sliver.suspension:
+        commands.append(entry_command(sliver, is_open=False))
     if old_rules != new_rules:
         # Writing the whole block anew is the simple way to renumber: the engine carries the counters over.
         if old_rules:
             commands.append("delete " + " ".join(str(number) for number in old_rules))
         commands += [f"add {number} {rule}" for number, rules in new_rules.items() for rule in rules]
-    if after and not before:
-        commands.append(f"table 1 add {sliver.id} {block(sliver)[0]}")
+    if after and not before and not sliver.suspension:
+        commands.append(entry_command(sliver, is_open=True))
+    commands += [f"sliver {sliver.id} run {run.number} delete" for run in old_runs - new_runs]
     commands += [f"pipe {number} delete" for number in old_pipes if number not in new_pipes]
     if before and not after:
         commands.append(f"sliver {sliver.id} delete")
@@ -74,6 +93,10 @@ def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link
 
 def _pipes(links: Iterable[Link]) -> dict[int, Pipe]:
     return {pipe.number: pipe for link in links for pipe in link.pipes.values()}
+
+
+def _runs(links: Iterable[Link]) -> set[Run]:
+    return {link.run for link in links if link.run}
 
 
 def _rules(sliver: Sliver, links: Sequence[Link]) -> dict[int, list[str]]:
@@ -92,6 +115,8 @@ def _rule(sliver: Sliver, link: Link, direction: Direction) -> str:
     pipe = link.pipes.get(direction) or link.pipes.get("shared")
     # A direction that is left out must not fall through to a wider link.
     words = [f"pipe {pipe.number}" if pipe else "allow", direction]
+    if link.run:
+        words.append(f"run {link.run.number}")
     if selector.protocol:
         words.append(f"proto {selector.protocol}")
     if selector.addresses:

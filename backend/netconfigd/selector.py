@@ -3,6 +3,7 @@
 import ipaddress
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from ipaddress import IPv4Network, IPv6Network
 
 from netconfig.errors import quote
@@ -42,6 +43,10 @@ class Selector:
         return ",".join(str(net.network_address if net.num_addresses == 1 else net) for net in self.addresses)
 
     @property
+    def entries(self) -> int:
+        return len(self.ports) + len(self.addresses)
+
+    @property
     def ports_covered(self) -> int:
         # `any` also takes ping, so it is wider than 1-65535.
         return sum(high - low + 1 for low, high in self.ports) or _LAST_PORT + 1
@@ -52,6 +57,8 @@ class Selector:
         return sum(network.num_addresses for network in networks)
 
 
+# Every request reads all of its sliver's selectors from the database.
+@lru_cache(maxsize=1024)
 def parse_selector(text: str) -> Selector:
     """Read `[tcp/|udp/]PORTS[@ADDRESSES]`."""
     head, at, addresses = text.partition("@")
@@ -64,10 +71,10 @@ def parse_selector(text: str) -> Selector:
         raise _refusal(f"selector {quote(text)} has no ports: {_FORM}; 'any' stands for every port")
     if at and not addresses:
         raise _refusal(f"selector {quote(text)} has no address after '@': {_FORM}")
-    return Selector(protocol.lower(), _parse_ports(ports), _parse_addresses(addresses) if at else ())
+    return Selector(protocol.lower(), parse_ports(ports), _parse_addresses(addresses) if at else ())
 
 
-def _parse_ports(text: str) -> tuple[PortRange, ...]:
+def parse_ports(text: str) -> tuple[PortRange, ...]:
     if text.lower() == "any":
         return ()
     merged: list[PortRange] = []

@@ -1,136 +1,158 @@
-"""The node's channel: a Unix socket that every user can reach, where the kernel says who is calling."""
+"""Serves connections, from the node's socket and from slivers' channels, so that none of them holds up another."""
 
 import asyncio
 import socket
-import struct
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import dataclass, field
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from netconfigd.errors import RequestError, StartupError
-from netconfigd.model import Caller
-from netconfigd.protocol import MAX_REQUEST_BYTES, encode_refusal
+from netconfig.errors import NetconfigError
+from netconfigd.connections import Connection, Connections, refuse
+from netconfigd.errors import RequestError
+from netconfigd.listener import Listener, listen_in_run_dir
+from netconfigd.model import Caller, ChannelLimits
+from netconfigd.peers import caller_of
+from netconfigd.protocol import encode_refusal
+from netconfigd.request_rate import RequestRates
 
 IDLE_SECONDS = 10.0
-MAX_CONNECTIONS_PER_USER = 128
 
-_BACKLOG = 1024
-_SHORT_REQUEST_BYTES = 64 * 1024
+_READ_BYTES = 64 * 1024
 _LAST_REPLIES_SECONDS = 5
-_UCRED = struct.Struct("iII")
+# Refusals are cheap, but not so cheap that a sliver may have them as fast as it can ask.
+_REFUSAL_SECONDS = 0.01
 
 Answer = Callable[[Caller, bytes], Awaitable[bytes]]
 
 
-@dataclass
-class _User:
-    connections: int = 0
-    # One request of each user's is in hand at a time, so users take turns however many connections they open.
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-
 class ChannelServer:
-    def __init__(self, path: Path, answer: Answer, idle_seconds: float = IDLE_SECONDS) -> None:
+    def __init__(
+        self, path: Path, answer: Answer, limits: Callable[[Caller], ChannelLimits], idle_seconds: float = IDLE_SECONDS
+    ) -> None:
+        self.answer = answer
+        self.limits = limits
         self._path = path
-        self._answer = answer
         self._idle_seconds = idle_seconds
-        self._users: dict[int, _User] = {}
+        self._connections = Connections()
+        self._rates = RequestRates()
         self._conversations: set[asyncio.Task[None]] = set()
-        self._waiting: set[asyncio.StreamWriter] = set()
-        self._server: asyncio.Server | None = None
+        self._listener: Listener | None = None
+        self._is_stopping = False
 
     async def start(self) -> None:
-        try:
-            self._server = await asyncio.start_unix_server(
-                self._accept, self._path, limit=_SHORT_REQUEST_BYTES, backlog=_BACKLOG
-            )
-            self._path.chmod(0o666)
-        except OSError as error:
-            raise StartupError(f"cannot listen on {self._path}: {error}. Choose another --run-dir") from error
+        self._listener = Listener(listen_in_run_dir(self._path, 0o666), self.accept)
 
     async def stop(self) -> None:
         """Take no more requests, and let those in hand get their replies."""
-        if self._server:
-            self._server.close()
-            self._server = None
+        self._is_stopping = True
+        if self._listener:
+            self._listener.close()
+            self._listener = None
             self._path.unlink(missing_ok=True)
-        for writer in self._waiting:
-            writer.close()
+        for connection in self._connections:
+            if not (connection.in_hand or connection.replying):
+                self._connections.drop(connection)
         if self._conversations:
-            _, unfinished = await asyncio.wait(self._conversations, timeout=_LAST_REPLIES_SECONDS)
-            for conversation in unfinished:
-                conversation.cancel()
+            await asyncio.wait(self._conversations, timeout=_LAST_REPLIES_SECONDS)
+        for connection in self._connections:
+            self._connections.drop(connection)
 
-    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        conversation = asyncio.create_task(self._serve(reader, writer))
-        self._conversations.add(conversation)
-        conversation.add_done_callback(self._conversations.discard)
-
-    async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        # With no allowance for buffering, `drain` returns only once the kernel has the whole reply.
-        writer.transport.set_write_buffer_limits(0)
+    def accept(self, channel: socket.socket, sliver: str | None = None) -> None:
+        """Serve a connection whose peer the kernel can name. `sliver` is the owner of the channel that it came by."""
         try:
-            with suppress(OSError, asyncio.TimeoutError):
-                credentials = writer.get_extra_info("socket").getsockopt(
-                    socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size
-                )
-                pid, uid, _ = _UCRED.unpack(credentials)
-                try:
-                    await self._converse(Caller(uid, pid), reader, writer)
-                except RequestError as error:
-                    await self._send(writer, encode_refusal(error))
-        finally:
-            writer.transport.abort()
+            caller = caller_of(channel, sliver)
+        except OSError:
+            channel.close()
+        else:
+            self.serve(channel, caller, self.answer)
 
-    async def _converse(self, caller: Caller, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        user = self._users.setdefault(caller.uid, _User())
-        if user.connections >= MAX_CONNECTIONS_PER_USER:
+    def serve(self, channel: socket.socket, caller: Caller, answer: Answer) -> None:
+        connection = Connection(channel, caller, self.limits(caller).key)
+        try:
+            turn = self._connections.add(connection)
+        except RequestError as refusal:
+            refuse(channel, refusal)
+            channel.close()
+            return
+
+        def clear_up(task: "asyncio.Task[None]") -> None:
+            self._conversations.discard(task)
+            self._connections.remove(connection)
+            channel.close()
+
+        connection.task = asyncio.create_task(self._converse(connection, turn, answer))
+        connection.task.add_done_callback(clear_up)
+        self._conversations.add(connection.task)
+
+    def hang_up_on(self, sliver: str) -> None:
+        for connection in self._connections:
+            if connection.caller.sliver == sliver:
+                self._connections.drop(connection)
+
+    async def _converse(self, connection: Connection, turn: asyncio.Lock, answer: Answer) -> None:
+        unread = bytearray()
+        with suppress(OSError):
+            try:
+                while not self._is_stopping and (line := await self._receive(connection, unread)):
+                    async with turn:
+                        reply = await self._reply_to(connection, line, answer)
+                    del line
+                    await self._send(connection, reply)
+                    del reply
+            except RequestError as refusal:
+                refuse(connection.socket, refusal)
+
+    async def _receive(self, connection: Connection, unread: bytearray) -> bytes:
+        """Return the next request, or nothing at the end of the stream."""
+        most = self.limits(connection.caller).request_bytes
+        with self._deadline(connection):
+            end = unread.find(b"\n") + 1
+            while not end and len(unread) <= most:
+                self._connections.hold(connection, len(unread))
+                piece = await asyncio.get_running_loop().sock_recv(connection.socket, _READ_BYTES)
+                unread += piece
+                if not piece:
+                    break
+                end = unread.find(b"\n", -len(piece)) + 1
+                if not end:
+                    # A read that finds data waiting does not let the others run.
+                    await asyncio.sleep(0)
+        if (size := end or len(unread)) > most:
             raise RequestError(
-                "limit_exceeded",
-                f"you have {user.connections} connections to netconfigd, which is the limit: let some finish",
+                "bad_request",
+                f"the request, of at least {size} bytes, is larger than the limit of {most} bytes (request_bytes): "
+                "use fewer or smaller files",
             )
-        user.connections += 1
+        self._connections.hold(connection, len(unread))
+        line = bytes(unread[:size])
+        del unread[:size]
+        # If holding that much got this connection dropped, it ends here, and not with its request in hand.
+        await asyncio.sleep(0)
+        return line
+
+    async def _reply_to(self, connection: Connection, line: bytes, answer: Answer) -> bytes:
         try:
-            while self._server and (line := await self._receive(reader, writer)):
-                async with user.turn:
-                    # The rest of a long request is read in the user's turn, so that each holds one in memory at most.
-                    if not line.endswith(b"\n"):
-                        line = await asyncio.wait_for(_read_rest(reader, line), self._idle_seconds)
-                    reply = await self._answer(caller, line)
-                await self._send(writer, reply)
-        finally:
-            user.connections -= 1
-            if not user.connections:
-                del self._users[caller.uid]
-
-    async def _receive(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> bytes:
-        self._waiting.add(writer)
+            self._rates.charge(self.limits(connection.caller), asyncio.get_running_loop().time(), len(line))
+        except NetconfigError as refusal:
+            await asyncio.sleep(_REFUSAL_SECONDS)
+            return encode_refusal(refusal)
+        connection.in_hand = True
         try:
-            return await asyncio.wait_for(_read_piece(reader), self._idle_seconds)
+            return await answer(connection.caller, line)
         finally:
-            self._waiting.discard(writer)
+            connection.in_hand = False
 
-    async def _send(self, writer: asyncio.StreamWriter, reply: bytes) -> None:
-        writer.write(reply)
-        await asyncio.wait_for(writer.drain(), self._idle_seconds)
+    async def _send(self, connection: Connection, reply: bytes) -> None:
+        connection.replying = True
+        self._connections.hold(connection, len(reply))
+        with self._deadline(connection):
+            await asyncio.get_running_loop().sock_sendall(connection.socket, reply)
+        connection.replying = False
 
-
-async def _read_piece(reader: asyncio.StreamReader) -> bytes:
-    """Return a line, or as much of a long one as the reader holds. At the end of the stream it gives nothing."""
-    try:
-        return await reader.readuntil(b"\n")
-    except asyncio.LimitOverrunError as overrun:
-        return await reader.readexactly(overrun.consumed)
-    except asyncio.IncompleteReadError as end:
-        return end.partial
-
-
-async def _read_rest(reader: asyncio.StreamReader, start: bytes) -> bytes:
-    line = bytearray(start)
-    while not line.endswith(b"\n") and (piece := await _read_piece(reader)):
-        line += piece
-        if len(line) > MAX_REQUEST_BYTES:
-            message = f"the request is larger than the limit of {MAX_REQUEST_BYTES} bytes: use fewer or smaller files"
-            raise RequestError("bad_request", message)
-    return bytes(line)
+    @contextmanager
+    def _deadline(self, connection: Connection) -> Iterator[None]:
+        timer = asyncio.get_running_loop().call_later(self._idle_seconds, self._connections.drop, connection)
+        try:
+            yield
+        finally:
+            timer.cancel()

@@ -1,35 +1,50 @@
-"""Every query on the database. Those that serve a request go by an index, and touch one sliver's rows."""
+"""The queries on slivers, links and what they cite. Those that serve a request touch one sliver's rows, by an index."""
 
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import asdict
 
 from netconfig.resolve.model import PipeSettings, ProfileUse
+from netconfigd import run_store
+from netconfigd.audit_store import AuditStore
 from netconfigd.errors import RequestError
-from netconfigd.limits import check_table_limits
+from netconfigd.limits import Storage, check_node_tables
 from netconfigd.model import (
-    Caller,
+    NEVER_MS,
+    Account,
     Counters,
     Gap,
+    Json,
     Link,
     LinkKey,
     Owner,
     Pipe,
     Sliver,
     StoredProfile,
+    Suspension,
 )
+from netconfigd.report_store import ReportStore
 from netconfigd.rules import MAX_SLIVER_ID
 from netconfigd.selector import parse_selector
 
-AUDIT_ENTRIES_KEPT = 100_000
+CHANGES_KEPT = 100
 
-_LINK_BY_KEY = "sliver_id = ? AND scope = '' AND type = ? AND selector = ?"
+_LINK_BY_KEY = "sliver_id = ? AND scope = ? AND type = ? AND selector = ?"
+_LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
+_IN_USE = (
+    "(suspended_ms IS NOT NULL OR id IN "
+    "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs))"
+)
 
 
 class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
+        self.audit = AuditStore(connection)
+        self.reports = ReportStore(connection)
+        self.runs = run_store.RunStore(connection)
 
     @contextmanager
     def transaction(self, *, dry_run: bool = False) -> Iterator[None]:
@@ -42,22 +57,29 @@ class Store:
         finally:
             self._db.rollback()
 
+    def used_bytes(self) -> int:
+        pages, free, size = (
+            self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")
+        )
+        return int((pages - free) * size)
+
     # Slivers
 
     def find_sliver(self, owner: Owner) -> Sliver | None:
         row = self._db.execute(
-            "SELECT id FROM slivers WHERE kind = ? AND identity = ?", (owner.kind, owner.identity)
+            "SELECT * FROM slivers WHERE kind = ? AND identity = ?", (owner.kind, owner.identity)
         ).fetchone()
-        return Sliver(row["id"], owner) if row else None
+        return _sliver(row) if row else None
+
+    def sliver(self, sliver_id: int) -> Sliver:
+        return _sliver(self._db.execute("SELECT * FROM slivers WHERE id = ?", (sliver_id,)).fetchone())
 
     def free_sliver_id(self) -> int:
-        """Return an id never used or, once those run out, that of a sliver with no links and no profiles."""
+        """Return an id never used or, once those run out, that of a sliver that holds nothing."""
         (next_id,) = self._db.execute("SELECT coalesce(max(id), 0) + 1 FROM slivers").fetchone()
         if next_id <= MAX_SLIVER_ID:
             return int(next_id)
-        row = self._db.execute(
-            "SELECT id FROM slivers WHERE id NOT IN (SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles)"
-        ).fetchone()
+        row = self._db.execute(f"SELECT id FROM slivers WHERE NOT {_IN_USE}").fetchone()
         if row is None:
             message = f"{MAX_SLIVER_ID} slivers have links or profiles on this node, which is the limit: try later"
             raise RequestError("limit_exceeded", message)
@@ -67,12 +89,22 @@ class Store:
         """Return the owner's sliver, or the one that it would get."""
         return self.find_sliver(owner) or Sliver(self.free_sliver_id(), owner)
 
-    def save_sliver(self, sliver: Sliver) -> None:
+    def save_sliver(self, sliver: Sliver, account: Account | None = None) -> None:
+        suspension = (sliver.suspension.since_ms, sliver.suspension.reason) if sliver.suspension else (None, None)
         self._db.execute(
-            "INSERT INTO slivers VALUES (?, ?, ?) "
-            "ON CONFLICT (id) DO UPDATE SET kind = excluded.kind, identity = excluded.identity",
-            (sliver.id, sliver.owner.kind, sliver.owner.identity),
+            "INSERT INTO slivers VALUES (?1, ?2, ?3, ?4, ?5, ?6) ON CONFLICT (id) DO UPDATE SET "
+            "(kind, identity, suspended_ms, suspended_for, account) = (?2, ?3, ?4, ?5, ?6) "
+            "WHERE (kind, identity, suspended_ms, suspended_for, account) IS NOT (?2, ?3, ?4, ?5, ?6)",
+            (sliver.id, sliver.owner.kind, sliver.owner.identity, *suspension, account and json.dumps(asdict(account))),
         )
+
+    def accounts(self) -> list[Account]:
+        rows = self._db.execute("SELECT account FROM slivers WHERE account IS NOT NULL")
+        found = (json.loads(row["account"]) for row in rows)
+        return [Account(each["name"], each["uid"], tuple(each["groups"])) for each in found]
+
+    def slivers_in_use(self) -> list[Sliver]:
+        return [_sliver(row) for row in self._db.execute(f"SELECT * FROM slivers WHERE {_IN_USE} ORDER BY id")]
 
     def slivers_with_links(self) -> list[Sliver]:
         rows = self._db.execute("SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links) ORDER BY id")
@@ -89,8 +121,8 @@ class Store:
 
     def links(self, sliver: Sliver) -> list[Link]:
         rows = self._db.execute(
-            "SELECT * FROM links LEFT JOIN pipes ON link_id = links.id WHERE sliver_id = ? AND scope = '' "
-            "ORDER BY links.id, direction",
+            f"SELECT links.*, pipes.*, {run_store.COLUMNS} FROM links LEFT JOIN pipes ON link_id = links.id "
+            "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER) WHERE links.sliver_id = ? ORDER BY links.id, direction",
             (sliver.id,),
         )
         links: dict[int, Link] = {}
@@ -104,12 +136,12 @@ class Store:
     def save_link(self, sliver: Sliver, link: Link) -> None:
         """Insert or update a link. The pipes that it keeps keep their counters."""
         key = _key(sliver, link.key)
+        changing = (link.expires_ms, link.counted_since_ms, link.last_earlier_gap)
         self._db.execute(
-            "INSERT INTO links (sliver_id, type, selector, created_ms, expires_ms, counted_since_ms, last_earlier_gap) "
-            "VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT (sliver_id, scope, type, selector) DO UPDATE SET "
-            "expires_ms = excluded.expires_ms, counted_since_ms = excluded.counted_since_ms, "
-            "last_earlier_gap = excluded.last_earlier_gap",
-            (*key, link.created_ms, link.expires_ms, link.counted_since_ms, link.last_earlier_gap),
+            "INSERT INTO links VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) "
+            "ON CONFLICT (sliver_id, scope, type, selector) DO UPDATE SET "
+            "(expires_ms, counted_since_ms, last_earlier_gap, profiles, retired) = (?6, ?7, ?8, ?9, ?10)",
+            (*key, link.created_ms, *changing, json.dumps(link.profiles), json.dumps(link.retired)),
         )
         (link_id,) = self._db.execute(f"SELECT id FROM links WHERE {_LINK_BY_KEY}", key).fetchone()
         for (number,) in self._db.execute("SELECT number FROM pipes WHERE link_id = ?", (link_id,)).fetchall():
@@ -143,7 +175,34 @@ class Store:
         expiry: int | None = self._db.execute("SELECT min(expires_ms) FROM links").fetchone()[0]
         return expiry
 
+    def add_change(self, sliver: Sliver, link: Link, time_ms: int, action: str) -> None:
+        """Of a long history, the creation and the latest changes are kept."""
+        link_id, last = self._db.execute(
+            f"SELECT id, (SELECT coalesce(max(ordinal), 0) FROM changes WHERE link_id = id) FROM links "
+            f"WHERE {_LINK_BY_KEY}",
+            _key(sliver, link.key),
+        ).fetchone()
+        self._db.execute(
+            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)",
+            (link_id, last + 1, time_ms, action, link.settings_text, json.dumps(link.profiles)),
+        )
+        self._db.execute(
+            "DELETE FROM changes WHERE link_id = ? AND ordinal BETWEEN 2 AND ?", (link_id, last + 2 - CHANGES_KEPT)
+        )
+
+    def changes(self, sliver: Sliver, key: LinkKey) -> list[Json]:
+        rows = self._db.execute(f"SELECT * FROM changes WHERE link_id = {_LINK_ID} ORDER BY ordinal", _key(sliver, key))
+        return [{**dict(row), "profiles": json.loads(row["profiles"])} for row in rows]
+
     # Profiles
+
+    def storage(self, sliver: Sliver) -> Storage:
+        count, size = self._db.execute(
+            "SELECT count(*), total(length(definition) + length(tables) + length(summary)) + "
+            "(SELECT total(bytes) FROM tables WHERE sliver_id = ?1) FROM profiles WHERE sliver_id = ?1",
+            (sliver.id,),
+        ).fetchone()
+        return Storage(count, int(size))
 
     def profiles(self, sliver: Sliver) -> list[StoredProfile]:
         return [_profile(row) for row in self._db.execute("SELECT * FROM profiles WHERE sliver_id = ?", (sliver.id,))]
@@ -171,7 +230,7 @@ class Store:
     def save_tables(self, sliver: Sliver, tables: Mapping[str, str]) -> None:
         """Follow any change to the sliver's links or profiles: add the tables given, and drop those no longer cited.
 
-        Raise RequestError, so that the transaction is undone, if the new ones are too much.
+        Raise RequestError, so that the transaction is undone, if the new ones are too much for the node.
         """
         added = self._db.executemany(
             "INSERT OR IGNORE INTO tables VALUES (?, ?, ?, ?)",
@@ -184,11 +243,8 @@ class Store:
             (sliver.id,),
         )
         if added > 0:
-            count, size = self._db.execute(
-                "SELECT count(*), total(bytes) FROM tables WHERE sliver_id = ?", (sliver.id,)
-            ).fetchone()
             (node_size,) = self._db.execute("SELECT total(bytes) FROM tables WHERE name GLOB 'table:*'").fetchone()
-            check_table_limits(count, int(size), int(node_size))
+            check_node_tables(int(node_size))
 
     # Counters
 
@@ -220,53 +276,61 @@ class Store:
     def save_engine(self, instance: str, seen_ms: int) -> None:
         self._db.execute("INSERT OR REPLACE INTO engine VALUES (1, ?, ?)", (instance, seen_ms))
 
-    def add_gap(self, start_ms: int, end_ms: int) -> None:
-        """Record a gap against every link, and forget the gaps that count against none."""
+    def add_gap(self, gap: Gap, sliver: Sliver | None = None) -> None:
+        """Record a gap against one sliver's links or every link, and forget the gaps that count against none."""
         self._db.execute("DELETE FROM gaps WHERE id <= (SELECT min(last_earlier_gap) FROM links)")
-        self._db.execute("INSERT INTO gaps (start_ms, end_ms) VALUES (?, ?)", (start_ms, end_ms))
+        self._db.execute(
+            "INSERT INTO gaps VALUES (NULL, ?, ?, ?, ?)", (gap.start_ms, gap.end_ms, sliver and sliver.id, gap.cause)
+        )
 
     def last_gap_id(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM gaps").fetchone()[0])
 
-    def gaps(self, link: Link) -> list[Gap]:
-        rows = self._db.execute("SELECT * FROM gaps WHERE id > ? ORDER BY id", (link.last_earlier_gap,))
-        return [Gap(row["start_ms"], row["end_ms"]) for row in rows]
-
-    # The audit log
-
-    def add_audit_entry(self, time_ms: int, caller: Caller | None, owner: Owner, action: str, link: Link) -> None:
-        self._audit(time_ms, caller, owner, (action, str(link.key), link.settings_text, link.expires_ms))
-
-    def add_profile_audit_entry(
-        self, time_ms: int, caller: Caller, owner: Owner, action: str, name: str, settings: str
-    ) -> None:
-        self._audit(time_ms, caller, owner, (action, name, settings, 0))
-
-    def _audit(self, time_ms: int, caller: Caller | None, owner: Owner, what: tuple[str, str, str, int]) -> None:
-        who = (caller.uid, caller.pid) if caller else (None, None)
-        cursor = self._db.execute(
-            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (time_ms, *who, owner.kind, owner.identity, *what),
+    def gaps(self, sliver: Sliver, link: Link) -> list[Gap]:
+        rows = self._db.execute(
+            "SELECT * FROM gaps WHERE sliver_id IS NULL AND id > ?1 "
+            "UNION ALL SELECT * FROM gaps WHERE sliver_id = ?2 AND id > ?1 ORDER BY id",
+            (link.last_earlier_gap, sliver.id),
         )
-        self._db.execute("DELETE FROM audit WHERE id <= ? - ?", (cursor.lastrowid, AUDIT_ENTRIES_KEPT))
+        return [Gap(row["start_ms"], row["end_ms"], row["cause"]) for row in rows]
+
+    # The clock
+
+    def boot_time(self, boot_id: str) -> int | None:
+        row = self._db.execute("SELECT time_ms FROM boot WHERE id = ?", (boot_id,)).fetchone()
+        return row["time_ms"] if row else None
+
+    def save_boot_time(self, boot_id: str, time_ms: int, step_ms: int) -> None:
+        """Move, by a step of the clock, every time from which a length is yet to be measured."""
+        self._db.execute("INSERT OR REPLACE INTO boot VALUES (1, ?, ?)", (boot_id, time_ms))
+        if step_ms:
+            self._db.execute("UPDATE links SET expires_ms = expires_ms + ? WHERE expires_ms < ?", (step_ms, NEVER_MS))
+            self._db.execute("UPDATE links SET counted_since_ms = counted_since_ms + ?", (step_ms,))
+            self._db.execute("UPDATE gaps SET start_ms = start_ms + ?1, end_ms = end_ms + ?1", (step_ms,))
+            self._db.execute("UPDATE slivers SET suspended_ms = suspended_ms + ?", (step_ms,))
+            self._db.execute("UPDATE engine SET seen_ms = seen_ms + ?", (step_ms,))
 
 
-def _key(sliver: Sliver, key: LinkKey) -> tuple[int, str, str]:
-    return sliver.id, key.type, str(key.selector)
+def _key(sliver: Sliver, key: LinkKey) -> tuple[int, str, str, str]:
+    return sliver.id, "" if key.run is None else str(key.run), key.type, str(key.selector)
 
 
 def _sliver(row: sqlite3.Row) -> Sliver:
-    return Sliver(row["id"], Owner(row["kind"], row["identity"]))
+    suspension = None if row["suspended_ms"] is None else Suspension(row["suspended_ms"], row["suspended_for"])
+    return Sliver(row["id"], Owner(row["kind"], row["identity"]), suspension)
 
 
 def _link_without_pipes(row: sqlite3.Row) -> Link:
     return Link(
-        key=LinkKey(row["type"], parse_selector(row["selector"])),
+        key=LinkKey(row["type"], parse_selector(row["selector"]), row["run_id"]),
         pipes={},
         created_ms=row["created_ms"],
         expires_ms=row["expires_ms"],
         counted_since_ms=row["counted_since_ms"],
         last_earlier_gap=row["last_earlier_gap"],
+        profiles=json.loads(row["profiles"]),
+        retired=json.loads(row["retired"]),
+        run=None if row["run_id"] is None else run_store.read_run(row),
     )
 
 

@@ -1,17 +1,18 @@
-"""What the backend does unasked: keeps an engine running and reconciled, saves counters, and expires links."""
+"""What the backend does unasked: keeps an engine running and reconciled, saves counters, and ends links."""
 
 import asyncio
 import logging
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from netconfigd.emulation import Emulation
-from netconfigd.engine import Engine, EngineDownError
+from netconfigd.clock import SteadyClock
+from netconfigd.core import Core
+from netconfigd.engine import EngineDownError
 from netconfigd.engine_process import EngineProcess
 from netconfigd.errors import RequestError
-from netconfigd.service import Service
 from netconfigd.worker import Worker
 
 POLL_SECONDS = 2
@@ -31,24 +32,20 @@ log = logging.getLogger(__name__)
 
 class Supervisor:
     def __init__(
-        self,
-        worker: Worker,
-        service: Service,
-        emulation: Emulation,
-        engine: Engine,
-        process: EngineProcess,
-        engine_socket: Path,
+        self, worker: Worker, core: Core, clock: SteadyClock, process: EngineProcess, engine_socket: Path
     ) -> None:
         self._worker = worker
-        self._service = service
-        self._emulation = emulation
-        self._engine = engine
+        self._core = core
+        self._clock = clock
+        self._emulation = core.emulation
+        self._engine = core.engine
         self._process = process
         # Starts and stops are slow, so they keep off the requests' thread; on one of their own, they cannot cross.
         self._process_worker = Worker()
         self._engine_socket = engine_socket
         self._engine_is_separate = False
         self._last_problem = ""
+        self._failing: set[str] = set()
 
     async def bring_up(self, *, may_start: bool = True) -> bool:
         """Make one attempt at a connected, reconciled engine, and say whether it worked."""
@@ -84,14 +81,9 @@ class Supervisor:
             retry_seconds = min(retry_seconds * 2, LAST_RETRY_SECONDS)
             await self.bring_up()
 
-    async def keep_expiring_links(self) -> None:
+    async def keep_ending_links(self) -> None:
         while True:
-            try:
-                wait_ms = await self._worker.run(self._service.expire)
-            except sqlite3.Error as error:
-                self._report(f"cannot expire links: {error}")
-                wait_ms = None
-            await asyncio.sleep(min(_MAX_EXPIRY_SLEEP_MS if wait_ms is None else wait_ms, _MAX_EXPIRY_SLEEP_MS) / 1000)
+            await asyncio.sleep(await self._worker.run(self._tend) / 1000)
 
     async def shut_down(self) -> None:
         await self._worker.run(self._save_and_disconnect)
@@ -101,21 +93,50 @@ class Supervisor:
 
     def _connect(self) -> bool:
         """Return False if no engine listens. Connecting and reconciling are one job, so no request comes between."""
-        while self._service.expire() == 0:
-            pass
+        self._attempt("follow the clock", self._follow_clock)
+        # After a reboot, the numbers of their cgroups may be those of other people's.
+        self._core.runs.reap(of_earlier_boots_only=True)
         try:
             self._engine.connect()
         except EngineDownError:
             return False
         try:
-            status = self._emulation.reconcile()
+            self._emulation.reconcile()
         except Exception:
             self._engine.disconnect("the links could not be restored")
             raise
+        # Only now, so that the reports of links that fell due meanwhile have the engine's last counters.
+        while self._tend() == 0:
+            pass
+        status = self._emulation.status
         log.info("engine %s (pid %s) holds the links, attached by %s", *map(status.get, ("release", "pid", "attach")))
         for problem in status["problems"]:
             log.warning("%s", problem)
         return True
+
+    def _tend(self) -> int:
+        """Do what has fallen due, and return the milliseconds until the next time."""
+        self._attempt("follow the clock", self._follow_clock)
+        self._attempt("end runs", self._core.runs.reap)
+        self._attempt("save accounts", self._emulation.rebind)
+        wait_ms = self._attempt("expire links", self._core.links.expire)
+        return _MAX_EXPIRY_SLEEP_MS if wait_ms is None else min(wait_ms, _MAX_EXPIRY_SLEEP_MS)
+
+    def _follow_clock(self) -> None:
+        if step_ms := self._clock.follow_steps():
+            self._emulation.step_clock(step_ms)
+
+    def _attempt(self, what: str, job: Callable[[], int | None]) -> int | None:
+        """Do a job that is tried again soon. A failure of the database is logged when it begins."""
+        try:
+            result = job()
+        except sqlite3.Error as error:
+            if what not in self._failing:
+                log.error("cannot %s: %s", what, error)
+            self._failing.add(what)
+            return None
+        self._failing.discard(what)
+        return result
 
     def _replace_engine(self) -> None:
         self._process.kill()
@@ -163,10 +184,7 @@ class Supervisor:
             self._checkpoint()
 
     def _checkpoint(self, *, final: bool = False) -> None:
-        try:
-            self._emulation.checkpoint(final=final)
-        except sqlite3.Error as error:
-            self._report(f"cannot save the counters: {error}")
+        self._attempt("save the counters", lambda: self._emulation.checkpoint(final=final))
 
     def _save_and_disconnect(self) -> None:
         with suppress(EngineDownError):

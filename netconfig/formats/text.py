@@ -5,6 +5,7 @@ import os
 import stat
 
 from netconfig.errors import InvalidInputError, quote
+from netconfig.formats.malformed import MalformedError
 
 MAX_FILE_BYTES = 1024 * 1024
 
@@ -26,7 +27,10 @@ def read_text(path: str, kind: str) -> str | None:
         raise _refusal(path, kind, f"cannot be read ({error.strerror}): check its path and permissions") from None
     if len(content) > MAX_FILE_BYTES:
         raise _refusal(path, kind, f"is larger than the limit of {MAX_FILE_BYTES} bytes: shorten it")
-    return _decode(content, path, kind)
+    try:
+        return decode(content)
+    except MalformedError as error:
+        raise _refusal(path, kind, f"line {error.line} {error}") from None
 
 
 def is_plain_text(text: str) -> bool:
@@ -34,7 +38,7 @@ def is_plain_text(text: str) -> bool:
     return text.replace("\u200c", "").replace("\u200d", "").isprintable()
 
 
-def _decode(content: bytes, path: str, kind: str) -> str:
+def decode(content: bytes) -> str:
     encoding = "utf-16" if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8"
     try:
         text = content.decode(encoding)
@@ -43,7 +47,7 @@ def _decode(content: bytes, path: str, kind: str) -> str:
     text = text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     if "\0" in text:
         line = text.count("\n", 0, text.index("\0")) + 1
-        raise _refusal(path, kind, f"line {line} is not UTF-8 text: save the file as UTF-8")
+        raise MalformedError(line, "is not UTF-8 text: save the file as UTF-8")
     return text
 
 

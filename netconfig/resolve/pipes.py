@@ -1,11 +1,11 @@
 """Works out each pipe's full settings: a profile's options, the user's, and then the defaults."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from netconfig.errors import InvalidInputError, quote
 from netconfig.resolve.grammar import LinkWords, Section
-from netconfig.resolve.model import DIRECTIONS, Direction, PipeSettings, round_trip_ns
+from netconfig.resolve.model import DIRECTIONS, Direction, Json, PipeSettings, round_trip_ns
 from netconfig.resolve.options import FindTable, LinkOptions, ReadOptions, read_with_tables
 from netconfig.resolve.profiles import Profile
 
@@ -19,6 +19,8 @@ class SettledLink:
     pipes: dict[Direction, PipeSettings]
     # The tables that the pipes cite, by the names in their options.
     tables: dict[str, str]
+    # The fingerprints of the profiles that the pipes were set from.
+    profiles: list[Json] = field(default_factory=list)
 
 
 def settle_pipes(
@@ -52,6 +54,8 @@ def settle_pipes(
             full.text, full.bandwidth_bps, full.delay_ns, profile.use if profile else None, full.mean_rate_bps
         )
         settled.tables.update(full.tables)
+        if profile and profile.fingerprint() not in settled.profiles:
+            settled.profiles.append(profile.fingerprint())
     return settled
 
 

@@ -1,5 +1,7 @@
 """A profile: a named set of link options."""
 
+import hashlib
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -33,6 +35,11 @@ class Profile:
         """Return the keys that `parse_profile` reads back as this profile."""
         sides = {"one-way" if self.one_way else direction: words for direction, words in self.sides.items()}
         return {"description": self.description, "source": self.source, **sides}
+
+    def fingerprint(self) -> Json:
+        """Name the profile for a report. The hash is of its definition, so it is the same in every file format."""
+        digest = hashlib.sha256(json.dumps(self.definition(), sort_keys=True).encode()).hexdigest()
+        return {"name": self.use.name, "origin": self.use.origin, "sha256": digest}
 
     def blame(self, words: list[str], error: InvalidInputError) -> InvalidInputError:
         """Lay the parser's refusal of one side's words at this profile's door."""

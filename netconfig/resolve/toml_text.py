@@ -1,5 +1,6 @@
 """Reads TOML as people save it, with a byte-order mark or CRLF line ends."""
 
+import re
 import sys
 from typing import Any
 
@@ -8,11 +9,37 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+MAX_KEY_PARTS = 32
+
+_PART = r"""(?:[\w-]+|"(?:[^"\\\n]|\\.)*"|'[^'\n]*')"""
+# Comments and strings are taken whole, as the parser takes them, so that the dots inside do not count. An unclosed
+# one takes all that it can, which keeps the scan linear.
+_TOKEN = re.compile(
+    "|".join(
+        (
+            r"#[^\n]*",
+            r'"{3}(?:[^"\\]|\\[\s\S]|"(?!""))*"{0,5}',
+            r"'{3}(?:[^']|'(?!''))*'{0,5}",
+            rf"(?P<key>{_PART}(?:[ \t]*\.[ \t]*{_PART})*)",
+            r"""["'][^\n]*""",
+        )
+    )
+)
+
 
 def parse_toml(text: str) -> dict[str, Any]:
     """Raise ValueError, naming the line where there is one, if the text is not TOML."""
+    _check_keys(text)
     try:
         table: dict[str, Any] = tomllib.loads(text.removeprefix("\ufeff"))
     except RecursionError:
         raise ValueError("values are nested too deeply") from None
     return table
+
+
+def _check_keys(text: str) -> None:
+    """The parser's time grows with the square of a dotted key's parts."""
+    for token in _TOKEN.finditer(text):
+        if token["key"] and len(re.findall(_PART, token["key"])) > MAX_KEY_PARTS:
+            line = text.count("\n", 0, token.start()) + 1
+            raise ValueError(f"a key has more than {MAX_KEY_PARTS} dotted parts (at line {line})")

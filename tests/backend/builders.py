@@ -1,41 +1,56 @@
 """Short ways to make the backend's values."""
 
+import asyncio
 import json
 
-from netconfig.resolve.library import ProfileLibrary
 from netconfig.resolve.model import PipeSettings
-from netconfigd.config import Config
-from netconfigd.emulation import Emulation
+from netconfigd.accounts import Accounts
+from netconfigd.config import parse_config
+from netconfigd.core import Core
 from netconfigd.engine import Engine
 from netconfigd.handler import Handler
-from netconfigd.model import Caller, Link, LinkKey, Owner, Pipe, Sliver
-from netconfigd.profile_service import ProfileService
+from netconfigd.model import Binding, Caller, Link, LinkKey, Owner, Pipe, Sliver
+from netconfigd.policy import Policy
 from netconfigd.selector import parse_selector
-from netconfigd.service import Service
 
 ALICE = Caller(uid=40001, pid=11)
 BOB = Caller(uid=40002, pid=12)
 ROOT = Caller(uid=0, pid=1)
 START_MS = 1_700_000_000_000
+JITTER = "delay 9ms jitter 1ms distribution"
+BINDING = Binding("uid 40001", 4096, 50)
+
+
+class Inline:
+    """A worker without a thread."""
+
+    async def run(self, job):
+        return job()
 
 
 class Backend:
     """All but the channel, on an injected clock. Unless an engine is given, none runs."""
 
-    def __init__(self, store, directory, engine=None):
+    def __init__(self, store, directory, engine=None, accounts=None):
         self.now_ms = START_MS
-        engine = engine or Engine(directory / "absent.sock")
-        config = Config(directory / "profiles")
-        self.emulation = Emulation(store, engine, self.clock)
-        self.service = Service(store, engine, self.emulation, self.clock)
-        profiles = ProfileService(store, ProfileLibrary(config.site_profile_dir), engine.read_options, self.clock)
-        self.handler = Handler(config, self.service, profiles, engine.read_options)
+        self.events = []
+        self._policy_file = directory / "netconfigd.toml"
+        self.policy = Policy(parse_config("", self._policy_file), accounts or Accounts())
+        core = Core(store, engine or Engine(directory / "absent.sock"), self.policy, self.clock, self.events.append)
+        self.emulation, self.service = core.emulation, core.links
+        self.handler = Handler(core, Inline(), Inline(), directory / "netconfig.db", reload=None)
 
     def clock(self):
         return self.now_ms
 
+    def set_policy(self, text):
+        self.policy.config = parse_config(text, self._policy_file)
+
+    def answer(self, caller, line):
+        return json.loads(asyncio.run(self.handler.answer(caller, line)))
+
     def ask(self, caller, op, **fields):
-        return json.loads(self.handler.answer(caller, json.dumps({"version": 1, "op": op, **fields}).encode()))
+        return self.answer(caller, json.dumps({"version": 1, "op": op, **fields}).encode())
 
     def links(self, caller):
         return self.ask(caller, "show_links")["links"]

@@ -1,9 +1,17 @@
+import json
+import os
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
+import netconfig
+from netconfig.ipfw_program import offline_parser
 from netconfigd.database import open_database, read_migrations
+from netconfigd.engine import Engine
 from netconfigd.store import Store
+from tests.backend.builders import ALICE, BOB, JITTER, ROOT, Backend
+from tests.client.samples import DISTRIBUTION
 
 
 @pytest.fixture
@@ -15,3 +23,60 @@ def database(tmp_path):
 @pytest.fixture
 def store(database):
     return Store(database)
+
+
+class ParsingEngine(Engine):
+    """Emulates nothing, which needs root, but reads each pipe's options with only the tables sent beside them."""
+
+    def __init__(self, read_options):
+        super().__init__(Path("absent.sock"))
+        self.read_options = read_options
+        self.configured = []
+
+    @property
+    def connected(self):
+        return True
+
+    def _call(self, op, commands=(), files=None, **_):
+        for command in commands:
+            if command.startswith("pipe") and " config " in command:
+                self.configured.append(self.read_options(command.split()[3:], files).text)
+        return {"output": "", "pipes": {}, "held_bytes": {}}
+
+
+@pytest.fixture
+def engine(programs, monkeypatch):
+    monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
+    with offline_parser() as read_options:
+        yield ParsingEngine(read_options)
+
+
+@pytest.fixture
+def backend(store, engine, tmp_path, monkeypatch):
+    def exchange(uid, request, _timeout):
+        return made.ask({"alice": ALICE, "bob": BOB, "root": ROOT}[uid], **json.loads(json.dumps(request)))
+
+    made = Backend(store, tmp_path, engine)
+    monkeypatch.setattr("netconfig.backend.exchange", exchange)
+    monkeypatch.delenv("SUDO_UID", raising=False)
+    monkeypatch.chdir(tmp_path)
+    Path("profiles").mkdir()
+    Path("t.dist").write_text(DISTRIBUTION)
+    Path("u.dist").write_text("-8192 0 0 8192\n" * 4)
+    Path("p.toml").write_text(f'in = "{JITTER} t.dist"')
+    return made
+
+
+@pytest.fixture
+def alice(backend):
+    return netconfig.Client(socket_path="alice")
+
+
+@pytest.fixture
+def bob(backend):
+    return netconfig.Client(socket_path="bob")
+
+
+@pytest.fixture
+def admin(backend):
+    return netconfig.Client(socket_path="root").admin

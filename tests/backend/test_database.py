@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from netconfigd import store as store_module
+from netconfigd import audit_store
 from netconfigd.database import open_database, read_migrations
 from netconfigd.errors import RequestError, StartupError
 from netconfigd.model import Gap
@@ -136,16 +136,29 @@ def test_sliver_ids_are_reused_only_once_they_run_out(store):
 def test_a_gap_counts_against_the_links_that_were_there(store, database):
     old = link("client 80")
     save(store, sliver(), old)
-    store.add_gap(10, 20)
+    store.add_gap(Gap(10, 20))
     database.execute("UPDATE links SET last_earlier_gap = ?", (store.last_gap_id(),))
-    assert store.gaps(old) == [Gap(10, 20)]
-    assert store.gaps(store.links(sliver())[0]) == []
-    store.add_gap(5, 6)
-    assert store.gaps(store.links(sliver())[0]) == [Gap(5, 6)]
+    assert store.gaps(sliver(), old) == [Gap(10, 20)]
+    (new,) = store.links(sliver())
+    assert store.gaps(sliver(), new) == []
+    store.add_gap(Gap(5, 6))
+    store.add_gap(Gap(7, 8, "suspended"), sliver(2))
+    assert store.gaps(sliver(), new) == [Gap(5, 6)]
+    assert store.gaps(sliver(2), new) == [Gap(5, 6), Gap(7, 8, "suspended")]
 
 
-def test_the_audit_log_keeps_its_newest_entries(store, database, monkeypatch):
-    monkeypatch.setattr(store_module, "AUDIT_ENTRIES_KEPT", 3)
-    for time_ms in range(5):
-        store.add_audit_entry(time_ms, ALICE, sliver().owner, "created", link("client 80"))
-    assert [row["time_ms"] for row in database.execute("SELECT time_ms FROM audit")] == [2, 3, 4]
+def test_a_busy_sliver_pushes_only_its_own_entries_out_of_the_audit_log(store, database, monkeypatch):
+    monkeypatch.setattr(audit_store, "ENTRIES_KEPT_PER_SLIVER", 3)
+    monkeypatch.setattr(audit_store, "ENTRIES_KEPT", 10)
+    with store.transaction():
+        for time_ms in range(2000):
+            store.audit.add(time_ms, ALICE, sliver(uid=1000 + bool(time_ms)).owner, "created", ("client 80", ""))
+    assert [row["time_ms"] for row in database.execute("SELECT time_ms FROM audit")] == [0, 1997, 1998, 1999]
+
+
+def test_the_whole_audit_log_keeps_its_newest_entries(store, database, monkeypatch):
+    monkeypatch.setattr(audit_store, "ENTRIES_KEPT", 3)
+    with store.transaction():
+        for uid in range(1000):
+            store.audit.add(uid, None, sliver(uid=uid).owner, "expired", ("client 80", ""))
+    assert [row["time_ms"] for row in database.execute("SELECT time_ms FROM audit")] == [997, 998, 999]

@@ -1,7 +1,5 @@
 """Whole requests, on a real database and an injected clock, while no engine runs."""
 
-import json
-
 import pytest
 
 from tests.backend.builders import ALICE, BOB, ROOT, START_MS, Backend, link, save, sliver
@@ -99,13 +97,17 @@ def test_a_database_that_cannot_be_written_is_reported(backend, database):
         (b'{"version": 1, "op": "config", "profile_files": {"a": 1}}', "map names to texts"),
         (b'{"version": 1, "op": "config", "files": {"a": "\\ud800"}}', "must be UTF-8 text"),
         (b'{"version": 1, "op": "config", "files": {"a": "' + b"1" * (2**20 + 1) + b'"}}', "at most 1048576 bytes"),
+        (b'{"version": 1, "op": "run_finish", "run": true}', "whole number"),
+        (b'{"version": 1, "op": "run_finish"}', "needs the field run"),
+        (b'{"version": 1, "op": "report_fetch", "id": 99999999999999999999}', "whole number"),
+        (b'{"version": 1, "op": "apply", "document": []}', "must be an object"),
         (b'{"version": 1, "op": "profile_add", "name": "a"}', "needs one profile"),
         (b'{"version": 1, "op": "profile_add", "name": "a", "profile_files": {"a": {"in": [1]}}}', "plain text"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_malformed_requests_are_refused(backend, line, message):
-    reply = json.loads(backend.handler.answer(ALICE, line))
+    reply = backend.answer(ALICE, line)
     assert reply["ok"] is False
     assert message in reply["error"]["message"]
 

@@ -2,17 +2,20 @@ import random
 
 import pytest
 
-from netconfigd.errors import RequestError
-from netconfigd.limits import check_limits
-from netconfigd.rules import MAX_SLIVER_ID, block, by_precedence, change_commands, free_pipe_numbers
-from tests.backend.builders import link, sliver
+from netconfigd import rules
+from netconfigd.rules import MAX_SLIVER_ID, block, by_precedence, free_pipe_numbers
+from tests.backend.builders import BINDING, link, sliver
 
 BOTH = {"in": 10000, "out": 10001}
 
 
+def change_commands(owner, before, after):
+    return rules.change_commands(owner, before, after, BINDING)
+
+
 def test_a_first_link_sets_up_the_sliver():
     assert change_commands(sliver(), [], [link("client 22,80@10.0.0.5", BOTH)]) == [
-        "sliver 1 config uid 40001",
+        "sliver 1 config uid 40001 memory 4096B pps 50",
         "pipe 10000 config delay 10ms",
         "pipe 10001 config delay 10ms",
         "add 10000 pipe 10000 in src-ip 10.0.0.5 src-port 22,80 sliver 1 // client 22,80@10.0.0.5",
@@ -89,15 +92,3 @@ def test_numbers_are_the_lowest_free_in_the_slivers_own_block():
     assert [next(numbers), next(numbers)] == [20001, 20003]
     assert block(sliver(1))[0] > 2000
     assert block(sliver(MAX_SLIVER_ID))[-1] < 2**32 - 1
-
-
-@pytest.mark.parametrize(
-    ("allowed", "ports", "message"),
-    [(100, "80", "you have 100 links, and the limit is 100"), (30, ",".join(map(str, range(1, 100, 2))), "1550 port")],
-    ids=["links", "selector entries"],
-)
-def test_limits_name_the_use_and_the_limit(allowed, ports, message):
-    links = [link(f"client {ports}")] * allowed
-    check_limits(links)
-    with pytest.raises(RequestError, match=message):
-        check_limits([*links, links[0]])

@@ -9,11 +9,14 @@ from pathlib import Path
 
 import pytest
 
-from netconfigd import server as server_module
+from netconfigd import connections
 from netconfigd.directories import claim_directories
 from netconfigd.errors import StartupError
-from netconfigd.protocol import MAX_REQUEST_BYTES
+from netconfigd.model import ChannelLimits
 from netconfigd.server import ChannelServer
+
+MAX_REQUEST_BYTES = 400_000
+LIMITS = ChannelLimits("everyone", MAX_REQUEST_BYTES, 0, 0)
 
 
 async def name_the_caller(caller, line):
@@ -33,7 +36,7 @@ def converse(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # A socket's path must be short.
 
     async def run(scenario, idle_seconds):
-        server = ChannelServer(Path("s"), name_the_caller, idle_seconds)
+        server = ChannelServer(Path("s"), name_the_caller, lambda _: LIMITS, idle_seconds)
         await server.start()
         async with AsyncExitStack() as cleanup:
             cleanup.push_async_callback(server.stop)
@@ -85,11 +88,11 @@ def test_an_oversized_request_is_refused(converse):
     async def scenario(connect):
         return await (await connect(b"x" * (MAX_REQUEST_BYTES + 1))).readline()
 
-    assert "larger than the limit" in json.loads(converse(scenario))["error"]["message"]
+    assert "400001 bytes, is larger than the limit of 400000" in json.loads(converse(scenario))["error"]["message"]
 
 
 def test_a_users_connections_are_limited(converse, monkeypatch):
-    monkeypatch.setattr(server_module, "MAX_CONNECTIONS_PER_USER", 2)
+    monkeypatch.setattr(connections, "MAX_CONNECTIONS_PER_SLIVER", 2)
 
     async def scenario(connect):
         for _ in range(2):

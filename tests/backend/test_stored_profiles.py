@@ -1,70 +1,15 @@
 """Stored profiles and tables, from the Python API to a real database, with the engine's real parser."""
 
-import json
-import os
 import time
 from pathlib import Path
 
 import pytest
 
-import netconfig
 from netconfig import InvalidInputError, Load, NotPermittedError
-from netconfig.ipfw_program import offline_parser
 from netconfigd import limits
-from netconfigd.engine import Engine
 from netconfigd.rules import MAX_SLIVER_ID
-from tests.backend.builders import ALICE, BOB, Backend, link, save, sliver
+from tests.backend.builders import ALICE, JITTER, link, save, sliver
 from tests.client.samples import DELAY_PROFILE, DELAY_PROFILE_WITHOUT_RATE, DISTRIBUTION, NETEM, TOML, atc
-
-JITTER = "delay 9ms jitter 1ms distribution"
-
-
-class ParsingEngine(Engine):
-    """Emulates nothing, which needs root, but reads each pipe's options with only the tables sent beside them."""
-
-    def __init__(self, read_options):
-        super().__init__(Path("absent.sock"))
-        self.read_options = read_options
-        self.configured = []
-
-    def _call(self, op, commands=(), files=None, **_):
-        for command in commands:
-            if command.startswith("pipe") and " config " in command:
-                self.configured.append(self.read_options(command.split()[3:], files).text)
-        return {"output": "", "pipes": {}}
-
-
-@pytest.fixture
-def engine(programs, monkeypatch):
-    monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
-    with offline_parser() as read_options:
-        yield ParsingEngine(read_options)
-
-
-@pytest.fixture
-def backend(store, engine, tmp_path, monkeypatch):
-    def exchange(uid, request, _timeout):
-        return made.ask({"alice": ALICE, "bob": BOB}[uid], **json.loads(json.dumps(request)))
-
-    made = Backend(store, tmp_path, engine)
-    monkeypatch.setattr("netconfig.client.exchange", exchange)
-    monkeypatch.delenv("SUDO_UID", raising=False)
-    monkeypatch.chdir(tmp_path)
-    Path("profiles").mkdir()
-    Path("t.dist").write_text(DISTRIBUTION)
-    Path("u.dist").write_text("-8192 0 0 8192\n" * 4)
-    Path("p.toml").write_text(f'in = "{JITTER} t.dist"')
-    return made
-
-
-@pytest.fixture
-def alice(backend):
-    return netconfig.Client(socket_path="alice")
-
-
-@pytest.fixture
-def bob(backend):
-    return netconfig.Client(socket_path="bob")
 
 
 def tables(database):
@@ -200,11 +145,14 @@ def test_bad_input_changes_nothing(alice, database, act, message):
     assert list(database.iterdump()) == before
 
 
-@pytest.mark.parametrize("limit", ["MAX_TABLES", "MAX_TABLE_BYTES", "MAX_NODE_TABLE_BYTES"])
+@pytest.mark.parametrize("of_node", [False, True])
 @pytest.mark.parametrize("dry_run", [False, True])
-def test_tables_are_limited(alice, database, monkeypatch, limit, dry_run):
+def test_tables_are_limited(backend, alice, database, monkeypatch, of_node, dry_run):
     pipe_in(alice, f"IN {JITTER} t.dist")
-    monkeypatch.setattr(limits, limit, 1)
+    if of_node:
+        monkeypatch.setattr(limits, "MAX_NODE_TABLE_BYTES", 1)
+    else:
+        backend.set_policy("limits.stored_bytes = 1")
     before = list(database.iterdump())
     with pytest.raises(NotPermittedError, match="limit"):
         alice.configure("client", 81, f"IN {JITTER} u.dist", dry_run=dry_run)
@@ -212,8 +160,8 @@ def test_tables_are_limited(alice, database, monkeypatch, limit, dry_run):
     assert alice.configure("client", 81, f"IN {JITTER} t.dist").action == "created"
 
 
-def test_profiles_are_limited_for_each_sliver(alice, bob, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_PROFILES", 1)
+def test_profiles_are_limited_for_each_sliver(backend, alice, bob):
+    backend.set_policy("limits.profiles = 1")
     assert [client.add_profile("one", "p.toml").action for client in (alice, alice, bob)] == [
         "added",
         "replaced",

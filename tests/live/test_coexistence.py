@@ -3,6 +3,7 @@
 import json
 import re
 import socket
+import time
 
 import pytest
 
@@ -103,6 +104,68 @@ def test_a_stateful_firewall_accepts_and_refuses_as_before(lab, attach):
     unasked = udp_flow(lab.peer.root, alice, NODE_V4, 7000)
     unasked.client.send(b"let me in")
     assert arrivals(unasked.server, silence_ms=200) == []
+
+
+ADMINISTRATORS_RULES = f"""
+table inet site {{
+    counter invalid {{ }}
+    chain inbound {{
+        type filter hook input priority 0; policy drop
+        meta l4proto icmpv6 accept
+        ct state established accept
+        ct state invalid counter name invalid
+    }}
+    chain outbound {{
+        type route hook output priority mangle
+        meta skuid {ALICE} meta l4proto udp meta mark set 7
+    }}
+}}
+"""
+
+
+def test_marked_classes_and_a_firewall_work_before_during_and_after(lab, attach):
+    node, peer, alice = lab.node, lab.peer.root, lab.node.user(ALICE)
+    node.run(
+        ["nft", ADMINISTRATORS_RULES],
+        "tc qdisc add dev eth0 root handle 1: htb",
+        "tc class add dev eth0 parent 1: classid 1:10 htb rate 100mbit quantum 1500",
+        f"tc filter add dev eth0 parent 1: {bpf_match(MARK, 7)} flowid 1:10",
+    )
+    marked, unasked = udp_flow(alice, peer, PEER_V4, 7000), udp_flow(peer, alice, NODE_V4, 7000)
+    connection = tcp_flow(alice, peer, PEER_V6, 7000)
+
+    def in_class():
+        return int(re.search(r"(\d+) pkt", node.run("tc -s class show dev eth0 classid 1:10"))[1])
+
+    def assert_works(delays):
+        before = in_class()
+        unasked.client.send(b"let me in")
+        assert_delays(marked, delays)
+        assert_delays(connection, delays, size=5000)
+        assert (in_class() - before, arrivals(unasked.server, silence_ms=0)) == (ROUNDS, [])
+        assert Counters(node).read() == {"invalid": 0}
+
+    assert_works(UNSHAPED)
+    engine = node.start_engine(attach)
+    node.start_backend()
+    alice.netconfig(f"service 7000 {LINK}")
+    assert_works(AT_CLIENT)
+
+    node.stop_backend()
+    time.sleep(0.2)  # TCP's last acknowledgement, which a killed engine would lose.
+    engine.kill()
+    engine.wait()
+    # Under clsact, the first packet to find no engine starts the half second after which traffic flows.
+    unasked.client.send(b"let me in")
+    time.sleep(0.6)
+    assert_works(UNSHAPED)
+
+    engine = node.start_engine(attach)
+    node.start_backend()
+    assert_works(AT_CLIENT)
+    node.stop_backend()
+    stop(engine)
+    assert_works(UNSHAPED)
 
 
 def settings(node):

@@ -1,0 +1,101 @@
+"""Accounts as last seen. A lookup goes on in the background, and one that fails or finds nothing forgets nothing."""
+
+import asyncio
+import json
+import logging
+import sys
+import time
+from collections.abc import Awaitable, Callable, Iterable
+from contextlib import suppress
+from queue import SimpleQueue
+
+from netconfigd import account_lookup
+from netconfigd.model import Account
+
+FRESH_SECONDS = 60.0
+RETRY_SECONDS = 5.0
+# How long a caller's first request waits for its own account. No other request waits at all.
+FIRST_WAIT_SECONDS = 2.0
+LOOKUP_SECONDS = 15
+MAX_LOOKUPS = 16
+
+# Takes a name or a uid. Raises OSError if the directory does not answer.
+LookUp = Callable[[str], Awaitable[Account | None]]
+
+log = logging.getLogger(__name__)
+
+
+async def ask_name_service(user: str) -> Account | None:
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-I", "-S", account_lookup.__file__, user),
+        stdin=asyncio.subprocess.DEVNULL,
+        stdout=asyncio.subprocess.PIPE,
+    )
+    try:
+        output, _ = await asyncio.wait_for(process.communicate(), LOOKUP_SECONDS)
+        found = json.loads(output)
+    except (asyncio.TimeoutError, ValueError):
+        raise OSError(f"the name service gave no answer in {LOOKUP_SECONDS} s") from None
+    finally:
+        if process.returncode is None:
+            process.kill()
+            await process.wait()
+    return None if found is None else Account(found["name"], found["uid"], tuple(found["groups"]))
+
+
+class Accounts:
+    """A user is a name, or a uid as text. Only the event loop looks up, and any thread may read."""
+
+    def __init__(self, remembered: Iterable[Account] = (), look_up: LookUp = ask_name_service) -> None:
+        self._look_up = look_up
+        self._known: dict[str, Account | None] = {}
+        for account in remembered:
+            self._known |= {account.name: account, str(account.uid): account}
+        self._fresh_until: dict[str, float] = {}
+        self._lookups: dict[str, asyncio.Task[None]] = {}
+        self._room = asyncio.Semaphore(MAX_LOOKUPS)
+        self._changed: SimpleQueue[Account] = SimpleQueue()
+
+    def find(self, user: str) -> Account | None:
+        return self._known.get(user)
+
+    def is_settled(self, user: str) -> bool:
+        """Say whether the name service has ever answered for this user, if only that there is none."""
+        return user in self._known
+
+    def take_changed(self) -> list[Account]:
+        return [self._changed.get() for _ in range(self._changed.qsize())]
+
+    def mistrust(self) -> None:
+        """Have every account looked up again at its next use."""
+        self._fresh_until.clear()
+
+    async def freshen(self, user: str, *, wait: bool = False) -> None:
+        """Start a lookup if one is due. Wait a moment for it if nothing is known yet, or if told to."""
+        if user not in self._lookups and time.monotonic() >= self._fresh_until.get(user, 0):
+            self._lookups[user] = asyncio.create_task(self._refresh(user))
+        if user in self._lookups and (wait or not self.is_settled(user)):
+            with suppress(asyncio.TimeoutError):
+                await asyncio.wait_for(asyncio.shield(self._lookups[user]), FIRST_WAIT_SECONDS)
+
+    async def _refresh(self, user: str) -> None:
+        account = None
+        try:
+            async with self._room:
+                account = await self._look_up(user)
+        except OSError as error:
+            log.warning("cannot look up the account %s: %s", user, error)
+        else:
+            self._learn(user, account)
+        finally:
+            self._fresh_until[user] = time.monotonic() + (FRESH_SECONDS if account else RETRY_SECONDS)
+            del self._lookups[user]
+
+    def _learn(self, user: str, account: Account | None) -> None:
+        if account is None:
+            # A directory that is down often says just this.
+            self._known.setdefault(user, None)
+        elif account != self._known.get(user):
+            self._known[user] = account
+            if user.isdigit():
+                self._changed.put(account)

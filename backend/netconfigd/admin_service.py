@@ -1,0 +1,109 @@
+"""Slivers' use, the audit log, suspension, and a change of policy."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, replace
+
+from netconfigd.audit_store import AuditFilter
+from netconfigd.clock import Clock
+from netconfigd.config import Config
+from netconfigd.emulation import Emulation
+from netconfigd.engine import Engine, EngineDownError
+from netconfigd.errors import RequestError
+from netconfigd.identity import owner_of
+from netconfigd.ledger import Entry, Ledger
+from netconfigd.limits import Storage, selector_entries
+from netconfigd.model import Context, Gap, Json, Owner, Suspension
+from netconfigd.policy import Policy
+from netconfigd.rules import entry_command
+from netconfigd.store import Store
+
+DEFAULT_AUDIT_PAGE = 100
+MAX_AUDIT_PAGE = 1000
+
+
+class AdminService:
+    def __init__(
+        self, store: Store, engine: Engine, emulation: Emulation, ledger: Ledger, policy: Policy, clock: Clock
+    ) -> None:
+        self._store = store
+        self._engine = engine
+        self._emulation = emulation
+        self._ledger = ledger
+        self._policy = policy
+        self._clock = clock
+
+    def engine_state(self) -> tuple[Json | None, str | None]:
+        """Return the engine's status, or why there is none."""
+        try:
+            return self._engine.status(), None
+        except EngineDownError as error:
+            return None, error.reason
+
+    def owners(self) -> list[Owner]:
+        """Return the slivers that hold something or are suspended, and those that the policy defines."""
+        defined = map(owner_of, self._policy.config.definitions.values())
+        return list(dict.fromkeys([*(sliver.owner for sliver in self._store.slivers_in_use()), *defined]))
+
+    def is_recorded(self, owner: Owner) -> bool:
+        return self._store.find_sliver(owner) is not None
+
+    def usage(self, owners: Iterable[Owner]) -> list[Json]:
+        status, _ = self.engine_state()
+        return [self._usage(owner, status["held_bytes"] if status else {}) for owner in owners]
+
+    def node_usage(self, slivers: list[Json]) -> Json:
+        config = self._policy.config
+        totals = {name: sum(sliver["use"][name] for sliver in slivers) for name in ("links", "buffered_bytes")}
+        return totals | {"stored_bytes": self._store.used_bytes(), "memory": config.memory, "disk": config.disk}
+
+    def audit(self, wanted: AuditFilter, limit: int | None) -> Json:
+        most = DEFAULT_AUDIT_PAGE if limit is None else limit
+        if not 1 <= most <= MAX_AUDIT_PAGE:
+            raise RequestError("bad_request", f"a page has 1 to {MAX_AUDIT_PAGE} entries: use --before for the next")
+        found = self._store.audit.find(wanted, most + 1)
+        entries = [entry | {"sliver": self._policy.name(owner)} for owner, entry in found[:most]]
+        return {"entries": entries, "next": entries[-1]["id"] if len(found) > most else None}
+
+    def suspend(self, context: Context, reason: str | None) -> Json:
+        """Suspend a sliver or, with None for a reason, resume it. Its links stay, and tell of the gap."""
+        old, now_ms = self._store.sliver_for(context.owner), self._clock()
+        action = "resumed" if reason is None else "suspended"
+        if (old.suspension is None) == (reason is None):
+            action = "unchanged"
+        else:
+            new = replace(old, suspension=None if reason is None else Suspension(now_ms, reason))
+            with self._ledger.recording(context.caller, dry_run=context.dry_run) as entries:
+                self._store.save_sliver(new, self._policy.account(new.owner))
+                if old.suspension:
+                    self._store.add_gap(Gap(old.suspension.since_ms, now_ms, "suspended"), new)
+                entries.append(Entry(new.owner, action, settings=reason or ""))
+            if self._store.links(new) and not context.dry_run:
+                self._emulation.follow([entry_command(new, is_open=reason is None)])
+        return {"action": action, "dry_run": context.dry_run, "sliver": self.usage([context.owner])[0]}
+
+    def adopt(self, config: Config) -> None:
+        """Put a policy in force. Pipes are not touched, and no link is deleted."""
+        self._policy.config = config
+        if self._engine.connected:
+            self._emulation.repair()
+
+    def _usage(self, owner: Owner, held_bytes: dict[str, int]) -> Json:
+        sliver = self._store.find_sliver(owner)
+        links = self._store.links(sliver) if sliver else []
+        storage = self._store.storage(sliver) if sliver else Storage(0, 0)
+        kind, identity = self._policy.known_by(owner)
+        return {
+            "name": self._policy.name(owner),
+            "kind": kind,
+            "identity": identity,
+            "suspended": sliver.suspension.reason if sliver and sliver.suspension else None,
+            "runs": sum(link.run is not None for link in links),
+            "use": {
+                "links": len(links),
+                "selector_entries": selector_entries(links),
+                "buffered_bytes": held_bytes.get(str(sliver.id), 0) if sliver else 0,
+                "profiles": storage.profiles,
+                "stored_bytes": storage.bytes,
+            },
+            "limits": asdict(self._policy.limits(owner)),
+        }

@@ -1,0 +1,36 @@
+"""The parts that use the database and the engine. All of them are called on the one worker thread."""
+
+from collections.abc import Callable
+
+from netconfig.resolve.library import ProfileLibrary
+from netconfigd.admin_service import AdminService
+from netconfigd.clock import Clock
+from netconfigd.emulation import Emulation
+from netconfigd.engine import Engine
+from netconfigd.export_service import ExportService
+from netconfigd.ledger import Ledger
+from netconfigd.model import Json
+from netconfigd.policy import Policy
+from netconfigd.profile_service import ProfileService
+from netconfigd.report_service import ReportService
+from netconfigd.run_service import RunService
+from netconfigd.service import Service
+from netconfigd.store import Store
+
+
+class Core:
+    def __init__(
+        self, store: Store, engine: Engine, policy: Policy, clock: Clock, announce: Callable[[Json], None]
+    ) -> None:
+        self.engine = engine
+        self.policy = policy
+        self.clock = clock
+        self.emulation = emulation = Emulation(store, engine, policy, clock)
+        self.reports = ReportService(store, emulation, policy, clock)
+        ledger = Ledger(store, engine, emulation, self.reports, policy, clock, announce)
+        self.links = Service(store, engine, emulation, ledger, clock)
+        self.runs = RunService(store, emulation, ledger, self.links, self.reports, policy)
+        library = ProfileLibrary(policy.config.site_profile_dir)
+        self.profiles = ProfileService(store, library, ledger, engine.read_options)
+        self.exports = ExportService(store, emulation, ledger, self.links, engine.read_options, clock)
+        self.admin = AdminService(store, engine, emulation, ledger, policy, clock)

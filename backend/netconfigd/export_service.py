@@ -1,0 +1,144 @@
+"""Saves all of a sliver's standing links and stored profiles as a document, and makes them those of one."""
+
+import secrets
+from dataclasses import replace
+
+from netconfig.resolve.grammar import LinkWords, Section
+from netconfig.resolve.model import ProfileUse
+from netconfig.resolve.options import ReadOptions, read_with_tables
+from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.resolve.profiles import Profile, parse_profile
+from netconfigd.clock import Clock
+from netconfigd.document import Document, blaming, write_document
+from netconfigd.emulation import Emulation
+from netconfigd.ledger import Edit, Ledger
+from netconfigd.model import Action, Context, Json, Link, LinkKey, Owner, StoredProfile
+from netconfigd.profile_service import prepare_profile
+from netconfigd.rules import by_precedence, free_pipe_numbers
+from netconfigd.service import Service
+from netconfigd.store import Store
+
+PreparedProfile = tuple[StoredProfile, dict[str, str]]
+
+
+class ExportService:
+    """A document is applied in two stages. Its parts are prepared one by one, so that others are served in between."""
+
+    def __init__(
+        self,
+        store: Store,
+        emulation: Emulation,
+        ledger: Ledger,
+        service: Service,
+        read_options: ReadOptions,
+        clock: Clock,
+    ) -> None:
+        self._store = store
+        self._emulation = emulation
+        self._ledger = ledger
+        self._service = service
+        self._read_options = read_options
+        self._clock = clock
+
+    def export(self, owner: Owner) -> Json:
+        if (sliver := self._store.find_sliver(owner)) is None:
+            return write_document([], [], {})
+        links, profiles = list(self.standing_links(owner).values()), self._store.profiles(sliver)
+        names = {name for link in links for name in link.table_names}
+        names |= {name for profile in profiles for name in profile.tables.values()}
+        return write_document(by_precedence(links), profiles, self._store.tables(sliver, names))
+
+    def standing_links(self, owner: Owner) -> dict[LinkKey, Link]:
+        sliver = self._store.find_sliver(owner)
+        return {link.key: link for link in self._store.links(sliver) if not link.run} if sliver else {}
+
+    def prepare_link(self, document: Document, index: int, old: Link | None) -> SettledLink:
+        wanted, sections = document.links[index], {}
+        for direction, pipe in wanted.pipes.items():
+            with blaming(f"links/{index}/pipes/{direction}/options"):
+                read_with_tables(pipe.words, self._read_options, document.tables.get, {})
+            # A pipe without a seed keeps the one that it has, or the same file would be a change each time.
+            seed = old.pipes[direction].settings.seed if old and direction in old.pipes else None
+            sections[direction] = Section(options=([] if seed is None else ["seed", str(seed)]) + pipe.words)
+        with blaming(f"links/{index}"):
+            settled = settle_pipes(
+                LinkWords(None, sections),
+                find_profile=_no_profile,
+                find_table=document.tables.get,
+                read_options=self._read_options,
+                draw_seed=lambda: secrets.randbits(SEED_BITS),
+            )
+        for direction, pipe in wanted.pipes.items():
+            if pipe.profile:
+                use = ProfileUse(pipe.profile["name"], pipe.profile["origin"])
+                settled.pipes[direction] = replace(settled.pipes[direction], profile=use)
+                settled.profiles.extend([] if pipe.profile in settled.profiles else [pipe.profile])
+        return settled
+
+    def prepare_profile(self, document: Document, name: str) -> PreparedProfile:
+        wanted = document.profiles[name]
+
+        def find_table(cited: str) -> str | None:
+            return document.tables.get(wanted.tables.get(cited, cited))
+
+        with blaming(f"profiles/{name}"):
+            return prepare_profile(
+                name, parse_profile(name, "stored", wanted.definition, find_table), self._read_options
+            )
+
+    def apply(
+        self,
+        context: Context,
+        links: dict[LinkKey, SettledLink],
+        profiles: list[PreparedProfile],
+        lifetime_seconds: int,
+    ) -> Json:
+        sliver = self._store.sliver_for(context.owner)
+        before = self._store.links(sliver)
+        standing = {link.key: link for link in before if not link.run}
+        free_numbers, expires_ms = free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000
+        saved: list[tuple[Action, Link]] = []
+        tables: dict[str, str] = {}
+        for key, settled in links.items():
+            old = standing.get(key)
+            if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == settled.pipes:
+                continue
+            new = self._service.draft(key, old, settled, free_numbers, expires_ms)
+            # The very same pipe gets no command, and so its random sequence goes on.
+            new.pipes.update(
+                {side: pipe for side, pipe in (old.pipes if old else {}).items() if pipe == new.pipes.get(side)}
+            )
+            saved.append(("changed" if old else "created", new))
+            tables |= settled.tables
+
+        stored = {profile.name: profile for profile in self._store.profiles(sliver)}
+        events = []
+        for profile, cited in profiles:
+            was = stored.pop(profile.name, None)
+            if not was or (was.definition, was.tables) != (profile.definition, profile.tables):
+                events.append(("replaced" if was else "added", profile))
+                tables |= cited
+        events += (("deleted", profile) for profile in stored.values())
+
+        edit = Edit(sliver, before, saved, [link for key, link in standing.items() if key not in links], events, tables)
+        is_change = bool(saved or edit.ended or events)
+        commands = self._ledger.apply(context, edit) if is_change else []
+        touched = {link.key for _, link in saved}
+        return {
+            "action": "applied" if is_change else "unchanged",
+            "dry_run": context.dry_run,
+            **{name: [str(link.key) for action, link in saved if action == name] for name in ("created", "changed")},
+            "deleted": [str(link.key) for link in edit.ended],
+            "unchanged": [str(key) for key in links if key not in touched],
+            "profiles": {
+                name: [profile.name for event, profile in events if event == name]
+                for name in ("added", "replaced", "deleted")
+            },
+            "links": self._emulation.describe(sliver, by_precedence(link for link in edit.after if not link.run)),
+            "commands": commands,
+            "notes": [],
+        }
+
+
+def _no_profile(name: str) -> Profile:
+    raise AssertionError(f"a document's link named the profile {name}")

@@ -1,0 +1,210 @@
+"""The one way by which a sliver's links and profiles change: within its limits, all or nothing, and on the record."""
+
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from netconfigd.clock import Clock
+from netconfigd.emulation import Emulation
+from netconfigd.engine import Engine
+from netconfigd.errors import RequestError
+from netconfigd.limits import check_links, check_node_disk, check_storage
+from netconfigd.model import Action, Caller, Context, Json, Link, Owner, Sliver, StoredProfile
+from netconfigd.policy import Policy
+from netconfigd.report_service import ReportService
+from netconfigd.rules import change_commands
+from netconfigd.store import Store
+
+_HOOK_EVENTS = {"created": "create", "expired": "expire"} | dict.fromkeys(("deleted", "finished", "removed"), "delete")
+
+audit_log = logging.getLogger("netconfigd.audit")
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One line of the audit log."""
+
+    owner: Owner
+    action: str
+    name: str = ""
+    settings: str = ""
+    link: Link | None = None
+
+    @staticmethod
+    def about(sliver: Sliver, action: Action, link: Link) -> "Entry":
+        return Entry(sliver.owner, action, str(link.key), link.settings_text, link)
+
+
+@dataclass(frozen=True)
+class Edit:
+    """`links` are the sliver's as they are now. `tables` are those that the saved links and profiles cite."""
+
+    sliver: Sliver
+    links: Sequence[Link] = ()
+    saved: Sequence[tuple[Action, Link]] = ()
+    ended: Sequence[Link] = ()
+    # Each with its action: added, replaced or deleted.
+    profiles: Sequence[tuple[str, StoredProfile]] = ()
+    tables: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def after(self) -> list[Link]:
+        gone = {link.key for link in self.ended} | {link.key for _, link in self.saved}
+        return [*(link for link in self.links if link.key not in gone), *(link for _, link in self.saved)]
+
+
+class Ledger:
+    def __init__(
+        self,
+        store: Store,
+        engine: Engine,
+        emulation: Emulation,
+        reports: ReportService,
+        policy: Policy,
+        clock: Clock,
+        announce: Callable[[Json], None],
+    ) -> None:
+        self._store = store
+        self._engine = engine
+        self._emulation = emulation
+        self._reports = reports
+        self._policy = policy
+        self._clock = clock
+        self._announce = announce
+
+    def check_not_suspended(self, sliver: Sliver) -> None:
+        if sliver.suspension:
+            reason = f" ({sliver.suspension.reason})" if sliver.suspension.reason else ""
+            message = f"sliver {self._policy.name(sliver.owner)} is suspended{reason}: ask the administrator"
+            raise RequestError("not_permitted", message)
+
+    def apply(
+        self,
+        context: Context,
+        edit: Edit,
+        *,
+        commands: list[str] | None = None,
+        last_step: Callable[[], None] = lambda: None,
+    ) -> list[str]:
+        """Make a change that the engine may refuse: the commit waits for its consent. Return the commands."""
+        sliver, after, binding = edit.sliver, edit.after, self._policy.binding(edit.sliver.owner)
+        if edit.saved or any(action != "deleted" for action, _ in edit.profiles):
+            self.check_not_suspended(sliver)
+        check_links(self._policy.limits(sliver.owner), edit.links, after)
+        if commands is None:
+            commands = change_commands(sliver, edit.links, after, binding)
+        cited = {name for _, link in edit.saved for name in link.table_names}
+        reports = self._reports.final(sliver, list(edit.ended), "deleted") if edit.ended else []
+        installed = False
+        try:
+            with self.recording(context.caller, dry_run=context.dry_run) as entries:
+                self._write(edit, reports, entries)
+                if commands:
+                    tables = {name: text for name, text in edit.tables.items() if name in cited}
+                    self._engine.run(commands, tables, check=context.dry_run)
+                    installed = not context.dry_run
+                last_step()
+        except Exception:
+            if installed:
+                self._emulation.repair()
+            raise
+        if installed:
+            kept = {number for link in after for number in link.pipe_numbers}
+            self._emulation.forget({number for link in edit.links for number in link.pipe_numbers} - kept)
+            if not (edit.links and after):
+                self._emulation.note_binding(sliver, binding if after else None)
+        return commands
+
+    def end(
+        self, caller: Caller | None, action: Action, edits: Sequence[Edit], *, dry_run: bool = False
+    ) -> tuple[list[Json], list[str]]:
+        """End links, and return their final reports and the commands.
+
+        The commit comes first: a removal needs nobody's consent, and so works with the engine down.
+        """
+        reports = [self._reports.final(edit.sliver, list(edit.ended), action) for edit in edits]
+        commands = [
+            command
+            for edit in edits
+            for command in change_commands(edit.sliver, edit.links, edit.after, self._policy.binding(edit.sliver.owner))
+        ]
+        if not dry_run:
+            with self.recording(caller) as entries:
+                for edit, finals in zip(edits, reports, strict=True):
+                    self._write_endings(edit, action, finals, entries)
+                    if any(link.table_names for link in edit.ended):
+                        self._store.save_tables(edit.sliver, {})
+            for edit in edits:
+                self._emulation.forget(number for link in edit.ended for number in link.pipe_numbers)
+                if not edit.after:
+                    self._emulation.note_binding(edit.sliver, None)
+            self._emulation.follow(commands)
+        return [report for finals in reports for report in finals], commands
+
+    @contextmanager
+    def recording(self, caller: Caller | None, *, dry_run: bool = False) -> Iterator[list[Entry]]:
+        """Give a transaction, and a list for its entries. Once it is committed, the log and the hook hear of them."""
+        entries: list[Entry] = []
+        now_ms = self._clock()
+        with self._store.transaction(dry_run=dry_run):
+            yield entries
+            for entry in entries:
+                what = (entry.name, entry.settings)
+                self._store.audit.add(now_ms, caller, entry.owner, entry.action, what, _expiry_ms(entry.link))
+        for entry in [] if dry_run else entries:
+            by = f" by {caller}" if caller else ""
+            audit_log.info("%s for %s%s: %s %s", entry.action, entry.owner, by, entry.name, entry.settings)
+            if entry.link:
+                self._announce(self._event(now_ms, caller, entry, entry.link))
+
+    def _write(self, edit: Edit, reports: list[Json], entries: list[Entry]) -> None:
+        store, sliver = self._store, edit.sliver
+        storage = store.storage(sliver)
+        store.save_sliver(sliver, self._policy.account(sliver.owner))
+        self._write_endings(edit, "deleted", reports, entries)
+        for action, link in edit.saved:
+            store.save_link(sliver, link)
+            if action == "reset":
+                store.clear_counters(link.pipe_numbers)
+            if action != "refreshed":
+                store.add_change(sliver, link, self._clock(), action)
+            entries.append(Entry.about(sliver, action, link))
+        for event, profile in edit.profiles:
+            if event == "deleted":
+                store.delete_profile(sliver, profile.name)
+            else:
+                store.save_profile(sliver, profile)
+            settings = " ".join(f"{side.upper()} {options}" for side, options in profile.summary["pipes"].items())
+            entries.append(Entry(sliver.owner, f"profile {event}", profile.name, settings))
+        store.save_tables(sliver, edit.tables)
+        new_storage = store.storage(sliver)
+        check_storage(self._policy.limits(sliver.owner), storage, new_storage)
+        if new_storage.bytes > storage.bytes or any(action == "created" for action, _ in edit.saved):
+            check_node_disk(store.used_bytes(), self._policy.config.disk)
+
+    def _write_endings(self, edit: Edit, action: Action, reports: list[Json], entries: list[Entry]) -> None:
+        sliver = edit.sliver
+        for link, report in zip(edit.ended, reports, strict=True):
+            report["id"] = self._store.reports.keep(sliver.owner, report, self._policy.limits(sliver.owner).reports)
+            self._store.delete_link(sliver, link.key)
+            entries.append(Entry.about(sliver, action, link))
+
+    def _event(self, now_ms: int, caller: Caller | None, entry: Entry, link: Link) -> Json:
+        return {
+            "event": _HOOK_EVENTS.get(entry.action, "change"),
+            "action": entry.action,
+            "time": now_ms // 1000,
+            "sliver": self._policy.name(entry.owner),
+            "uid": entry.owner.uid,
+            "caller_uid": caller and caller.uid,
+            "run": link.key.run,
+            "type": link.key.type,
+            "selector": str(link.key.selector),
+            "settings": entry.settings,
+            "expires": -(-_expiry_ms(link) // 1000) or None,
+        }
+
+
+def _expiry_ms(link: Link | None) -> int:
+    return link.expires_ms if link and not link.run else 0

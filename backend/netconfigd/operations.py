@@ -1,0 +1,128 @@
+"""Carries out a request that takes one job of the worker's, once it is known whose it is."""
+
+import secrets
+
+from netconfig.resolve.grammar import split_link
+from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfigd.audit_store import AuditFilter
+from netconfigd.core import Core
+from netconfigd.errors import RequestError
+from netconfigd.lifetime import parse_lifetime
+from netconfigd.limits import check_lifetime, quota_notes
+from netconfigd.model import Context, Json, LinkKey, Owner
+from netconfigd.policy import Policy
+from netconfigd.protocol import Request, link_key
+from netconfigd.selector import parse_selector
+
+
+def carry_out(core: Core, context: Context, request: Request) -> Json:
+    owner = context.owner
+    match request.op:
+        case "config" | "run_start":
+            return _set_link(core, context, request)
+        case "refresh":
+            return core.links.refresh(context, _key(request), lifetime_of(request, owner, core.policy))
+        case "reset":
+            lifetime = None if request.lifetime is None else lifetime_of(request, owner, core.policy)
+            return core.links.reset(context, _key(request), lifetime)
+        case "delete":
+            return core.links.delete(context, _key(request))
+        case "delete_all":
+            return core.links.delete_where(context, lambda link: not link.run)
+        case "show_links":
+            return core.links.show_links(owner)
+        case "show_rules":
+            return {"rules": core.links.show_rules(owner)}
+        case "show_pipes":
+            return {"pipes": core.links.show_pipes(owner)}
+        case "profile_list":
+            return {"profiles": core.profiles.summaries(owner)}
+        case "profile_show":
+            return {"profile": core.profiles.show(owner, request.name, request.profile_files, request.files)}
+        case "profile_add":
+            return core.profiles.add(context, request.name, request.profile_files, request.files)
+        case "profile_delete":
+            return core.profiles.delete(context, request.name)
+        case "profile_fetch":
+            return core.profiles.fetch(owner, request.name)
+        case "table_fetch":
+            return {"text": core.profiles.find_table(owner, request.name)}
+        case "run_finish":
+            if request.run is None:
+                raise RequestError("bad_request", "run_finish needs the field run")
+            return {"report": core.runs.finish(context, request.run)}
+        case "report_list":
+            return {"reports": core.reports.summaries(owner)}
+        case "report_fetch":
+            return {"report": _fetch_report(core, owner, request)}
+        case "export":
+            return {"document": core.exports.export(owner)}
+        case "usage":
+            return {"sliver": core.admin.usage([owner])[0]}
+        case "admin_audit":
+            since_ms = None if request.since is None else request.since * 1000
+            whose = None if request.sliver is None else owner
+            wanted = AuditFilter(whose, request.search, request.action, since_ms, request.before)
+            return core.admin.audit(wanted, request.limit)
+        case "admin_remove":
+            return _remove(core, context, request)
+        case "admin_suspend":
+            return core.admin.suspend(context, request.reason)
+        case "admin_resume":
+            return core.admin.suspend(context, None)
+    raise AssertionError(f"the protocol let the op {request.op} through")
+
+
+def lifetime_of(request: Request, owner: Owner, policy: Policy) -> int:
+    limits = policy.limits(owner)
+    if request.lifetime is None:
+        return min(policy.config.default_lifetime, limits.max_lifetime)
+    check_lifetime(limits, seconds := parse_lifetime(request.lifetime))
+    return seconds
+
+
+def _set_link(core: Core, context: Context, request: Request) -> Json:
+    owner = context.owner
+    if request.op == "run_start":
+        selector = parse_selector(request.selector or "any")
+        settled = _settle(core, owner, request)
+        change = core.runs.start(context, selector, settled, request.command)
+    else:
+        lifetime, key = lifetime_of(request, owner, core.policy), _key(request)
+        settled = _settle(core, owner, request)
+        change = core.links.configure(context, key, settled, lifetime, with_replaced_tables=request.with_replaced_files)
+    if not settled.pipes:
+        change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
+    change["notes"] += quota_notes(core.policy.limits(owner), settled.pipes.values())
+    return change
+
+
+def _settle(core: Core, owner: Owner, request: Request) -> SettledLink:
+    return settle_pipes(
+        split_link(request.words),
+        find_profile=lambda name: core.profiles.find(owner, name, request.profile_files, request.files),
+        find_table=lambda name: core.profiles.find_table(owner, name) or request.files.get(name),
+        read_options=core.engine.read_options,
+        draw_seed=lambda: secrets.randbits(SEED_BITS),
+    )
+
+
+def _fetch_report(core: Core, owner: Owner, request: Request) -> Json:
+    if request.id is not None:
+        return core.reports.by_id(owner, request.id)
+    return core.reports.by_key(owner, _key(request)) if request.run is None else core.reports.by_run(owner, request.run)
+
+
+def _remove(core: Core, context: Context, request: Request) -> Json:
+    if request.type or request.selector:
+        if request.run is not None:
+            raise RequestError("bad_request", "name a link or a run, not both")
+        return core.links.delete(context, _key(request), "removed")
+    change = core.runs.end(context, request.run, by_force=True)
+    if request.run is not None and not change["links"]:
+        raise RequestError("link_not_found", f"that sliver has no run {request.run}: 'show --sliver' lists its links")
+    return change
+
+
+def _key(request: Request) -> LinkKey:
+    return link_key(request.type, request.selector)

@@ -1,0 +1,63 @@
+"""What the policy in force means for one sliver. Nothing here waits: accounts are taken as last seen."""
+
+from dataclasses import replace
+
+from netconfigd import cgroups
+from netconfigd.accounts import Accounts
+from netconfigd.config import Config, Definition
+from netconfigd.limits import Limits
+from netconfigd.model import Account, Binding, Owner
+
+ROOT = Owner("uid", "0")
+
+
+class Policy:
+    def __init__(self, config: Config, accounts: Accounts) -> None:
+        # A reload puts another in its place.
+        self.config = config
+        self.accounts = accounts
+
+    def definition(self, owner: Owner) -> Definition | None:
+        config = self.config
+        return config.definitions.get(owner.identity) if owner.uid is None else config.by_uid.get(owner.uid)
+
+    def account(self, owner: Owner) -> Account | None:
+        return None if owner.uid is None else self.accounts.find(owner.identity)
+
+    def name(self, owner: Owner) -> str:
+        definition = self.definition(owner)
+        return definition.name if definition else owner.identity
+
+    def known_by(self, owner: Owner) -> tuple[str, str]:
+        """Return how the sliver's packets are told from others, as a kind and a value."""
+        if owner.uid is not None:
+            return "uid", owner.identity
+        definition = self.definition(owner)
+        if definition and definition.interface:
+            return "interface", definition.interface
+        return ("cgroup", definition.cgroup) if definition and definition.cgroup else ("nothing", "")
+
+    def limits(self, owner: Owner) -> Limits:
+        """Return the defaults, overridden by the sliver's groups and then by its own tables."""
+        config, account = self.config, self.account(owner)
+        layers = [overrides for group, overrides in config.by_group.items() if account and group in account.groups]
+        if account and account.name not in config.definitions:
+            layers.append(config.by_sliver.get(account.name, {}))
+        layers += (config.by_sliver.get(name, {}) for name in (owner.identity, self.name(owner)))
+        overrides = {key: value for layer in layers for key, value in layer.items()}
+        if owner == ROOT:
+            overrides["allowed"] = True
+        return replace(config.limits, **overrides) if overrides else config.limits
+
+    def binding(self, owner: Owner) -> Binding:
+        limits, (kind, value) = self.limits(owner), self.known_by(owner)
+        identity, problem = None, None
+        if kind == "nothing":
+            problem = f"the policy no longer defines {owner}, so no packet is its own: tell the administrator"
+        elif kind != "cgroup":
+            identity = f"{kind} {value}"
+        elif cgroup := cgroups.find(value):
+            identity = f"cgroup {cgroup.id}"
+        else:
+            problem = f"the sliver's cgroup, {value}, does not exist now: its links take effect when it does"
+        return Binding(identity, limits.buffered_bytes, limits.packets_per_second, problem)

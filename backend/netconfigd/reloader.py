@@ -1,0 +1,73 @@
+"""Reads the policy again while the backend serves."""
+
+import asyncio
+import logging
+import os
+from pathlib import Path
+
+from netconfigd.config import Config, load_config
+from netconfigd.core import Core
+from netconfigd.errors import RequestError
+from netconfigd.identity import needs_account
+from netconfigd.model import Json
+from netconfigd.vsys.channels import VsysChannels
+from netconfigd.vsys.conf import load_directories
+from netconfigd.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+class Reloader:
+    def __init__(self, named_file: Path | None, core: Core, worker: Worker, channels: VsysChannels) -> None:
+        self._named_file = named_file
+        self._core = core
+        self._worker = worker
+        self._channels = channels
+        self._one_at_a_time = asyncio.Lock()
+        self._is_asked = asyncio.Event()
+        self._has_new_policy = asyncio.Event()
+        self._has_new_policy.set()
+
+    def ask(self) -> None:
+        """For a signal handler."""
+        self._is_asked.set()
+
+    async def reload(self, dry_run: bool) -> Json:
+        async with self._one_at_a_time:
+            try:
+                config = load_config(self._named_file)
+                load_directories(config.vsys)
+            except ValueError as error:
+                raise RequestError("bad_policy", f"{error}. The policy in force stays") from None
+            notes = warnings(config)
+            if not dry_run:
+                await self._worker.run(lambda: self._core.admin.adopt(config))
+                self._core.policy.accounts.mistrust()
+                self._has_new_policy.set()
+                notes += await self._channels.reload(config.vsys)
+                log.info("reloaded the policy from %s", config.path or "the defaults")
+        return {"path": config.path and str(config.path), "dry_run": dry_run, "notes": notes}
+
+    async def keep_obeying_signals(self) -> None:
+        while await self._is_asked.wait():
+            self._is_asked.clear()
+            try:
+                for note in (await self.reload(dry_run=False))["notes"]:
+                    log.warning("%s", note)
+            except RequestError as error:
+                log.error("%s", error)
+
+    async def keep_accounts_fresh(self) -> None:
+        """A new policy's quotas must also reach the slivers that have links and make no request."""
+        policy = self._core.policy
+        while await self._has_new_policy.wait():
+            self._has_new_policy.clear()
+            for owner in await self._worker.run(self._core.admin.owners) if policy.config.limits_need_accounts else []:
+                if needs_account(owner, policy):
+                    await policy.accounts.freshen(owner.identity, wait=True)
+
+
+def warnings(config: Config) -> list[str]:
+    if config.hook and not (os.path.isfile(config.hook[0]) and os.access(config.hook[0], os.X_OK)):
+        return [f"the hook {config.hook[0]} is not a program that can be run: check its path and its mode"]
+    return []

@@ -1,0 +1,56 @@
+"""The queries on final reports."""
+
+import json
+import sqlite3
+
+from netconfigd.model import Json, LinkKey, Owner
+
+MAX_BYTES_PER_SLIVER = 4 * 1024 * 1024
+
+_OF_SLIVER = "sliver_kind = ? AND sliver_identity = ?"
+
+
+class ReportStore:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    def keep(self, owner: Owner, report: Json, most: int) -> int:
+        """Return the report's id. The sliver's oldest make room, since the end of a link is never refused."""
+        text, link = json.dumps(report, separators=(",", ":")), report["link"]
+        summary = (report["run"], link["type"], link["selector"], report["ended"], report["end"], link["fidelity"])
+        kept = self._db.execute(
+            "INSERT INTO reports VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (owner.kind, owner.identity, len(text), *summary, text),
+        ).lastrowid
+        assert kept is not None
+        while True:
+            count, size, oldest = self._db.execute(
+                f"SELECT count(*), total(bytes), min(id) FROM reports WHERE {_OF_SLIVER}", (owner.kind, owner.identity)
+            ).fetchone()
+            if oldest == kept or (count <= most and size <= MAX_BYTES_PER_SLIVER):
+                return kept
+            self._db.execute("DELETE FROM reports WHERE id = ?", (oldest,))
+
+    def summaries(self, owner: Owner) -> list[Json]:
+        rows = self._db.execute(
+            f'SELECT id, run, type, selector, ended, ending AS "end", fidelity FROM reports WHERE {_OF_SLIVER} '
+            "ORDER BY id DESC",
+            (owner.kind, owner.identity),
+        )
+        return [dict(row) for row in rows]
+
+    def by_id(self, owner: Owner, report_id: int) -> Json | None:
+        return self._newest(owner, "id = ?", report_id)
+
+    def by_run(self, owner: Owner, run: int) -> Json | None:
+        return self._newest(owner, "run = ?", run)
+
+    def by_key(self, owner: Owner, key: LinkKey) -> Json | None:
+        return self._newest(owner, "run IS NULL AND type = ? AND selector = ?", key.type, str(key.selector))
+
+    def _newest(self, owner: Owner, test: str, *values: object) -> Json | None:
+        row = self._db.execute(
+            f"SELECT id, document FROM reports WHERE {_OF_SLIVER} AND {test} ORDER BY id DESC LIMIT 1",
+            (owner.kind, owner.identity, *values),
+        ).fetchone()
+        return {**json.loads(row["document"]), "id": row["id"]} if row else None

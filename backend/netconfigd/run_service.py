@@ -1,0 +1,132 @@
+"""Runs: a link for one process and its children, which lasts as long as that process."""
+
+import sqlite3
+from contextlib import suppress
+from dataclasses import replace
+
+from netconfig.resolve.pipes import SettledLink
+from netconfigd import cgroups
+from netconfigd.emulation import Emulation
+from netconfigd.errors import RequestError
+from netconfigd.ledger import Edit, Ledger
+from netconfigd.model import NEVER_MS, Action, Context, Json, LinkKey, Run, Sliver
+from netconfigd.policy import Policy
+from netconfigd.report_service import ReportService
+from netconfigd.rules import MAX_RUN_NUMBER, free_pipe_numbers
+from netconfigd.selector import Selector
+from netconfigd.service import Service, describe_change
+from netconfigd.store import Store
+
+# Runs whose cgroup cannot be removed yet, beyond those that the sliver's limit of links allows.
+_MAX_LINGERING = 100
+
+
+class RunService:
+    def __init__(
+        self,
+        store: Store,
+        emulation: Emulation,
+        ledger: Ledger,
+        service: Service,
+        reports: ReportService,
+        policy: Policy,
+    ) -> None:
+        self._store = store
+        self._emulation = emulation
+        self._ledger = ledger
+        self._service = service
+        self._reports = reports
+        self._policy = policy
+
+    def start(self, context: Context, selector: Selector, settled: SettledLink, command: list[str]) -> Json:
+        """Move the calling process into a new cgroup, and give that a link."""
+        sliver = self._store.sliver_for(context.owner)
+        with self._caller(context, sliver) as process:
+            named = process.name_cgroup()
+            if context.dry_run:
+                used = {link.run.number for link in self._store.links(sliver) if link.run}
+                number = next(number for number in range(1, MAX_RUN_NUMBER) if number not in used)
+                return self._link(context, sliver, Run(0, number, named, process.pid, ""), selector, settled, None)
+            with self._store.transaction():
+                self._store.save_sliver(sliver, self._policy.account(sliver.owner))
+                run = self._store.runs.add(sliver, named, process, command)
+            try:
+                run = replace(run, cgroup=cgroups.make(named))
+                return self._link(context, sliver, run, selector, settled, process)
+            except Exception:
+                with suppress(sqlite3.Error):
+                    self._clear_away(run)
+                raise
+
+    def finish(self, context: Context, run_id: int) -> Json:
+        """End a run, unless it has ended, and return its final report."""
+        self.end(context, run_id)
+        return self._reports.by_run(context.owner, run_id)
+
+    def end(self, context: Context, run_id: int | None, *, by_force: bool = False) -> Json:
+        """End one run or, with None, every link of the sliver's. No process is ended."""
+        sliver = self._store.sliver_for(context.owner)
+        runs = [link.run for link in self._store.links(sliver) if link.run and run_id in (None, link.run.id)]
+        action: Action = "removed" if by_force else "finished"
+        change = self._service.delete_where(context, lambda link: run_id in (None, link.key.run), action)
+        for run in [] if context.dry_run else reversed(runs):
+            # The link has ended for good, and `reap` tries the rest again.
+            with suppress(sqlite3.Error):
+                self._clear_away(run)
+        return change
+
+    def reap(self, *, of_earlier_boots_only: bool = False) -> None:
+        """End the runs whose process has gone without a word, and remove the cgroups that are left."""
+        for sliver_id, run, has_link in self._store.runs.all():
+            if of_earlier_boots_only and run.started.startswith(cgroups.boot_id()):
+                continue
+            if has_link and cgroups.start_of(run.pid) == run.started:
+                continue
+            if has_link:
+                sliver = self._store.sliver(sliver_id)
+                links = self._store.links(sliver)
+                self._ledger.end(None, "finished", [Edit(sliver, links, ended=[n for n in links if n.run == run])])
+            self._clear_away(run)
+
+    def _caller(self, context: Context, sliver: Sliver) -> cgroups.Process:
+        caller = context.caller
+        self._ledger.check_not_suspended(sliver)
+        if self._policy.known_by(sliver.owner)[0] == "interface":
+            raise RequestError(
+                "not_permitted",
+                "this sliver is known by its interface, where one command's packets look like another's: "
+                "use a standing link, such as 'netconfig client any profile 3g'",
+            )
+        if caller.pid is None or caller.uid is None:
+            message = "a run needs a socket, and this came by FIFOs: ask the administrator for fd_netconfig"
+            raise RequestError("not_permitted", message)
+        if (count := self._store.runs.count(sliver)) >= self._policy.limits(sliver.owner).links + _MAX_LINGERING:
+            message = f"you have {count} runs whose cgroups are still in use, which is the limit: end their processes"
+            raise RequestError("limit_exceeded", message)
+        return cgroups.Process(caller.pid, caller.uid, caller.started)
+
+    def _link(
+        self,
+        context: Context,
+        sliver: Sliver,
+        run: Run,
+        selector: Selector,
+        settled: SettledLink,
+        process: cgroups.Process | None,
+    ) -> Json:
+        def move_in() -> None:
+            if process:
+                self._store.runs.save_cgroup(run)
+                process.move_to(run.cgroup)
+
+        before, key = self._store.links(sliver), LinkKey("client", selector, run.id)
+        link = replace(self._service.draft(key, None, settled, free_pipe_numbers(sliver, before), NEVER_MS), run=run)
+        edit = Edit(sliver, before, [("created", link)], tables=settled.tables)
+        commands = self._ledger.apply(context, edit, last_step=move_in)
+        change = describe_change(context, "created", self._emulation.describe(sliver, [link]), commands)
+        return change | {"run": run.id if process else None}
+
+    def _clear_away(self, run: Run) -> None:
+        if cgroups.remove(run.cgroup):
+            with self._store.transaction():
+                self._store.runs.delete(run)

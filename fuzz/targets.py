@@ -1,0 +1,89 @@
+"""Each Python parser, as a function of bytes that raises only if the parser is at fault."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from netconfig.errors import NetconfigError
+from netconfig.export_file import parse_export
+from netconfig.formats.netem import expand_netem
+from netconfig.formats.profile import translate_profile
+from netconfig.resolve.grammar import split_link
+from netconfig.resolve.profiles import parse_profile
+from netconfigd.config import parse_config
+from netconfigd.document import read_document
+from netconfigd.lifetime import parse_lifetime
+from netconfigd.protocol import decode_request, encode_refusal
+from netconfigd.selector import parse_selector
+from netconfigd.vsys.conf import parse_acl, parse_conf
+from netconfigd.vsys.original import parse_request
+
+LONGEST_REFUSAL = 2000
+
+
+@contextmanager
+def _may_refuse(refusal: type[Exception]) -> Iterator[None]:
+    """A refusal is one short line that does nothing to a terminal, whatever the input held."""
+    try:
+        yield
+    except refusal as error:
+        assert 0 < len(str(error)) < LONGEST_REFUSAL, str(error)
+        assert str(error).isprintable(), repr(str(error))
+        if isinstance(error, NetconfigError):
+            encode_refusal(error)
+
+
+def _text(data: bytes) -> str:
+    return data.decode(errors="replace")
+
+
+def request(data: bytes) -> None:
+    with _may_refuse(NetconfigError):
+        decoded = decode_request(data)
+        split_link(decoded.words)
+        for name, definition in decoded.profile_files.items():
+            parse_profile(name, "file", definition)
+
+
+def link(data: bytes) -> None:
+    """A command line's selector, lifetime and words."""
+    selector_text, lifetime, *words = [*_text(data).split(" "), ""]
+    with _may_refuse(NetconfigError):
+        selector = parse_selector(selector_text)
+        assert parse_selector(str(selector)) == selector
+    with _may_refuse(NetconfigError):
+        seconds = parse_lifetime(lifetime)
+        assert parse_lifetime(f"{seconds}s") == seconds
+    with _may_refuse(NetconfigError):
+        split_link(expand_netem(words[:-1]))
+
+
+def profile(data: bytes) -> None:
+    """Our TOML, ATC's JSON or netem's options. The content tells which."""
+    with _may_refuse(NetconfigError):
+        parsed = parse_profile("mine", "file", translate_profile("mine", _text(data)))
+        assert parse_profile("mine", "file", parsed.definition()).definition() == parsed.definition()
+
+
+def export(data: bytes) -> None:
+    with _may_refuse(NetconfigError):
+        read_document(parse_export(_text(data), "links.json"))
+
+
+def policy(data: bytes) -> None:
+    with _may_refuse(ValueError):
+        parse_config(_text(data), Path("netconfigd.toml"))
+
+
+def vsys(data: bytes) -> None:
+    """The original's one-line request, vsys.conf and an ACL."""
+    with _may_refuse(NetconfigError):
+        parse_request(data)
+    for parse in (parse_conf, parse_acl):
+        with _may_refuse(ValueError):
+            parse(_text(data))
+
+
+TARGETS: dict[str, Callable[[bytes], None]] = {
+    target.__name__: target for target in (request, link, profile, export, policy, vsys)
+}

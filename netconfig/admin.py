@@ -1,0 +1,101 @@
+"""The administrator's part of the API."""
+
+from __future__ import annotations
+
+import os
+
+from netconfig.backend import link_key
+from netconfig.errors import InvalidInputError, NetconfigError, quote
+from netconfig.names import resolve_sliver
+from netconfig.output_file import OutputFile
+from netconfig.records import AuditPage, Backup, NodeUsage, Reload, SliverChange
+from netconfig.reports import Change
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from netconfig.backend import Backend
+    from netconfig.reports import Json
+
+_COPY_BYTES = 1024 * 1024
+
+
+class Admin:
+    """What `Client.admin` gives. It is for root, on the node's socket. A sliver is a name or a uid."""
+
+    def __init__(self, backend: Backend) -> None:
+        # Under sudo the client names the caller's sliver, which is not what an administrator's request is about.
+        self._backend = backend.acting_for(None)
+
+    def slivers(self) -> NodeUsage:
+        """Return every sliver with its use and limits, and the node's totals."""
+        return NodeUsage(self._backend.call({"op": "admin_slivers"}))
+
+    def audit(
+        self,
+        sliver: str | int | None = None,
+        *,
+        search: str | None = None,
+        action: str | None = None,
+        since: float | None = None,
+        before: int | None = None,
+        limit: int | None = None,
+    ) -> AuditPage:
+        """Return a page of the audit log: 100 entries, or `limit` up to 1000. `since` is in Unix seconds."""
+        filters = {"search": search, "action": action, "before": before, "limit": limit}
+        request = {"op": "admin_audit", "since": None if since is None else int(since), **filters}
+        return AuditPage(self._backend.call(request) if sliver is None else self._about(sliver, request))
+
+    def remove(
+        self,
+        sliver: str | int,
+        type: str | None = None,
+        selector: str | int | None = None,
+        *,
+        run: int | None = None,
+        dry_run: bool = False,
+    ) -> Change:
+        """Remove one of a sliver's links, or one run's, or with neither all of them. No process is ended."""
+        if (type is None) != (selector is None):
+            raise InvalidInputError("usage", "a link is named by its type and its selector: give both")
+        key = {} if type is None or selector is None else link_key(type, selector)
+        return Change(self._about(sliver, {"op": "admin_remove", **key, "run": run, "dry_run": dry_run}))
+
+    def suspend(self, sliver: str | int, reason: str | None = None, *, dry_run: bool = False) -> SliverChange:
+        """Stop emulating a sliver's links, and refuse it new ones. The sliver is shown the reason."""
+        return SliverChange(self._about(sliver, {"op": "admin_suspend", "reason": reason, "dry_run": dry_run}))
+
+    def resume(self, sliver: str | int, *, dry_run: bool = False) -> SliverChange:
+        return SliverChange(self._about(sliver, {"op": "admin_resume", "dry_run": dry_run}))
+
+    def backup(self, file: str | os.PathLike[str] | None = None, *, dry_run: bool = False) -> Backup:
+        """Have the backend copy its database while it serves, and copy that to `file`, for its owner's eyes only."""
+        output = None if file is None else OutputFile(file, "backup", mode=0o600)
+        reply = self._backend.call({"op": "admin_backup", "dry_run": dry_run})
+        if file is not None and _is_in_state(file, reply["path"]):
+            raise InvalidInputError("bad_file", f"{quote(os.fspath(file))} is among netconfigd's files: name another")
+        if output and not dry_run:
+            _copy(reply["path"], output)
+        return Backup(reply | {"file": None if file is None else os.fspath(file)})
+
+    def reload(self, *, dry_run: bool = False) -> Reload:
+        """Have the backend read its policy again. If the file is bad, the old policy stays."""
+        return Reload(self._backend.call({"op": "admin_reload", "dry_run": dry_run}))
+
+    def _about(self, sliver: str | int, request: Json) -> Json:
+        return self._backend.acting_for(resolve_sliver(sliver)).call(request)
+
+
+def _is_in_state(file: str | os.PathLike[str], backup: str) -> bool:
+    """A copy put over the live database would lose every later change."""
+    state_directory = os.path.dirname(os.path.dirname(os.path.realpath(backup)))
+    return os.path.dirname(os.path.realpath(file)) == state_directory
+
+
+def _copy(path: str, output: OutputFile) -> None:
+    try:
+        source = open(path, "rb")  # noqa: SIM115 - only a failure to open gets this message
+    except OSError as error:
+        message = f"the backup is at {quote(path)}, but cannot be read from here ({error.strerror}): copy it yourself"
+        raise NetconfigError("write_failed", message) from None
+    with source:
+        output.write(iter(lambda: source.read(_COPY_BYTES), b""))

@@ -1,0 +1,74 @@
+"""Builds requests and turns replies into results or exceptions, for every part of the API."""
+
+from __future__ import annotations
+
+from netconfig.channel import exchange
+from netconfig.errors import InvalidInputError, backend_error
+from netconfig.names import resolve_selector
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from datetime import timedelta
+
+    from netconfig.reports import Json
+    from netconfig.user_files import UserFiles
+
+    Lifetime = str | int | timedelta
+
+
+class Backend:
+    """Where requests go, and the sliver that they name, if any."""
+
+    def __init__(self, path: str, sliver: str | None, timeout: float) -> None:
+        self.path = path
+        self.sliver = sliver
+        self.timeout = timeout
+
+    def acting_for(self, sliver: str | None) -> Backend:
+        return Backend(self.path, sliver, self.timeout)
+
+    def call(self, request: Json) -> Json:
+        reply = exchange(self.path, request | {"sliver": self.sliver}, self.timeout)
+        if not reply["ok"]:
+            raise backend_error(**reply["error"])
+        return {name: value for name, value in reply.items() if name not in ("version", "ok")}
+
+    def call_with_files(self, request: Json, files: UserFiles) -> Json:
+        return files.supply(lambda: self.call(request | files.request_fields()))
+
+
+def link_words(link: str | Sequence[str]) -> list[str]:
+    words = _split_words(link) if isinstance(link, str) else list(link)
+    if "netem" not in map(str.lower, words):
+        return words
+    from netconfig.formats.netem import expand_netem
+
+    return expand_netem(words)
+
+
+def link_key(type: str, selector: str | int) -> Json:
+    return {"type": type, "selector": resolve_selector(str(selector))}
+
+
+def link_request(op: str, type: str, selector: str | int, lifetime: Lifetime | None, dry_run: bool) -> Json:
+    return {"op": op, **link_key(type, selector), "dry_run": dry_run, **lifetime_field(lifetime)}
+
+
+def lifetime_field(lifetime: Lifetime | None) -> Json:
+    if lifetime is None:
+        return {}
+    if isinstance(lifetime, str):
+        return {"lifetime": lifetime}
+    seconds = lifetime if isinstance(lifetime, int | float) else lifetime.total_seconds()
+    return {"lifetime": f"{seconds:.0f}s"}
+
+
+def _split_words(link: str) -> list[str]:
+    import shlex
+
+    try:
+        return shlex.split(link)
+    except ValueError as error:
+        message = f"the link cannot be split into words ({error}): mend its quotes, or pass a list of words"
+        raise InvalidInputError("bad_link", message) from None

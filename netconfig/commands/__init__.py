@@ -1,0 +1,1 @@
+"""The commands of `netconfig`, a family to a module. Each is imported only when it is used."""

@@ -1,0 +1,40 @@
+"""`netconfig export`"""
+
+from __future__ import annotations
+
+import json
+
+from netconfig.arguments import refuse_extra
+from netconfig.errors import quote
+from netconfig.output_file import OutputFile
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from netconfig.commands.invocation import Invocation
+
+SWITCHES = ()
+VALUE_EXAMPLES = {"--sliver": "alice"}
+HELP = """\
+usage: netconfig export [FILE]
+
+Writes all your standing links, with their seeds, and your stored profiles and tables, as JSON. Without FILE it goes
+to standard output. 'netconfig apply' restores it, on this node or another. Runs and expiry times are left out.
+
+examples:
+  netconfig export setup.json
+  netconfig export | ssh other-node netconfig apply -"""
+
+
+def main(invocation: Invocation) -> int:
+    refuse_extra(invocation.words[1:], "export FILE")
+    name = invocation.words[0] if invocation.words else "-"
+    output = None if name in ("-", "/dev/stdout") else OutputFile(name, "export")
+    document = invocation.client().export()
+    if output is None:
+        invocation.print(document, [json.dumps(document, indent=2)])
+        return 0
+    output.write_json(document)
+    counts = {part: len(document[part]) for part in ("links", "profiles")}
+    listed = " and ".join(f"{count} {part[:-1] if count == 1 else part}" for part, count in counts.items())
+    invocation.print({"file": name, **counts}, [f"exported {listed} to {quote(name)}"])
+    return 0

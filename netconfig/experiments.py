@@ -1,0 +1,96 @@
+"""The part of `Client` that is about whole experiments: runs, reports, saved set-ups, and what stands in their way."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import contextmanager
+
+from netconfig.backend import lifetime_field, link_key
+from netconfig.records import Applied, Check, Report, ReportSummary, Usage
+from netconfig.runs import Plan, command_words, own_link, run_command
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from typing import Any
+
+    from netconfig.backend import Backend, Lifetime
+    from netconfig.runs import CompletedRun, FilePath, Run
+
+
+class Experiments:
+    _backend: Backend
+
+    def run(
+        self,
+        link: str | Sequence[str],
+        command: Sequence[FilePath],
+        *,
+        to: str | int = "any",
+        report: FilePath | None = None,
+        strict: bool = False,
+        **options: Any,
+    ) -> CompletedRun:
+        """Run a command on a link of its own, and wait for it. `options` are those of `subprocess.run`.
+
+        `to` is a selector of remote ports and addresses, and `report` a file to write the report to. With `strict`,
+        a command that succeeds on a link that was degraded or matched nothing raises FidelityError.
+        """
+        words = command_words(command)
+        return run_command(Plan(self._backend, link, to, words, report), words, options, strict=strict)
+
+    @contextmanager
+    def own_link(
+        self, link: str | Sequence[str], *, to: str | int = "any", report: FilePath | None = None, strict: bool = False
+    ) -> Iterator[Run]:
+        """Give this process, with all its threads, a link of its own for the length of a `with` block.
+
+        It takes the sockets and the child processes that are made inside the block. The arguments are as for `run`.
+        """
+        with own_link(Plan(self._backend, link, to, sys.orig_argv, report), strict=strict) as run:
+            yield run
+
+    def reports(self) -> list[ReportSummary]:
+        """List the kept reports of links that have ended, newest first."""
+        return [ReportSummary(each) for each in self._backend.call({"op": "report_list"})["reports"]]
+
+    def report(self, id: int) -> Report:
+        """Return a kept report."""
+        return self._fetch_report(id=id)
+
+    def link_report(self, type: str, selector: str | int) -> Report:
+        """Return a link's report as it stands or, if the link has ended, its final one."""
+        return self._fetch_report(**link_key(type, selector))
+
+    def run_report(self, run: int) -> Report:
+        """Return a run's report as it stands or, if the run has ended, its final one."""
+        return self._fetch_report(run=run)
+
+    def export(self) -> dict[str, Any]:
+        """Return the sliver's standing links, stored profiles and tables, as a document to save as JSON."""
+        return dict(self._backend.call({"op": "export"})["document"])
+
+    def apply(
+        self, source: dict[str, Any] | FilePath, *, lifetime: Lifetime | None = None, dry_run: bool = False
+    ) -> Applied:
+        """Make the sliver's standing links and stored profiles those of a document, or of its file, all at once.
+
+        What it leaves out is deleted. `lifetime` is for the links that are created or changed.
+        """
+        from netconfig.export_file import apply_export
+
+        request = {"op": "apply", "dry_run": dry_run, **lifetime_field(lifetime)}
+        return Applied(apply_export(source, lambda document: self._backend.call(request | {"document": document})))
+
+    def quota(self) -> Usage:
+        """Return the sliver's limits, and how much of them it uses."""
+        return Usage(self._backend.call({"op": "usage"})["sliver"])
+
+    def doctor(self) -> list[Check]:
+        """Check the node, and explain each link that has matched nothing. A backend that is down is a finding."""
+        from netconfig.doctor import examine
+
+        return [Check(each) for each in examine(self._backend)]
+
+    def _fetch_report(self, **which: object) -> Report:
+        return Report(self._backend.call({"op": "report_fetch", **which})["report"])
