@@ -27,8 +27,9 @@ def _may_refuse(refusal: type[Exception]) -> Iterator[None]:
     try:
         yield
     except refusal as error:
-        assert 0 < len(str(error)) < LONGEST_REFUSAL, str(error)
-        assert str(error).isprintable(), repr(str(error))
+        message = str(error)
+        assert 0 < len(message) < LONGEST_REFUSAL, message
+        assert message.isprintable(), repr(message)
         if isinstance(error, NetconfigError):
             encode_refusal(error)
 

@@ -107,3 +107,5 @@ def refuse(connection: socket.socket, refusal: RequestError) -> None:
     """Say why we hang up, if that needs no waiting."""
     with suppress(OSError):
         connection.send(encode_refusal(refusal), socket.MSG_DONTWAIT)
+        # To close with a request unread would reset the connection, and might lose the refusal.
+        connection.recv(SHORT_BYTES, socket.MSG_DONTWAIT)

@@ -51,5 +51,7 @@ def _prepare(connection: sqlite3.Connection, path: Path, migrations: Sequence[st
     connection.execute("PRAGMA synchronous = FULL")
     for number, script in enumerate(migrations[version:], start=version + 1):
         connection.executescript(f"BEGIN IMMEDIATE;\n{script}\nPRAGMA user_version = {number};\nCOMMIT;")
+    # In KiB. The kernel caches the file too, and gives that memory back when it is needed.
+    connection.execute("PRAGMA cache_size = -512")
     connection.execute("PRAGMA foreign_keys = ON")
     connection.row_factory = sqlite3.Row

@@ -56,7 +56,7 @@ class Explainer:
         for socket in filter(link.takes, self._survey.borrowed):
             findings.setdefault("foreign_socket", _about_borrowed(socket))
         containers = [("container", _about_container(each)) for each in self._survey.containers[:_MAX_CONTAINERS_TOLD]]
-        return [*findings.items(), *containers] or [("no_socket", self._about_nothing())]
+        return [*(findings or {"no_socket": self._about_nothing()}).items(), *containers]
 
     def _about_own(self, link: _Link, earlier: Sequence[_Link], socket: Socket) -> Iterator[Finding]:
         wire, selector = self._wire[socket], link.selector

@@ -1,4 +1,4 @@
-"""What the doctor asks the kernel: the node's sockets, where NAT sends a flow, and the devices that lead to containers."""
+"""What the doctor asks the kernel: the node's sockets, where NAT sends a flow, and the devices of containers."""
 
 import os
 import socket

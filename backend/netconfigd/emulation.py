@@ -2,7 +2,7 @@
 
 import logging
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -95,10 +95,10 @@ class Emulation:
         is_still_undefined = old == binding and self._is_undefined(sliver)
         self._bound[sliver.owner] = binding, right_at_ms if is_still_undefined else now_ms
 
-    def follow(self, commands: Sequence[str]) -> None:
+    def follow(self, commands: Sequence[str], tables: Mapping[str, str] | None = None) -> None:
         """Tell the engine of a change that is already durable. An engine that misses it is reconciled instead."""
         try:
-            self._engine.run(commands)
+            self._engine.run(commands, tables)
         except EngineDownError:
             pass
         except RequestError as error:

@@ -87,7 +87,10 @@ class Ledger:
         commands: list[str] | None = None,
         last_step: Callable[[], None] = lambda: None,
     ) -> list[str]:
-        """Make a change that the engine may refuse: the commit waits for its consent. Return the commands."""
+        """Make a change that the engine may refuse, and return the commands.
+
+        The engine checks it before the commit, and makes it only afterwards, so no packet meets one that is refused.
+        """
         sliver, after, binding = edit.sliver, edit.after, self._policy.binding(edit.sliver.owner)
         if edit.saved or any(action != "deleted" for action, _ in edit.profiles):
             self.check_not_suspended(sliver)
@@ -95,25 +98,19 @@ class Ledger:
         if commands is None:
             commands = change_commands(sliver, edit.links, after, binding)
         cited = {name for _, link in edit.saved for name in link.table_names}
+        tables = {name: text for name, text in edit.tables.items() if name in cited}
         reports = self._reports.final(sliver, list(edit.ended), "deleted") if edit.ended else []
-        installed = False
-        try:
-            with self.recording(context.caller, dry_run=context.dry_run) as entries:
-                self._write(edit, reports, entries)
-                if commands:
-                    tables = {name: text for name, text in edit.tables.items() if name in cited}
-                    self._engine.run(commands, tables, check=context.dry_run)
-                    installed = not context.dry_run
-                last_step()
-        except Exception:
-            if installed:
-                self._emulation.repair()
-            raise
-        if installed:
+        with self.recording(context.caller, dry_run=context.dry_run) as entries:
+            self._write(edit, reports, entries)
+            if commands:
+                self._engine.run(commands, tables, check=True)
+            last_step()
+        if commands and not context.dry_run:
             kept = {number for link in after for number in link.pipe_numbers}
             self._emulation.forget({number for link in edit.links for number in link.pipe_numbers} - kept)
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
+            self._emulation.follow(commands, tables)
         return commands
 
     def end(
@@ -121,7 +118,7 @@ class Ledger:
     ) -> tuple[list[Json], list[str]]:
         """End links, and return their final reports and the commands.
 
-        The commit comes first: a removal needs nobody's consent, and so works with the engine down.
+        A removal needs nobody's consent, and so works with the engine down.
         """
         reports = [self._reports.final(edit.sliver, list(edit.ended), action) for edit in edits]
         commands = [

@@ -58,7 +58,7 @@ class Selector:
 
 
 # Every request reads all of its sliver's selectors from the database.
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=256)
 def parse_selector(text: str) -> Selector:
     """Read `[tcp/|udp/]PORTS[@ADDRESSES]`."""
     head, at, addresses = text.partition("@")

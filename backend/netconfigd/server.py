@@ -85,9 +85,10 @@ class ChannelServer:
         self._conversations.add(connection.task)
 
     def hang_up_on(self, sliver: str) -> None:
+        refusal = RequestError("not_permitted", "this channel was withdrawn: ask the administrator")
         for connection in self._connections:
             if connection.caller.sliver == sliver:
-                self._connections.drop(connection)
+                self._connections.drop(connection, refusal)
 
     async def _converse(self, connection: Connection, turn: asyncio.Lock, answer: Answer) -> None:
         unread = bytearray()

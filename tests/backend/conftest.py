@@ -37,8 +37,8 @@ class ParsingEngine(Engine):
     def connected(self):
         return True
 
-    def _call(self, op, commands=(), files=None, **_):
-        for command in commands:
+    def _call(self, op, commands=(), files=None, check=False, **_):
+        for command in () if check else commands:
             if command.startswith("pipe") and " config " in command:
                 self.configured.append(self.read_options(command.split()[3:], files).text)
         return {"output": "", "pipes": {}, "held_bytes": {}}

@@ -53,7 +53,7 @@ def test_only_what_differs_is_touched_and_what_is_left_out_goes(document, alice,
     assert len(alice.links()) == 3
     applied = alice.apply(document | {"links": [web], "profiles": {}})
     assert (applied.changed, len(applied.deleted), applied.profiles["deleted"]) == (["client 80,443"], 2, ["mine"])
-    assert (applied.commands, engine.configured) == (preview.commands, ["delay 7ms seed 1"] * 2)
+    assert (applied.commands, engine.configured) == (preview.commands, ["delay 7ms seed 1"])
     assert database.execute("SELECT count(*) FROM tables").fetchone()[0] == 0
     assert [report.end for report in alice.reports()] == ["deleted"] * 2
 

@@ -1,6 +1,6 @@
 import pytest
 
-from netconfig.arguments import parse_arguments
+from netconfig.arguments import find_family, parse_arguments
 from netconfig.errors import InvalidInputError
 from netconfig.help import HELP
 
@@ -80,5 +80,6 @@ def test_mistakes_are_named(line, message):
 
 def test_the_helps_examples_are_commands():
     examples = HELP.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
-    verbs = {parse_arguments(example.split()[1:]).verb for example in examples}
-    assert verbs == {"config", "simulate", "profile list", "show", "delete"}
+    commands = [example.split()[1:] for example in examples]
+    verbs = {family[0] if (family := find_family(words)) else parse_arguments(words).verb for words in commands}
+    assert verbs == {"run", "config", "simulate", "profile list", "show", "delete"}

@@ -36,7 +36,7 @@ def test_the_summary_in_words(run):
         "",
         "OUT bw 384Kbit/s delay 25ms queue 75000B plr 1 seed 8",
         "  sent        100 packets at 120 kbit/s",
-        "  throughput  not measurable",
+        "  throughput  0 bit/s",
         "  loss        100 %; dropped 100 by loss",
         "  profile     adsl (shipped with netconfig)",
         "",

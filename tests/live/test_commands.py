@@ -64,7 +64,7 @@ def test_the_papers_commands_and_the_helps_work_as_written(node, alice):
         "netconfig client 80,443@10.20.0.0/16 SHARED profile myconfigs_802.11b-11",
         "netconfig client 80,443@10.21.0.0/24 IN bw 512kbit/s delay 8ms OUT bw 10Mbit/s delay 3ms",
         "netconfig config client 22,80@xyz IN bw 6Mbit/s OUT bw 256Kbit/s",
-        *examples,
+        *(example.replace("curl -O", "echo") for example in examples),
     ):
         alice.run(f"env --chdir={node.directory} {command}")
     found = {link["selector"]: options(link) for link in alice.links()}

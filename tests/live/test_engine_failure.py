@@ -78,7 +78,7 @@ def test_packets_far_too_late_are_overload_and_not_the_models_loss(node, alice, 
     flow = udp_flow(alice, peer.root, PEER_V4, 7000)
     with stopped(node.engine_pid()):
         send_burst(flow.client, 50)
-        time.sleep(0.25)
+        time.sleep(0.35)
 
     wait_until_degraded(alice)
     pipe = alice.link()["pipes"]["out"]

@@ -1,7 +1,12 @@
 """The node changes under a running service: its interfaces, its clock, and a second backend."""
 
+import time
+from pathlib import Path
+
 import pytest
 
+from tests.support import stepped_backend
+from tests.support.checks import assert_between, wait_until
 from tests.support.hosts import read_line
 from tests.support.lab import ALICE, BOB, FAR_V4, PEER_V4, address_second_network, join, wait_for_carrier
 from tests.support.node import stop
@@ -77,3 +82,24 @@ def test_a_second_backend_disturbs_nothing_whichever_directories_it_is_given(nod
 
     stream.assert_undisturbed(AT_CLIENT)
     assert (node.engine_pid(), alice.link()["gaps"]) == (engine, [])
+
+
+@pytest.mark.parametrize("step", [7 * 86_400, -7 * 86_400])
+def test_links_keep_the_time_that_they_had_left_when_the_clock_is_stepped(lab, step):
+    node, alice, bob = lab.node, lab.node.user(ALICE), lab.node.user(BOB)
+    script, error = node.write("stepped.py", Path(stepped_backend.__file__).read_text()), node.write("error", "0")
+    assert (
+        read_line(node.root.start(node.backend_command.replace("netconfigd", f"python {script} {error}", 1))) == "ready"
+    )
+    alice.netconfig(f"client 7000 -t 1h {LINK}")
+    expires = alice.link()["expires"]
+
+    with streaming(udp_flow(alice, lab.peer.root, PEER_V4, 7000)) as stream:
+        began = time.monotonic()
+        bob.channel().ask("config", type="client", selector="80", lifetime="3s")
+        node.write("new", str(step)).rename(error)
+        wait_until("the expiry is told by the new clock", lambda: abs(alice.link()["expires"] - expires - step) <= 1)
+        wait_until("bob's link has expired", lambda: not bob.links())
+        assert_between("the life of bob's link, s", time.monotonic() - began, 3, 14)
+    stream.assert_undisturbed(AT_CLIENT)
+    assert alice.link()["gaps"] == []

@@ -79,7 +79,7 @@ def test_a_full_queue_drops_the_tail(alice, flow, queue, passing):
     received = [number_of(arrival) for arrival in arrivals(flow.server)]
     assert_between("packets that passed", len(received), passing, passing + freed_meanwhile)
     assert received[:passing] == list(range(passing))
-    assert alice.link()["pipes"]["out"]["drops"] == {"loss": 0, "queue": 20 - len(received)}
+    assert alice.link()["pipes"]["out"]["drops"] == {"loss": 0, "queue": 20 - len(received), "aqm": 0, "channel": 0}
 
 
 @pytest.mark.parametrize(

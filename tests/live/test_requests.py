@@ -66,8 +66,8 @@ def test_the_command_waits_out_the_rate(lab):
 
 def test_the_policy_bounds_a_requests_size(lab):
     alice, _ = start(lab, 'request_bytes = "64KiB"')
-    profile = lab.node.write("big.toml", '[in]\ndelay = "1ms"\n' + "# padding\n" * 20_000)
-    refused = alice.netconfig(f"profile add big {profile}", check=False)
+    table = lab.node.write("big.dist", "-8192 0 0 8192\n" * 10_000)
+    refused = alice.netconfig(f"client 80 IN delay 9 jitter 1 distribution {table}", check=False)
     assert refused.returncode == 2
     assert "larger than the limit of 65536 bytes (request_bytes)" in refused.stderr
 

@@ -124,7 +124,7 @@ def test_the_single_file_works_in_a_chroot_that_has_only_python(lab, slices):
     (jail / "usr").mkdir()
     for name in ("bin", "lib", "lib64"):
         (jail / name).symlink_to(f"usr/{name}")
-    (jail / "mine.toml").write_text('[in]\ndelay = "20ms"\n[out]\ndelay = "35ms"\n')
+    (jail / "mine.toml").write_text('in = "delay 20ms"\nout = "delay 35ms"\n')
     node.run(f"mount --bind -o ro /usr {jail}/usr", f"mount -t tmpfs tmpfs {jail}/usr/local")
 
     def inside(arguments):

@@ -138,7 +138,7 @@ class User:
     uid: int
     cgroup: Cgroup | None = None
 
-    def _argv(self, command: Command) -> list[str]:
+    def argv(self, command: Command) -> list[str]:
         identity = [f"--reuid={self.uid}", f"--regid={self.uid}", "--clear-groups"]
         words = shlex.split(command) if isinstance(command, str) else command
         enter = ["nsenter", f"--target={self.host.pid}", "--net", "--mount"]
@@ -150,7 +150,7 @@ class User:
         self, command: Command, *, check: bool = True, timeout: float = 60, env: Mapping[str, str] | None = None
     ) -> "subprocess.CompletedProcess[str]":
         result = subprocess.run(
-            self._argv(command),
+            self.argv(command),
             env={**self.host.environment, **(env or {})},
             stdin=subprocess.DEVNULL,
             capture_output=True,
@@ -165,7 +165,7 @@ class User:
     def start(self, command: Command, *, env: Mapping[str, str] | None = None) -> "subprocess.Popen[str]":
         """Starts a program, which ends with the host at the latest. Its stdout is a pipe, and its stderr is ours."""
         process = subprocess.Popen(
-            self._argv(command),
+            self.argv(command),
             env={**self.host.environment, **(env or {})},
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,

@@ -1,4 +1,4 @@
-"""A stand-in for the vsys daemon, written from docs/vsys.md. It has the real one's races, and can be made to lose them."""
+"""A stand-in for the vsys daemon, written from docs/vsys.md. It has the real one's races, and loses them on demand."""
 
 import ctypes
 import os
