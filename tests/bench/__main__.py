@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.bench import measurements
+from tests.bench import isolation, measurements
 from tests.bench.meter import Sample
 from tests.bench.routes import DELAY_MS, Route, Routes
 from tests.support.installation import installed_programs
@@ -18,6 +18,12 @@ from tests.support.report import print_table, rate
 ALL_ROUTES = ("bare", "rattan", "netconfig")
 TCP_SETTINGS = Path("/proc/sys/net/ipv4")
 EMULATORS = ("rattan", "netconfig")
+LOADS: dict[str, isolation.Load] = {
+    "on a quiet node": isolation.no_load,
+    "while another user floods a link with 64-byte packets": partial(isolation.flood, 1),
+    "while another user floods a link with 64 such packets to a call": partial(isolation.flood, 64),
+    "with two busy programs to each core": isolation.busy_cores,
+}
 
 
 @dataclass(frozen=True)
@@ -27,11 +33,12 @@ class Row:
     measure: Callable[[Route, float], Sample]
     show: Callable[[float], str]
     target: str
-    is_met: Callable[[float, float], bool]  # given our figure and Rattan's
+    is_met: Callable[[float, float], bool] | None  # given our figure and Rattan's
     routes: tuple[str, ...] = ALL_ROUTES
     bandwidth: int | None = None
     queue: int | None = None  # in packets
     has_ratios: bool = True
+    least_seconds: float = 0
 
 
 ROWS = [
@@ -94,6 +101,34 @@ ROWS = [
         routes=EMULATORS,
         has_ratios=False,
     ),
+    *(
+        Row(
+            name="isolation",
+            title=f"p99 delay error at {isolation.PACKETS_PER_SECOND} packets/s, {circumstance}",
+            measure=partial(isolation.delay_error_under, load),
+            show="{:,.0f} us".format,
+            target="under 1 ms, with nothing lost",
+            is_met=lambda ours, _: ours < 1000,
+            routes=EMULATORS,
+            least_seconds=5,
+        )
+        for circumstance, load in LOADS.items()
+    ),
+    *(
+        Row(
+            name="requests",
+            title=f"median time of a change, {circumstance}",
+            measure=partial(isolation.request_time_under, load),
+            show="{:.2f} ms".format,
+            target="alike with and without the other user",
+            is_met=None,
+            routes=("netconfig",),
+        )
+        for circumstance, load in (
+            ("alone", isolation.no_load),
+            ("while another user stalls 100 connections and sends 1000 changes a second", isolation.request_flood),
+        )
+    ),
 ]
 
 
@@ -104,15 +139,16 @@ def sample(row: Row, routes: Routes, names: list[str], arguments: argparse.Names
         for name in names:
             with getattr(routes, name)(row.bandwidth, row.queue) as route:
                 route.prepare(arguments.congestion)
-                samples[name].append(row.measure(route, arguments.seconds))
+                samples[name].append(row.measure(route, max(arguments.seconds, row.least_seconds)))
     return samples
 
 
 def report(row: Row, samples: dict[str, list[Sample]]) -> None:
     medians = {name: statistics.median(each.value for each in taken) for name, taken in samples.items()}
     verdict = ""
-    if medians.keys() >= set(EMULATORS):
-        verdict = ": met" if row.is_met(medians["netconfig"], medians["rattan"]) else ": MISSED"
+    if row.is_met and medians.keys() >= set(EMULATORS):
+        is_lossless = not any(each.lost for each in samples["netconfig"])
+        verdict = ": met" if is_lossless and row.is_met(medians["netconfig"], medians["rattan"]) else ": MISSED"
     print(f"\n{row.title} (target {row.target}{verdict})")
 
     table = [["", "", "median", "range", "netconfig is", "emulator", "machine", "fidelity"]]
@@ -128,10 +164,18 @@ def report(row: Row, samples: dict[str, list[Sample]]) -> None:
                 f"{medians['netconfig'] / medians[name]:.2f} x" if comparable else "",
                 f"{statistics.median(each.emulator_cores for each in taken):.2f} cores" if name in EMULATORS else "",
                 f"{statistics.median(each.machine_cores for each in taken):.2f} cores",
-                fidelity(taken),
+                "; ".join(filter(None, [*load_effects(taken), fidelity(taken)])),
             ]
         )
     print_table(table)
+
+
+def load_effects(samples: list[Sample]) -> list[str]:
+    effects = [] if samples[0].lost is None else [f"lost {sum(each.lost or 0 for each in samples)}"]
+    if samples[0].others_fidelity:
+        degraded = sum(each.others_fidelity == "degraded" for each in samples)
+        effects.append(f"the flooder's is degraded in {degraded} of {len(samples)}")
+    return effects
 
 
 def fidelity(samples: list[Sample]) -> str:

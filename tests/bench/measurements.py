@@ -76,22 +76,23 @@ def lossless_packet_rate(route: Route, seconds: float) -> Sample:
 
 
 def delay_error(route: Route, seconds: float) -> Sample:
-    """The median, in µs, at 200 packets a second, from the kernel's timestamps at both ends."""
+    """The median, in µs, at 200 packets a second."""
+    return metered(route, lambda: statistics.median(delay_errors(route, round(200 * seconds), 200)))
+
+
+def delay_errors(route: Route, count: int, per_second: int) -> list[float]:
+    """In µs, for each packet that arrives, from the kernel's timestamps at both ends."""
     flow = _flow(route)
     flow.client.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPING, STAMP_WHEN_QUEUED)
-
-    def run() -> float:
-        sent_at = []
-        for payload in numbered(round(200 * seconds)):
-            flow.client.send(payload)
-            _, ancillary, _, _ = flow.client.recvmsg(0, 512, socket.MSG_ERRQUEUE)
-            (stamp,) = (data for _, kind, data in ancillary if kind == SO_TIMESTAMPING)
-            sent_at.append(milliseconds(stamp))
-            time.sleep(1 / 200)
-        delays = (arrival.at - sent_at[number_of(arrival)] for arrival in arrivals(flow.server, len(sent_at)))
-        return 1000 * statistics.median(abs(delay - route.delay_ms) for delay in delays)
-
-    return metered(route, run)
+    sent_at = []
+    for payload in numbered(count):
+        flow.client.send(payload)
+        _, ancillary, _, _ = flow.client.recvmsg(0, 512, socket.MSG_ERRQUEUE)
+        (stamp,) = (data for _, kind, data in ancillary if kind == SO_TIMESTAMPING)
+        sent_at.append(milliseconds(stamp))
+        time.sleep(1 / per_second)
+    received = arrivals(flow.server, silence_ms=300)
+    return [1000 * abs(arrival.at - sent_at[number_of(arrival)] - route.delay_ms) for arrival in received]
 
 
 def udp_rate_error(bandwidth: int, route: Route, seconds: float) -> Sample:

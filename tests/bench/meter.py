@@ -16,6 +16,8 @@ class Sample:
     emulator_cores: float
     machine_cores: float  # with the traffic's two ends, and the work that the kernel does for the emulator in them
     fidelity: str
+    lost: int | None = None
+    others_fidelity: str = ""  # of the link that a second user floods
 
 
 def metered(route: Route, run: Callable[[], float]) -> Sample:

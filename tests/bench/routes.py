@@ -1,14 +1,15 @@
 """The three ways from a client to a server that are compared."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from tests.support.checks import wait_until
 from tests.support.hosts import Host, User
-from tests.support.lab import ALICE, BOB, PEER_V4, Lab
+from tests.support.lab import ALICE, BOB, CAROL, PEER_V4, Lab
 from tests.support.traffic import ping
 
 DELAY_MS = 10
@@ -21,6 +22,8 @@ class Route:
     client: User
     server: User
     address: str  # the server's
+    # A second user's link, as this emulator would give it on the same machine.
+    neighbour: Callable[[], AbstractContextManager["Route"]]
     delay_ms: int = 0
     emulator_pid: int | None = None
     has_link: bool = False  # a netconfig link, which reports on itself
@@ -55,17 +58,25 @@ class Routes:
     def bare(self, bandwidth: int | None, _queue: int | None) -> Iterator[Route]:
         assert bandwidth is None, "a veth pair has no rate to set"
         with Lab(self.programs) as lab:
-            yield Route(lab.node.user(ALICE), lab.peer.user(BOB), PEER_V4)
+            yield Route(lab.node.user(ALICE), lab.peer.user(BOB), PEER_V4, partial(self.bare, None, None))
 
     @contextmanager
     def netconfig(self, bandwidth: int | None, queue: int | None) -> Iterator[Route]:
         with Lab(self.programs) as lab:
+            lab.node.write_policy(f"slivers.{CAROL}.packets_per_second = 0")
             lab.node.start_backend(log=lab.node.directory / "log")
-            client = lab.node.user(ALICE)
+            engine_pid = lab.node.engine_pid()
             options = f"delay {DELAY_MS}ms" + (f" bw {bandwidth}bit/s" if bandwidth else "")
             options += f" queue {queue}" if queue else ""
-            client.netconfig(f"client any IN {options} OUT {options}")
-            yield Route(client, lab.peer.user(BOB), PEER_V4, DELAY_MS, lab.node.engine_pid(), has_link=True)
+
+            def linked(user: User) -> Route:
+                user.netconfig(f"client any IN {options} OUT {options}")
+                return Route(user, lab.peer.user(BOB), PEER_V4, neighbour, DELAY_MS, engine_pid, has_link=True)
+
+            def neighbour() -> AbstractContextManager[Route]:
+                return nullcontext(linked(lab.node.user(CAROL)))
+
+            yield linked(lab.node.user(ALICE))
 
     @contextmanager
     def rattan(self, bandwidth: int | None, queue: int | None) -> Iterator[Route]:
@@ -80,7 +91,8 @@ class Routes:
 
             (left_pid, right_address), (right_pid, _) = (_await_words(private / side) for side in ("left", "right"))
             left, right = (hosts.enter_context(closing(Host(int(pid)))) for pid in (left_pid, right_pid))
-            yield Route(left.user(ALICE), right.user(BOB), right_address, DELAY_MS, rattan.pid)
+            neighbour = partial(self.rattan, bandwidth, queue)
+            yield Route(left.user(ALICE), right.user(BOB), right_address, neighbour, DELAY_MS, rattan.pid)
 
 
 def _await_words(file: Path) -> list[str]:

@@ -129,20 +129,22 @@ def test_slots_deliver_in_bunches(alice, flow):
     assert_between("gap within a slot, ms", median_gap(received), 0, 2)
 
 
-def checksum_errors(host, counter):
-    return int(host.run(f"nstat --ignore --noupdate --zeros {counter}").split()[-2])
+def checksum_errors(host):
+    """Some kernels count under IPv4 the damage that select finds in an IPv6 datagram."""
+    listing = host.run("nstat --ignore --noupdate --zeros UdpInCsumErrors Udp6InCsumErrors")
+    return sum(int(line.split()[1]) for line in listing.splitlines()[1:])
 
 
 @pytest.mark.parametrize("direction", ["IN", "OUT"])
-@pytest.mark.parametrize(("address", "counter"), [(PEER_V4, "UdpInCsumErrors"), (PEER_V6, "Udp6InCsumErrors")])
-def test_the_receivers_checksum_catches_damage(alice, node, peer, direction, address, counter):
+@pytest.mark.parametrize("address", [PEER_V4, PEER_V6])
+def test_the_receivers_checksum_catches_damage(alice, node, peer, direction, address):
     sender, receiver = ends(udp_flow(alice, peer.root, address, 7000), direction)
     alice.netconfig(f"client 7000 {direction} corrupt 30%")
     receiver.settimeout(None)  # Only for a blocking socket does select look at checksums.
     send_burst(sender, 100, 1000)
     received = arrivals(receiver)
     damaged = alice.link()["pipes"][direction.lower()]["corrupted"]
-    assert 0 < damaged == 100 - len(received) == checksum_errors(node if direction == "IN" else peer, counter)
+    assert 0 < damaged == 100 - len(received) == checksum_errors(node if direction == "IN" else peer)
     assert {arrival.payload for arrival in received} < set(numbered(100, 1000))
 
 
