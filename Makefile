@@ -68,7 +68,7 @@ format: rust venv ## Format all code
 test-rust: rust venv ## Test the engine in virtual time
 	cargo test $(WORKSPACE) --locked --workspace
 
-test-python: wheel ## Test the client and the backend, without root
+test-python: wheel network-tools ## Test the client and the backend, without root
 	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/packaging)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.

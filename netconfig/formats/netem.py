@@ -1,5 +1,6 @@
 """Translates tc-netem's options into link options, keeping netem's units and meanings."""
 
+import glob
 import re
 from collections.abc import Callable, Mapping, Sequence
 from decimal import Decimal
@@ -98,6 +99,12 @@ def percent_text(percent: Decimal) -> str:
     return f"{percent.normalize():f}%"
 
 
+def _table_file(name: str) -> str:
+    """For a name that is no shape of ours, tc reads NAME.dist. It ships one such table."""
+    shipped = glob.glob("/usr/lib*/tc/experimental.dist") + glob.glob("/usr/lib/*/tc/experimental.dist")
+    return shipped[0] if shipped and name == "experimental" else name.removesuffix(".dist") + ".dist"
+
+
 def _starts_command(word: str) -> bool:
     return word == "sudo" or word.rpartition("/")[2] == "tc"
 
@@ -148,8 +155,7 @@ class _Translator:
 
     def distribution(self) -> list[str]:
         name = self._take("normal")
-        # For any other name, tc reads the table NAME.dist.
-        self._shape = name.lower() if name.lower() in _SHAPES else name.removesuffix(".dist") + ".dist"
+        self._shape = name.lower() if name.lower() in _SHAPES else _table_file(name)
         return []
 
     def loss(self) -> list[str]:

@@ -82,3 +82,8 @@ def test_jitter_spans_the_range_that_netems_does(client):
 def test_gemodel_loses_what_netems_does(client):
     loss = client.simulate("OUT netem loss gemodel 2% 18% 60% 1%", Load(packets=500_000), seed=1).pipes["out"].loss
     assert_near("loss", loss, 0.1 * 0.6 + 0.9 * 0.01, 0.03)
+
+
+def test_tcs_own_measured_table_is_found(client):
+    delay = client.simulate("OUT netem delay 100ms 10ms distribution experimental", seed=1).pipes["out"].delay_ms
+    assert_near("deviation", delay.deviation, 10, 0.1)
