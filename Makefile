@@ -22,7 +22,7 @@ ROOT_PYTHON := scripts/as-root "$(BIN)/python" -B
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
-	single-file fuzz demo bench bench-model validate install uninstall lock clean
+	single-file fuzz demo demo-web bench bench-model validate install uninstall lock clean
 .NOTPARALLEL:
 
 help: ## List these targets
@@ -73,7 +73,8 @@ test-python: wheel network-tools ## Test the client and the backend, without roo
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
-	@$(LOCKED) scripts/need-packages systemd-analyze:systemd
+	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium
+	@$(LOCKED) scripts/need-promtool
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 tests/live)
 
 test-packaging: wheel network-tools ## Test pip install of the wheel, and of the last commit
@@ -92,6 +93,9 @@ fuzz: rust venv ## Fuzz our parsers, a minute each; ARGS='--targets options --se
 
 demo: wheel network-tools ## Show three users on three links, in throw-away namespaces
 	@$(ROOT_PYTHON) -m tests.demo
+
+demo-web: wheel network-tools ## Start the dashboard with live example traffic, and print its login link
+	@$(ROOT_PYTHON) -m tests.demo_web $(ARGS)
 
 bench: wheel network-tools $(RATTAN) $(if $(ARGS),,bench-model) ## Measure speed and accuracy; ARGS='--help' tells how to pick rows
 	@$(ROOT_PYTHON) -m tests.bench --rattan "$(abspath $(RATTAN))" $(ARGS)

@@ -11,6 +11,7 @@ The names below are the public API. The modules behind them may change.
 from netconfig.admin import Admin
 from netconfig.client import Client
 from netconfig.errors import (
+    BadTokenError,
     FidelityError,
     InvalidInputError,
     LinkNotFoundError,
@@ -19,6 +20,8 @@ from netconfig.errors import (
     UnavailableError,
 )
 from netconfig.load import Load
+from netconfig.logins import Token
+from netconfig.monitoring import LinkPage, Node, OwnedLink, Ruleset, Series
 from netconfig.records import (
     Applied,
     AuditEntry,
@@ -58,6 +61,7 @@ __all__ = [
     "AuditEntry",
     "AuditPage",
     "Backup",
+    "BadTokenError",
     "Change",
     "Check",
     "Client",
@@ -71,10 +75,13 @@ __all__ = [
     "Link",
     "LinkEvent",
     "LinkNotFoundError",
+    "LinkPage",
     "Load",
     "NetconfigError",
+    "Node",
     "NodeUsage",
     "NotPermittedError",
+    "OwnedLink",
     "Pipe",
     "Profile",
     "ProfileChange",
@@ -83,10 +90,13 @@ __all__ = [
     "Reload",
     "Report",
     "ReportSummary",
+    "Ruleset",
     "Run",
+    "Series",
     "SimulatedPipe",
     "Simulation",
     "SliverChange",
+    "Token",
     "UnavailableError",
     "Usage",
     "__version__",

@@ -6,6 +6,7 @@ import os
 
 from netconfig.backend import link_key
 from netconfig.errors import InvalidInputError, NetconfigError, quote
+from netconfig.monitoring import Ruleset
 from netconfig.names import resolve_sliver
 from netconfig.output_file import OutputFile
 from netconfig.records import AuditPage, Backup, NodeUsage, Reload, SliverChange
@@ -26,9 +27,15 @@ class Admin:
         # Under sudo the client names the caller's sliver, which is not what an administrator's request is about.
         self._backend = backend.acting_for(None)
 
-    def slivers(self) -> NodeUsage:
-        """Return every sliver with its use and limits, and the node's totals."""
-        return NodeUsage(self._backend.call({"op": "admin_slivers"}))
+    def slivers(self, *, search: str | None = None, offset: int | None = None, limit: int | None = None) -> NodeUsage:
+        """Return every sliver, or a page of them, with its use and limits, and the node's totals."""
+        return NodeUsage(
+            self._backend.call({"op": "admin_slivers", "search": search, "offset": offset, "limit": limit})
+        )
+
+    def ruleset(self, *, offset: int | None = None, limit: int | None = None) -> Ruleset:
+        """Return the installed rules and pipes: the administrator's, and those of up to 20 slivers."""
+        return Ruleset(self._backend.call({"op": "admin_ruleset", "offset": offset, "limit": limit}))
 
     def audit(
         self,

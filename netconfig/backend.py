@@ -20,16 +20,17 @@ if TYPE_CHECKING:
 class Backend:
     """Where requests go, and the sliver that they name, if any."""
 
-    def __init__(self, path: str, sliver: str | None, timeout: float) -> None:
+    def __init__(self, path: str, sliver: str | None, timeout: float, token: str | None = None) -> None:
         self.path = path
         self.sliver = sliver
         self.timeout = timeout
+        self.token = token
 
     def acting_for(self, sliver: str | None) -> Backend:
-        return Backend(self.path, sliver, self.timeout)
+        return Backend(self.path, sliver, self.timeout, self.token)
 
     def call(self, request: Json) -> Json:
-        reply = exchange(self.path, request | {"sliver": self.sliver}, self.timeout)
+        reply = exchange(self.path, request | {"sliver": self.sliver}, self.timeout, self.token)
         if not reply["ok"]:
             raise backend_error(**reply["error"])
         return {name: value for name, value in reply.items() if name not in ("version", "ok")}

@@ -9,8 +9,16 @@ import os
 import socket
 import struct
 
-from netconfig.errors import NotPermittedError, UnavailableError, quote
-from netconfig.wire import PROTOCOL_VERSION, ask_patiently, converse, decode_reply, encode_line, unavailable
+from netconfig.errors import BadTokenError, NotPermittedError, UnavailableError, quote
+from netconfig.wire import (
+    PROTOCOL_VERSION,
+    TOKEN_PREFIX,
+    ask_patiently,
+    converse,
+    decode_reply,
+    encode_line,
+    unavailable,
+)
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,12 +55,17 @@ def carries_pid(path: str) -> bool:
     return os.path.basename(_way_in(path)) not in _FIFOS
 
 
-def exchange(socket_path: str, request: Json, timeout: float) -> Json:
+def exchange(socket_path: str, request: Json, timeout: float, token: str | None = None) -> Json:
     """Return the backend's reply, which may be a refusal."""
     path = _way_in(socket_path)
     where = path if path.isprintable() else quote(path)
     line = encode_line({"version": PROTOCOL_VERSION, **request})
-    if carries_pid(path):
+    if token is not None:
+        if not (token.isascii() and token.replace("_", "").replace("-", "").isalnum() and len(token) < 200):
+            raise BadTokenError("bad_token", "this is not a token: get one with 'netconfig login --token'")
+        # Whoever serves many tokens must not sleep for one of them, so a refusal for the rate is passed on.
+        reply = _ask(path, where, b"%s%s %s" % (TOKEN_PREFIX, token.encode(), line), timeout)
+    elif carries_pid(path):
         reply = ask_patiently(lambda: _ask(path, where, line, timeout), timeout)
     else:
         from netconfig.vsys_fifos import Fifos

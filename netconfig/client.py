@@ -20,13 +20,15 @@ from netconfig.errors import (
 )
 from netconfig.experiments import Experiments
 from netconfig.load import Load
+from netconfig.logins import Logins
+from netconfig.monitoring import Monitoring
 from netconfig.names import resolve_sliver
 from netconfig.reports import Change, Fate, Link, Profile, ProfileChange, Simulation
 from netconfig.user_files import UserFiles
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
+    from collections.abc import Callable, Iterator, Mapping, Sequence
     from typing import TextIO
 
     from netconfig.backend import Lifetime
@@ -36,11 +38,14 @@ if TYPE_CHECKING:
     OnOffline = Callable[[NetconfigError], object]
 
 
-class Client(Experiments):
+class Client(Experiments, Monitoring, Logins):
     """Acts on one sliver's links and profiles. It holds no connection, so it can be kept and shared between threads.
 
     `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the channel that is there. `sliver`, a user's name or uid, is
     for root only; under sudo it defaults to the user who ran sudo. `timeout` is in seconds, for each reply.
+
+    With a `token`, the client acts for its owner. It then reads no file that a link or profile names, since the words
+    may be a stranger's: `files` gives their texts, by name.
     """
 
     def __init__(
@@ -49,11 +54,14 @@ class Client(Experiments):
         socket_path: str | os.PathLike[str] | None = None,
         sliver: str | int | None = None,
         timeout: float = 60,
+        token: str | None = None,
+        files: Mapping[str, str] | None = None,
     ) -> None:
         path = find_socket() if socket_path is None else os.fspath(socket_path)
         # On a sliver's own channel, the directory says who calls.
-        by_default = None if is_vsys(path) else _sudo_caller()
-        self._backend = Backend(path, by_default if sliver is None else resolve_sliver(sliver), timeout)
+        by_default = None if is_vsys(path) or token is not None else _sudo_caller()
+        self._backend = Backend(path, by_default if sliver is None else resolve_sliver(sliver), timeout, token)
+        self._files = {} if files is None and token is not None else files
 
     @property
     def sliver(self) -> str | None:
@@ -144,6 +152,8 @@ class Client(Experiments):
         try:
             found = self._backend.call({"op": "profile_list"})["profiles"]
         except (UnavailableError, NotPermittedError) as error:
+            if self._backend.token is not None:
+                raise
             from netconfig.offline import list_profiles
 
             if on_offline:
@@ -156,9 +166,13 @@ class Client(Experiments):
         name = os.fspath(name)
         try:
             return Profile(
-                self._backend.call_with_files({"op": "profile_show", "name": name}, UserFiles([name]))["profile"]
+                self._backend.call_with_files({"op": "profile_show", "name": name}, UserFiles([name], self._files))[
+                    "profile"
+                ]
             )
         except (UnavailableError, NotPermittedError) as error:
+            if self._backend.token is not None:
+                raise
             from netconfig.offline import show_profile
 
             if on_offline:
@@ -167,7 +181,7 @@ class Client(Experiments):
 
     def add_profile(self, name: str, file: str | os.PathLike[str], *, dry_run: bool = False) -> ProfileChange:
         """Store a profile file under a name, with the tables that it cites, or replace the one of that name."""
-        files, path = UserFiles([]), os.fspath(file)
+        files, path = UserFiles([], self._files), os.fspath(file)
         if not files.read_profile(path):
             message = f"there is no file {quote(path)}: give the profile's name, and then its file's path"
             raise InvalidInputError("bad_profile", message)
@@ -214,7 +228,7 @@ class Client(Experiments):
 
     def _configure(self, request: Json, link: str | Sequence[str]) -> Json:
         words = link_words(link)
-        return self._backend.call_with_files(request | {"words": words}, UserFiles(words))
+        return self._backend.call_with_files(request | {"words": words}, UserFiles(words, self._files))
 
     def _withdraw(self, temporary: Link, replaced: Link | None, tables: dict[str, str]) -> None:
         # The reported selector is numeric, so this finds the link even if a host's name has moved since.

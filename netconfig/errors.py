@@ -45,6 +45,10 @@ class NotPermittedError(NetconfigError):
     exit_status = 4
 
 
+class BadTokenError(NotPermittedError):
+    """The token is unknown, expired or revoked."""
+
+
 class UnavailableError(NetconfigError):
     """The backend, its engine or its database is out of service."""
 
@@ -70,6 +74,8 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
     "unknown_profile": InvalidInputError,
     "unknown_sliver": InvalidInputError,
     "link_not_found": LinkNotFoundError,
+    "bad_token": BadTokenError,
+    "token_not_found": InvalidInputError,
     "limit_exceeded": NotPermittedError,
     "not_permitted": NotPermittedError,
     "account_unavailable": UnavailableError,

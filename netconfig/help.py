@@ -17,8 +17,9 @@ usage:
   netconfig export [FILE] | apply FILE               save all your links and profiles, or restore them
   netconfig quota                                    your limits, and how much of them you use
   netconfig doctor                                   check the node, and learn why a link matches nothing
+  netconfig login [--token]                          a link to the dashboard, or a token for its API
   netconfig admin ...                                for root: slivers, audit log, suspension, backup
-  netconfig help run|report|export|apply|quota|doctor|admin
+  netconfig help run|report|export|apply|quota|doctor|login|admin
 
 TYPE      client    your programs connect to these remote ports
           server    your programs listen on these local ports

@@ -23,6 +23,10 @@ def print_error(error: NetconfigError, *, as_json: bool) -> None:
         write_lines([json.dumps(error_fields(error))], sys.stdout)
 
 
+def print_note(note: str) -> None:
+    write_lines([f"netconfig: {note}"], sys.stderr)
+
+
 def error_fields(error: NetconfigError) -> Json:
     return {"error": {"code": error.code, "message": error.message}}
 

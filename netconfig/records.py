@@ -56,6 +56,8 @@ class Report(_Report):
     def faults(self) -> list[str]:
         """What `--strict` objects to. It is empty if the link matched traffic and the emulator kept up."""
         faults = [f"fidelity was degraded: {reason}" for reason in self.link.fidelity_reasons]
+        if self.run is not None and self.end not in (None, "finished"):
+            faults.append(f"the link was {self.end} before the command ended")
         return faults if self.link.matched else [*faults, "the link matched nothing"]
 
 
@@ -104,6 +106,7 @@ class Usage(_Report):
         self.suspended: str | None = fields["suspended"]
         self.runs: int = fields["runs"]
         self.use: dict[str, int] = fields["use"]
+        self.load: dict[str, int] = fields["load"]
         self.limits: dict[str, int] = fields["limits"]
 
 
@@ -113,6 +116,7 @@ class NodeUsage(_Report):
     def __init__(self, fields: Json) -> None:
         super().__init__(fields)
         self.slivers: list[Usage] = [Usage(sliver) for sliver in fields["slivers"]]
+        self.total: int = fields["total"]
         self.node: dict[str, int] = fields["node"]
 
 
@@ -135,6 +139,7 @@ class AuditEntry(_Report):
         self.time: int = fields["time"]
         self.caller_uid: int | None = fields["caller_uid"]
         self.caller_pid: int | None = fields["caller_pid"]
+        self.token: int | None = fields["token"]
         self.sliver: str = fields["sliver"]
         self.action: str = fields["action"]
         self.link: str = fields["link"]

@@ -88,7 +88,9 @@ class Pipe(_PipeReport):
         self.bytes: int = fields["bytes"]
         self.overload_drops: int = fields["overload_drops"]
         self.quota_drops: int = fields.get("quota_drops", 0)
+        self.carried_bytes: int = fields.get("carried_bytes", 0)
         self.unemulated: int = fields["unemulated"]
+        self.held_packets: int = fields.get("held_packets", 0)
         self.queued_packets: int = fields["queued_packets"]
         self.queued_bytes: int = fields["queued_bytes"]
         self.late: int = fields["late"]
@@ -103,6 +105,7 @@ class Link(_Report):
 
     def __init__(self, fields: Json) -> None:
         super().__init__(fields)
+        self.id: str = fields.get("id", "")
         self.run: int | None = fields.get("run")
         self.problems: list[str] = fields.get("problems", [])
         self.type: str = fields["type"]
@@ -131,6 +134,8 @@ class Change(_Report):
         self.notes: list[str] = fields["notes"]
         # The ids of the final reports of the links that were deleted.
         self.reports: list[int] = fields.get("reports", [])
+        # For a dry run of `configure`: the rates, round trip and loss to expect, named as a profile's are.
+        self.delivers: dict[str, float | None] | None = fields.get("delivers")
 
 
 class Profile(_Report):

@@ -29,6 +29,10 @@ if TYPE_CHECKING:
 # How long the end of a run waits for a backend that is restarting.
 PATIENCE_SECONDS = 20
 
+# How long the end of a run waits for the traffic that its command left behind.
+DRAIN_SECONDS = 10
+
+_QUIET_SECONDS = 0.1
 _RETRY_SECONDS = 0.2
 _MAX_LABEL_WORDS = 64
 _MAX_LABEL_WORD_CHARACTERS = 256
@@ -105,6 +109,19 @@ class Plan:
         os.write(pipe, json.dumps(outcome).encode())
         return "run" in outcome
 
+    def drain(self, run: int, pause: Callable[[float], object] = time.sleep, most: float = DRAIN_SECONDS) -> None:
+        """Wait until the link is empty and quiet. A command that writes and exits leaves its traffic still to come."""
+        deadline, seen = time.monotonic() + most + self.preview.links[0].round_trip_ns / 1e9, 0
+        with suppress(NetconfigError):
+            while time.monotonic() < deadline:
+                report = Report(self.backend.call({"op": "report_fetch", "run": run})["report"])
+                pipes = report.link.pipes.values()
+                moved = sum(pipe.packets + pipe.delivered for pipe in pipes)
+                if report.end or (moved == seen and not any(pipe.held_packets for pipe in pipes)):
+                    return
+                seen = moved
+                pause(_QUIET_SECONDS)
+
     def finish(self, run: int, pause: Callable[[float], object] = time.sleep) -> Report:
         """End the run. If the backend stays away, it ends the run by itself once it sees that the process has gone."""
         deadline = time.monotonic() + PATIENCE_SECONDS
@@ -156,6 +173,7 @@ def own_link(plan: Plan, *, strict: bool) -> Iterator[Run]:
             run.final_report = plan.finish(run.id)
             plan.save(run.final_report, None)
         raise
+    plan.drain(run.id)
     run.final_report = plan.finish(run.id)
     plan.save(run.final_report, None)
     if strict:
@@ -192,6 +210,7 @@ def run_command(plan: Plan, command: list[str], options: dict[str, Any], *, stri
         os.close(writing)
     if run is None:
         raise NetconfigError("not_started", "the command was killed before it had its link: run it again")
+    plan.drain(run)
     report = plan.finish(run)
     plan.save(report, done.returncode)
     if check:

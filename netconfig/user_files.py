@@ -5,11 +5,11 @@ from __future__ import annotations
 import os
 
 from netconfig.errors import InvalidInputError, NetconfigError, quote
-from netconfig.formats.text import read_text
+from netconfig.formats.text import checked_text, read_text
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from typing import TypeVar
 
     from netconfig.formats.profile import Definition
@@ -26,7 +26,9 @@ def table_path(profile_path: str, table: str) -> str:
 class UserFiles:
     """The files read so far for one request. A known name wins over a file, so each is read only once asked for."""
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], texts: Mapping[str, str] | None = None) -> None:
+        """With `texts`, those are the only files that there are."""
+        self._texts = texts
         self._words = words
         self.profiles: dict[str, Definition] = {}
         self.tables: dict[str, str] = {}
@@ -45,12 +47,19 @@ class UserFiles:
 
     def read_profile(self, path: str) -> bool:
         """Return False if there is no such file."""
-        if (text := read_text(path, "profile")) is None:
+        if (text := self._read(path, "profile")) is None:
             return False
         from netconfig.formats.profile import translate_profile
 
         self.profiles[path] = translate_profile(path, text)
         return True
+
+    def _read(self, path: str, kind: str) -> str | None:
+        if self._texts is None:
+            return read_text(path, kind)
+        # A browser sends a file's name without its directory.
+        text = self._texts.get(path, self._texts.get(os.path.basename(path)))
+        return None if text is None else checked_text(text.encode(errors="surrogatepass"), path, kind)
 
     def _read_wanted(self, refusal: NetconfigError) -> bool:
         # Only what the user has named is read, whatever is asked for.
@@ -63,7 +72,7 @@ class UserFiles:
         path = table_path(wanted["cited_by"], wanted["file"]) if "cited_by" in wanted else wanted["file"]
         if path in self.tables:
             return False
-        if (text := read_text(path, "table")) is None:
+        if (text := self._read(path, "table")) is None:
             raise InvalidInputError(refusal.code, f"{refusal} (there is no file {quote(path)})")
         self.tables[path] = text
         return True

@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from netconfig.reports import Json
 
 PROTOCOL_VERSION = 1
+# A request may start with this, a token and a blank.
+TOKEN_PREFIX = b"token "
+DEFAULT_DASHBOARD_URL = "http://127.0.0.1:8470"
 
 
 def encode_line(message: Json) -> bytes:

@@ -10,6 +10,7 @@ from tests.support.hosts import Host, User
 from tests.support.installation import installed_programs
 from tests.support.lab import ALICE, BOB, Lab
 from tests.support.node import Node
+from tests.support.web import Web, start_dashboard
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -51,3 +52,10 @@ def alice(node: Node) -> User:
 @pytest.fixture
 def bob(node: Node) -> User:
     return node.user(BOB)
+
+
+@pytest.fixture
+def dashboard(node: Node) -> Web:
+    """The node's dashboard, asked without a token."""
+    start_dashboard(node)
+    return Web(node)

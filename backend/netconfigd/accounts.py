@@ -3,10 +3,12 @@
 import asyncio
 import json
 import logging
+import subprocess
 import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from queue import SimpleQueue
 
 from netconfigd import account_lookup
@@ -26,21 +28,33 @@ log = logging.getLogger(__name__)
 
 
 async def ask_name_service(user: str) -> Account | None:
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-I", "-S", account_lookup.__file__, user),
-        stdin=asyncio.subprocess.DEVNULL,
-        stdout=asyncio.subprocess.PIPE,
-    )
+    output = await _output_of([sys.executable, "-I", "-S", account_lookup.__file__, user], LOOKUP_SECONDS)
     try:
-        output, _ = await asyncio.wait_for(process.communicate(), LOOKUP_SECONDS)
         found = json.loads(output)
-    except (asyncio.TimeoutError, ValueError):
-        raise OSError(f"the name service gave no answer in {LOOKUP_SECONDS} s") from None
+    except ValueError:
+        raise OSError("the lookup failed") from None
+    return None if found is None else Account(found["name"], found["uid"], tuple(found["groups"]))
+
+
+async def existing_names(database: str, names: list[str]) -> set[str] | None:
+    """Return those of the names that are in passwd or group, or None if that cannot be told at once."""
+    try:
+        output = await _output_of(["getent", database, "--", *names], FIRST_WAIT_SECONDS)
+    except OSError:
+        return None
+    return {line.partition(":")[0] for line in output.decode(errors="replace").splitlines()}
+
+
+async def _output_of(command: list[str], seconds: float) -> bytes:
+    process = await asyncio.create_subprocess_exec(*command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE)
+    try:
+        return (await asyncio.wait_for(process.communicate(), seconds))[0]
+    except asyncio.TimeoutError:
+        raise OSError(f"the name service gave no answer in {seconds:g} s") from None
     finally:
         if process.returncode is None:
             process.kill()
             await process.wait()
-    return None if found is None else Account(found["name"], found["uid"], tuple(found["groups"]))
 
 
 class Accounts:
@@ -95,7 +109,12 @@ class Accounts:
         if account is None:
             # A directory that is down often says just this.
             self._known.setdefault(user, None)
-        elif account != self._known.get(user):
+            return
+        old = self._known.get(user)
+        # A group is listed by its gid and then its name. If none has a name now, their source is down.
+        if old and old.name == account.name and all(map(str.isdigit, account.groups)):
+            account = replace(account, groups=tuple(dict.fromkeys(old.groups + account.groups)))
+        if account != old:
             self._known[user] = account
             if user.isdigit():
                 self._changed.put(account)

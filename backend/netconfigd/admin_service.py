@@ -1,9 +1,11 @@
 """Slivers' use, the audit log, suspension, and a change of policy."""
 
+import logging
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 
-from netconfigd.audit_store import AuditFilter
+from netconfig.errors import quote
+from netconfigd.audit_store import ACTIONS, AuditFilter
 from netconfigd.clock import Clock
 from netconfigd.config import Config
 from netconfigd.emulation import Emulation
@@ -13,12 +15,17 @@ from netconfigd.identity import owner_of
 from netconfigd.ledger import Entry, Ledger
 from netconfigd.limits import Storage, selector_entries
 from netconfigd.model import Context, Gap, Json, Owner, Suspension
+from netconfigd.paging import Page
 from netconfigd.policy import Policy
 from netconfigd.rules import entry_command
 from netconfigd.store import Store
 
 DEFAULT_AUDIT_PAGE = 100
 MAX_AUDIT_PAGE = 1000
+
+_NEARLY_FULL = 0.9
+
+log = logging.getLogger(__name__)
 
 
 class AdminService:
@@ -51,15 +58,24 @@ class AdminService:
         status, _ = self.engine_state()
         return [self._usage(owner, status["held_bytes"] if status else {}) for owner in owners]
 
-    def node_usage(self, slivers: list[Json]) -> Json:
-        config = self._policy.config
-        totals = {name: sum(sliver["use"][name] for sliver in slivers) for name in ("links", "buffered_bytes")}
-        return totals | {"stored_bytes": self._store.used_bytes(), "memory": config.memory, "disk": config.disk}
+    def node_usage(self) -> Json:
+        config, (status, _) = self._policy.config, self.engine_state()
+        return {
+            "links": self._store.find_links(None, None, [], Page(0, 0))[0],
+            "buffered_bytes": sum(status["held_bytes"].values()) if status else 0,
+            "stored_bytes": self._store.used_bytes(),
+            "memory": config.memory,
+            "disk": config.disk,
+        }
 
     def audit(self, wanted: AuditFilter, limit: int | None) -> Json:
         most = DEFAULT_AUDIT_PAGE if limit is None else limit
         if not 1 <= most <= MAX_AUDIT_PAGE:
             raise RequestError("bad_request", f"a page has 1 to {MAX_AUDIT_PAGE} entries: use --before for the next")
+        if wanted.action is not None and wanted.action not in ACTIONS:
+            raise RequestError(
+                "bad_request", f"unknown action {quote(wanted.action)}: write one of {', '.join(ACTIONS)}"
+            )
         found = self._store.audit.find(wanted, most + 1)
         entries = [entry | {"sliver": self._policy.name(owner)} for owner, entry in found[:most]]
         return {"entries": entries, "next": entries[-1]["id"] if len(found) > most else None}
@@ -68,18 +84,31 @@ class AdminService:
         """Suspend a sliver or, with None for a reason, resume it. Its links stay, and tell of the gap."""
         old, now_ms = self._store.sliver_for(context.owner), self._clock()
         action = "resumed" if reason is None else "suspended"
-        if (old.suspension is None) == (reason is None):
+        is_switch = (old.suspension is None) != (reason is None)
+        if not is_switch and not (reason and old.suspension and reason != old.suspension.reason):
             action = "unchanged"
         else:
-            new = replace(old, suspension=None if reason is None else Suspension(now_ms, reason))
+            since_ms = old.suspension.since_ms if old.suspension else now_ms
+            new = replace(old, suspension=None if reason is None else Suspension(since_ms, reason))
             with self._ledger.recording(context.caller, dry_run=context.dry_run) as entries:
                 self._store.save_sliver(new, self._policy.account(new.owner))
-                if old.suspension:
-                    self._store.add_gap(Gap(old.suspension.since_ms, now_ms, "suspended"), new)
+                if reason is None:
+                    self._store.add_gap(Gap(since_ms, now_ms, "suspended"), new)
                 entries.append(Entry(new.owner, action, settings=reason or ""))
-            if self._store.links(new) and not context.dry_run:
+            if is_switch and self._store.links(new) and not context.dry_run:
                 self._emulation.follow([entry_command(new, is_open=reason is None)])
         return {"action": action, "dry_run": context.dry_run, "sliver": self.usage([context.owner])[0]}
+
+    def make_room(self) -> None:
+        """Near the cap on the database, drop old records of whoever has most, so that history locks nobody out."""
+        if self._store.used_bytes() <= self._policy.config.disk * _NEARLY_FULL:
+            return
+        records = (self._store.audit, self._store.reports)
+        if found := [(*heaviest, kind) for kind in records if (heaviest := kind.heaviest())]:
+            _, owner, kind = max(found, key=lambda each: each[0])
+            with self._store.transaction():
+                kind.halve(owner)
+            log.warning("the database is near its limit (disk), so the older half of some records of %s went", owner)
 
     def adopt(self, config: Config) -> None:
         """Put a policy in force. Pipes are not touched, and no link is deleted."""
@@ -105,5 +134,6 @@ class AdminService:
                 "profiles": storage.profiles,
                 "stored_bytes": storage.bytes,
             },
+            "load": self._emulation.series.load(number for link in links for number in link.pipe_numbers),
             "limits": asdict(self._policy.limits(owner)),
         }

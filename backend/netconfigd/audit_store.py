@@ -2,15 +2,23 @@
 
 import sqlite3
 from dataclasses import dataclass
+from typing import get_args
 
-from netconfigd.model import Caller, Json, Owner
+from netconfigd.model import Action, Caller, Json, Owner
 
+ACTIONS = (
+    *get_args(Action),
+    *("profile added", "profile replaced", "profile deleted", "suspended", "resumed"),
+    *("logged in", "token created", "token revoked"),
+)
 ENTRIES_KEPT_PER_SLIVER = 5000
 ENTRIES_KEPT = 200_000
 MAX_TEXT_CHARACTERS = 1000
 
 # Counting the whole log is too slow for every entry.
 _TRIM_EVERY = 1000
+_TYPICAL_BYTES = 200
+_ALWAYS_KEPT = 100
 
 
 @dataclass(frozen=True)
@@ -35,8 +43,8 @@ class AuditStore:
         (last,) = self._db.execute(f"SELECT coalesce(max(ordinal), 0) FROM audit WHERE {of_sliver}", whose).fetchone()
         texts = (text if len(text) <= MAX_TEXT_CHARACTERS else text[:MAX_TEXT_CHARACTERS] + "..." for text in what)
         entry = self._db.execute(
-            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (time_ms, *who, *whose, action, *texts, expires_ms, last + 1),
+            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (time_ms, *who, *whose, action, *texts, expires_ms, last + 1, caller and caller.token and caller.token.id),
         ).lastrowid
         self._db.execute(
             f"DELETE FROM audit WHERE {of_sliver} AND ordinal <= ?", (*whose, last + 1 - ENTRIES_KEPT_PER_SLIVER)
@@ -46,6 +54,20 @@ class AuditStore:
                 "DELETE FROM audit WHERE id <= (SELECT id FROM audit ORDER BY id DESC LIMIT 1 OFFSET ?)",
                 (ENTRIES_KEPT,),
             )
+
+    def heaviest(self) -> tuple[int, Owner] | None:
+        """Return the sliver with most entries, and roughly their bytes."""
+        row = self._db.execute(
+            "SELECT count(*) AS entries, sliver_kind, sliver_identity FROM audit GROUP BY 2, 3 ORDER BY 1 DESC LIMIT 1"
+        ).fetchone()
+        return (row[0] * _TYPICAL_BYTES, Owner(row[1], row[2])) if row and row[0] > _ALWAYS_KEPT else None
+
+    def halve(self, owner: Owner) -> None:
+        of_sliver = "FROM audit WHERE sliver_kind = ?1 AND sliver_identity = ?2"
+        self._db.execute(
+            f"DELETE {of_sliver} AND ordinal <= (SELECT (min(ordinal) + max(ordinal)) / 2 {of_sliver})",
+            (owner.kind, owner.identity),
+        )
 
     def find(self, wanted: AuditFilter, most: int) -> list[tuple[Owner, Json]]:
         """Return the newest entries that fit."""
@@ -65,5 +87,5 @@ class AuditStore:
 
 
 def _entry(row: sqlite3.Row) -> Json:
-    copied = {name: row[name] for name in ("id", "caller_uid", "caller_pid", "action", "link", "settings")}
+    copied = {name: row[name] for name in ("id", "caller_uid", "caller_pid", "token", "action", "link", "settings")}
     return copied | {"time": row["time_ms"] // 1000, "expires": -(-row["expires_ms"] // 1000) or None}

@@ -9,6 +9,7 @@ from typing import Any
 
 from netconfig.errors import quote
 from netconfig.resolve.toml_text import parse_toml
+from netconfig.wire import DEFAULT_DASHBOARD_URL
 from netconfigd import config_values as values
 from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.limits import MIB, Limits
@@ -24,9 +25,10 @@ _TOP: _Readers = {
     "min_uid": partial(values.number, least=1, most=LAST_UID),
     "allowed_system_users": lambda key, value: frozenset(values.names_and_numbers(key, value, '["www-data", 998]')),
     "default_lifetime": values.duration,
+    "dashboard_url": values.url,
     "reserved_ports": values.ports,
     "hook": values.command,
-    "hook_timeout": values.duration,
+    "hook_timeout": values.timeout,
 }
 _NODE: _Readers = {
     "memory": partial(values.size, least=MIB, most=2**40),
@@ -73,6 +75,7 @@ class Config:
     min_uid: int = 1000
     allowed_system_users: frozenset[str] = frozenset()
     default_lifetime: int = DAY_SECONDS
+    dashboard_url: str = DEFAULT_DASHBOARD_URL
     reserved_ports: str = ""
     hook: tuple[str, ...] = ()
     hook_timeout: int = 10
@@ -128,6 +131,8 @@ def _read_slivers(tables: Mapping[str, object]) -> tuple[dict[str, Overrides], d
     holders: dict[tuple[str, object], str] = {}
     for name, table in tables.items():
         where = _heading("slivers", check_name(name, "[slivers]"))
+        if name.isdigit() and name != str(int(name)):
+            raise ValueError(f"{where}: a uid has no leading zero: write {int(name)}")
         by_sliver[name] = _read(where, table, {**_IDENTITIES, **_LIMITS})
         identities = {key: by_sliver[name].pop(key) for key in _IDENTITIES if key in by_sliver[name]}
         if not identities:
@@ -144,6 +149,8 @@ def _read_slivers(tables: Mapping[str, object]) -> tuple[dict[str, Overrides], d
 
 
 def _read(where: str, table: object, readers: _Readers) -> Overrides:
+    for key in values.table(where, table).keys() & _TOP.keys():
+        raise ValueError(f"{key} does not belong in {where}: move it above the first heading")
     return {key: readers[key](f"{where} {key}", value) for key, value in values.table(where, table, readers).items()}
 
 

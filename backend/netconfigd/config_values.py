@@ -8,7 +8,7 @@ from pathlib import PurePosixPath
 
 from netconfig.errors import quote
 from netconfigd.errors import RequestError
-from netconfigd.lifetime import parse_lifetime
+from netconfigd.lifetime import DAY_SECONDS, parse_lifetime
 from netconfigd.selector import Selector, parse_ports
 
 _UNIT_BYTES = {"b": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
@@ -23,6 +23,8 @@ def table(where: str, value: object, known: Collection[str] | None = None) -> Ma
         if known is not None and key not in known:
             close = difflib.get_close_matches(key[:64], known, n=1)
             advice = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(known)}"
+            if where and isinstance(value[key], dict):
+                advice = 'put a name that has a dot in quotes, as in [slivers."john.doe"]'
             raise ValueError(f"unknown setting {quote(key)}{where and f' in {where}'}: {advice}")
     return value
 
@@ -57,6 +59,12 @@ def duration(key: str, value: object) -> int:
         raise ValueError(f"{key}: {error}") from None
 
 
+def timeout(key: str, value: object) -> int:
+    if (seconds := duration(key, value)) > DAY_SECONDS:
+        raise ValueError(f"{key} is a day at most")
+    return seconds
+
+
 def names_and_numbers(key: str, value: object, example: str) -> list[str]:
     if not isinstance(value, list) or not all(type(each) in (int, str) and str(each).isprintable() for each in value):
         raise ValueError(f"{key} must be a list such as {example}")
@@ -82,6 +90,12 @@ def command(key: str, value: object) -> tuple[str, ...]:
     return tuple(words)
 
 
+def url(key: str, value: object) -> str:
+    if not isinstance(value, str) or not re.fullmatch(r"https?://[][\w.:-]{1,300}(/[\w./~-]{0,200})?", value, re.ASCII):
+        raise ValueError(f'{key} must be an address such as "https://node1.example.org"')
+    return value.rstrip("/")
+
+
 def cgroup_path(key: str, value: object) -> str:
     path = PurePosixPath(value if isinstance(value, str) and value.isprintable() else "")
     if path.root != "/" or len(path.parts) < 2 or ".." in path.parts or path.is_relative_to("/sys/fs/cgroup"):
@@ -90,6 +104,6 @@ def cgroup_path(key: str, value: object) -> str:
 
 
 def interface(key: str, value: object) -> str:
-    if not isinstance(value, str) or not re.fullmatch("[A-Za-z0-9_.@+-]{1,15}", value) or value == "lo":
+    if not isinstance(value, str) or not re.fullmatch("[A-Za-z0-9_.+-]{1,15}", value) or value == "lo":
         raise ValueError(f'{key} must name the interface that leads to the container, such as "veth0"')
     return value

@@ -5,7 +5,7 @@ import resource
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller
@@ -30,16 +30,9 @@ class Connection:
     replying: bool = False
 
 
-@dataclass
-class _Party:
-    connections: list[Connection] = field(default_factory=list)
-    # One request of each sliver's is in hand at a time, so slivers take turns however many connections they open.
-    turn: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-
 class Connections:
     def __init__(self) -> None:
-        self._parties: dict[str, _Party] = {}
+        self._parties: dict[str, list[Connection]] = {}
         self._all: set[Connection] = set()
         self._held_bytes = 0
         # The other half is for the database, the engine and the slivers' directories.
@@ -48,10 +41,9 @@ class Connections:
     def __iter__(self) -> Iterator[Connection]:
         return iter(list(self._all))
 
-    def add(self, connection: Connection) -> asyncio.Lock:
-        """Return the sliver's turn."""
-        party = self._parties.get(connection.key, _Party())
-        if (count := len(party.connections)) >= MAX_CONNECTIONS_PER_SLIVER:
+    def add(self, connection: Connection) -> None:
+        party = self._parties.get(connection.key, [])
+        if (count := len(party)) >= MAX_CONNECTIONS_PER_SLIVER:
             message = f"you have {count} connections to netconfigd, which is the limit: let some finish"
             raise RequestError("limit_exceeded", message)
         if len(self._all) >= self._most:
@@ -60,16 +52,15 @@ class Connections:
             if not self._evict(lambda _: 1, refusal):
                 raise refusal
         self._parties[connection.key] = party
-        party.connections.append(connection)
+        party.append(connection)
         self._all.add(connection)
-        return party.turn
 
     def remove(self, connection: Connection) -> None:
         if connection in self._all:
             self.hold(connection, 0)
             self._all.remove(connection)
-            self._parties[connection.key].connections.remove(connection)
-            if not self._parties[connection.key].connections:
+            self._parties[connection.key].remove(connection)
+            if not self._parties[connection.key]:
                 del self._parties[connection.key]
 
     def hold(self, connection: Connection, size_bytes: int) -> None:
@@ -94,9 +85,7 @@ class Connections:
 
     def _evict(self, weigh: Callable[[Connection], int], refusal: RequestError) -> bool:
         """Drop the heaviest connection of the heaviest sliver; among equals, the oldest."""
-        spare = (
-            [each for each in party.connections if weigh(each) and not each.in_hand] for party in self._parties.values()
-        )
+        spare = ([each for each in party if weigh(each) and not each.in_hand] for party in self._parties.values())
         heaviest = max(spare, key=lambda connections: sum(map(weigh, connections)), default=[])
         if heaviest:
             self.drop(max(heaviest, key=weigh), refusal)

@@ -10,12 +10,14 @@ from netconfigd.engine import Engine
 from netconfigd.export_service import ExportService
 from netconfigd.ledger import Ledger
 from netconfigd.model import Json
+from netconfigd.overview import Overview
 from netconfigd.policy import Policy
 from netconfigd.profile_service import ProfileService
 from netconfigd.report_service import ReportService
 from netconfigd.run_service import RunService
 from netconfigd.service import Service
 from netconfigd.store import Store
+from netconfigd.token_service import TokenService
 
 
 class Core:
@@ -34,3 +36,5 @@ class Core:
         self.profiles = ProfileService(store, library, ledger, engine.read_options)
         self.exports = ExportService(store, emulation, ledger, self.links, engine.read_options, clock)
         self.admin = AdminService(store, engine, emulation, ledger, policy, clock)
+        self.overview = Overview(store, engine, emulation, self.links, self.admin, policy, clock)
+        self.tokens = TokenService(store, ledger, policy, clock)

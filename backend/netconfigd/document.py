@@ -62,7 +62,9 @@ def write_document(links: list[Link], profiles: list[StoredProfile], tables: dic
 def read_document(document: Json) -> Document:
     if document.get("format") != FORMAT:
         raise _refusal("format", f'it is not an export, which has "format": "{FORMAT}"')
-    if type(document.get("version")) is not int or document["version"] != VERSION:
+    if type(document.get("version")) is not int:
+        raise _refusal("version", f'"version" must be a whole number, without quotes: write {VERSION}')
+    if document["version"] != VERSION:
         raise _refusal("version", f"this release reads exports of version {VERSION}: use the release that wrote it")
     _object("", document, ("format", "version", "links", "profiles", "tables"))
     if not isinstance(listed := document.get("links"), list) or len(listed) > MAX_ENTRIES:
@@ -136,9 +138,7 @@ def _read_pipe(place: str, written: object) -> WantedPipe:
     profile = _object(place, pipe["profile"], ("name", "origin", "sha256"))
     name, origin, digest = _text(f"{place}/name", profile.get("name")), profile.get("origin"), profile.get("sha256")
     if origin not in get_args(ProfileOrigin) or not (digest is None or re.fullmatch("[0-9a-f]{64}", f"{digest!s:.99}")):
-        raise _refusal(
-            place, "this only records where the options came from: leave it as it was exported, or remove it"
-        )
+        raise _refusal(place, '"profile" has an altered origin or sha256: leave it as it was exported, or remove it')
     return WantedPipe(words, {"name": name, "origin": origin, "sha256": digest})
 
 

@@ -1,6 +1,7 @@
 """Keeps the engine's state equal to the database's, and the database's counters close to the engine's."""
 
 import logging
+import socket
 import sqlite3
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from netconfigd.model import Binding, Counters, Gap, Json, Link, Owner, Sliver
 from netconfigd.policy import Policy
 from netconfigd.report import describe_link
 from netconfigd.rules import binding_command, change_commands, dispatch_commands
+from netconfigd.series import Series
 from netconfigd.store import Store
 
 # With no traffic, the engine's last sign of life is written this seldom. It dates a gap after a power cut.
@@ -36,6 +38,9 @@ class Emulation:
         # What the engine was told of each sliver that has links, and when that was last known to be right.
         self._bound: dict[Owner, tuple[Binding, int]] = {}
         self.status: Json = {}
+        self.series = Series()
+        # The counters at the last poll, where the database lacks them.
+        self._polled: dict[int, Counters] = {}
 
     def reconcile(self) -> None:
         """Give a newly connected engine the database's links, and record any gap."""
@@ -48,6 +53,8 @@ class Emulation:
         elif self._store.next_expiry_ms() is not None:
             self._unsaved_gaps.append((None, Gap(min(self._seen_ms, now_ms), now_ms)))
         self._instance, self._seen_ms = self.status["instance"], now_ms
+        self._polled = dict(self._unsaved)
+        self.series.restart(now_ms)
         with suppress(sqlite3.Error):
             self.checkpoint()
 
@@ -114,9 +121,13 @@ class Emulation:
 
     def poll(self) -> None:
         """Collect the counters that moved. Raise EngineDownError if the engine is gone."""
-        self._unsaved |= self._engine.moved_counters()
-        self.status = self._engine.status()
+        moved = self._engine.moved_counters()
         self._seen_ms = self._clock()
+        self._unsaved |= moved
+        with suppress(sqlite3.Error):
+            self.series.record(self._seen_ms, moved, self._baseline)
+        self._polled |= moved
+        self.status = self._engine.status()
 
     def checkpoint(self, *, final: bool = False) -> None:
         has_news = self._unsaved or self._unsaved_gaps or self._instance != self._saved_instance
@@ -128,6 +139,7 @@ class Emulation:
                 for sliver, gap in self._unsaved_gaps:
                     self._store.add_gap(gap, sliver)
             self._unsaved.clear()
+            self._polled.clear()
             self._unsaved_gaps.clear()
             self._saved_instance, self._saved_seen_ms = self._instance, self._seen_ms
 
@@ -139,12 +151,15 @@ class Emulation:
 
     def step_clock(self, step_ms: int) -> None:
         self._seen_ms += step_ms
+        self.series.step_clock(step_ms)
         self._bound = {owner: (binding, at_ms + step_ms) for owner, (binding, at_ms) in self._bound.items()}
 
     def forget(self, pipe_numbers: Iterable[int]) -> None:
         """Drop what was read from pipes that have since been deleted or zeroed."""
         for number in pipe_numbers:
             self._unsaved.pop(number, None)
+            self._polled.pop(number, None)
+            self.series.forget(number)
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         """Return the engine's or, if it is down, the last that it gave."""
@@ -159,6 +174,9 @@ class Emulation:
         counters = self.counters([number for link in links for number in link.pipe_numbers])
         binding, _ = self._bound.get(sliver.owner, (None, 0))
         problems = [binding.problem] if binding and binding.problem else []
+        kind, name = self._policy.known_by(sliver.owner)
+        if kind == "interface" and not _has_interface(name):
+            problems.append(f"the sliver's interface, {name}, does not exist now: its links take effect when it does")
         problems += self.status.get("problems", []) if self._engine.connected else []
         return [describe_link(link, counters, self._gaps(sliver, link, ended), problems) for link in links]
 
@@ -178,9 +196,20 @@ class Emulation:
             replace(gap, start_ms=min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or now_ms)) for gap in gaps
         ]
 
+    def _baseline(self, pipe_number: int) -> tuple[Counters, int | None]:
+        saved, rate = self._store.checkpoint_and_rate(pipe_number)
+        return self._polled.get(pipe_number, saved), rate
+
     def _is_undefined(self, sliver: Sliver) -> bool:
         return self._policy.known_by(sliver.owner)[0] == "nothing"
 
     def _last_known_counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         unsaved = {number: self._unsaved[number] for number in pipe_numbers if number in self._unsaved}
         return self._store.counters(pipe_numbers) | unsaved
+
+
+def _has_interface(name: str) -> bool:
+    try:
+        return bool(socket.if_nametoindex(name))
+    except OSError:
+        return False

@@ -70,6 +70,9 @@ class Engine:
         """Carry out the commands together or not at all, and return what they print."""
         return str(self._call("run", ruleset=_RULESET, commands=commands, files=tables or {}, check=check)["output"])
 
+    def show_admin(self, command: str) -> list[str]:
+        return str(self._call("run", ruleset="admin", commands=[command], check=True)["output"]).splitlines()
+
     def replace(
         self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, Counters], node_memory: int
     ) -> None:

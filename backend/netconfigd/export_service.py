@@ -3,8 +3,9 @@
 import secrets
 from dataclasses import replace
 
+from netconfig.errors import InvalidInputError
 from netconfig.resolve.grammar import LinkWords, Section
-from netconfig.resolve.model import ProfileUse
+from netconfig.resolve.model import Direction, PipeSettings, ProfileUse
 from netconfig.resolve.options import ReadOptions, read_with_tables
 from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
 from netconfig.resolve.profiles import Profile, parse_profile
@@ -53,27 +54,41 @@ class ExportService:
         return {link.key: link for link in self._store.links(sliver) if not link.run} if sliver else {}
 
     def prepare_link(self, document: Document, index: int, old: Link | None) -> SettledLink:
-        wanted, sections = document.links[index], {}
-        for direction, pipe in wanted.pipes.items():
-            with blaming(f"links/{index}/pipes/{direction}/options"):
-                read_with_tables(pipe.words, self._read_options, document.tables.get, {})
-            # A pipe without a seed keeps the one that it has, or the same file would be a change each time.
-            seed = old.pipes[direction].settings.seed if old and direction in old.pipes else None
-            sections[direction] = Section(options=([] if seed is None else ["seed", str(seed)]) + pipe.words)
-        with blaming(f"links/{index}"):
-            settled = settle_pipes(
-                LinkWords(None, sections),
-                find_profile=_no_profile,
-                find_table=document.tables.get,
-                read_options=self._read_options,
-                draw_seed=lambda: secrets.randbits(SEED_BITS),
-            )
+        wanted = document.links[index]
+        had = {direction: pipe.settings for direction, pipe in old.pipes.items()} if old else {}
+        if {side: pipe.words for side, pipe in wanted.pipes.items()} == {
+            side: had[side].options.split() for side in had
+        }:
+            settled = SettledLink({side: replace(settings, profile=None) for side, settings in had.items()}, {})
+        else:
+            settled = self._settle(document, index, had)
         for direction, pipe in wanted.pipes.items():
             if pipe.profile:
                 use = ProfileUse(pipe.profile["name"], pipe.profile["origin"])
                 settled.pipes[direction] = replace(settled.pipes[direction], profile=use)
                 settled.profiles.extend([] if pipe.profile in settled.profiles else [pipe.profile])
         return settled
+
+    def _settle(self, document: Document, index: int, had: dict[Direction, PipeSettings]) -> SettledLink:
+        pipes, sections = document.links[index].pipes, {}
+        for direction, pipe in pipes.items():
+            # A pipe without a seed keeps the one that it has, or the same file would be a change each time.
+            seed = had[direction].seed if direction in had else None
+            sections[direction] = Section(options=([] if seed is None else ["seed", str(seed)]) + pipe.words)
+        with blaming(f"links/{index}"):
+            try:
+                return settle_pipes(
+                    LinkWords(None, sections),
+                    find_profile=_no_profile,
+                    find_table=document.tables.get,
+                    read_options=self._read_options,
+                    draw_seed=lambda: secrets.randbits(SEED_BITS),
+                )
+            except InvalidInputError:
+                for direction, pipe in pipes.items():
+                    with blaming(f"links/{index}/pipes/{direction}/options"):
+                        read_with_tables(pipe.words, self._read_options, document.tables.get, {})
+                raise
 
     def prepare_profile(self, document: Document, name: str) -> PreparedProfile:
         wanted = document.profiles[name]
@@ -109,7 +124,7 @@ class ExportService:
                 {side: pipe for side, pipe in (old.pipes if old else {}).items() if pipe == new.pipes.get(side)}
             )
             saved.append(("changed" if old else "created", new))
-            tables |= settled.tables
+            tables |= self._store.tables(sliver, new.table_names - tables.keys()) | settled.tables
 
         stored = {profile.name: profile for profile in self._store.profiles(sliver)}
         events = []

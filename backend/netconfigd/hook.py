@@ -73,6 +73,8 @@ class Hook:
                 log.warning("the hook %s was killed after %d s (hook_timeout)", config.hook[0], config.hook_timeout)
             except OSError as error:
                 log.warning("cannot run the hook %s: %s", config.hook[0], error.strerror)
+            except Exception:
+                log.exception("cannot run the hook")
 
     def _next_event(self) -> Json | None:
         with self._news:

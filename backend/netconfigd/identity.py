@@ -19,13 +19,17 @@ def channel_limits(caller: Caller, policy: Policy) -> ChannelLimits:
     with suppress(RequestError):
         owner = own_sliver(caller, policy)
         if owner is None:
-            return ChannelLimits("administrator", policy.limits(ROOT).request_bytes, 0, 0, administrator=True)
+            # A busy dashboard must not keep root waiting at the command line.
+            key = "administrator's tokens" if caller.token else "administrator"
+            return ChannelLimits(key, policy.limits(ROOT).request_bytes, 0, 0, administrator=not caller.token)
         key, limits = str(owner), policy.limits(owner)
     return ChannelLimits(key, limits.request_bytes, limits.requests_per_second, limits.request_burst)
 
 
 def own_sliver(caller: Caller, policy: Policy) -> Owner | None:
     """Return the sliver that the channel names, or None for the administrator."""
+    if caller.token:
+        return None if caller.token.administrator else caller.token.owner
     if caller.sliver is not None:
         return find_sliver(caller.sliver, policy)
     if by_cgroup := policy.config.by_cgroup:
@@ -37,7 +41,12 @@ def own_sliver(caller: Caller, policy: Policy) -> Owner | None:
         for cgroup in map(str, (path, *path.parents)):
             if cgroup in by_cgroup:
                 return owner_of(by_cgroup[cgroup])
-    return None if caller.uid == ROOT.uid else Owner("uid", str(caller.uid))
+    if caller.uid != ROOT.uid:
+        return Owner("uid", str(caller.uid))
+    if caller.is_contained:
+        message = "root in a container is not the node's: have the administrator make its cgroup a sliver in the policy"
+        raise RequestError("not_permitted", message)
+    return None
 
 
 def owner_of(definition: Definition) -> Owner:

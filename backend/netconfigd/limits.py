@@ -46,7 +46,9 @@ def selector_entries(links: Iterable[Link]) -> int:
 
 
 def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -> None:
-    _check("links", "links", len(before), len(after), limits.links, "remove one with 'netconfig delete'")
+    runs = sum(link.run is not None for link in before)
+    remedy = "remove one with 'netconfig delete'" + (f", or wait for one of your {runs} runs to end" if runs else "")
+    _check("links", "links", len(before), len(after), limits.links, remedy)
     _check(
         "selector_entries",
         "port ranges and addresses in your selectors",

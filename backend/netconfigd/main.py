@@ -6,12 +6,13 @@ import logging
 import os
 import resource
 import signal
-import socket
 import sqlite3
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing, suppress
+from contextlib import AsyncExitStack, closing
+from functools import partial
 from pathlib import Path
 
+from netconfig.readiness import announce_ready
 from netconfigd import __version__, cgroups
 from netconfigd.accounts import Accounts
 from netconfigd.clock import Clock, SteadyClock, wall_ms
@@ -73,7 +74,10 @@ async def serve(
         core = Core(store, Engine(engine_socket), policy, clock, hook.announce)
         supervisor = Supervisor(worker, core, clock, EngineProcess(run_dir), engine_socket)
         handler = Handler(core, worker, aside, database, lambda dry_run: reloader.reload(dry_run))
-        server = ChannelServer(run_dir / "netconfig.sock", handler.answer, lambda who: channel_limits(who, policy))
+        limits = partial(channel_limits, policy=policy)
+        server = ChannelServer(
+            run_dir / "netconfig.sock", handler.answer, limits, authenticate=core.tokens.authenticate
+        )
         channels = VsysChannels(server, run_dir)
         reloader: Reloader = Reloader(config_file, core, worker, channels)
 
@@ -87,7 +91,7 @@ async def serve(
         await supervisor.bring_up()
         await server.start()
         await channels.start(config.vsys)
-        _announce_ready()
+        announce_ready()
         jobs = (
             stop.wait(),
             supervisor.keep_engine_running(),
@@ -136,14 +140,3 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 def _allow_many_connections() -> None:
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(hard, _MAX_OPEN_FILES)), hard))
-
-
-def _announce_ready() -> None:
-    with suppress(OSError):
-        os.write(1, b"ready\n")
-    if address := os.environ.get("NOTIFY_SOCKET"):
-        try:
-            with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as systemd:
-                systemd.sendto(b"READY=1", "\0" + address[1:] if address.startswith("@") else address)
-        except OSError as error:
-            log.warning("cannot notify systemd at %s: %s", address, error)

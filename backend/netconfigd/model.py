@@ -1,5 +1,6 @@
 """The things that the backend keeps: slivers, their links, and the links' pipes."""
 
+import hashlib
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -11,6 +12,8 @@ LinkType = Literal["client", "server", "service"]
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
 # No engine ran, the sliver was suspended, or the engine was not told what its packets are known by.
 GapCause = Literal["engine", "suspended", "unbound"]
+
+TokenKind = Literal["code", "session", "api"]
 
 LINK_TYPES: tuple[LinkType, ...] = ("client", "server", "service")
 
@@ -62,6 +65,21 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Token:
+    """An administrator's belongs to root's sliver, and acts for any."""
+
+    id: int
+    sha256: str
+    kind: TokenKind
+    owner: Owner
+    administrator: bool
+    read_only: bool
+    name: str
+    created_ms: int
+    expires_ms: int
+
+
+@dataclass(frozen=True)
 class Caller:
     """The other end of a channel, as the kernel names it. FIFOs tell neither uid nor pid."""
 
@@ -72,9 +90,13 @@ class Caller:
     # The process's cgroup and start time when it connected. They are None if it had already gone.
     cgroup: str | None = None
     started: str | None = None
+    # It is in a pid namespace below ours, as a container's processes are, or has gone and may have been.
+    is_contained: bool = False
+    # With one, the request is its owner's, whoever carries it.
+    token: Token | None = None
 
     def __str__(self) -> str:
-        process = f"uid {self.uid} (pid {self.pid})"
+        process = f"uid {self.uid} (pid {self.pid})" + (f" with token {self.token.id}" if self.token else "")
         if self.sliver is None:
             return process
         return f"the channel of {self.sliver}" + ("" if self.uid is None else f", {process}")
@@ -120,6 +142,11 @@ class LinkKey:
     type: LinkType
     selector: Selector
     run: int | None = None
+
+    @property
+    def id(self) -> str:
+        """A name that fits in a URL. It is the same for the same key, and means nothing outside the sliver."""
+        return hashlib.sha256(str(self).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
         return ("" if self.run is None else f"run {self.run} ") + f"{self.type} {self.selector}"
@@ -172,6 +199,8 @@ class Context:
     caller: Caller
     owner: Owner
     dry_run: bool = False
+    # The administrator asks, and names no sliver.
+    is_whole_node: bool = False
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,14 @@ import secrets
 
 from netconfig.resolve.grammar import split_link
 from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.resolve.summary import figures
 from netconfigd.audit_store import AuditFilter
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.lifetime import parse_lifetime
 from netconfigd.limits import check_lifetime, quota_notes
 from netconfigd.model import Context, Json, LinkKey, Owner
+from netconfigd.paging import read_page
 from netconfigd.policy import Policy
 from netconfigd.protocol import Request, link_key
 from netconfigd.selector import parse_selector
@@ -17,6 +19,7 @@ from netconfigd.selector import parse_selector
 
 def carry_out(core: Core, context: Context, request: Request) -> Json:
     owner = context.owner
+    whose = None if context.is_whole_node else owner
     match request.op:
         case "config" | "run_start":
             return _set_link(core, context, request)
@@ -59,9 +62,20 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
             return {"document": core.exports.export(owner)}
         case "usage":
             return {"sliver": core.admin.usage([owner])[0]}
-        case "admin_audit":
+        case "node":
+            return {"node": core.overview.node(whose)}
+        case "link_list":
+            return core.overview.links(whose, request.search, read_page(request.offset, request.limit))
+        case "link_fetch":
+            return {"link": core.overview.link(owner, request.name)}
+        case "link_series":
+            return core.overview.series(owner, request.name, request.since)
+        case "login" | "login_redeem" | "logout" | "whoami" | "token_list" | "token_revoke":
+            return _tokens(core, context, request)
+        case "admin_ruleset":
+            return core.overview.ruleset(read_page(request.offset, request.limit))
+        case "admin_audit" | "history":
             since_ms = None if request.since is None else request.since * 1000
-            whose = None if request.sliver is None else owner
             wanted = AuditFilter(whose, request.search, request.action, since_ms, request.before)
             return core.admin.audit(wanted, request.limit)
         case "admin_remove":
@@ -94,7 +108,28 @@ def _set_link(core: Core, context: Context, request: Request) -> Json:
     if not settled.pipes:
         change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
     change["notes"] += quota_notes(core.policy.limits(owner), settled.pipes.values())
+    if context.dry_run:
+        words = {direction: settings.options.split() for direction, settings in settled.pipes.items()}
+        change["delivers"] = figures({side: core.engine.read_options(words[side], settled.tables) for side in words})
     return change
+
+
+def _tokens(core: Core, context: Context, request: Request) -> Json:
+    tokens, carried = core.tokens, context.caller.token
+    match request.op:
+        case "login":
+            seconds = None if request.lifetime is None else parse_lifetime(request.lifetime)
+            rights = {"administrator": context.is_whole_node, "read_only": request.read_only}
+            return tokens.create(context, "api" if request.api else "code", request.name, seconds, **rights)
+        case "token_list":
+            return {"tokens": tokens.listing(context.owner)}
+        case "token_revoke":
+            return tokens.revoke(context, request.id)
+        case "login_redeem":
+            return tokens.redeem(context.caller, tokens.check(carried))
+        case "logout":
+            return tokens.revoke(context, tokens.check(carried).id)
+    return tokens.describe(tokens.check(carried))
 
 
 def _settle(core: Core, owner: Owner, request: Request) -> SettledLink:

@@ -22,10 +22,18 @@ def caller_of(connection: Connection, sliver: str | None = None) -> Caller:
     """Call this as soon as the connection is accepted. `sliver` names the channel's owner, if it has one."""
     pid, uid, _ = _UCRED.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))
     # In this order, since a process that has ended is listed in the root cgroup.
-    cgroup, started = cgroups.path_of(pid), cgroups.start_of(pid)
-    if not started or _has_ended(connection):
-        return Caller(uid, pid, sliver)
-    return Caller(uid, pid, sliver, cgroup, started)
+    cgroup, is_contained = cgroups.path_of(pid), uid == 0 and _is_contained(pid)
+    if not (started := cgroups.start_of(pid)) or _has_ended(connection):
+        # A process outside our pid namespace has the pid 0.
+        return Caller(uid, pid, sliver, is_contained=pid != 0)
+    return Caller(uid, pid, sliver, cgroup, started, is_contained)
+
+
+def _is_contained(pid: int) -> bool:
+    try:
+        return os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
+    except OSError:
+        return True
 
 
 def _has_ended(connection: Connection) -> bool:

@@ -26,7 +26,7 @@ class Policy:
 
     def name(self, owner: Owner) -> str:
         definition = self.definition(owner)
-        return definition.name if definition else owner.identity
+        return definition.name if definition else "root" if owner == ROOT else owner.identity
 
     def known_by(self, owner: Owner) -> tuple[str, str]:
         """Return how the sliver's packets are told from others, as a kind and a value."""

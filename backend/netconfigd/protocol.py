@@ -21,6 +21,7 @@ MAX_NUMBER = 2**48
 
 _LINK_FIELDS = ("type", "selector", "dry_run")
 _FILE_FIELDS = ("profile_files", "files")
+_AUDIT_FIELDS = ("search", "action", "since", "before", "limit")
 _FIELDS_BY_OP = {
     "config": (*_LINK_FIELDS, "lifetime", "words", *_FILE_FIELDS, "with_replaced_files"),
     "refresh": (*_LINK_FIELDS, "lifetime"),
@@ -44,8 +45,21 @@ _FIELDS_BY_OP = {
     "apply": ("document", "lifetime", "dry_run"),
     "usage": (),
     "doctor": (),
-    "admin_slivers": (),
-    "admin_audit": ("search", "action", "since", "before", "limit"),
+    "health": (),
+    "node": (),
+    "link_list": ("search", "offset", "limit"),
+    "link_fetch": ("name",),
+    "link_series": ("name", "since"),
+    "history": _AUDIT_FIELDS,
+    "login": ("api", "read_only", "name", "lifetime"),
+    "login_redeem": (),
+    "logout": (),
+    "whoami": (),
+    "token_list": (),
+    "token_revoke": ("id", "dry_run"),
+    "admin_ruleset": ("offset", "limit"),
+    "admin_slivers": ("search", "offset", "limit"),
+    "admin_audit": _AUDIT_FIELDS,
     "admin_remove": (*_LINK_FIELDS, "run"),
     "admin_suspend": ("reason", "dry_run"),
     "admin_resume": ("dry_run",),
@@ -76,7 +90,10 @@ class Request:
     since: int | None = None
     before: int | None = None
     limit: int | None = None
+    offset: int | None = None
     reason: str = ""
+    api: bool = False
+    read_only: bool = False
 
 
 def decode_request(line: bytes) -> Request:
@@ -95,7 +112,9 @@ def decode_request(line: bytes) -> Request:
         )
     op = message.pop("op", None)
     if not isinstance(op, str) or op not in _FIELDS_BY_OP:
-        raise _malformed(f"the request's op must be one of {', '.join(_FIELDS_BY_OP)}")
+        raise _malformed(
+            "the request's op must be one of those in the manual's page on the backend, such as show_links"
+        )
     fields = {name: value for name, value in message.items() if value is not None}
     for name, value in fields.items():
         if name != "sliver" and name not in _FIELDS_BY_OP[op]:
@@ -125,10 +144,10 @@ def _line(message: Json) -> bytes:
 
 
 def _check_field(name: str, value: Any) -> None:
-    if name in ("dry_run", "with_replaced_files"):
+    if name in ("dry_run", "with_replaced_files", "api", "read_only"):
         if not isinstance(value, bool):
             raise _malformed(f"{name} must be true or false")
-    elif name in ("run", "id", "since", "before", "limit"):
+    elif name in ("run", "id", "since", "before", "offset", "limit"):
         if type(value) is not int or not 0 <= value <= MAX_NUMBER:
             raise _malformed(f"{name} must be a whole number from 0 to {MAX_NUMBER}")
     elif name in ("words", "command"):

@@ -5,6 +5,8 @@ import logging
 import os
 from pathlib import Path
 
+from netconfig.errors import quote
+from netconfigd.accounts import existing_names
 from netconfigd.config import Config, load_config
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
@@ -39,7 +41,7 @@ class Reloader:
                 load_directories(config.vsys)
             except ValueError as error:
                 raise RequestError("bad_policy", f"{error}. The policy in force stays") from None
-            notes = warnings(config)
+            notes = warnings(config) + await _unknown_names(config)
             if not dry_run:
                 await self._worker.run(lambda: self._core.admin.adopt(config))
                 self._core.policy.accounts.mistrust()
@@ -65,6 +67,18 @@ class Reloader:
             for owner in await self._worker.run(self._core.admin.owners) if policy.config.limits_need_accounts else []:
                 if needs_account(owner, policy):
                     await policy.accounts.freshen(owner.identity, wait=True)
+
+
+async def _unknown_names(config: Config) -> list[str]:
+    """A misspelt name would apply to nobody, without a word."""
+    users = [name for name in config.by_sliver if name not in config.definitions]
+    wanted = [("passwd", "user", users), ("group", "group", list(config.by_group))]
+    notes: list[str] = []
+    for database, kind, names in wanted:
+        named = [name for name in names if not name.isdigit() and name.isprintable()]
+        if named and (found := await existing_names(database, named)) is not None:
+            notes += (f"the name service knows no {kind} {quote(name)}" for name in named if name not in found)
+    return notes
 
 
 def warnings(config: Config) -> list[str]:

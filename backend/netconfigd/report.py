@@ -27,6 +27,7 @@ _NOTHING_COUNTED: Counters = {
     "retries": 0,
     "overload_drops": 0,
     "quota_drops": 0,
+    "carried_bytes": 0,
     "unemulated": 0,
     "queued_packets": 0,
     "queued_bytes": 0,
@@ -43,6 +44,7 @@ def describe_link(
     totals = add_up(link.retired, *pipes.values())
     reasons = _gap_reasons(gaps) + _counter_reasons(totals)
     return {
+        "id": link.key.id,
         "run": link.key.run,
         "type": link.key.type,
         "selector": str(link.key.selector),
@@ -62,6 +64,14 @@ def describe_link(
     }
 
 
+def cut_short(described: Json) -> Json:
+    """Add to the last report of a run's link that the packets which it still holds are about to leave early."""
+    if not (held := sum(pipe["held_packets"] for pipe in described["pipes"].values())):
+        return described
+    reason = f"the link ended with {_count(held, 'packet')} still on it, which left early"
+    return described | {"fidelity": "degraded", "fidelity_reasons": [*described["fidelity_reasons"], reason]}
+
+
 def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:
     """Sum the counters on which a link's verdict rests."""
     return {name: sum(pipe.get(name, 0) for pipe in pipes) for name in _FIDELITY_COUNTERS}
@@ -69,8 +79,10 @@ def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:
 
 def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
     # A checkpoint from an earlier release lacks the newer counters and causes.
-    counted = {name: counters.get(name, zero) for name, zero in _NOTHING_COUNTED.items()}
+    counted: Counters = {name: counters.get(name, zero) for name, zero in _NOTHING_COUNTED.items()}
     counted["drops"] = _NOTHING_COUNTED["drops"] | counted["drops"]
+    gone = counted["delivered"] + counted["overload_drops"] + sum(counted["drops"].values())
+    counted["held_packets"] = max(counted["queued_packets"], counted["packets"] + counted["duplicated"] - gone)
     return asdict(pipe.settings) | {"seed": pipe.settings.seed} | counted
 
 

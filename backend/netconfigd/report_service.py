@@ -9,6 +9,7 @@ from netconfigd.emulation import Emulation
 from netconfigd.errors import RequestError
 from netconfigd.model import Action, Json, Link, LinkKey, Owner, Sliver
 from netconfigd.policy import Policy
+from netconfigd.report import cut_short
 from netconfigd.store import Store
 
 FORMAT_VERSION = 1
@@ -38,7 +39,10 @@ class ReportService:
     def final(self, sliver: Sliver, links: list[Link], end: Action) -> list[Json]:
         ending = {"ended": self._clock() // 1000, "end": end}
         described = self._emulation.describe(sliver, links, ended=True)
-        return [self._compose(sliver, *each) | ending for each in zip(links, described, strict=True)]
+        return [
+            self._compose(sliver, link, cut_short(last) if link.run else last) | ending
+            for link, last in zip(links, described, strict=True)
+        ]
 
     def _living(self, owner: Owner) -> list[tuple[Sliver, Link]]:
         sliver = self._store.find_sliver(owner)

@@ -7,6 +7,7 @@ from netconfigd.model import Json, LinkKey, Owner
 
 MAX_BYTES_PER_SLIVER = 4 * 1024 * 1024
 
+_ALWAYS_KEPT = 10
 _OF_SLIVER = "sliver_kind = ? AND sliver_identity = ?"
 
 
@@ -30,6 +31,19 @@ class ReportStore:
             if oldest == kept or (count <= most and size <= MAX_BYTES_PER_SLIVER):
                 return kept
             self._db.execute("DELETE FROM reports WHERE id = ?", (oldest,))
+
+    def heaviest(self) -> tuple[int, Owner] | None:
+        """Return the sliver whose reports take most bytes, and those."""
+        row = self._db.execute(
+            "SELECT sum(bytes), sliver_kind, sliver_identity FROM reports GROUP BY 2, 3 HAVING count(*) > ? "
+            "ORDER BY 1 DESC LIMIT 1",
+            (_ALWAYS_KEPT,),
+        ).fetchone()
+        return (row[0], Owner(row[1], row[2])) if row else None
+
+    def halve(self, owner: Owner) -> None:
+        ids = [(summary["id"],) for summary in self.summaries(owner)]
+        self._db.executemany("DELETE FROM reports WHERE id = ?", ids[len(ids) // 2 :])
 
     def summaries(self, owner: Owner) -> list[Json]:
         rows = self._db.execute(

@@ -5,6 +5,7 @@ import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from netconfig.errors import NetconfigError
 from netconfigd.connections import Connection, Connections, refuse
@@ -23,17 +24,27 @@ _LAST_REPLIES_SECONDS = 5
 _REFUSAL_SECONDS = 0.01
 
 Answer = Callable[[Caller, bytes], Awaitable[bytes]]
+# Takes any token off a request, and gives the caller with it. It raises RequestError for a bad one.
+Authenticate = Callable[[Caller, bytes], tuple[Caller, bytes]]
 
 
 class ChannelServer:
     def __init__(
-        self, path: Path, answer: Answer, limits: Callable[[Caller], ChannelLimits], idle_seconds: float = IDLE_SECONDS
+        self,
+        path: Path,
+        answer: Answer,
+        limits: Callable[[Caller], ChannelLimits],
+        idle_seconds: float = IDLE_SECONDS,
+        authenticate: Authenticate = lambda caller, line: (caller, line),
     ) -> None:
         self.answer = answer
         self.limits = limits
         self._path = path
         self._idle_seconds = idle_seconds
         self._connections = Connections()
+        self._authenticate = authenticate
+        # One request of each sliver's is in hand at a time, so slivers take turns however many connections they open.
+        self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._rates = RequestRates()
         self._conversations: set[asyncio.Task[None]] = set()
         self._listener: Listener | None = None
@@ -69,7 +80,7 @@ class ChannelServer:
     def serve(self, channel: socket.socket, caller: Caller, answer: Answer) -> None:
         connection = Connection(channel, caller, self.limits(caller).key)
         try:
-            turn = self._connections.add(connection)
+            self._connections.add(connection)
         except RequestError as refusal:
             refuse(channel, refusal)
             channel.close()
@@ -80,7 +91,7 @@ class ChannelServer:
             self._connections.remove(connection)
             channel.close()
 
-        connection.task = asyncio.create_task(self._converse(connection, turn, answer))
+        connection.task = asyncio.create_task(self._converse(connection, answer))
         connection.task.add_done_callback(clear_up)
         self._conversations.add(connection.task)
 
@@ -90,13 +101,12 @@ class ChannelServer:
             if connection.caller.sliver == sliver:
                 self._connections.drop(connection, refusal)
 
-    async def _converse(self, connection: Connection, turn: asyncio.Lock, answer: Answer) -> None:
+    async def _converse(self, connection: Connection, answer: Answer) -> None:
         unread = bytearray()
         with suppress(OSError):
             try:
                 while not self._is_stopping and (line := await self._receive(connection, unread)):
-                    async with turn:
-                        reply = await self._reply_to(connection, line, answer)
+                    reply = await self._reply_to(connection, line, answer)
                     del line
                     await self._send(connection, reply)
                     del reply
@@ -119,11 +129,7 @@ class ChannelServer:
                     # A read that finds data waiting does not let the others run.
                     await asyncio.sleep(0)
         if (size := end or len(unread)) > most:
-            raise RequestError(
-                "bad_request",
-                f"the request, of at least {size} bytes, is larger than the limit of {most} bytes (request_bytes): "
-                "use fewer or smaller files",
-            )
+            raise _too_large(size, most)
         self._connections.hold(connection, len(unread))
         line = bytes(unread[:size])
         del unread[:size]
@@ -133,15 +139,24 @@ class ChannelServer:
 
     async def _reply_to(self, connection: Connection, line: bytes, answer: Answer) -> bytes:
         try:
-            self._rates.charge(self.limits(connection.caller), asyncio.get_running_loop().time(), len(line))
-        except NetconfigError as refusal:
+            # A token's request takes the turn and the rate of its own sliver, and not those of the dashboard.
+            caller, line = self._authenticate(connection.caller, line)
+            if len(line) > (limits := self.limits(caller)).request_bytes:
+                raise _too_large(len(line), limits.request_bytes)
+        except RequestError as refusal:
             await asyncio.sleep(_REFUSAL_SECONDS)
             return encode_refusal(refusal)
-        connection.in_hand = True
-        try:
-            return await answer(connection.caller, line)
-        finally:
-            connection.in_hand = False
+        async with self._turns.setdefault(limits.key, asyncio.Lock()):
+            try:
+                self._rates.charge(limits, asyncio.get_running_loop().time(), len(line))
+            except NetconfigError as refusal:
+                await asyncio.sleep(0 if caller.token else _REFUSAL_SECONDS)
+                return encode_refusal(refusal)
+            connection.in_hand = True
+            try:
+                return await answer(caller, line)
+            finally:
+                connection.in_hand = False
 
     async def _send(self, connection: Connection, reply: bytes) -> None:
         connection.replying = True
@@ -157,3 +172,11 @@ class ChannelServer:
             yield
         finally:
             timer.cancel()
+
+
+def _too_large(size: int, most: int) -> RequestError:
+    return RequestError(
+        "bad_request",
+        f"the request, of at least {size} bytes, is larger than the limit of {most} bytes (request_bytes): "
+        "use fewer or smaller files",
+    )

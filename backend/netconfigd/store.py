@@ -25,9 +25,11 @@ from netconfigd.model import (
     StoredProfile,
     Suspension,
 )
+from netconfigd.paging import Page
 from netconfigd.report_store import ReportStore
 from netconfigd.rules import MAX_SLIVER_ID
 from netconfigd.selector import parse_selector
+from netconfigd.token_store import TokenStore
 
 CHANGES_KEPT = 100
 
@@ -44,6 +46,7 @@ class Store:
         self._db = connection
         self.audit = AuditStore(connection)
         self.reports = ReportStore(connection)
+        self.tokens = TokenStore(connection)
         self.runs = run_store.RunStore(connection)
 
     @contextmanager
@@ -110,6 +113,11 @@ class Store:
         rows = self._db.execute("SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links) ORDER BY id")
         return [_sliver(row) for row in rows]
 
+    def page_of_slivers_with_links(self, page: Page) -> tuple[int, list[Sliver]]:
+        (total,) = self._db.execute("SELECT count(DISTINCT sliver_id) FROM links").fetchone()
+        query = "SELECT DISTINCT sliver_id FROM links ORDER BY sliver_id LIMIT ? OFFSET ?"
+        return total, [self.sliver(row[0]) for row in self._db.execute(query, (page.limit, page.offset)).fetchall()]
+
     def slivers_with_expired_links(self, now_ms: int, max_links: int) -> list[Sliver]:
         rows = self._db.execute(
             "SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links WHERE expires_ms <= ? LIMIT ?)",
@@ -119,10 +127,32 @@ class Store:
 
     # Links
 
-    def links(self, sliver: Sliver) -> list[Link]:
+    def find_links(
+        self, owner: Owner | None, search: str | None, uids: list[str], page: Page
+    ) -> tuple[int, list[tuple[int, int]]]:
+        """Return how many fit, and a page of their slivers' ids and their own. Those of `uids` fit any search."""
+        tests = ["1"]
+        values = {"search": search, "uids": json.dumps(uids), **asdict(page), **(asdict(owner) if owner else {})}
+        if owner:
+            tests.append("kind = :kind AND identity = :identity")
+        if search:
+            tests.append(
+                "(instr(lower(identity || ' ' || type || ' ' || selector), lower(:search)) "
+                "OR identity IN (SELECT value FROM json_each(:uids)))"
+            )
+        fitting = f"FROM slivers JOIN links ON sliver_id = slivers.id WHERE {' AND '.join(tests)}"
+        (total,) = self._db.execute(f"SELECT count(*) {fitting}", values).fetchone()
+        rows = self._db.execute(
+            f"SELECT sliver_id, links.id {fitting} ORDER BY slivers.id, links.id LIMIT :limit OFFSET :offset", values
+        )
+        return total, [tuple(row) for row in rows]
+
+    def links(self, sliver: Sliver, ids: Iterable[int] | None = None) -> list[Link]:
+        only = "" if ids is None else f"AND links.id IN ({','.join(map(str, ids))})"
         rows = self._db.execute(
             f"SELECT links.*, pipes.*, {run_store.COLUMNS} FROM links LEFT JOIN pipes ON link_id = links.id "
-            "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER) WHERE links.sliver_id = ? ORDER BY links.id, direction",
+            "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER) "
+            f"WHERE links.sliver_id = ? {only} ORDER BY links.id, direction",
             (sliver.id,),
         )
         links: dict[int, Link] = {}
@@ -256,6 +286,10 @@ class Store:
             if row and row["counters"]:
                 found[number] = json.loads(row["counters"])
         return found
+
+    def checkpoint_and_rate(self, pipe_number: int) -> tuple[Counters, int | None]:
+        row = self._db.execute("SELECT counters, mean_rate_bps FROM pipes WHERE number = ?", (pipe_number,)).fetchone()
+        return (json.loads(row["counters"] or "{}"), row["mean_rate_bps"]) if row else ({}, None)
 
     def save_counters(self, counters: Mapping[int, Counters]) -> None:
         self._db.executemany(

@@ -100,6 +100,7 @@ def _audit(invocation: Invocation, admin: Admin, words: list[str]) -> None:
 
 def _audit_row(entry: AuditEntry) -> list[str]:
     by = "-" if entry.caller_uid is None else f"uid {entry.caller_uid}"
+    by = by if entry.token is None else f"token {entry.token}"
     what = " ".join(filter(None, (entry.link, entry.settings)))
     return [str(entry.id), format_moment(entry.time), entry.sliver, by, entry.action, what]
 

@@ -16,7 +16,7 @@ from netconfig.channel import find_socket
 from netconfig.errors import FidelityError, NetconfigError, UnavailableError, quote
 from netconfig.printing import print_result, write_lines
 from netconfig.render import link_name, link_rows, render_change
-from netconfig.runs import PATIENCE_SECONDS, Plan, read_outcome
+from netconfig.runs import DRAIN_SECONDS, PATIENCE_SECONDS, Plan, read_outcome
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,6 +92,9 @@ def _conclude(plan: Plan, run: int, returncode: int, *, as_json: bool, strict: b
     # The end of the run must not wait a whole minute for a backend that is stuck.
     plan.backend.timeout = PATIENCE_SECONDS
     later = f"'netconfig report run {run}{' --sliver root' if os.geteuid() == 0 and 'SUDO_UID' in os.environ else ''}'"
+    # Whoever ended the command with a signal is waiting for the prompt.
+    with suppress(InterruptedError):
+        plan.drain(run, foreground.pause, 0 if returncode < 0 else DRAIN_SECONDS)
     try:
         report = plan.finish(run, _Waiter().pause)
     except (NetconfigError, InterruptedError) as error:

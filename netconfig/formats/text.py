@@ -25,6 +25,10 @@ def read_text(path: str, kind: str) -> str | None:
         if os.sep not in path and not os.path.lexists(path):
             return None
         raise _refusal(path, kind, f"cannot be read ({error.strerror}): check its path and permissions") from None
+    return checked_text(content, path, kind)
+
+
+def checked_text(content: bytes, path: str, kind: str) -> str:
     if len(content) > MAX_FILE_BYTES:
         raise _refusal(path, kind, f"is larger than the limit of {MAX_FILE_BYTES} bytes: shorten it")
     try:

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 from netconfig.errors import InvalidInputError
 from netconfig.resolve.model import Direction, Json, round_trip_ns
@@ -33,14 +34,23 @@ def summarise(profile: Profile, read_options: ReadOptions, tables: dict[str, str
         "description": profile.description,
         "source": profile.source,
         "pipes": {direction: shlex.join(words) for direction, words in profile.sides.items()},
-        "round_trip_ns": round_trip_ns({direction: options.delay_ns for direction, options in read.items()}),
         "needs_rate": bool(needs_rate),
     }
-    for direction, options in read.items():
+    return summary | figures(
+        {
+            side: replace(options, mean_rate_bps=None) if side in needs_rate else options
+            for side, options in read.items()
+        }
+    )
+
+
+def figures(pipes: Mapping[Direction, LinkOptions]) -> Json:
+    """Say what theory expects of full packets. Down is IN, and up is OUT."""
+    found: Json = {"down_bps": None, "up_bps": None, "down_loss": 0.0, "up_loss": 0.0}
+    for direction, options in pipes.items():
         for way in {"in": ["down"], "out": ["up"], "shared": ["down", "up"]}[direction]:
-            summary[f"{way}_bps"] = None if direction in needs_rate else options.mean_rate_bps
-            summary[f"{way}_loss"] = options.mean_loss
-    return summary
+            found |= {f"{way}_bps": options.mean_rate_bps, f"{way}_loss": float(f"{options.mean_loss:.12g}")}
+    return found | {"round_trip_ns": round_trip_ns({side: options.delay_ns for side, options in pipes.items()})}
 
 
 def summarise_broken(name: str, origin: str, problem: str | None) -> Json:

@@ -34,6 +34,10 @@ def parse_toml(text: str) -> dict[str, Any]:
         table: dict[str, Any] = tomllib.loads(text.removeprefix("\ufeff"))
     except RecursionError:
         raise ValueError("values are nested too deeply") from None
+    except ValueError as error:
+        if "\u00a0" in text:
+            raise ValueError(f"{error}; the file has a no-break space, which must be a plain one") from None
+        raise
     return table
 
 

@@ -27,6 +27,9 @@ class Inline:
     async def run(self, job):
         return job()
 
+    async def run_for(self, _, job):
+        return job()
+
 
 class Backend:
     """All but the channel, on an injected clock. Unless an engine is given, none runs."""
@@ -37,7 +40,7 @@ class Backend:
         self._policy_file = directory / "netconfigd.toml"
         self.policy = Policy(parse_config("", self._policy_file), accounts or Accounts())
         core = Core(store, engine or Engine(directory / "absent.sock"), self.policy, self.clock, self.events.append)
-        self.emulation, self.service = core.emulation, core.links
+        self.emulation, self.service, self.core = core.emulation, core.links, core
         self.handler = Handler(core, Inline(), Inline(), directory / "netconfig.db", reload=None)
 
     def clock(self):

@@ -53,7 +53,7 @@ def engine(programs, monkeypatch):
 
 @pytest.fixture
 def backend(store, engine, tmp_path, monkeypatch):
-    def exchange(uid, request, _timeout):
+    def exchange(uid, request, *_):
         return made.ask({"alice": ALICE, "bob": BOB, "root": ROOT}[uid], **json.loads(json.dumps(request)))
 
     made = Backend(store, tmp_path, engine)

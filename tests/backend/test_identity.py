@@ -67,8 +67,8 @@ def caller(uid, cgroup="/user", channel=None):
         (caller(2), None, "2"),
         (caller(500), None, "slice"),
         (caller(0), "01000", "1000"),
-        (caller(0), "root", "0"),
-        (caller(0), "0", "0"),
+        (caller(0), "root", "root"),
+        (caller(0), "0", "root"),
         (caller(0), "box", "box"),
         (caller(0), "alice", "40001"),
         (caller(0, "/machines/box"), None, "box"),
@@ -142,11 +142,11 @@ def test_a_later_group_overrides_an_earlier_one_and_the_sliver_both(backend, tab
     assert backend.ask(ALICE, "usage")["sliver"]["limits"]["links"] == links
 
 
-@pytest.mark.parametrize("outage", ["stuck", "failing", "empty"])
+@pytest.mark.parametrize("outage", ["stuck", "failing", "empty", "no groups"])
 def test_an_outage_takes_nothing_from_those_who_are_known(backend, directory, outage):
     backend.set_policy(BY_GROUP)
     backend.ask(ALICE, **GRANT | {"dry_run": False})
-    directory.state, directory.entries = outage, []
+    directory.state, directory.entries = outage, [Account("alice", ALICE.uid, ("100",))] * (outage == "no groups")
     backend.policy.accounts.mistrust()
     assert [backend.ask(ALICE, **GRANT)["action"] for _ in range(2)] == ["changed"] * 2
     assert len(directory.asked) == 2

@@ -55,6 +55,12 @@ def test_the_manuals_example_is_a_policy():
         ("reserved_ports = [70000]", "out of range"),
         ('reserved_ports = ["any"]', "list the ports"),
         ('hook = ["on-link"]', "full path"),
+        ('hook_timeout = "30days"', "a day at most"),
+        ('[limits]\nhook = "/bin/true"', "move it above the first heading"),
+        ("[slivers.john.doe]\nlinks = 1", "name that has a dot in quotes"),
+        ("[slivers.040001]\nlinks = 1", "write 40001"),
+        ('[slivers.a]\ninterface = "veth0@if5"', "leads to the container"),
+        ("min_uid =\u00a05", "no-break space"),
         ("limits = 5", r"\[limits\] must be a table"),
         ("[limits]\nlink = 5", r"unknown setting 'link' in \[limits\]: did you mean links"),
         ("[limits]\nlinks = -1", r"\[limits\] links must be a number from 0 to 4000"),
@@ -123,6 +129,21 @@ def test_a_full_database_takes_no_more_links_but_lets_them_change_and_go(backend
         fill()
     assert alice.configure("client", 1, "IN delay 2").action == "changed"
     assert len(alice.delete_all().links) > 50
+
+
+def test_one_users_history_makes_room_for_anothers_link(backend, alice, bob, admin):
+    bob.configure("client", 1, "IN delay 1")
+    bob.delete_all()
+    for _ in range(150):
+        alice.configure("client", 1, "IN delay 1")
+        alice.delete_all()
+    backend.set_policy('node.disk = "256KiB"')
+    with pytest.raises(NotPermittedError, match="disk"):
+        bob.configure("client", 1, "IN delay 1")
+    for _ in range(10):
+        backend.core.admin.make_room()
+    bob.configure("client", 1, "IN delay 1")
+    assert (len(bob.reports()), len(admin.audit(40002).entries), 0 < len(alice.reports()) < 150) == (1, 3, True)
 
 
 def test_a_link_that_its_quota_cannot_fill_says_so(backend, alice):

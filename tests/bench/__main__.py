@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from tests.bench import isolation, measurements
+from tests.bench import dashboard, isolation, measurements
 from tests.bench.meter import Sample
 from tests.bench.routes import DELAY_MS, Route, Routes
 from tests.support.installation import installed_programs
@@ -184,7 +184,7 @@ def fidelity(samples: list[Sample]) -> str:
 
 
 def main() -> None:
-    row_names = list(dict.fromkeys(row.name for row in ROWS))
+    row_names = [*dict.fromkeys(row.name for row in ROWS), "dashboard"]
     parser = argparse.ArgumentParser(prog="make bench ARGS=...")
     parser.add_argument("--rattan", type=Path, required=True, help="Rattan's program, which make fills in")
     parser.add_argument("--rows", nargs="+", choices=row_names, default=row_names, help="default: all")
@@ -209,6 +209,8 @@ def main() -> None:
             names = [name for name in row.routes if name in arguments.routes]
             if row.name in arguments.rows and names:
                 report(row, sample(row, routes, names, arguments))
+        if "dashboard" in arguments.rows:
+            dashboard.report(programs)
 
 
 if __name__ == "__main__":

@@ -40,6 +40,8 @@ def test_a_reload_changes_limits_and_disturbs_no_traffic_and_a_bad_file_changes_
         wait_until("alice may have two", lambda: alice.netconfig("client 80 IN delay 1", check=False).returncode == 0)
         assert (bob.netconfig("refresh client 80", check=False).returncode, len(bob.links())) == (4, 1)
 
+        node.write_policy("[groups.root]\n[groups.no-such]\n[slivers.root]")
+        assert admin(node, "reload --dry-run")["notes"] == ["the name service knows no group 'no-such'"]
         node.write_policy("limits.links = many")
         refused = node.root.netconfig("admin reload", check=False)
         assert (refused.returncode, "line 1" in refused.stderr) == (2, True), refused.stderr

@@ -31,6 +31,11 @@ def test_a_cgroup_is_one_sliver_whoever_is_in_it_and_its_root_is_not_the_nodes(l
     assert_delay("in a run", float(output.split(" = ")[1].split("/")[0]), 80)
 
 
+def test_a_containers_root_is_no_administrator_even_if_the_policy_does_not_know_it(node):
+    refused = node.root.run("unshare --pid --fork netconfig admin slivers", check=False)
+    assert (refused.returncode, "root in a container" in refused.stderr) == (4, True)
+
+
 def test_a_cgroup_that_is_made_anew_gets_its_links_again_and_the_gap_is_told(lab):
     node, parent = lab.node, lab.node.add_cgroup()
     start(node, f'cgroup = "{parent.name}/box"')
@@ -51,6 +56,7 @@ def test_a_container_sets_its_interfaces_links_through_its_own_directory(lab, br
     node.write("vsys.conf", f"{directory} box\n")
     node.write("vsys.acl", "box\n")
     start(node, 'interface = "veth0"')
+    assert "does not exist now" in node.run("netconfig client 9 IN --sliver box", "netconfig show --sliver box")
     container = lab.add_container(bridged=bridged)
     container.environment["NETCONFIG_SOCKET"] = str(directory)
     container.root.netconfig(f"service 7000 {LINK}")

@@ -13,7 +13,8 @@ from tests.support.shaping import AT_CLIENT, LINK, assert_delays
 from tests.support.traffic import udp_flow
 
 UNIT = "lib/systemd/system/netconfigd.service"
-INSTALLED = ["bin/netconfig", "sbin/netconfigd", "sbin/dummynetd", "sbin/ipfw", "lib/netconfig", UNIT]
+WEB_UNIT = "lib/systemd/system/netconfig-web.service"
+INSTALLED = ["bin/netconfig", "sbin/netconfigd", "sbin/dummynetd", "sbin/ipfw", "lib/netconfig", UNIT, WEB_UNIT]
 
 
 @pytest.fixture
@@ -70,8 +71,9 @@ def test_with_systemd_it_starts_upgrades_and_stops_the_unit(machine, prefix):
         "daemon-reload",
         f"enable {prefix / UNIT}",
         "restart netconfigd.service",
+        "try-restart netconfig-web.service",
     ]
-    verified = machine.root.run(f"systemd-analyze verify --recursive-errors=no {prefix / UNIT}")
+    verified = machine.root.run(f"systemd-analyze verify --recursive-errors=no {prefix / UNIT} {prefix / WEB_UNIT}")
     assert verified.stdout + verified.stderr == ""
 
     systemd = machine.root.open_socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -85,7 +87,12 @@ def test_with_systemd_it_starts_upgrades_and_stops_the_unit(machine, prefix):
 
     calls.unlink()
     make(machine, "uninstall", prefix)
-    assert calls.read_text().splitlines() == ["stop netconfigd.service", "disable netconfigd.service", "daemon-reload"]
+    assert calls.read_text().splitlines() == [
+        "disable --now netconfig-web.service",
+        "stop netconfigd.service",
+        "disable netconfigd.service",
+        "daemon-reload",
+    ]
     assert contents(prefix) == before
 
 

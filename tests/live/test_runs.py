@@ -17,7 +17,7 @@ from tests.support.checks import assert_delay, wait_until
 from tests.support.hosts import read_line
 from tests.support.lab import ALICE, PEER_V4
 from tests.support.shaping import AT_CLIENT, IN_MS, LINK, OUT_MS, UNSHAPED, assert_delays
-from tests.support.traffic import ping, udp_flow
+from tests.support.traffic import arrivals, ping, read_exactly, tcp_listener, udp_flow, udp_socket
 
 PING = f"ping -n -c 4 -i 0.05 {PEER_V4}"
 WAIT = "sh -c 'echo $$; exec sleep 60'"
@@ -109,6 +109,31 @@ def test_a_signal_to_either_ends_both_and_nothing_is_left(node, job, number, to_
 def test_a_child_that_outlives_the_command_goes_back_to_the_callers_cgroup(node, job):
     pid = int(job.netconfig(f"run {LINK} -- sh -c 'sleep 60 >/dev/null 2>&1 & echo $!'").stdout)
     assert (Cgroup.of(pid), job.cgroup.children()) == (job.cgroup, [])
+
+
+def test_what_a_command_writes_just_before_it_ends_still_crosses_the_link(job, peer):
+    receiver, listener = udp_socket(peer.root, PEER_V4, 7000), tcp_listener(peer.root, PEER_V4, 7000)
+    result = job.netconfig(f"run OUT delay 500 --json -- bash -c 'date +%s%3N >/dev/udp/{PEER_V4}/7000'")
+    (arrival,) = arrivals(receiver, 1)
+    assert arrival.at - int(arrival.payload) >= 500
+    assert json.loads(result.stderr)["link"]["pipes"]["out"]["delivered"] == 1
+
+    result = job.netconfig(f"run OUT bw 1Mbit/s --json -- bash -c 'head -c 60000 /dev/zero >/dev/tcp/{PEER_V4}/7000'")
+    assert json.loads(result.stderr)["link"]["pipes"]["out"]["carried_bytes"] > 60_000
+    assert read_exactly(peer.root.accept(listener), 60_000) == bytes(60_000)
+
+
+def test_packets_that_a_run_cannot_wait_for_degrade_it(job):
+    result = job.netconfig(f"run OUT bw 100bit/s -- bash -c 'echo >/dev/udp/{PEER_V4}/7000; kill $$'", check=False)
+    assert "degraded: the link ended with 1 packet still on it" in result.stderr
+
+
+def test_strict_fails_if_the_link_was_removed_meanwhile(node, job, home):
+    script = f"ping -c 1 {PEER_V4} >/dev/null; echo ready; until [ -e {home}/go ]; do sleep 0.05; done"
+    runner = job.start(f"netconfig run {LINK} --strict -- sh -c '{script}'")
+    read_line(runner)
+    node.run(f"netconfig admin remove {ALICE} all", f"touch {home}/go")
+    assert runner.wait(10) == 99
 
 
 def test_the_exit_status_is_the_commands_unless_it_never_ran(node, job, home):

@@ -1,0 +1,83 @@
+"""Lets a request in, or refuses it: by who calls, by their token, and by the policy."""
+
+from netconfigd import identity
+from netconfigd.core import Core
+from netconfigd.errors import RequestError
+from netconfigd.model import Caller, Context, Owner, Token
+from netconfigd.policy import ROOT
+from netconfigd.protocol import Request
+from netconfigd.worker import Worker
+
+_STANDING_GRANTS = ("config", "refresh", "apply")
+_OTHER_GRANTS = ("run_start", "profile_add")
+_ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume")
+# A stolen token must not outlive its revocation, move the process that carries it, or reach the node's files.
+_NEVER_BY_TOKEN = ("login", "run_start", "admin_backup", "admin_reload")
+_READ_ONLY = (
+    *("show_links", "show_rules", "show_pipes", "link_list", "link_fetch", "link_series", "history", "usage", "node"),
+    *("profile_list", "profile_show", "profile_fetch", "table_fetch", "report_list", "report_fetch", "export"),
+    *("admin_slivers", "admin_audit", "admin_ruleset", "token_list", "whoami", "doctor", "login_redeem", "logout"),
+)
+
+
+async def admit(caller: Caller, request: Request, core: Core, worker: Worker) -> Context:
+    policy = core.policy
+    if caller.token:
+        # It may have been spent or revoked while this request waited for its turn.
+        _check_token(core.tokens.check(caller.token), request)
+    elif caller.sliver and identity.is_account_name(caller.sliver, policy):
+        await policy.accounts.freshen(caller.sliver)
+    own = identity.own_sliver(caller, policy)
+    is_standing_grant = request.op in _STANDING_GRANTS or (request.op == "reset" and request.lifetime is not None)
+    is_grant = is_standing_grant or request.op in _OTHER_GRANTS
+    if own is None:
+        owner = await _named_by_root(request, core, worker, is_standing_grant=is_standing_grant)
+    elif request.op.startswith("admin_"):
+        raise RequestError("not_permitted", "only root, on the node itself, may use 'netconfig admin'")
+    elif request.sliver is not None and not (caller.token and request.sliver == policy.name(own)):
+        raise RequestError("not_permitted", "only root may use --sliver: leave it out to act on your own links")
+    elif own == ROOT and not caller.token:
+        raise RequestError("not_permitted", "root has no sliver's channel: use the node's socket")
+    else:
+        owner = own
+    if identity.needs_account(owner, policy):
+        await policy.accounts.freshen(owner.identity)
+    # Root can always see and remove links, even those of a user who may no longer have any.
+    if owner != ROOT and (own or is_grant):
+        identity.check_not_system(owner, policy)
+    if is_grant:
+        identity.check_allowed(owner, policy)
+    return Context(caller, owner, request.dry_run, is_whole_node=own is None and request.sliver is None)
+
+
+def _check_token(token: Token, request: Request) -> None:
+    if (token.kind == "code") != (request.op == "login_redeem"):
+        raise RequestError(
+            "bad_token", "a login link is good for logging in, and nothing else is: use 'netconfig login'"
+        )
+    if request.op in _NEVER_BY_TOKEN:
+        raise RequestError("not_permitted", f"no token allows {request.op}: use the netconfig command on the node")
+    if token.read_only and request.op not in _READ_ONLY and not request.dry_run:
+        raise RequestError("not_permitted", "this token is read-only: make one without --read-only")
+
+
+async def _named_by_root(request: Request, core: Core, worker: Worker, *, is_standing_grant: bool) -> Owner:
+    name = request.sliver
+    if name is None and is_standing_grant:
+        raise RequestError(
+            "not_permitted",
+            "root must say whose link this is: add --sliver USER, or --sliver root for root's own traffic, "
+            "which includes sshd's",
+        )
+    if name is None and request.op in _ABOUT_ONE_SLIVER:
+        raise RequestError("bad_request", f"{request.op} needs the field sliver")
+    if name is None:
+        return ROOT
+    if request.op == "run_start":
+        raise RequestError("bad_request", "a run belongs to whoever starts it: leave out the sliver")
+    if identity.is_account_name(name, core.policy):
+        # A sliver that the policy has dropped still has links to remove.
+        if await worker.run(lambda: core.admin.is_recorded(Owner("name", name))):
+            return Owner("name", name)
+        await core.policy.accounts.freshen(name)
+    return identity.find_sliver(name, core.policy)

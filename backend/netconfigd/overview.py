@@ -1,0 +1,112 @@
+"""Pages of links and rules, a link's recent past, and the node's health: what a dashboard asks for."""
+
+import os
+from itertools import groupby
+
+from netconfigd import __version__
+from netconfigd.admin_service import AdminService
+from netconfigd.clock import Clock
+from netconfigd.emulation import Emulation
+from netconfigd.engine import Engine
+from netconfigd.errors import RequestError
+from netconfigd.model import Json, Link, Owner, Sliver
+from netconfigd.paging import Page
+from netconfigd.policy import Policy
+from netconfigd.rules import BLOCK_SIZE
+from netconfigd.service import Service
+from netconfigd.store import Store
+
+MAX_SLIVERS_OF_RULES = 20
+MAX_LINES = 2000
+
+_ENGINE_FIELDS = ("release", "attach", "realtime", "problems")
+_ENGINE_DETAILS = ("pid", "interfaces", "pipes", "rules", "taken", "returned")
+
+
+class Overview:
+    def __init__(
+        self,
+        store: Store,
+        engine: Engine,
+        emulation: Emulation,
+        links: Service,
+        admin: AdminService,
+        policy: Policy,
+        clock: Clock,
+    ) -> None:
+        self._store = store
+        self._engine = engine
+        self._emulation = emulation
+        self._links = links
+        self._admin = admin
+        self._policy = policy
+        self._clock = clock
+
+    def links(self, owner: Owner | None, search: str | None, page: Page) -> Json:
+        """List one sliver's links or, with None, everyone's: by sliver, and then in order of creation."""
+        names = self._policy.config.by_uid.items()
+        aliases = [str(uid) for uid, each in names if search and search.lower() in each.name.lower()]
+        total, found = self._store.find_links(owner, search, aliases, page)
+        listed: list[Json] = []
+        for sliver_id, rows in groupby(found, key=lambda row: row[0]):
+            sliver = self._store.sliver(sliver_id)
+            listed += self._described(sliver, self._store.links(sliver, [link_id for _, link_id in rows]))
+        return {"links": listed, "total": total}
+
+    def link(self, owner: Owner, link_id: str) -> Json:
+        sliver, link = self._find(owner, link_id)
+        return self._described(sliver, [link])[0]
+
+    def series(self, owner: Owner, link_id: str, since: int | None) -> Json:
+        _, link = self._find(owner, link_id)
+        rates = {pipe.number: pipe.settings.mean_rate_bps for pipe in link.pipes.values()}
+        now_ms = self._clock()
+        times, columns = self._emulation.series.read(now_ms, max(1000 * (since or 0), link.counted_since_ms), rates)
+        pipes = {direction: columns[pipe.number] for direction, pipe in link.pipes.items()}
+        return {"now": now_ms / 1000, "times": times, "pipes": pipes}
+
+    def node(self, owner: Owner | None) -> Json:
+        """Describe the node, as one sliver may see it or, with None, the administrator."""
+        status, problem = self._admin.engine_state()
+        shown = _ENGINE_FIELDS if owner else _ENGINE_FIELDS + _ENGINE_DETAILS
+        return {
+            "hostname": os.uname().nodename,
+            "release": __version__,
+            "kernel": os.uname().release,
+            "health": "down" if status is None else "warning" if status["problems"] or not status["realtime"] else "ok",
+            "engine": status and {name: status[name] for name in shown},
+            "engine_problem": problem,
+            "links": self._store.find_links(owner, None, [], Page(0, 0))[0],
+            "use": None if owner else self._admin.node_usage(),
+        }
+
+    def ruleset(self, page: Page) -> Json:
+        """Show what is installed: the administrator's own, the dispatch rules, and a page of the slivers' blocks."""
+        total, slivers = self._store.page_of_slivers_with_links(
+            Page(page.offset, min(page.limit, MAX_SLIVERS_OF_RULES))
+        )
+        blocks = [
+            {
+                "sliver": self._policy.name(sliver.owner),
+                "rules": _cut(self._links.show_rules(sliver.owner)),
+                "pipes": _cut(self._links.show_pipes(sliver.owner)),
+            }
+            for sliver in slivers
+        ]
+        own = {name: _cut(self._engine.show_admin(show)) for name, show in (("rules", "show"), ("pipes", "pipe show"))}
+        dispatch = self._engine.run([f"show 1-{BLOCK_SIZE - 1}"]).splitlines()
+        return {"administrator": own, "dispatch": dispatch, "slivers": blocks, "total": total}
+
+    def _described(self, sliver: Sliver, links: list[Link]) -> list[Json]:
+        return [link | {"sliver": self._policy.name(sliver.owner)} for link in self._emulation.describe(sliver, links)]
+
+    def _find(self, owner: Owner, link_id: str) -> tuple[Sliver, Link]:
+        if sliver := self._store.find_sliver(owner):
+            for link in self._store.links(sliver):
+                if link.key.id == link_id:
+                    return sliver, link
+        raise RequestError("link_not_found", "you have no link with that id: it may have expired, or been deleted")
+
+
+def _cut(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= MAX_LINES else [*lines[:MAX_LINES], f"... and {len(lines) - MAX_LINES} more lines"]

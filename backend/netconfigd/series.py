@@ -1,0 +1,132 @@
+"""The last ten minutes of each pipe that has been active in them, for charts. It has no clock and no I/O."""
+
+from array import array
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from math import inf, isinf, isnan, nan
+
+from netconfigd.model import Counters, Json
+
+KEPT_MS = 600_000
+# Polls come every two seconds, and sooner when the engine is restarted.
+SLOTS = 320
+# At 15 KiB each.
+MAX_PIPES = 5000
+
+_CAUSES = ("loss", "queue", "aqm", "channel")
+_RATES = ("throughput_bps", "packets_per_second", *(f"{cause}_drops_per_second" for cause in (*_CAUSES, "overload")))
+_LEVELS = ("queue_delay_ms", "lateness_p50_us", "lateness_p99_us")
+COLUMNS = (*_RATES, *_LEVELS, "rate_bps")
+_IDLE = array("f", [*(0 for _ in _RATES), *(nan for _ in _LEVELS), nan])
+_WIDTH = len(COLUMNS)
+
+# Gives a pipe's counters as of the poll before, and its set rate.
+Baseline = Callable[[int], tuple[Counters, int | None]]
+
+
+@dataclass
+class _Track:
+    last_tick: int
+    rows: "array[float]" = field(default_factory=lambda: _IDLE * SLOTS)
+
+    def write(self, tick: int, row: "array[float]") -> None:
+        start = tick % SLOTS * _WIDTH
+        self.rows[start : start + _WIDTH] = row
+
+    def read(self, tick: int) -> "array[float]":
+        start = tick % SLOTS * _WIDTH
+        return self.rows[start : start + _WIDTH] if tick <= self.last_tick else _IDLE
+
+
+class Series:
+    def __init__(self) -> None:
+        # Each poll's number and time.
+        self._ticks: deque[tuple[int, int]] = deque(maxlen=SLOTS)
+        self._tick = 0
+        self._last_ms: int | None = None
+        # The least recently active come first.
+        self._tracks: dict[int, _Track] = {}
+
+    def restart(self, now_ms: int) -> None:
+        """Take the counters to be as of now, as when an engine is connected."""
+        self._last_ms = now_ms
+
+    def record(self, now_ms: int, moved: Mapping[int, Counters], baseline: Baseline) -> None:
+        last_ms, self._last_ms = self._last_ms, now_ms
+        if last_ms is None or now_ms <= last_ms:
+            return
+        self._tick += 1
+        self._ticks.append((self._tick, now_ms))
+        while self._tracks and self._tracks[oldest := next(iter(self._tracks))].last_tick <= self._tick - SLOTS:
+            del self._tracks[oldest]
+        for number, counters in moved.items():
+            track = self._tracks.pop(number, None)
+            if track is None and len(self._tracks) >= MAX_PIPES:
+                continue
+            track = self._tracks[number] = track or _Track(self._tick)
+            for idle_tick in range(track.last_tick + 1, self._tick):
+                track.write(idle_tick, _IDLE)
+            track.write(self._tick, _sample(*baseline(number), counters, (now_ms - last_ms) / 1000))
+            track.last_tick = self._tick
+
+    def forget(self, pipe_number: int) -> None:
+        self._tracks.pop(pipe_number, None)
+
+    def step_clock(self, step_ms: int) -> None:
+        self._ticks = deque(((tick, time_ms + step_ms) for tick, time_ms in self._ticks), SLOTS)
+        self._last_ms = None if self._last_ms is None else self._last_ms + step_ms
+
+    def load(self, pipe_numbers: Iterable[int]) -> dict[str, int]:
+        """Return what the pipes carried together in the latest interval."""
+        rows = [self._tracks[number].read(self._tick) for number in pipe_numbers if number in self._tracks]
+        return {name: round(sum(row[index] for row in rows)) for index, name in enumerate(COLUMNS[:2])}
+
+    def read(self, now_ms: int, since_ms: int, rates: Mapping[int, int | None]) -> tuple[list[float], dict[int, Json]]:
+        """Return the times, and each pipe's columns. `rates` has the pipes that are wanted, with their rates now."""
+        ticks = [(tick, time_ms) for tick, time_ms in self._ticks if time_ms >= max(since_ms, now_ms - KEPT_MS)]
+        pipes = {}
+        for number, rate in rates.items():
+            track = self._tracks.get(number)
+            rows = [track.read(tick) if track else _IDLE for tick, _ in ticks]
+            columns = {name: [_plain(row[index]) for row in rows] for index, name in enumerate(COLUMNS)}
+            # An idle pipe leaves no sample, so it is taken to have had the rate of its next one.
+            later: float | None = rate
+            for index in reversed(range(len(rows))):
+                later = columns["rate_bps"][index] = later if isnan(rows[index][-1]) else columns["rate_bps"][index]
+            pipes[number] = columns
+        return [time_ms / 1000 for _, time_ms in ticks], pipes
+
+
+def _sample(old: Counters, rate_bps: int | None, new: Counters, seconds: float) -> "array[float]":
+    def gained(name: str) -> int:
+        return int(max(0, new.get(name, 0) - old.get(name, 0)))
+
+    drops = [max(0, new["drops"].get(cause, 0) - old.get("drops", {}).get(cause, 0)) for cause in _CAUSES]
+    totals = [8 * gained("carried_bytes"), gained("carried_packets"), *drops, gained("overload_drops")]
+    waited = gained("carried_packets") + drops[_CAUSES.index("channel")]
+    earlier = dict(old.get("lateness_buckets", []))
+    buckets = [(bucket, count - earlier.get(bucket, 0)) for bucket, count in new["lateness_buckets"]]
+    return array(
+        "f",
+        [
+            *(total / seconds for total in totals),
+            gained("queue_wait_ns") / waited / 1e6 if waited else nan,
+            *(min(_percentile(buckets, percent), new["lateness_us"]["max"]) for percent in (50, 99)),
+            inf if rate_bps is None else rate_bps,
+        ],
+    )
+
+
+def _percentile(buckets: list[tuple[int, int]], percent: int) -> float:
+    rank = sum(count for _, count in buckets) * percent / 100
+    for bucket, count in buckets if rank > 0 else ():
+        if (rank := rank - count) <= 0:
+            # The bucket's upper end, as docs/engine-protocol.md gives it.
+            shift = max(0, bucket // 8 - 1)
+            return ((bucket - 8 * shift + 1) << shift) - 1
+    return nan
+
+
+def _plain(value: float) -> float | None:
+    return None if isnan(value) or isinf(value) else float(f"{value:.6g}")

@@ -1,0 +1,126 @@
+"""Login codes, sessions and API tokens: what lets a process with no rights of its own act for a sliver."""
+
+import hashlib
+import secrets
+from collections.abc import Sequence
+from dataclasses import replace
+
+from netconfig.wire import TOKEN_PREFIX
+from netconfigd.clock import Clock
+from netconfigd.errors import RequestError
+from netconfigd.ledger import Entry, Ledger
+from netconfigd.lifetime import DAY_SECONDS
+from netconfigd.model import Caller, Context, Json, Owner, Token, TokenKind
+from netconfigd.policy import Policy
+from netconfigd.store import Store
+
+CODE_SECONDS = 300
+SESSION_SECONDS = 12 * 3600
+DEFAULT_API_SECONDS = 365 * DAY_SECONDS
+MAX_OF_EACH_KIND = 20
+MAX_NAME_CHARACTERS = 64
+
+_SECRET_BYTES = 32
+
+
+class TokenService:
+    def __init__(self, store: Store, ledger: Ledger, policy: Policy, clock: Clock) -> None:
+        self._store = store
+        self._ledger = ledger
+        self._policy = policy
+        self._clock = clock
+        # The server must know whose turn a request takes before the worker sees it.
+        self._by_hash = {token.sha256: token for token in store.tokens.all()}
+
+    def authenticate(self, caller: Caller, line: bytes) -> tuple[Caller, bytes]:
+        """Take the token off a request that has one. This runs on the event loop."""
+        if not line.startswith(TOKEN_PREFIX):
+            return caller, line
+        secret, _, request = line.removeprefix(TOKEN_PREFIX).partition(b" ")
+        return replace(caller, token=self.check(self._by_hash.get(_hash(secret)))), request
+
+    def check(self, token: Token | None) -> Token:
+        if token is None or token.sha256 not in self._by_hash or token.expires_ms <= self._clock():
+            message = (
+                "this token or login link is unknown, used, expired or revoked: get another with 'netconfig login'"
+            )
+            raise RequestError("bad_token", message)
+        return token
+
+    def create(
+        self, context: Context, kind: TokenKind, name: str, seconds: int | None, *, administrator: bool, read_only: bool
+    ) -> Json:
+        if len(name) > MAX_NAME_CHARACTERS:
+            raise RequestError("bad_request", f"a token's name is at most {MAX_NAME_CHARACTERS} characters: shorten it")
+        if kind == "code" and seconds is not None:
+            raise RequestError("bad_request", "a login link's lifetime is fixed: only an API token takes one")
+        seconds = CODE_SECONDS if kind == "code" else seconds or DEFAULT_API_SECONDS
+        draft = Token(0, "", kind, context.owner, administrator, read_only, name, 0, 0)
+        return self._issue(context.caller, draft, seconds) | {"dashboard_url": self._policy.config.dashboard_url}
+
+    def redeem(self, caller: Caller, code: Token) -> Json:
+        return self._issue(caller, replace(code, kind="session"), SESSION_SECONDS, spent=[code])
+
+    def listing(self, owner: Owner) -> list[Json]:
+        return [self.describe(token) for token in self._living(owner)]
+
+    def revoke(self, context: Context, token_id: int | None) -> Json:
+        """With None for an id, revoke all of the sliver's."""
+        doomed = [token for token in self._living(context.owner) if token_id in (None, token.id)]
+        if token_id is not None and not doomed:
+            raise RequestError("token_not_found", f"you have no token {token_id}: 'netconfig login --list' shows yours")
+        with self._ledger.recording(context.caller, dry_run=context.dry_run) as entries:
+            for token in doomed:
+                self._store.tokens.delete(token)
+                entries.append(_entry(token, "token revoked"))
+        self._forget([] if context.dry_run else doomed)
+        return {"revoked": [self.describe(token) for token in doomed], "dry_run": context.dry_run}
+
+    def describe(self, token: Token) -> Json:
+        return {
+            "id": token.id,
+            "kind": token.kind,
+            "name": token.name,
+            "sliver": None if token.administrator else self._policy.name(token.owner),
+            "administrator": token.administrator,
+            "read_only": token.read_only,
+            "created": token.created_ms // 1000,
+            "expires": token.expires_ms // 1000,
+        }
+
+    def _living(self, owner: Owner) -> list[Token]:
+        return [token for token in self._store.tokens.of(owner) if token.expires_ms > self._clock()]
+
+    def _issue(self, caller: Caller, draft: Token, seconds: int, spent: Sequence[Token] = ()) -> Json:
+        peers = [token for token in self._living(draft.owner) if token.kind == draft.kind]
+        if draft.kind == "api" and len(peers) >= MAX_OF_EACH_KIND:
+            message = (
+                f"you have {len(peers)} API tokens, which is the limit: end one with 'netconfig login --revoke ID'"
+            )
+            raise RequestError("limit_exceeded", message)
+        now_ms, secret = self._clock(), f"nc_{secrets.token_urlsafe(_SECRET_BYTES)}"
+        gone = [*spent, *peers[: 1 - MAX_OF_EACH_KIND], *self._store.tokens.expired(now_ms)]
+        with self._ledger.recording(caller) as entries:
+            for old in gone:
+                self._store.tokens.delete(old)
+            fresh = replace(draft, sha256=_hash(secret.encode()), created_ms=now_ms, expires_ms=now_ms + seconds * 1000)
+            token = self._store.tokens.add(fresh)
+            if token.kind != "code":
+                entries.append(_entry(token, "logged in" if token.kind == "session" else "token created"))
+        self._forget(gone)
+        self._by_hash[token.sha256] = token
+        return self.describe(token) | {"token": secret}
+
+    def _forget(self, tokens: Sequence[Token]) -> None:
+        for token in tokens:
+            self._by_hash.pop(token.sha256, None)
+
+
+def _hash(secret: bytes) -> str:
+    # A secret of 256 random bits needs neither salt nor a slow hash.
+    return hashlib.sha256(secret).hexdigest()
+
+
+def _entry(token: Token, action: str) -> Entry:
+    traits = (token.name, "administrator" * token.administrator, "read-only" * token.read_only)
+    return Entry(token.owner, action, f"token {token.id}", ", ".join(filter(None, traits)))

@@ -1,0 +1,69 @@
+from netconfigd import series as series_module
+from netconfigd.series import Series
+
+
+class Poller:
+    """Polls every two seconds. A busy pipe carries 100 packets of 1000 bytes between polls, and drops 10."""
+
+    def __init__(self):
+        self.series, self.now_ms, self.rounds, self.rate = Series(), 0, {}, 1_000_000
+        self.series.restart(0)
+
+    def poll(self, *busy, times=1):
+        for _ in range(times):
+            self.now_ms += 2000
+            old = {number: self.rounds.get(number, 0) for number in busy}
+            self.rounds |= {number: rounds + 1 for number, rounds in old.items()}
+            moved = {number: counters(self.rounds[number]) for number in busy}
+            self.series.record(self.now_ms, moved, lambda number, old=old: (counters(old[number]), self.rate))
+
+    def read(self, number, since_ms=0):
+        times, pipes = self.series.read(self.now_ms, since_ms, {number: self.rate})
+        return pipes[number] | {"times": times}
+
+
+def counters(rounds):
+    return {
+        "carried_packets": 100 * rounds,
+        "carried_bytes": 100_000 * rounds,
+        "queue_wait_ns": 500_000_000 * rounds,
+        "drops": {"queue": 10 * rounds},
+        # Only the first round has late packets.
+        "lateness_buckets": [[16, 90 * rounds], [64, 10 * min(1, rounds)]],
+        "lateness_us": {"max": 2000},
+    }
+
+
+def test_a_sample_is_of_its_own_interval():
+    poller = Poller()
+    poller.poll(1, times=2)
+    poller.poll()
+    columns = poller.read(1)
+    assert (columns["times"], columns["throughput_bps"]) == ([2, 4, 6], [400_000, 400_000, 0])
+    assert (columns["queue_delay_ms"], columns["queue_drops_per_second"]) == ([5, 5, None], [5, 5, 0])
+    assert (columns["lateness_p50_us"], columns["lateness_p99_us"]) == ([17, 17, None], [1151, 17, None])
+    assert poller.read(1, since_ms=4000)["times"] == [4, 6]
+
+
+def test_the_set_rate_is_that_of_the_time():
+    poller = Poller()
+    for poller.rate, busy in ((1000, [1]), (None, [1]), (3000, []), (3000, [1]), (4000, [])):
+        poller.poll(*busy)
+    assert poller.read(1)["rate_bps"] == [1000, None, 3000, 3000, 4000]
+
+
+def test_ten_minutes_are_kept_and_nothing_older_shows_through():
+    poller = Poller()
+    poller.poll(1, times=400)
+    poller.poll(times=200)
+    poller.poll(1)
+    assert poller.read(1)["throughput_bps"] == [400_000] * 100 + [0] * 200 + [400_000]
+
+
+def test_an_idle_pipe_gives_its_room_to_an_active_one(monkeypatch):
+    monkeypatch.setattr(series_module, "MAX_PIPES", 1)
+    poller = Poller()
+    poller.poll(1, 2)
+    assert poller.series.load([1, 2]) == {"throughput_bps": 400_000, "packets_per_second": 50}
+    poller.poll(2, times=320)
+    assert poller.series.load([2])["throughput_bps"] == 400_000

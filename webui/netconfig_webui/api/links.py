@@ -1,0 +1,130 @@
+"""Links."""
+
+import shlex
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from flask.typing import ResponseReturnValue
+
+from netconfig import InvalidInputError, Link, NetconfigError
+from netconfig_webui.api.operations import operation
+from netconfig_webui.api.schemas import FILES, LIFETIME, LINK_TYPE, LINK_WORDS, body, text
+from netconfig_webui.auth import client, who
+
+_SELECTOR = text(4096, "[tcp/|udp/]PORTS[@ADDRESSES]", "80,443")
+_CHANGE = "sliver dry_run"
+
+# Slow name servers must not take all of the dashboard's threads.
+_resolvers = threading.Semaphore(4)
+
+
+@operation("GET /links", "Links", "sliver search offset limit")
+def list_links(sliver: str | None = None, **page: Any) -> ResponseReturnValue:
+    """List your links, a page at a time. An administrator who names no sliver gets everyone's."""
+    return client(sliver).link_page(**page).to_dict()
+
+
+@operation(
+    "POST /links",
+    "Setting",
+    _CHANGE,
+    body("type selector link", type=LINK_TYPE, selector=_SELECTOR, link=LINK_WORDS, lifetime=LIFETIME, files=FILES),
+    may_create=True,
+)
+def set_link(
+    type: str,
+    selector: str,
+    link: str,
+    lifetime: str | None = None,
+    files: dict[str, str] | None = None,
+    sliver: str | None = None,
+    dry_run: bool = False,
+) -> ResponseReturnValue:
+    """Create a link, or change the one of that type and selector in place. A dry run says what it would deliver."""
+    with _resolving(selector):
+        change = client(sliver, files).configure(type, selector, link, lifetime=lifetime, dry_run=dry_run)
+    words = ["netconfig", *([] if link.strip() else ["config"]), type, selector, *shlex.split(link)]
+    words += ["-t", lifetime] if lifetime else []
+    command = shlex.join(["sudo", *words, "--sliver", sliver] if who().administrator and sliver else words)
+    status = 201 if change.action == "created" and not dry_run else 200
+    return change.to_dict() | {"command": command, "delivers": change.delivers}, status
+
+
+@operation("GET /links/{link_id}", "OwnedLink", "sliver")
+def get_link(link_id: str, sliver: str | None = None) -> ResponseReturnValue:
+    """Describe one link."""
+    return client(sliver).link(link_id).to_dict()
+
+
+@operation("PUT /links/{link_id}", "Setting", _CHANGE, body("link", link=LINK_WORDS, lifetime=LIFETIME, files=FILES))
+def change_link(
+    link_id: str, lifetime: str | None = None, sliver: str | None = None, **rest: Any
+) -> ResponseReturnValue:
+    """Replace a link's settings in place. Without a lifetime it keeps its expiry."""
+    old = _standing(link_id, sliver)
+    left = f"{max(1, int((old.expires or 0) - time.time()))}s"
+    return set_link(old.type, old.selector, lifetime=lifetime or left, sliver=sliver, **rest)
+
+
+@operation("DELETE /links/{link_id}", "Change", _CHANGE)
+def delete_link(link_id: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
+    """Delete a link, and keep its final report. An administrator can also remove a run's."""
+    if not who().administrator:
+        link = _standing(link_id, sliver)
+        return client(sliver).delete(link.type, link.selector, dry_run=dry_run).to_dict()
+    link = client(sliver).link(link_id)
+    key = (link.type, link.selector) if link.run is None else (None, None)
+    return client().admin.remove(sliver or "root", *key, run=link.run, dry_run=dry_run).to_dict()
+
+
+@operation("POST /links/{link_id}/refresh", "Change", _CHANGE, body(lifetime=LIFETIME))
+def refresh_link(link_id: str, sliver: str | None = None, **options: Any) -> ResponseReturnValue:
+    """Extend a link: start its lifetime again."""
+    link = _standing(link_id, sliver)
+    return client(sliver).refresh(link.type, link.selector, **options).to_dict()
+
+
+@operation("POST /links/{link_id}/reset", "Change", _CHANGE)
+def reset_link(link_id: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
+    """Start a link's counters, charts and fidelity report again."""
+    link = _standing(link_id, sliver)
+    return client(sliver).reset(link.type, link.selector, dry_run=dry_run).to_dict()
+
+
+@operation("GET /links/{link_id}/series", "Series", "sliver since")
+def get_series(link_id: str, sliver: str | None = None, since: int | None = None) -> ResponseReturnValue:
+    """Get a link's last ten minutes, in steps of two seconds."""
+    return client(sliver).series(link_id, since=since).to_dict()
+
+
+@operation("GET /links/{link_id}/report", "Report", "sliver")
+def get_link_report(link_id: str, sliver: str | None = None) -> ResponseReturnValue:
+    """Get a link's full report as it stands: versions, options, seeds, hashes, changes, counters and gaps."""
+    owner = client(sliver)
+    link = owner.link(link_id)
+    return (owner.link_report(link.type, link.selector) if link.run is None else owner.run_report(link.run)).to_dict()
+
+
+def _standing(link_id: str, sliver: str | None) -> Link:
+    link = client(sliver).link(link_id)
+    if link.run is not None:
+        raise InvalidInputError("bad_link", "a run's link belongs to its command: end that, and the link ends too")
+    return link
+
+
+@contextmanager
+def _resolving(selector: str) -> Iterator[None]:
+    names_a_host = any(
+        ":" not in word and any(map(str.isalpha, word)) for word in selector.partition("@")[2].split(",")
+    )
+    if names_a_host and not _resolvers.acquire(blocking=False):
+        message = "too many host names are being looked up: try again, or write the address"
+        raise NetconfigError("throttled", message, retry_after="1")
+    try:
+        yield
+    finally:
+        if names_a_host:
+            _resolvers.release()

@@ -1,0 +1,192 @@
+"""The JSON schemas of the API's parameters, bodies and replies. Later releases may add fields to a reply."""
+
+from typing import Any
+
+Schema = dict[str, Any]
+
+TEXT: Schema = {"type": "string"}
+WHOLE: Schema = {"type": "integer"}
+NUMBER: Schema = {"type": "number"}
+FLAG: Schema = {"type": "boolean"}
+
+
+def ref(name: str) -> Schema:
+    return {"$ref": f"#/components/schemas/{name}"}
+
+
+def optional(schema: Schema) -> Schema:
+    return {"anyOf": [schema, {"type": "null"}]}
+
+
+def listing(item: Schema) -> Schema:
+    return {"type": "array", "items": item}
+
+
+def mapping(value: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": value}
+
+
+def one_of(*words: str) -> Schema:
+    return {"type": "string", "enum": list(words)}
+
+
+def record(**fields: Schema) -> Schema:
+    return {"type": "object", "properties": fields, "required": list(fields)}
+
+
+def each(names: str, schema: Schema) -> dict[str, Schema]:
+    return dict.fromkeys(names.split(), schema)
+
+
+def text(most: int, description: str, example: str | None = None) -> Schema:
+    return {"type": "string", "maxLength": most, "description": description} | (
+        {"examples": [example]} if example else {}
+    )
+
+
+def whole(least: int, most: int, description: str) -> Schema:
+    return {"type": "integer", "minimum": least, "maximum": most, "description": description}
+
+
+def body(required: str = "", **fields: Schema) -> Schema:
+    return {"type": "object", "properties": fields, "required": required.split(), "additionalProperties": False}
+
+
+LINK_TYPE = one_of("client", "server", "service")
+LINK_WORDS = text(8192, "The link, as the netconfig command takes it.", "profile 3g IN plr 1%")
+LIFETIME = text(64, "A time such as 30s, 2hours or 1week.", "2hours")
+FILES = mapping(TEXT) | {"maxProperties": 11, "description": "The texts of the files that are named, by name."}
+
+_LARGEST = 2**48
+_SLIVER = text(64, "A uid, a user's name or a name from the policy.") | {"pattern": "^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"}
+PARAMETERS: dict[str, Schema] = {
+    "sliver": _SLIVER | {"description": "For an administrator: the sliver to act for."},
+    "sliver_name": _SLIVER,
+    "link_id": text(16, "A link's id.") | {"pattern": "^[0-9a-f]{16}$"},
+    "profile_name": text(64, "A profile's name.", "3g"),
+    "report_id": whole(0, _LARGEST, "A kept report's id."),
+    "token_id": whole(0, _LARGEST, "A token's id."),
+    "dry_run": FLAG | {"description": "Check the change, and do not make it."},
+    "search": text(200, "Text to look for, in any letter case."),
+    "action": text(40, "Only entries with this action.", "created"),
+    "offset": whole(0, _LARGEST, "How many to skip."),
+    "limit": whole(1, 200, "The most to return; 100 by default."),
+    "before": whole(0, _LARGEST, "The `next` of the page before."),
+    "since": whole(0, 2**40, "Leave out what is older, in Unix seconds."),
+}
+
+_LINES = listing(TEXT)
+_RULES = each("rules pipes", _LINES)
+_FIGURES = {**each("down_bps up_bps", optional(WHOLE)), "round_trip_ns": WHOLE, **each("down_loss up_loss", NUMBER)}
+_FIDELITY = one_of("ok", "degraded")
+
+REPLIES: dict[str, Schema] = {
+    "Error": record(error=record(code=TEXT, message=TEXT)),
+    "Document": {"type": "object"},
+    "Pipe": record(
+        options=TEXT,
+        **each("seed bandwidth_bps mean_rate_bps", optional(WHOLE)),
+        profile=optional(record(name=TEXT, origin=TEXT)),
+        drops=mapping(WHOLE),
+        lateness_us=record(**each("p50 p99 max", WHOLE)),
+        **each("delay_ns packets bytes carried_bytes overload_drops quota_drops unemulated delivered late", WHOLE),
+        **each("marked duplicated corrupted reordered retries queued_packets queued_bytes held_packets", WHOLE),
+    ),
+    "Link": record(
+        **each("id selector", TEXT),
+        type=LINK_TYPE,
+        **each("run expires", optional(WHOLE)),
+        **each("created counted_since round_trip_ns", WHOLE),
+        matched=FLAG,
+        fidelity=_FIDELITY,
+        **each("fidelity_reasons problems", _LINES),
+        gaps=listing(record(start=WHOLE, end=optional(WHOLE))),
+        pipes=mapping(ref("Pipe")),
+    ),
+    "OwnedLink": {"allOf": [ref("Link"), record(sliver=TEXT)]},
+    "Links": record(links=listing(ref("OwnedLink")), total=WHOLE),
+    "Change": record(
+        action=TEXT,
+        dry_run=FLAG,
+        links=listing(ref("Link")),
+        replaced=optional(ref("Link")),
+        **each("commands notes", _LINES),
+        reports=listing(WHOLE),
+    ),
+    "Setting": {"allOf": [ref("Change"), record(command=TEXT, delivers=optional(record(**_FIGURES)))]},
+    "Series": record(now=NUMBER, times=listing(NUMBER), pipes=mapping(mapping(listing(optional(NUMBER))))),
+    "Profile": record(
+        **each("name origin description source", TEXT),
+        pipes=mapping(TEXT),
+        **_FIGURES,
+        needs_rate=FLAG,
+        problem=optional(TEXT),
+    ),
+    "Profiles": record(profiles=listing(ref("Profile"))),
+    "ProfileChange": record(action=TEXT, dry_run=FLAG, profile=ref("Profile"), notes=_LINES),
+    "Report": record(
+        **each("format release kernel sliver", TEXT),
+        **each("id run ended", optional(WHOLE)),
+        end=optional(TEXT),
+        link=ref("Link"),
+        **each("profiles tables changes", listing(ref("Document"))),
+    ),
+    "Reports": record(
+        reports=listing(
+            record(
+                **each("id ended", WHOLE), run=optional(WHOLE), **each("type selector end", TEXT), fidelity=_FIDELITY
+            )
+        )
+    ),
+    "Usage": record(
+        **each("name kind identity", TEXT),
+        suspended=optional(TEXT),
+        runs=WHOLE,
+        **each("use load", mapping(WHOLE)),
+        limits=mapping({"type": ["integer", "boolean"]}),
+    ),
+    "Slivers": record(
+        slivers=listing({"allOf": [ref("Usage"), record(account=optional(TEXT))]}), total=WHOLE, node=mapping(WHOLE)
+    ),
+    "SliverChange": record(action=TEXT, dry_run=FLAG, sliver=ref("Usage")),
+    "Audit": record(
+        entries=listing(
+            record(
+                **each("id time", WHOLE),
+                **each("caller_uid caller_pid token expires", optional(WHOLE)),
+                **each("sliver action link settings", TEXT),
+            )
+        ),
+        next=optional(WHOLE),
+    ),
+    "Token": record(
+        **each("id created expires", WHOLE),
+        kind=one_of("code", "session", "api"),
+        name=TEXT,
+        sliver=optional(TEXT),
+        **each("administrator read_only", FLAG),
+    ),
+    "Tokens": record(tokens=listing(ref("Token"))),
+    "Node": record(
+        **each("hostname release kernel", TEXT),
+        health=one_of("ok", "warning", "down"),
+        engine=optional(record(**each("release attach", TEXT), realtime=FLAG, problems=_LINES)),
+        engine_problem=optional(TEXT),
+        links=WHOLE,
+        use=optional(mapping(WHOLE)),
+        token=ref("Token"),
+    ),
+    "Ruleset": record(
+        administrator=record(**_RULES), dispatch=_LINES, slivers=listing(record(sliver=TEXT, **_RULES)), total=WHOLE
+    ),
+    "Fleet": record(
+        nodes=listing(
+            record(
+                **each("name url", TEXT),
+                health=one_of("ok", "warning", "down", "dead", "refused", "checking"),
+                **each("problem release kernel", optional(TEXT)),
+                links=optional(WHOLE),
+            )
+        )
+    ),
+}

@@ -1,0 +1,112 @@
+"""`/healthz` and `/metrics`."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from flask import Blueprint, Response, jsonify
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
+from prometheus_client.registry import Collector, CollectorRegistry
+
+from netconfig import Client, NetconfigError, OwnedLink
+from netconfig_webui import auth
+
+MAX_LINKS_LABELLED = 100
+
+_HEALTH_SECONDS = 2
+_MAX_LABEL_CHARACTERS = 80
+_PAGE = 200
+_LINK_LABELS = ("sliver", "id", "link")
+
+blueprint = Blueprint("monitoring", __name__)
+
+
+@blueprint.get("/healthz")
+def healthz() -> tuple[Response, int]:
+    try:
+        backend, engine = True, Client(timeout=_HEALTH_SECONDS).is_emulating()
+    except NetconfigError:
+        backend, engine = False, False
+    return jsonify(status="ok" if engine else "down", backend=backend, engine=engine), 200 if engine else 503
+
+
+@blueprint.get("/metrics")
+def metrics() -> Response:
+    registry = CollectorRegistry()
+    registry.register(_Scrape(auth.client()))
+    return Response(generate_latest(registry), content_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+class _Scrape(Collector):
+    def __init__(self, client: Client) -> None:
+        self._client = client
+
+    def collect(self) -> Iterator[Metric]:
+        node = self._client.node()
+        yield InfoMetricFamily("netconfig", "The software.", {"release": node.release, "kernel": node.kernel})
+        yield GaugeMetricFamily("netconfig_engine_up", "Whether the engine runs.", node.engine is not None)
+        problems = len(node.engine["problems"]) if node.engine else 0
+        yield GaugeMetricFamily(
+            "netconfig_engine_problems", "Interfaces that are not emulated as they should be.", problems
+        )
+        if node.use:
+            for name, what in (("buffered", "packets that the engine holds"), ("stored", "the database")):
+                yield GaugeMetricFamily(f"netconfig_{name}_bytes", f"The size of {what}.", node.use[f"{name}_bytes"])
+                cap = node.use["memory" if name == "buffered" else "disk"]
+                yield GaugeMetricFamily(f"netconfig_{name}_limit_bytes", f"The cap on {what}.", cap)
+
+        links = self._all_links()
+        counts = Counter(link.fidelity for link in links)
+        totals = GaugeMetricFamily("netconfig_links", "Links and runs, by fidelity.", labels=["fidelity"])
+        for fidelity in ("ok", "degraded"):
+            totals.add_metric([fidelity], counts[fidelity])
+        yield totals
+        # Each run would bring labels that were never seen before.
+        standing = sorted((link for link in links if link.run is None), key=lambda link: link.fidelity == "ok")
+        labelled = standing[:MAX_LINKS_LABELLED]
+        yield GaugeMetricFamily(
+            "netconfig_links_unlabelled", "Those with no series of their own.", len(links) - len(labelled)
+        )
+        yield from _about_links(labelled)
+
+    def _all_links(self) -> list[OwnedLink]:
+        # By name, since a link may move to the next page while we read.
+        found: dict[tuple[str, str], OwnedLink] = {}
+        offset, total = 0, 1
+        while offset < total:
+            page = self._client.link_page(offset=offset, limit=_PAGE)
+            found |= {(link.sliver, link.id): link for link in page.links}
+            offset, total = offset + _PAGE, page.total
+        return list(found.values())
+
+
+def _about_links(links: list[OwnedLink]) -> Iterator[Metric]:
+    of_pipe = (*_LINK_LABELS, "direction")
+    degraded = GaugeMetricFamily("netconfig_link_degraded", "Whether the emulator fell behind.", labels=_LINK_LABELS)
+    rate = GaugeMetricFamily("netconfig_pipe_rate_bits_per_second", "The set rate, if any.", labels=of_pipe)
+    queued = GaugeMetricFamily("netconfig_pipe_queued_bytes", "What waits for the link.", labels=of_pipe)
+    lateness = GaugeMetricFamily("netconfig_pipe_lateness_p99_seconds", "Since the last reset.", labels=of_pipe)
+    drops = CounterMetricFamily("netconfig_pipe_drops", "The model's, and overload.", labels=(*of_pipe, "cause"))
+    counters = {
+        field: CounterMetricFamily(f"netconfig_pipe_{name}", meaning, labels=of_pipe)
+        for field, name, meaning in (
+            ("packets", "packets", "Packets that entered."),
+            ("bytes", "bytes", "IP bytes that entered."),
+            ("carried_bytes", "carried_bytes", "IP bytes that crossed the link."),
+            ("late", "late_packets", "Packets that left over 1 ms late."),
+        )
+    }
+    for link in links:
+        names = [link.sliver, link.id, f"{link.type} {link.selector}"[:_MAX_LABEL_CHARACTERS]]
+        degraded.add_metric(names, link.fidelity != "ok")
+        for direction, pipe in link.pipes.items():
+            labels = [*names, direction]
+            if pipe.mean_rate_bps is not None:
+                rate.add_metric(labels, pipe.mean_rate_bps)
+            queued.add_metric(labels, pipe.queued_bytes)
+            lateness.add_metric(labels, pipe.lateness_us.p99 / 1e6)
+            for cause, count in (pipe.drops | {"overload": pipe.overload_drops}).items():
+                drops.add_metric([*labels, cause], count)
+            for field, counter in counters.items():
+                counter.add_metric(labels, getattr(pipe, field))
+    yield from (degraded, rate, queued, lateness, drops, *counters.values())

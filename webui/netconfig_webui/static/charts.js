@@ -1,0 +1,154 @@
+// A link's four charts.
+
+import { element, show } from "./dom.js";
+import { microseconds, milliseconds, perSecond, rate } from "./format.js";
+
+const WINDOW_SECONDS = 600;
+const LEAST_WINDOW_SECONDS = 60;
+const HEIGHT = 130;
+// Samples come every two seconds. A longer silence means that the engine was down.
+const LONGEST_STEP_SECONDS = 5;
+const SIDES = { in: "Down", out: "Up", shared: "Both ways" };
+const CAUSES = {
+  loss: ["Loss", "in"],
+  queue: ["Full queue", "out"],
+  aqm: ["Queue management", "teal"],
+  channel: ["Channel", "shared"],
+  overload: ["Overload", "bad"],
+};
+
+const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
+const sum = (values) => values.reduce((total, value) => total + value, 0);
+const greatest = (values) => Math.max(...values);
+
+// A line's `value` takes a sample, which has each pipe's figures by side.
+const ofSide = (side, column) => (sample) => sample[side]?.[column] ?? null;
+const ofAll = (combine, column) => (sample) => {
+  const values = Object.values(sample).map((pipe) => pipe[column]).filter((value) => value !== null);
+  return values.length ? combine(values) : null;
+};
+
+function designs(sides) {
+  const bySide = (column) => sides.map((side) => ({ label: SIDES[side], colour: side, value: ofSide(side, column) }));
+  const setRates = bySide("rate_bps").map((line) => ({ ...line, label: "Set", dashed: true, optional: true }));
+  const drops = Object.entries(CAUSES).map(([cause, [label, tone]]) => {
+    return { label, colour: tone, optional: true, value: ofAll(sum, `${cause}_drops_per_second`) };
+  });
+  const lateness = [
+    { label: "Median", colour: "teal", value: ofAll(greatest, "lateness_p50_us") },
+    { label: "99th percentile", colour: "grey", value: ofAll(greatest, "lateness_p99_us") },
+  ];
+  const throughput = bySide("throughput_bps").flatMap((line, index) => [{ ...line, filled: true }, setRates[index]]);
+  return [
+    { title: "Throughput", format: rate, least: 1000, lines: throughput },
+    { title: "Queue delay", format: milliseconds, least: 1, lines: bySide("queue_delay_ms") },
+    { title: "Drops by cause", format: perSecond, least: 1, lines: drops, whenBare: "None" },
+    { title: "Lateness of the emulator", format: microseconds, least: 100, lines: lateness },
+  ];
+}
+
+class Chart {
+  constructor(design) {
+    this.design = design;
+    this.caption = element("figcaption");
+    this.place = element("div.plot", { "aria-hidden": true });
+    this.element = element("figure", this.caption, this.place);
+    const axis = { stroke: () => colour("muted"), grid: { stroke: () => colour("line"), width: 1 }, ticks: { show: false }, font: "11px system-ui" };
+    const clock = (plot, times) => times.map((time) => new Date(time * 1000).toLocaleTimeString("sv"));
+    const line = ({ colour: name, dashed, filled }) => ({
+      stroke: () => colour(name),
+      width: dashed ? 1 : 1.75,
+      dash: dashed ? [4, 4] : [],
+      fill: filled ? () => `${colour(name)}1f` : undefined,
+      // A lone sample has no line to be part of.
+      points: { show: false, size: 4, filter: lonePoints, fill: () => colour(name) },
+    });
+    const options = {
+      width: 300,
+      height: HEIGHT,
+      padding: [10, 24, 0, 0],
+      legend: { show: false },
+      cursor: { y: false, drag: { x: false }, points: { show: false } },
+      scales: { x: { range: () => this.span }, y: { range: (plot, low, high) => [0, Math.max(design.least, high ?? 0) * 1.1] } },
+      axes: [
+        { ...axis, size: 22, space: 90, values: clock },
+        { ...axis, size: 72, space: 28, values: (plot, values) => values.map(design.format) },
+      ],
+      series: [{}, ...design.lines.map(line)],
+      hooks: { setCursor: [() => this.label()] },
+    };
+    this.span = [0, 1];
+    this.plot = new uPlot(options, [[], ...design.lines.map(() => [])], this.place);
+    this.observer = new ResizeObserver(() => this.place.clientWidth && this.plot.setSize({ width: this.place.clientWidth, height: HEIGHT }));
+    this.observer.observe(this.place);
+  }
+
+  draw(samples, span) {
+    this.span = span;
+    const columns = this.design.lines.map((line) => {
+      const values = samples.map(([, sample]) => line.value(sample));
+      return line.optional && !values.some(Boolean) ? values.fill(null) : values;
+    });
+    this.plot.setData([samples.map(([time]) => time), ...columns]);
+    this.element.dataset.samples = samples.length;
+    this.label();
+  }
+
+  // The figures under the pointer, or else the latest.
+  label() {
+    if (!this.plot) return;
+    const { title, lines, format, whenBare } = this.design;
+    const [times, ...columns] = this.plot.data;
+    const index = this.plot.cursor.idx ?? times.length - 1;
+    const shown = lines.map((line, number) => [line, columns[number]]).filter(([line, values]) => !line.optional || values.some(Boolean));
+    const keys = shown.map(([line, values]) => {
+      const value = values[index] ?? null;
+      return element(`span.key${line.dashed ? ".dashed" : ""}`, `${line.label} ${value === null ? "–" : format(value)}`);
+    });
+    show(this.caption, element("strong", title), keys.length ? keys : element("span.muted", whenBare));
+    shown.forEach(([line], number) => this.caption.children[number + 1].style.setProperty("--key", `var(--${line.colour})`));
+  }
+
+  destroy() {
+    this.observer.disconnect();
+    this.plot.destroy();
+  }
+}
+
+function lonePoints(plot, series) {
+  const values = plot.data[series];
+  return [...values.keys()].filter((at) => values[at] !== null && (values[at - 1] ?? null) === null && (values[at + 1] ?? null) === null);
+}
+
+export class Charts {
+  samples = [];
+
+  constructor(sides) {
+    this.charts = designs(sides).map((design) => new Chart(design));
+    this.element = element("div.charts", this.charts.map((chart) => chart.element));
+    this.repaint = () => this.charts.forEach((chart) => chart.plot.redraw());
+    addEventListener("theme", this.repaint);
+  }
+
+  get since() {
+    return this.samples.length ? Math.floor(this.samples.at(-1)[0]) : undefined;
+  }
+
+  add({ now, times, pipes }) {
+    this.samples = this.samples.filter(([time]) => time >= now - WINDOW_SECONDS && time <= now);
+    times.forEach((time, index) => {
+      const last = this.samples.at(-1)?.[0];
+      if (time <= last) return;
+      if (time - last > LONGEST_STEP_SECONDS) this.samples.push([(time + last) / 2, {}]);
+      const figuresOf = (columns) => Object.fromEntries(Object.entries(columns).map(([name, values]) => [name, values[index]]));
+      this.samples.push([time, Object.fromEntries(Object.entries(pipes).map(([side, columns]) => [side, figuresOf(columns)]))]);
+    });
+    const span = [Math.min(this.samples[0]?.[0] ?? now, now - LEAST_WINDOW_SECONDS), now];
+    this.charts.forEach((chart) => chart.draw(this.samples, span));
+  }
+
+  destroy() {
+    removeEventListener("theme", this.repaint);
+    this.charts.forEach((chart) => chart.destroy());
+  }
+}

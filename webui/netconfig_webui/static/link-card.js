@@ -1,0 +1,99 @@
+// One link: what it is, how it is doing, and what can be done to it.
+
+import { address, call, sliver } from "./api.js";
+import { Charts } from "./charts.js";
+import { ask, button, element, pill, show, toast } from "./dom.js";
+import { expiry, linkName, milliseconds, plural, rate, state } from "./format.js";
+import { editLink } from "./link-form.js";
+
+const SIDES = { in: "Down", out: "Up", shared: "Both ways, one pipe" };
+
+export class LinkCard {
+  constructor(refresh) {
+    this.refresh = refresh;
+    this.summary = element("div.stack");
+    this.element = element("article.card", this.summary);
+  }
+
+  async update(link) {
+    const heading = element("div.title", element("h2", linkName(link)), pill(...state(link)), element("span.muted", `ends ${expiry(link)}`));
+    const problems = link.problems.map((problem) => element("p.notice.warn", problem));
+    show(this.summary, element("div.heading", heading, this.actions(link)), diagram(link), verdict(link), problems);
+
+    const sides = Object.keys(link.pipes).sort();
+    if (this.design !== `${sides} ${link.counted_since}`) {
+      this.destroy();
+      this.design = `${sides} ${link.counted_since}`;
+      this.charts = sides.length ? new Charts(sides) : null;
+      if (this.charts) this.element.append(this.charts.element);
+    }
+    try {
+      this.charts?.add(await call("GET", `/links/${link.id}/series`, { sliver, since: this.charts.since }));
+    } catch (error) {
+      if (error.code !== "link_not_found") throw error;
+    }
+  }
+
+  destroy() {
+    this.charts?.destroy();
+    this.charts?.element.remove();
+  }
+
+  actions(link) {
+    const [name, path] = [linkName(link), `/links/${link.id}`];
+    const change = async (method, suffix, body, done) => {
+      await call(method, path + suffix, { sliver }, body);
+      toast(done);
+      this.refresh();
+    };
+    const extend = () => {
+      const question = { title: `Extend ${name}`, text: "Its lifetime starts again now.", field: "Lifetime", value: "1day", confirm: "Extend" };
+      ask(question, (lifetime) => change("POST", "/refresh", lifetime ? { lifetime } : {}, `Extended ${name}`));
+    };
+    const reset = () => {
+      const question = { title: `Reset ${name}?`, text: "Its counters, charts and fidelity verdict start again.", confirm: "Reset" };
+      ask(question, () => change("POST", "/reset", undefined, `Reset ${name}`));
+    };
+    const remove = () => {
+      const question = { title: `Delete ${name}?`, text: "Its traffic stops being emulated at once. Its final report is kept.", confirm: "Delete" };
+      ask(question, () => change("DELETE", "", undefined, `Deleted ${name}`));
+    };
+    const standing = [
+      button(".changes", "Edit", () => editLink(link, this.refresh)),
+      button(".changes", "Extend", extend),
+      button(".changes", "Reset", reset),
+    ];
+    const report = element("a.button", { href: address(`${path}/report`, { sliver }), download: `netconfig-${link.id}.json` }, "Report");
+    const isStanding = link.run === null;
+    return element("div.actions", isStanding && standing, report, (isStanding || Boolean(sliver)) && button(".changes.danger", "Delete", remove));
+  }
+}
+
+function diagram(link) {
+  const [ports, addresses] = link.selector.split("@");
+  const portWords = ports.endsWith("any") ? `${ports.replace("/", ", ")} port` : `port ${ports.replaceAll(",", ", ")}`;
+  const ours = { client: link.run === null ? "your programs" : "your command", server: portWords, service: `${portWords}, at either end` };
+  const theirs = [addresses?.replaceAll(",", ", ") ?? "any host", ...(link.type === "client" ? [portWords] : [])];
+  const sides = link.pipes.shared ? ["shared"] : ["in", "out"];
+  return element(
+    "div.diagram",
+    element("div.end", element("strong", "This node"), element("span", ours[link.type])),
+    element("div.pipes", sides.map((side) => pipe(side, link.pipes[side]))),
+    element("div.end", element("strong", "Peers"), element("span", theirs.join(", "))),
+  );
+}
+
+function pipe(side, settings) {
+  if (!settings) return element(`div.pipe.absent.${side}`, element("b", SIDES[side]), " not emulated", element("div.arrow"));
+  const facts = [rate(settings.mean_rate_bps), milliseconds(settings.delay_ns / 1e6), ...(settings.profile ? [`from ${settings.profile.name}`] : [])];
+  return element(`div.pipe.${side}`, element("b", SIDES[side]), ` ${facts.join(" · ")}`, element("div.arrow"), element("code", settings.options));
+}
+
+function verdict(link) {
+  const delivered = Object.values(link.pipes).reduce((total, each) => total + each.delivered, 0);
+  let words = `The emulator has kept up, over ${plural(delivered, "packet")}. Drops below, if any, are the link's own.`;
+  if (link.fidelity === "degraded") words = `Measurements on this link may be off: ${link.fidelity_reasons.join("; ")}.`;
+  else if (!Object.keys(link.pipes).length) words = "This link has no pipe, so it exempts its traffic from your wider links.";
+  else if (!link.matched) words = "Nothing has matched this link yet. If your program is running, “netconfig doctor” on the node says why.";
+  return element(`p.notice.${state(link)[0]}`, words);
+}

@@ -1,0 +1,111 @@
+// The form that creates or changes a link. The backend checks it as one types.
+
+import { call, sliver } from "./api.js";
+import { byId, element, figures, openForm, show, toast } from "./dom.js";
+import { delivery, linkName } from "./format.js";
+import { whenTyped } from "./lists.js";
+
+const OWN_FIELDS = ["bw", "delay", "plr"];
+
+const dialog = byId("link-form");
+const form = dialog.querySelector("form");
+const fields = form.elements;
+let profiles = [];
+let edited = null;
+let checks = 0;
+
+export const newLink = (done, profile = "") => open(null, profile, done);
+export const editLink = (link, done) => open(link, "", done);
+
+async function open(link, profile, done) {
+  try {
+    ({ profiles } = await call("GET", "/profiles", { sliver }));
+  } catch (error) {
+    return toast(error.message);
+  }
+  edited = link;
+  form.reset();
+  fields.profile.replaceChildren(new Option("none", ""), ...profiles.filter((each) => !each.problem).map((each) => new Option(each.name)));
+  fields.profile.value = profile;
+  fields.type.value = link?.type ?? "client";
+  fields.selector.value = link?.selector ?? "80,443";
+  fields.type.disabled = fields.selector.disabled = Boolean(link);
+  fields.lifetime.placeholder = link ? "unchanged" : "e.g. 2hours";
+  byId("link-form-title").textContent = link ? `Edit ${linkName(link)}` : "New link";
+  dialog.querySelector(".primary").textContent = link ? "Change it in place" : "Create it";
+  fields["is-shared"].checked = Boolean(link?.pipes.shared);
+  for (const [side, pipe] of Object.entries(link?.pipes ?? {})) fill(side, chosenOptions(link, pipe));
+  followProfile();
+  const submit = async () => {
+    const change = await send(false);
+    toast(`${change.action === "created" ? "Created" : "Changed"} ${linkName(change.links[0])}`);
+    done();
+  };
+  openForm(dialog, submit, complain);
+  check();
+}
+
+// The default queue is left out, so that it follows a new rate or delay.
+function chosenOptions(link, pipe) {
+  const mtu = Number(pipe.options.match(/\bmtu (\d+)/)?.[1] ?? 1500);
+  const bytes = Math.max(50 * mtu, Math.floor((pipe.mean_rate_bps * Math.max(link.round_trip_ns, 20e6)) / 8e9));
+  return pipe.options.replace(`queue ${bytes}B `, "").split(" ");
+}
+
+function fill(side, words) {
+  for (const name of OWN_FIELDS) {
+    if (words.includes(name)) fields[`${side}-${name}`].value = words.splice(words.indexOf(name), 2)[1];
+  }
+  fields[`${side}-more`].value = words.join(" ");
+}
+
+function followProfile() {
+  const profile = profiles.find((each) => each.name === fields.profile.value);
+  if (profile) fields["is-shared"].checked = "shared" in profile.pipes;
+  fields["is-shared"].disabled = Boolean(profile);
+  const isShared = fields["is-shared"].checked;
+  fields.shared.hidden = !isShared;
+  fields.in.hidden = fields.out.hidden = isShared;
+}
+
+function linkWords() {
+  const words = fields.profile.value ? ["profile", `'${fields.profile.value.replaceAll("'", "'\\''")}'`] : [];
+  for (const side of fields["is-shared"].checked ? ["shared"] : ["in", "out"]) {
+    // People write "6 Mbit/s".
+    const own = OWN_FIELDS.map((name) => [name, fields[`${side}-${name}`].value.replace(/(?<=\d)\s+(?=[^\d\s])/g, "").trim()]);
+    const options = [...own.filter(([, value]) => value).flat(), fields[`${side}-more`].value.trim()].filter(Boolean);
+    if (options.length) words.push(side.toUpperCase(), ...options);
+  }
+  return words.join(" ");
+}
+
+async function send(dry_run) {
+  const body = { link: linkWords(), lifetime: fields.lifetime.value.trim() || undefined };
+  if (!body.link) throw Object.assign(new Error("Pick a profile, or give a direction a rate, a delay or a loss."), { isHint: true });
+  if (edited) return call("PUT", `/links/${edited.id}`, { sliver, dry_run }, body);
+  const selector = fields.selector.value.replace(/\s*([,@])\s*/g, "$1").trim();
+  return call("POST", "/links", { sliver, dry_run }, { ...body, type: fields.type.value, selector });
+}
+
+function complain(error) {
+  show(byId("preview"), element(`p.notice.${error.isHint ? "plain" : "bad"}`, error.message));
+}
+
+async function check() {
+  const mine = ++checks;
+  try {
+    const { delivers, command, notes, replaced } = await send(true);
+    if (mine !== checks) return;
+    const remarks = replaced && !edited ? [...notes, `This replaces the settings of your link ${linkName(replaced)}.`] : notes;
+    show(byId("preview"), figures(delivery(delivers)), element("pre", command), remarks.map((note) => element("p.notice.warn", note)));
+  } catch (error) {
+    if (mine === checks) complain(error);
+  }
+}
+
+// What was typed for another profile, or read from the link, would override the one that is picked now.
+fields.profile.addEventListener("input", () => {
+  if (edited && fields.profile.value) form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
+});
+form.addEventListener("input", followProfile);
+whenTyped(form, check);

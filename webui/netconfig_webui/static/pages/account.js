@@ -1,0 +1,64 @@
+import { address, call, keepFresh, sliver } from "../api.js";
+import { ask, button, byId, element, pill, show, table, tile } from "../dom.js";
+import { count, duration, linkName, moment, size } from "../format.js";
+import { LogPager, Pager } from "../lists.js";
+
+const QUOTAS = {
+  links: ["Links and runs", count],
+  selector_entries: ["Ports and addresses", count],
+  buffered_bytes: ["Packets held", size],
+  profiles: ["Stored profiles", count],
+  stored_bytes: ["Profiles and tables", size],
+};
+const KINDS = { code: "Unused login link", session: "Session", api: "API token" };
+
+const history = new LogPager(() => refresh());
+const reportPager = new Pager(10, () => refresh(), byId("report-pager"));
+
+const refresh = keepFresh(async () => {
+  const [{ use, limits }, entries, { reports }, { tokens }] = await Promise.all([
+    call("GET", "/quota", { sliver }),
+    call("GET", "/history", { sliver, before: history.before, limit: 10 }),
+    call("GET", "/reports", { sliver }),
+    call("GET", "/tokens", { sliver }),
+  ]);
+  const quota = ([name, [label, format]]) => tile(label, format(use[name]), `of ${format(limits[name])}`, { used: use[name] / limits[name] });
+  show(byId("quota"), Object.entries(QUOTAS).map(quota));
+  const packets = limits.packets_per_second ? `up to ${count(limits.packets_per_second)}` : "any number of";
+  byId("limits").textContent = limits.allowed
+    ? `Your links may carry ${packets} packets a second, and last ${duration(limits.max_lifetime)} at a time.`
+    : "This node's policy does not let you have links.";
+  history.show(byId("history"), entries, {}, "Each change to your links and profiles will be listed here.");
+  showReports(reports);
+  showTokens(tokens);
+});
+
+function showReports(reports) {
+  const columns = {
+    Ended: (report) => moment(report.ended),
+    Link: (report) => element("span.wrap", linkName(report)),
+    How: (report) => report.end,
+    Fidelity: (report) => pill(report.fidelity === "ok" ? "good" : "bad", report.fidelity),
+    Report: (report) => element("a", { href: address(`/reports/${report.id}`, { sliver }), download: `netconfig-report-${report.id}.json` }, "Download"),
+  };
+  const page = reports.slice(reportPager.offset, reportPager.offset + reportPager.limit);
+  show(byId("reports"), table(page, (report) => report.id, columns, "When a link ends, its options, seeds and counters are kept here for your paper."));
+  reportPager.show(reports.length);
+}
+
+function showTokens(tokens) {
+  const revoke = (token) => {
+    ask({ title: `Revoke token ${token.id}?`, text: "Whatever uses it is logged out at once.", confirm: "Revoke" }, async () => {
+      await call("DELETE", `/tokens/${token.id}`, { sliver });
+      refresh();
+    });
+  };
+  const columns = {
+    Id: (token) => String(token.id),
+    Kind: (token) => KINDS[token.kind] + (token.read_only ? ", read-only" : ""),
+    Name: (token) => token.name,
+    Expires: (token) => moment(token.expires),
+    Actions: (token) => button(".quiet.danger.changes", "Revoke", () => revoke(token)),
+  };
+  show(byId("tokens"), table(tokens, (token) => token.id, columns, "“netconfig login --token” on the node makes an API token."));
+}
