@@ -21,7 +21,7 @@ from netconfig.errors import (
 )
 from netconfig.load import Load
 from netconfig.logins import Token
-from netconfig.monitoring import LinkPage, Node, OwnedLink, Ruleset, Series
+from netconfig.monitoring import LinkDigest, LinkPage, Node, OwnedLink, Ruleset, Series
 from netconfig.records import (
     Applied,
     AuditEntry,
@@ -73,6 +73,7 @@ __all__ = [
     "InvalidInputError",
     "Lateness",
     "Link",
+    "LinkDigest",
     "LinkEvent",
     "LinkNotFoundError",
     "LinkPage",

@@ -26,6 +26,14 @@ class LinkPage(_Report):
         self.total: int = fields["total"]
 
 
+class LinkDigest(LinkPage):
+    """`total` and `degraded` count all links and runs. `links` are some standing ones, the degraded by preference."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.degraded: int = fields["degraded"]
+
+
 class Series(_Report):
     """A link's last ten minutes. Each pipe has columns by name, with a value or None for each of `times`."""
 
@@ -70,6 +78,9 @@ class Monitoring:
     def link_page(self, *, search: str | None = None, offset: int | None = None, limit: int | None = None) -> LinkPage:
         """Return 100 links, or `limit` up to 200, by sliver and then in order of creation."""
         return LinkPage(self._backend.call({"op": "link_list", "search": search, "offset": offset, "limit": limit}))
+
+    def link_digest(self, *, limit: int | None = None) -> LinkDigest:
+        return LinkDigest(self._backend.call({"op": "link_digest", "limit": limit}))
 
     def link(self, id: str) -> OwnedLink:
         return OwnedLink(self._backend.call({"op": "link_fetch", "name": id})["link"])

@@ -114,12 +114,10 @@ class Plan:
         deadline, seen = time.monotonic() + most + self.preview.links[0].round_trip_ns / 1e9, 0
         with suppress(NetconfigError):
             while time.monotonic() < deadline:
-                report = Report(self.backend.call({"op": "report_fetch", "run": run})["report"])
-                pipes = report.link.pipes.values()
-                moved = sum(pipe.packets + pipe.delivered for pipe in pipes)
-                if report.end or (moved == seen and not any(pipe.held_packets for pipe in pipes)):
+                traffic = self.backend.call({"op": "run_traffic", "run": run})
+                if traffic["moved"] == seen and not traffic["under_way"]:
                     return
-                seen = moved
+                seen = traffic["moved"]
                 pause(_QUIET_SECONDS)
 
     def finish(self, run: int, pause: Callable[[float], object] = time.sleep) -> Report:

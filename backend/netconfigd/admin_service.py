@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 from netconfig.errors import quote
 from netconfigd.audit_store import ACTIONS, AuditFilter
@@ -13,11 +13,12 @@ from netconfigd.engine import Engine, EngineDownError
 from netconfigd.errors import RequestError
 from netconfigd.identity import owner_of
 from netconfigd.ledger import Entry, Ledger
-from netconfigd.limits import Storage, selector_entries
+from netconfigd.limits import Storage
 from netconfigd.model import Context, Gap, Json, Owner, Suspension
 from netconfigd.paging import Page
 from netconfigd.policy import Policy
 from netconfigd.rules import entry_command
+from netconfigd.selector import count_entries
 from netconfigd.store import Store
 
 DEFAULT_AUDIT_PAGE = 100
@@ -118,7 +119,7 @@ class AdminService:
 
     def _usage(self, owner: Owner, held_bytes: dict[str, int]) -> Json:
         sliver = self._store.find_sliver(owner)
-        links = self._store.links(sliver) if sliver else []
+        selectors, runs, pipe_numbers = self._store.outline(sliver) if sliver else ([], 0, [])
         storage = self._store.storage(sliver) if sliver else Storage(0, 0)
         kind, identity = self._policy.known_by(owner)
         return {
@@ -126,14 +127,14 @@ class AdminService:
             "kind": kind,
             "identity": identity,
             "suspended": sliver.suspension.reason if sliver and sliver.suspension else None,
-            "runs": sum(link.run is not None for link in links),
+            "runs": runs,
             "use": {
-                "links": len(links),
-                "selector_entries": selector_entries(links),
+                "links": len(selectors),
+                "selector_entries": sum(map(count_entries, selectors)),
                 "buffered_bytes": held_bytes.get(str(sliver.id), 0) if sliver else 0,
                 "profiles": storage.profiles,
                 "stored_bytes": storage.bytes,
             },
-            "load": self._emulation.series.load(number for link in links for number in link.pipe_numbers),
-            "limits": asdict(self._policy.limits(owner)),
+            "load": self._emulation.series.load(pipe_numbers),
+            "limits": dict(vars(self._policy.limits(owner))),
         }

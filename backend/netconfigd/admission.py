@@ -14,7 +14,19 @@ _ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume")
 # A stolen token must not outlive its revocation, move the process that carries it, or reach the node's files.
 _NEVER_BY_TOKEN = ("login", "run_start", "admin_backup", "admin_reload")
 _READ_ONLY = (
-    *("show_links", "show_rules", "show_pipes", "link_list", "link_fetch", "link_series", "history", "usage", "node"),
+    *(
+        "show_links",
+        "show_rules",
+        "show_pipes",
+        "link_list",
+        "link_digest",
+        "run_traffic",
+        "link_fetch",
+        "link_series",
+        "history",
+        "usage",
+        "node",
+    ),
     *("profile_list", "profile_show", "profile_fetch", "table_fetch", "report_list", "report_fetch", "export"),
     *("admin_slivers", "admin_audit", "admin_ruleset", "token_list", "whoami", "doctor", "login_redeem", "logout"),
 )

@@ -3,9 +3,9 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from netconfigd.doctor_netlink import End, Socket, on_the_wire
 from netconfigd.doctor_survey import Container, Survey
 from netconfigd.model import Json
+from netconfigd.netlink import End, Socket, on_the_wire
 from netconfigd.selector import Selector, parse_selector
 
 # A stable name, and the words.

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from netconfigd import cgroups
-from netconfigd.doctor_netlink import Device, Socket, devices_to_namespaces, namespace_id, sockets
+from netconfigd.netlink import Device, Socket, devices_to_namespaces, namespace_id, sockets
 
 # A sliver with very many processes or sockets must not hold the backend's interpreter.
 MAX_SECONDS = 2

@@ -8,6 +8,7 @@ from netconfig.resolve.model import PipeSettings
 from netconfigd.errors import RequestError
 from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.model import Link
+from netconfigd.selector import count_entries
 
 MIB = 1024 * 1024
 # All links' tables go to a new engine in one request, of at most 256 MiB.
@@ -42,7 +43,7 @@ class Storage:
 
 
 def selector_entries(links: Iterable[Link]) -> int:
-    return sum(link.key.selector.entries for link in links)
+    return sum(count_entries(str(link.key.selector)) for link in links)
 
 
 def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -> None:

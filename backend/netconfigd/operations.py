@@ -50,6 +50,8 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
             return core.profiles.fetch(owner, request.name)
         case "table_fetch":
             return {"text": core.profiles.find_table(owner, request.name)}
+        case "run_traffic":
+            return core.runs.traffic(context, request.run)
         case "run_finish":
             if request.run is None:
                 raise RequestError("bad_request", "run_finish needs the field run")
@@ -66,6 +68,8 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
             return {"node": core.overview.node(whose)}
         case "link_list":
             return core.overview.links(whose, request.search, read_page(request.offset, request.limit))
+        case "link_digest":
+            return core.overview.digest(whose, read_page(0, request.limit).limit)
         case "link_fetch":
             return {"link": core.overview.link(owner, request.name)}
         case "link_series":

@@ -1,6 +1,8 @@
 """Pages of links and rules, a link's recent past, and the node's health: what a dashboard asks for."""
 
+import json
 import os
+import sqlite3
 from itertools import groupby
 
 from netconfigd import __version__
@@ -12,6 +14,7 @@ from netconfigd.errors import RequestError
 from netconfigd.model import Json, Link, Owner, Sliver
 from netconfigd.paging import Page
 from netconfigd.policy import Policy
+from netconfigd.report import FIDELITY_COUNTERS, add_up, is_degraded_by
 from netconfigd.rules import BLOCK_SIZE
 from netconfigd.service import Service
 from netconfigd.store import Store
@@ -47,11 +50,14 @@ class Overview:
         names = self._policy.config.by_uid.items()
         aliases = [str(uid) for uid, each in names if search and search.lower() in each.name.lower()]
         total, found = self._store.find_links(owner, search, aliases, page)
-        listed: list[Json] = []
-        for sliver_id, rows in groupby(found, key=lambda row: row[0]):
-            sliver = self._store.sliver(sliver_id)
-            listed += self._described(sliver, self._store.links(sliver, [link_id for _, link_id in rows]))
-        return {"links": listed, "total": total}
+        return {"links": self._by_ids(found), "total": total}
+
+    def digest(self, owner: Owner | None, most: int) -> Json:
+        """Count the degraded links, and describe some standing ones, the degraded first."""
+        rows = [(self._is_degraded(row), row) for row in self._store.verdict_rows(owner)]
+        standing = sorted((each for each in rows if not each[1]["scope"]), key=lambda each: not each[0])
+        links = self._by_ids(sorted((row["sliver_id"], row["id"]) for _, row in standing[:most]))
+        return {"links": links, "total": len(rows), "degraded": sum(is_degraded for is_degraded, _ in rows)}
 
     def link(self, owner: Owner, link_id: str) -> Json:
         sliver, link = self._find(owner, link_id)
@@ -96,6 +102,21 @@ class Overview:
         own = {name: _cut(self._engine.show_admin(show)) for name, show in (("rules", "show"), ("pipes", "pipe show"))}
         dispatch = self._engine.run([f"show 1-{BLOCK_SIZE - 1}"]).splitlines()
         return {"administrator": own, "dispatch": dispatch, "slivers": blocks, "total": total}
+
+    def _is_degraded(self, row: sqlite3.Row) -> bool:
+        is_undefined = row["kind"] == "name" and row["identity"] not in self._policy.config.definitions
+        if row["has_gap"] or is_undefined or not self._engine.connected:
+            return True
+        has_counts = row["retired"] != "{}" or any(row[name] for name in FIDELITY_COUNTERS)
+        return has_counts and is_degraded_by(add_up(json.loads(row["retired"]), dict(row)))
+
+    def _by_ids(self, found: list[tuple[int, int]]) -> list[Json]:
+        """`found` has the ids of slivers and links, by sliver."""
+        listed: list[Json] = []
+        for sliver_id, rows in groupby(found, key=lambda row: row[0]):
+            sliver = self._store.sliver(sliver_id)
+            listed += self._described(sliver, self._store.links(sliver, [link_id for _, link_id in rows]))
+        return listed
 
     def _described(self, sliver: Sliver, links: list[Link]) -> list[Json]:
         return [link | {"sliver": self._policy.name(sliver.owner)} for link in self._emulation.describe(sliver, links)]

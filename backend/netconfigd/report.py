@@ -1,7 +1,6 @@
 """A link as its owner sees it: settings, counters, and whether the emulator kept up."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
 
 from netconfig.resolve.model import round_trip_ns
 from netconfigd.model import Counters, Gap, GapCause, Json, Link, Pipe
@@ -15,7 +14,7 @@ _GAP_WORDS: dict[GapCause, tuple[str, str]] = {
     "suspended": ("the sliver is suspended", "while the sliver was suspended"),
     "unbound": ("the policy no longer defines the sliver", "before the sliver's new cgroup or interface was taken up"),
 }
-_FIDELITY_COUNTERS = ("packets", "overload_drops", "quota_drops", "unemulated", "late", "delivered")
+FIDELITY_COUNTERS = ("packets", "overload_drops", "quota_drops", "unemulated", "late", "delivered")
 _NOTHING_COUNTED: Counters = {
     "packets": 0,
     "bytes": 0,
@@ -64,17 +63,24 @@ def describe_link(
     }
 
 
-def cut_short(described: Json) -> Json:
-    """Add to the last report of a run's link that the packets which it still holds are about to leave early."""
-    if not (held := sum(pipe["held_packets"] for pipe in described["pipes"].values())):
+def cut_short(described: Json, unsent_bytes: int) -> Json:
+    """Add to the last report of a run's link that traffic which is still to cross it will not."""
+    if held := sum(pipe["held_packets"] for pipe in described["pipes"].values()):
+        reason = f"the link ended with {_count(held, 'packet')} still on it, which left early"
+    elif unsent_bytes and described["matched"]:
+        reason = f"the link ended while TCP still had {_count(unsent_bytes, 'byte')} of the command's to send"
+    else:
         return described
-    reason = f"the link ended with {_count(held, 'packet')} still on it, which left early"
     return described | {"fidelity": "degraded", "fidelity_reasons": [*described["fidelity_reasons"], reason]}
+
+
+def is_degraded_by(totals: Mapping[str, int]) -> bool:
+    return bool(_counter_reasons(totals))
 
 
 def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:
     """Sum the counters on which a link's verdict rests."""
-    return {name: sum(pipe.get(name, 0) for pipe in pipes) for name in _FIDELITY_COUNTERS}
+    return {name: sum(pipe.get(name, 0) for pipe in pipes) for name in FIDELITY_COUNTERS}
 
 
 def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
@@ -83,7 +89,8 @@ def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
     counted["drops"] = _NOTHING_COUNTED["drops"] | counted["drops"]
     gone = counted["delivered"] + counted["overload_drops"] + sum(counted["drops"].values())
     counted["held_packets"] = max(counted["queued_packets"], counted["packets"] + counted["duplicated"] - gone)
-    return asdict(pipe.settings) | {"seed": pipe.settings.seed} | counted
+    profile = pipe.settings.profile
+    return vars(pipe.settings) | {"profile": profile and vars(profile), "seed": pipe.settings.seed} | counted
 
 
 def _gap_reasons(gaps: Sequence[Gap]) -> list[str]:

@@ -8,6 +8,7 @@ from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.errors import RequestError
 from netconfigd.model import Action, Json, Link, LinkKey, Owner, Sliver
+from netconfigd.netlink import bytes_left_behind
 from netconfigd.policy import Policy
 from netconfigd.report import cut_short
 from netconfigd.store import Store
@@ -40,7 +41,8 @@ class ReportService:
         ending = {"ended": self._clock() // 1000, "end": end}
         described = self._emulation.describe(sliver, links, ended=True)
         return [
-            self._compose(sliver, link, cut_short(last) if link.run else last) | ending
+            self._compose(sliver, link, cut_short(last, bytes_left_behind(link.run.cgroup.id)) if link.run else last)
+            | ending
             for link, last in zip(links, described, strict=True)
         ]
 

@@ -10,6 +10,7 @@ from netconfigd.emulation import Emulation
 from netconfigd.errors import RequestError
 from netconfigd.ledger import Edit, Ledger
 from netconfigd.model import NEVER_MS, Action, Context, Json, LinkKey, Run, Sliver
+from netconfigd.netlink import bytes_left_behind
 from netconfigd.policy import Policy
 from netconfigd.report_service import ReportService
 from netconfigd.rules import MAX_RUN_NUMBER, free_pipe_numbers
@@ -57,6 +58,17 @@ class RunService:
                 with suppress(sqlite3.Error):
                     self._clear_away(run)
                 raise
+
+    def traffic(self, context: Context, run_id: int | None) -> Json:
+        """Say whether a run still has traffic under way, and give a count that grows with its traffic."""
+        sliver = self._store.sliver_for(context.owner)
+        for link in self._store.links(sliver):
+            if link.run and link.run.id == run_id:
+                pipes = self._emulation.describe(sliver, [link])[0]["pipes"].values()
+                moved = sum(pipe["packets"] + pipe["delivered"] for pipe in pipes)
+                is_held = any(pipe["held_packets"] for pipe in pipes)
+                return {"under_way": is_held or bool(moved and bytes_left_behind(link.run.cgroup.id)), "moved": moved}
+        return {"under_way": False, "moved": 0}
 
     def finish(self, context: Context, run_id: int) -> Json:
         """End a run, unless it has ended, and return its final report."""

@@ -3,7 +3,7 @@
 import ipaddress
 import re
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from ipaddress import IPv4Network, IPv6Network
 
 from netconfig.errors import quote
@@ -30,6 +30,10 @@ class Selector:
     addresses: tuple[Network, ...]
 
     def __str__(self) -> str:
+        return self._text
+
+    @cached_property
+    def _text(self) -> str:
         protocol = f"{self.protocol}/" if self.protocol else ""
         addresses = f"@{self.addresses_text}" if self.addresses else ""
         return f"{protocol}{self.ports_text or 'any'}{addresses}"
@@ -41,10 +45,6 @@ class Selector:
     @property
     def addresses_text(self) -> str:
         return ",".join(str(net.network_address if net.num_addresses == 1 else net) for net in self.addresses)
-
-    @property
-    def entries(self) -> int:
-        return len(self.ports) + len(self.addresses)
 
     @property
     def ports_covered(self) -> int:
@@ -72,6 +72,11 @@ def parse_selector(text: str) -> Selector:
     if at and not addresses:
         raise _refusal(f"selector {quote(text)} has no address after '@': {_FORM}")
     return Selector(protocol.lower(), parse_ports(ports), _parse_addresses(addresses) if at else ())
+
+
+def count_entries(normalised: str) -> int:
+    """Count a selector's port ranges and addresses from its text, which is much quicker than reading it."""
+    return normalised.count(",") + ("any" not in normalised) + ("@" in normalised)
 
 
 def parse_ports(text: str) -> tuple[PortRange, ...]:

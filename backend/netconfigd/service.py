@@ -114,13 +114,14 @@ class Service:
         return {"links": self._emulation.describe(sliver, links) if sliver else [], "notes": notes}
 
     def show_rules(self, owner: Owner) -> list[str]:
-        sliver, links = self._load(owner)
-        if not sliver or not links:
+        sliver = self._store.find_sliver(owner)
+        if not sliver or not self._store.outline(sliver)[0]:
             return []
         return self._engine.run([f"show {block(sliver)[0]}-{block(sliver)[-1]}"]).splitlines()
 
     def show_pipes(self, owner: Owner) -> list[str]:
-        numbers = sorted(number for link in self._load(owner)[1] for number in link.pipe_numbers)
+        sliver = self._store.find_sliver(owner)
+        numbers = self._store.outline(sliver)[2] if sliver else []
         # With no numbers, `pipe show` would list every sliver's.
         return self._engine.run(["pipe show " + " ".join(map(str, numbers))]).splitlines() if numbers else []
 

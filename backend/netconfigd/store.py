@@ -26,8 +26,9 @@ from netconfigd.model import (
     Suspension,
 )
 from netconfigd.paging import Page
+from netconfigd.report import FIDELITY_COUNTERS
 from netconfigd.report_store import ReportStore
-from netconfigd.rules import MAX_SLIVER_ID
+from netconfigd.rules import MAX_SLIVER_ID, block
 from netconfigd.selector import parse_selector
 from netconfigd.token_store import TokenStore
 
@@ -146,6 +147,25 @@ class Store:
             f"SELECT sliver_id, links.id {fitting} ORDER BY slivers.id, links.id LIMIT :limit OFFSET :offset", values
         )
         return total, [tuple(row) for row in rows]
+
+    def outline(self, sliver: Sliver) -> tuple[list[str], int, list[int]]:
+        """Return a sliver's selectors, its number of runs and its pipes' numbers, without reading its links whole."""
+        rows = self._db.execute("SELECT selector, scope FROM links WHERE sliver_id = ?", (sliver.id,)).fetchall()
+        span = block(sliver)
+        pipes = self._db.execute("SELECT number FROM pipes WHERE number BETWEEN ? AND ?", (span[0], span[-1]))
+        return [row[0] for row in rows], sum(bool(row[1]) for row in rows), [row[0] for row in pipes]
+
+    def verdict_rows(self, owner: Owner | None) -> list[sqlite3.Row]:
+        """Return for each link what its fidelity rests on, as of the last checkpoint."""
+        sums = ", ".join(f"total(json_extract(counters, '$.{name}')) AS {name}" for name in FIDELITY_COUNTERS)
+        return self._db.execute(
+            f"SELECT links.id, sliver_id, kind, identity, scope, retired, {sums}, suspended_ms IS NOT NULL OR EXISTS "
+            "(SELECT 1 FROM gaps WHERE gaps.sliver_id IS NULL AND gaps.id > last_earlier_gap) OR EXISTS "
+            "(SELECT 1 FROM gaps WHERE gaps.sliver_id = slivers.id AND gaps.id > last_earlier_gap) AS has_gap "
+            "FROM links JOIN slivers ON sliver_id = slivers.id LEFT JOIN pipes ON link_id = links.id "
+            f"{'WHERE kind = :kind AND identity = :identity' if owner else ''} GROUP BY links.id",
+            asdict(owner) if owner else {},
+        ).fetchall()
 
     def links(self, sliver: Sliver, ids: Iterable[int] | None = None) -> list[Link]:
         only = "" if ids is None else f"AND links.id IN ({','.join(map(str, ids))})"

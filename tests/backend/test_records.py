@@ -6,7 +6,7 @@ import pytest
 
 from netconfig import LinkNotFoundError, NotPermittedError
 from netconfigd import report_store, store
-from tests.backend.builders import ALICE, BOB, JITTER, START_MS
+from tests.backend.builders import ALICE, BOB, JITTER, ROOT, START_MS
 
 
 def test_a_report_has_what_a_paper_needs(backend, alice):
@@ -133,3 +133,23 @@ def test_a_suspended_sliver_may_only_look_and_delete(backend, alice, bob, admin)
     admin.resume(ALICE.uid)
     assert alice.links()[0].fidelity_reasons == ["1 gap in emulation, up to 3 s in all, while the sliver was suspended"]
     assert bob.links()[0].gaps == []
+
+
+def test_the_digest_counts_as_degraded_just_what_show_does(backend, alice, bob, admin, store, engine, monkeypatch):
+    monkeypatch.setattr(engine, "counters", store.counters)
+    counted = [
+        {},
+        {"delivered": 100, "late": 1},
+        {"delivered": 99, "late": 1},
+        {"overload_drops": 1},
+        {"unemulated": 1},
+    ]
+    bob.configure("client", 80, "IN")
+    for port, counters in enumerate(counted):
+        alice.configure("client", port + 1, "IN")
+        store.save_counters({20_000 + port: counters})
+    admin.suspend(BOB.uid)
+    admin.resume(BOB.uid)
+    digest = backend.ask(ROOT, "link_digest", limit=4)
+    assert (digest["total"], digest["degraded"], {link["fidelity"] for link in digest["links"]}) == (6, 4, {"degraded"})
+    assert (alice.link_digest().degraded, [link.fidelity for link in alice.links()].count("degraded")) == (3, 3)

@@ -1,6 +1,5 @@
 """`/healthz` and `/metrics`."""
 
-from collections import Counter
 from collections.abc import Iterator
 
 from flask import Blueprint, Response, jsonify
@@ -15,7 +14,6 @@ MAX_LINKS_LABELLED = 100
 
 _HEALTH_SECONDS = 2
 _MAX_LABEL_CHARACTERS = 80
-_PAGE = 200
 _LINK_LABELS = ("sliver", "id", "link")
 
 blueprint = Blueprint("monitoring", __name__)
@@ -55,29 +53,15 @@ class _Scrape(Collector):
                 cap = node.use["memory" if name == "buffered" else "disk"]
                 yield GaugeMetricFamily(f"netconfig_{name}_limit_bytes", f"The cap on {what}.", cap)
 
-        links = self._all_links()
-        counts = Counter(link.fidelity for link in links)
+        # A run gets no series of its own, since each would bring labels that were never seen before.
+        digest = self._client.link_digest(limit=MAX_LINKS_LABELLED)
         totals = GaugeMetricFamily("netconfig_links", "Links and runs, by fidelity.", labels=["fidelity"])
-        for fidelity in ("ok", "degraded"):
-            totals.add_metric([fidelity], counts[fidelity])
+        totals.add_metric(["ok"], digest.total - digest.degraded)
+        totals.add_metric(["degraded"], digest.degraded)
         yield totals
-        # Each run would bring labels that were never seen before.
-        standing = sorted((link for link in links if link.run is None), key=lambda link: link.fidelity == "ok")
-        labelled = standing[:MAX_LINKS_LABELLED]
-        yield GaugeMetricFamily(
-            "netconfig_links_unlabelled", "Those with no series of their own.", len(links) - len(labelled)
-        )
-        yield from _about_links(labelled)
-
-    def _all_links(self) -> list[OwnedLink]:
-        # By name, since a link may move to the next page while we read.
-        found: dict[tuple[str, str], OwnedLink] = {}
-        offset, total = 0, 1
-        while offset < total:
-            page = self._client.link_page(offset=offset, limit=_PAGE)
-            found |= {(link.sliver, link.id): link for link in page.links}
-            offset, total = offset + _PAGE, page.total
-        return list(found.values())
+        unlabelled = digest.total - len(digest.links)
+        yield GaugeMetricFamily("netconfig_links_unlabelled", "Those with no series of their own.", unlabelled)
+        yield from _about_links(digest.links)
 
 
 def _about_links(links: list[OwnedLink]) -> Iterator[Metric]:

@@ -1,4 +1,4 @@
-"""What the doctor asks the kernel: the node's sockets, where NAT sends a flow, and the devices of containers."""
+"""What we ask the kernel: the node's sockets, where NAT sends a flow, and the devices of containers."""
 
 import os
 import socket
@@ -18,9 +18,10 @@ _NESTED = 0x8000
 _TIMEOUT_SECONDS = 2
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
-_DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s24xII")
+_DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
 _DIAG_CGROUP_ID = 21
 _TCP_TIME_WAIT, _TCP_SYN_RECV = 6, 3
+_TCP_FIN_WAIT1, _TCP_LAST_ACK, _TCP_CLOSING = 4, 9, 11
 
 _NETLINK_NETFILTER, _CONNTRACK_GET = 12, 0x101
 _TUPLE_ORIGINAL, _TUPLE_REPLY, _TUPLE_IP, _TUPLE_PROTOCOL = 1, 2, 1, 2
@@ -54,6 +55,7 @@ class Socket:
     uid: int
     inode: int
     cgroup_id: int | None
+    unsent_bytes: int
 
     def __str__(self) -> str:
         if self.remote:
@@ -72,16 +74,29 @@ class Device:
 
 def sockets() -> Iterator[Socket]:
     # A half-open or closed connection has no owner to report.
-    states = 0xFFFF & ~(1 << _TCP_TIME_WAIT | 1 << _TCP_SYN_RECV)
+    return _sockets(0xFFFF & ~(1 << _TCP_TIME_WAIT | 1 << _TCP_SYN_RECV), _PROTOCOLS)
+
+
+def bytes_left_behind(cgroup_id: int | None) -> int:
+    """Return what TCP has yet to deliver for the closed sockets of a cgroup, or 0 if the kernel does not say."""
+    closing = _sockets(1 << _TCP_FIN_WAIT1 | 1 << _TCP_LAST_ACK | 1 << _TCP_CLOSING, {"tcp": socket.IPPROTO_TCP})
+    with suppress(OSError):
+        # The FIN counts as one.
+        return sum(max(0, each.unsent_bytes - 1) for each in closing if cgroup_id and each.cgroup_id == cgroup_id)
+    return 0
+
+
+def _sockets(states: int, protocols: dict[str, int]) -> Iterator[Socket]:
     for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
-        for name, protocol in _PROTOCOLS.items():
+        for name, protocol in protocols.items():
             request = struct.pack("BB2xI48x", family, protocol, states)
             for message in _ask(_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, request, dump=True):
-                _, _, local_port, remote_port, local, remote, uid, inode = _DIAG_MESSAGE.unpack_from(message)
+                _, _, local_port, remote_port, local, remote, unsent, uid, inode = _DIAG_MESSAGE.unpack_from(message)
                 cgroup = _attributes(message[_DIAG_MESSAGE.size :]).get(_DIAG_CGROUP_ID)
                 far = _end(remote[:size], remote_port)
                 cgroup_id = struct.unpack("Q", cgroup)[0] if cgroup else None
-                yield Socket(name, _end(local[:size], local_port), far if far.port else None, uid, inode, cgroup_id)
+                near = _end(local[:size], local_port)
+                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent)
 
 
 def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:
