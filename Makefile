@@ -3,6 +3,8 @@
 # The distribution's own Python, since other users may be unable to read the caller's.
 export PYTHON ?= /usr/bin/python3
 PREFIX ?= /usr/local
+# The Debian release of the test fleet's nodes.
+SUITE ?= bookworm
 RATTAN ?= build/rattan/bin/rattan
 
 ifdef DESTDIR
@@ -18,10 +20,15 @@ LOCKED := mkdir -p build && flock build/lock
 # -B keeps root's files out of the checkout.
 ROOT_PYTHON := scripts/as-root "$(BIN)/python" -B
 
+WITH_ANSIBLE = ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/build/collections" PATH="$(BIN):$$PATH"
+PLAYBOOK = $(WITH_ANSIBLE) ANSIBLE_PIPELINING=true ansible-playbook \
+	--inventory "$(or $(INVENTORY),$(error Name an inventory, as in: make $@ INVENTORY=hosts.yml))"
+
 # The daemon's build script looks here for the compiler of the classifier.
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
+	bundle collection collection-path deploy undeploy fleet-tools test-fleet demo-fleet bench-fleet \
 	single-file fuzz demo demo-web bench bench-model validate install uninstall lock clean
 .NOTPARALLEL:
 
@@ -43,16 +50,39 @@ network-tools:
 wheel: rust venv ## Build the wheel into dist/
 	$(LOCKED) scripts/build-wheel
 
+bundle: wheel ## Pack the wheel and its dependencies into the Ansible role
+	$(LOCKED) "$(BIN)/python" scripts/build_bundle.py dist/netconfig_emulator-*.whl deploy/roles/netconfig/files/bundle
+
+# Where Ansible looks for a collection of our name.
+collection-path:
+	@mkdir -p build/collections/ansible_collections/netconfig
+	@ln -sfn "$(CURDIR)/deploy" build/collections/ansible_collections/netconfig/emulator
+
+collection: bundle ## Build the Ansible collection, with the wheels inside, into dist/
+	"$(BIN)/ansible-galaxy" collection build --force --output-path dist deploy
+
+deploy: bundle collection-path ## Install or upgrade the nodes of INVENTORY; ARGS='--check --diff' only looks
+	$(PLAYBOOK) netconfig.emulator.install $(ARGS)
+
+undeploy: venv collection-path ## Take netconfig off the nodes of INVENTORY
+	$(PLAYBOOK) netconfig.emulator.uninstall $(ARGS)
+
+fleet-tools: collection network-tools
+	@$(LOCKED) scripts/need-packages systemd-nspawn:systemd-container mmdebstrap:mmdebstrap ssh:openssh-client
+	@$(LOCKED) scripts/as-root scripts/make-fleet-root $(SUITE) build/fleet/$(SUITE)
+
 single-file: venv ## Build the client as one file, dist/netconfig.pyz
 	$(LOCKED) "$(BIN)/python" scripts/build_single_file.py dist/netconfig.pyz
 
-test: lint test-rust test-python test-live test-packaging ## Run every check
+test: lint test-rust test-python test-live test-fleet test-packaging ## Run every check
 
-lint: rust venv ## Check style and types
+lint: rust venv collection-path ## Check style and types
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
-	"$(BIN)/shellcheck" $(filter-out %.py %__pycache__,$(wildcard scripts/* .ci/run)) deploy/vsys/ipfw-be deploy/vsys/fd_netconfig
+	"$(BIN)/shellcheck" $(filter-out %.py %__pycache__,$(wildcard scripts/* .ci/run)) deploy/vsys/ipfw-be deploy/vsys/fd_netconfig \
+		deploy/roles/netconfig/files/preflight.sh
+	cd deploy && $(WITH_ANSIBLE) ansible-lint --offline -q --format pep8 2>&1 </dev/null
 	"$(BIN)/clang-format" --dry-run --Werror $(CLASSIFIER)
 	cargo fmt $(WORKSPACE) --all --check
 	cargo clippy $(WORKSPACE) --locked --workspace --all-targets -- -D warnings
@@ -69,13 +99,16 @@ test-rust: rust venv ## Test the engine in virtual time
 	cargo test $(WORKSPACE) --locked --workspace
 
 test-python: wheel network-tools ## Test the client and the backend, without root
-	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/packaging)
+	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/fleet --ignore tests/packaging)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
 	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium
 	@$(LOCKED) scripts/need-promtool
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 tests/live)
+
+test-fleet: fleet-tools ## Test the Ansible collection over SSH, on three nodes that run systemd
+	$(ROOT_PYTHON) -m pytest -p no:cacheprovider --suite $(SUITE) $(or $(ARGS),tests/fleet)
 
 test-packaging: wheel network-tools ## Test pip install of the wheel, and of the last commit
 	@$(LOCKED) scripts/need-packages git:git
@@ -96,6 +129,12 @@ demo: wheel network-tools ## Show three users on three links, in throw-away name
 
 demo-web: wheel network-tools ## Start the dashboard with live example traffic, and print its login link
 	@$(ROOT_PYTHON) -m tests.demo_web $(ARGS)
+
+demo-fleet: fleet-tools ## Roll out to three throw-away nodes, and run an experiment across them
+	@$(ROOT_PYTHON) -m tests.demo_fleet $(SUITE)
+
+bench-fleet: fleet-tools ## Time a roll-out at 3 and at 20 nodes
+	@$(ROOT_PYTHON) -m tests.bench.fleet $(SUITE) $(ARGS)
 
 bench: wheel network-tools $(RATTAN) $(if $(ARGS),,bench-model) ## Measure speed and accuracy; ARGS='--help' tells how to pick rows
 	@$(ROOT_PYTHON) -m tests.bench --rattan "$(abspath $(RATTAN))" $(ARGS)
@@ -123,4 +162,5 @@ lock: venv ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes ne
 lock: LOCK_OPTIONS := --quiet --universal --python-version 3.10 --generate-hashes --custom-compile-command 'make lock' $(ARGS)
 
 clean: ## Remove all that was built or fetched
-	rm -rf .venv build dist backend/dummynet/target *.egg-info .mypy_cache .pytest_cache .ruff_cache
+	[ ! -d build/fleet ] || scripts/as-root rm -rf build/fleet
+	rm -rf deploy/roles/netconfig/files/bundle .venv build dist backend/dummynet/target *.egg-info .mypy_cache .pytest_cache .ruff_cache

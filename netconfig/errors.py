@@ -80,6 +80,7 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
     "not_permitted": NotPermittedError,
     "account_unavailable": UnavailableError,
     "backend_unavailable": UnavailableError,
+    "on_hold": UnavailableError,
     "no_reply": UnavailableError,
     "engine_unavailable": UnavailableError,
     "storage_failed": UnavailableError,

@@ -15,6 +15,7 @@ from tests.support.web import Web, start_dashboard
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--programs", type=Path, help="test the programs in this directory, in place of the built wheel")
+    parser.addoption("--suite", default="bookworm", help="the Debian release of the fleet's nodes")
 
 
 @pytest.fixture(scope="session")

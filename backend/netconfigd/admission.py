@@ -1,5 +1,7 @@
 """Lets a request in, or refuses it: by who calls, by their token, and by the policy."""
 
+from pathlib import Path
+
 from netconfigd import identity
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
@@ -60,6 +62,19 @@ async def admit(caller: Caller, request: Request, core: Core, worker: Worker) ->
     if is_grant:
         identity.check_allowed(owner, policy)
     return Context(caller, owner, request.dry_run, is_whole_node=own is None and request.sliver is None)
+
+
+def check_not_on_hold(context: Context, request: Request, hold_file: Path) -> None:
+    """An upgrade may yet put the old database back, so meanwhile only its own trial, on root's sliver, is let in."""
+    only_looks = request.dry_run or (request.op in _READ_ONLY and request.op not in ("login_redeem", "logout"))
+    is_trial = context.owner == ROOT and not context.caller.token and request.op in ("config", "delete")
+    # A run that has ended is ended again if need be, and the other two leave the database alone.
+    if (
+        not (only_looks or is_trial or request.op in ("run_finish", "admin_backup", "admin_reload"))
+        and hold_file.exists()
+    ):
+        message = "this node is being upgraded, so nothing was changed: try again shortly, or tell the administrator"
+        raise RequestError("on_hold", message, retry_after="0.5")
 
 
 def _check_token(token: Token, request: Request) -> None:

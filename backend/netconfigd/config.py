@@ -15,7 +15,8 @@ from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.limits import MIB, Limits
 from netconfigd.vsys.conf import VsysSettings, check_name, parse_settings, read_file
 
-DEFAULT_CONFIG_FILE = Path("/etc/netconfig/netconfigd.toml")
+# /etc/netconfig is taken: it is libtirpc's file.
+DEFAULT_CONFIG_FILE = Path("/etc/netconfigd/netconfigd.toml")
 LAST_UID = 2**32 - 2
 
 Overrides = dict[str, Any]
@@ -26,6 +27,7 @@ _TOP: _Readers = {
     "allowed_system_users": lambda key, value: frozenset(values.names_and_numbers(key, value, '["www-data", 998]')),
     "default_lifetime": values.duration,
     "dashboard_url": values.url,
+    "monitor_tokens": values.hashes,
     "reserved_ports": values.ports,
     "hook": values.command,
     "hook_timeout": values.timeout,
@@ -76,6 +78,7 @@ class Config:
     allowed_system_users: frozenset[str] = frozenset()
     default_lifetime: int = DAY_SECONDS
     dashboard_url: str = DEFAULT_DASHBOARD_URL
+    monitor_tokens: frozenset[str] = frozenset()
     reserved_ports: str = ""
     hook: tuple[str, ...] = ()
     hook_timeout: int = 10

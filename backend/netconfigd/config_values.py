@@ -96,6 +96,13 @@ def url(key: str, value: object) -> str:
     return value.rstrip("/")
 
 
+def hashes(key: str, value: object) -> frozenset[str]:
+    listed = frozenset(text.lower() for text in names_and_numbers(key, value, '["9f86d081..."]'))
+    if not all(re.fullmatch("[0-9a-f]{64}", text) for text in listed):
+        raise ValueError(f"{key} takes each token's SHA-256, and not the token: use 'printf %s TOKEN | sha256sum'")
+    return listed
+
+
 def cgroup_path(key: str, value: object) -> str:
     path = PurePosixPath(value if isinstance(value, str) and value.isprintable() else "")
     if path.root != "/" or len(path.parts) < 2 or ".." in path.parts or path.is_relative_to("/sys/fs/cgroup"):

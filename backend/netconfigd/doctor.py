@@ -11,6 +11,9 @@ from netconfigd.doctor_survey import survey
 from netconfigd.errors import RequestError
 from netconfigd.model import Json
 
+# In the state directory. While it is there, the node takes no changes.
+HOLD_FILE = "hold"
+
 _LOW_DISK_BYTES = 64 * 1024 * 1024
 
 
@@ -40,6 +43,8 @@ def _cgroup2() -> Json:
 
 
 def _storage(directory: str) -> Json:
+    if os.path.exists(os.path.join(directory, HOLD_FILE)):
+        return check("storage", "warning", "an upgrade holds back all changes; if it was cut off, run it again")
     try:
         free = shutil.disk_usage(directory).free
     except OSError as error:

@@ -196,9 +196,8 @@ class Emulation:
             replace(gap, start_ms=min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or now_ms)) for gap in gaps
         ]
 
-    def _baseline(self, pipe_number: int) -> tuple[Counters, int | None]:
-        saved, rate = self._store.checkpoint_and_rate(pipe_number)
-        return self._polled.get(pipe_number, saved), rate
+    def _baseline(self, pipe_number: int) -> Counters:
+        return self._polled.get(pipe_number) or self._store.counters([pipe_number]).get(pipe_number, {})
 
     def _is_undefined(self, sliver: Sliver) -> bool:
         return self._policy.known_by(sliver.owner)[0] == "nothing"

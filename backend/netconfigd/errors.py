@@ -20,6 +20,7 @@ Code = Literal[
     "limit_exceeded",
     "link_not_found",
     "not_permitted",
+    "on_hold",
     "storage_failed",
     "token_not_found",
     "unknown_profile",

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from netconfig.errors import NetconfigError
 from netconfigd import doctor
-from netconfigd.admission import admit
+from netconfigd.admission import admit, check_not_on_hold
 from netconfigd.backup import back_up
 from netconfigd.core import Core
 from netconfigd.document import read_document
@@ -46,6 +46,7 @@ class Handler:
             if request.op == "health":
                 return encode_reply({"engine": self._core.engine.connected})
             context = await admit(caller, request, self._core, self._worker)
+            check_not_on_hold(context, request, self._database.with_name(doctor.HOLD_FILE))
             return encode_reply(await self._dispatch(context, request))
         except NetconfigError as error:
             return encode_refusal(error)

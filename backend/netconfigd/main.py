@@ -51,8 +51,10 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
     file = state_dir / "netconfig.db"
     try:
         config = _read_policy(arguments.config)
+        if arguments.check:
+            return 0
         with claim_directories(state_dir, run_dir), closing(open_database(file, read_migrations())) as database:
-            asyncio.run(serve(config, arguments.config, Store(database), file, run_dir, wall_clock))
+            asyncio.run(serve(config, arguments, Store(database), file, run_dir, wall_clock))
     except StartupError as error:
         log.error("%s", error)
         return 1
@@ -63,7 +65,7 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
 
 
 async def serve(
-    config: Config, config_file: Path | None, store: Store, database: Path, run_dir: Path, wall_clock: Clock
+    config: Config, arguments: argparse.Namespace, store: Store, database: Path, run_dir: Path, wall_clock: Clock
 ) -> None:
     """Serve until SIGTERM or SIGINT."""
     async with AsyncExitStack() as parts:
@@ -72,14 +74,16 @@ async def serve(
         worker, aside = (parts.enter_context(closing(Worker())) for _ in range(2))
         clock, engine_socket = SteadyClock(store, cgroups.boot_id(), wall_clock), run_dir / "dummynet.sock"
         core = Core(store, Engine(engine_socket), policy, clock, hook.announce)
-        supervisor = Supervisor(worker, core, clock, EngineProcess(run_dir), engine_socket)
+        supervisor = Supervisor(
+            worker, core, clock, EngineProcess(run_dir), engine_socket, may_start=not arguments.separate_engine
+        )
         handler = Handler(core, worker, aside, database, lambda dry_run: reloader.reload(dry_run))
         limits = partial(channel_limits, policy=policy)
         server = ChannelServer(
             run_dir / "netconfig.sock", handler.answer, limits, authenticate=core.tokens.authenticate
         )
         channels = VsysChannels(server, run_dir)
-        reloader: Reloader = Reloader(config_file, core, worker, channels)
+        reloader: Reloader = Reloader(arguments.config, core, worker, channels)
 
         stop = asyncio.Event()
         for number, action in ((signal.SIGTERM, stop.set), (signal.SIGINT, stop.set), (signal.SIGHUP, reloader.ask)):
@@ -133,6 +137,8 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument(
         "--run-dir", type=Path, default="/run/netconfig", metavar="D", help="sockets (default: %(default)s)"
     )
+    parser.add_argument("--separate-engine", action="store_true", help="never start dummynetd: something else does")
+    parser.add_argument("--check", action="store_true", help="only read the policy, and say what is wrong with it")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args(argv)
 

@@ -174,6 +174,10 @@ class Link:
         return [pipe.number for pipe in self.pipes.values()]
 
     @property
+    def rates(self) -> dict[Direction, int | None]:
+        return {direction: pipe.settings.mean_rate_bps for direction, pipe in self.pipes.items()}
+
+    @property
     def table_names(self) -> set[str]:
         return {name for pipe in self.pipes.values() for name in pipe.settings.table_names}
 

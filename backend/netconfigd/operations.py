@@ -126,7 +126,7 @@ def _tokens(core: Core, context: Context, request: Request) -> Json:
             rights = {"administrator": context.is_whole_node, "read_only": request.read_only}
             return tokens.create(context, "api" if request.api else "code", request.name, seconds, **rights)
         case "token_list":
-            return {"tokens": tokens.listing(context.owner)}
+            return {"tokens": tokens.listing(context)}
         case "token_revoke":
             return tokens.revoke(context, request.id)
         case "login_redeem":

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+from bisect import bisect
 from itertools import groupby
 
 from netconfigd import __version__
@@ -64,11 +65,16 @@ class Overview:
         return self._described(sliver, [link])[0]
 
     def series(self, owner: Owner, link_id: str, since: int | None) -> Json:
-        _, link = self._find(owner, link_id)
-        rates = {pipe.number: pipe.settings.mean_rate_bps for pipe in link.pipes.values()}
-        now_ms = self._clock()
-        times, columns = self._emulation.series.read(now_ms, max(1000 * (since or 0), link.counted_since_ms), rates)
-        pipes = {direction: columns[pipe.number] for direction, pipe in link.pipes.items()}
+        sliver, link = self._find(owner, link_id)
+        now_ms, since_ms = self._clock(), max(1000 * (since or 0), link.counted_since_ms)
+        times, columns = self._emulation.series.read(now_ms, since_ms, link.pipe_numbers)
+        changes = self._store.changes(sliver, link.key)
+        starts = [change["time_ms"] / 1000 for change in changes]
+        rates = [changes[max(0, bisect(starts, time) - 1)]["rates"] if changes else link.rates for time in times]
+        pipes = {
+            direction: columns[pipe.number] | {"rate_bps": [each.get(direction) for each in rates]}
+            for direction, pipe in link.pipes.items()
+        }
         return {"now": now_ms / 1000, "times": times, "pipes": pipes}
 
     def node(self, owner: Owner | None) -> Json:

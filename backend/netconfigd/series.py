@@ -4,25 +4,25 @@ from array import array
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from math import inf, isinf, isnan, nan
+from math import isnan, nan
 
 from netconfigd.model import Counters, Json
 
 KEPT_MS = 600_000
 # Polls come every two seconds, and sooner when the engine is restarted.
 SLOTS = 320
-# At 15 KiB each.
+# At 13 KiB each.
 MAX_PIPES = 5000
 
 _CAUSES = ("loss", "queue", "aqm", "channel")
 _RATES = ("throughput_bps", "packets_per_second", *(f"{cause}_drops_per_second" for cause in (*_CAUSES, "overload")))
 _LEVELS = ("queue_delay_ms", "lateness_p50_us", "lateness_p99_us")
-COLUMNS = (*_RATES, *_LEVELS, "rate_bps")
-_IDLE = array("f", [*(0 for _ in _RATES), *(nan for _ in _LEVELS), nan])
+COLUMNS = (*_RATES, *_LEVELS)
+_IDLE = array("f", [*(0 for _ in _RATES), *(nan for _ in _LEVELS)])
 _WIDTH = len(COLUMNS)
 
-# Gives a pipe's counters as of the poll before, and its set rate.
-Baseline = Callable[[int], tuple[Counters, int | None]]
+# Gives a pipe's counters as of the poll before.
+Baseline = Callable[[int], Counters]
 
 
 @dataclass
@@ -67,7 +67,7 @@ class Series:
             track = self._tracks[number] = track or _Track(self._tick)
             for idle_tick in range(track.last_tick + 1, self._tick):
                 track.write(idle_tick, _IDLE)
-            track.write(self._tick, _sample(*baseline(number), counters, (now_ms - last_ms) / 1000))
+            track.write(self._tick, _sample(baseline(number), counters, (now_ms - last_ms) / 1000))
             track.last_tick = self._tick
 
     def forget(self, pipe_number: int) -> None:
@@ -82,23 +82,18 @@ class Series:
         rows = [self._tracks[number].read(self._tick) for number in pipe_numbers if number in self._tracks]
         return {name: round(sum(row[index] for row in rows)) for index, name in enumerate(COLUMNS[:2])}
 
-    def read(self, now_ms: int, since_ms: int, rates: Mapping[int, int | None]) -> tuple[list[float], dict[int, Json]]:
-        """Return the times, and each pipe's columns. `rates` has the pipes that are wanted, with their rates now."""
+    def read(self, now_ms: int, since_ms: int, numbers: Iterable[int]) -> tuple[list[float], dict[int, Json]]:
+        """Return the times, and each pipe's columns."""
         ticks = [(tick, time_ms) for tick, time_ms in self._ticks if time_ms >= max(since_ms, now_ms - KEPT_MS)]
         pipes = {}
-        for number, rate in rates.items():
+        for number in numbers:
             track = self._tracks.get(number)
             rows = [track.read(tick) if track else _IDLE for tick, _ in ticks]
-            columns = {name: [_plain(row[index]) for row in rows] for index, name in enumerate(COLUMNS)}
-            # An idle pipe leaves no sample, so it is taken to have had the rate of its next one.
-            later: float | None = rate
-            for index in reversed(range(len(rows))):
-                later = columns["rate_bps"][index] = later if isnan(rows[index][-1]) else columns["rate_bps"][index]
-            pipes[number] = columns
+            pipes[number] = {name: [_plain(row[index]) for row in rows] for index, name in enumerate(COLUMNS)}
         return [time_ms / 1000 for _, time_ms in ticks], pipes
 
 
-def _sample(old: Counters, rate_bps: int | None, new: Counters, seconds: float) -> "array[float]":
+def _sample(old: Counters, new: Counters, seconds: float) -> "array[float]":
     def gained(name: str) -> int:
         return int(max(0, new.get(name, 0) - old.get(name, 0)))
 
@@ -113,7 +108,6 @@ def _sample(old: Counters, rate_bps: int | None, new: Counters, seconds: float) 
             *(total / seconds for total in totals),
             gained("queue_wait_ns") / waited / 1e6 if waited else nan,
             *(min(_percentile(buckets, percent), new["lateness_us"]["max"]) for percent in (50, 99)),
-            inf if rate_bps is None else rate_bps,
         ],
     )
 
@@ -129,4 +123,4 @@ def _percentile(buckets: list[tuple[int, int]], percent: int) -> float:
 
 
 def _plain(value: float) -> float | None:
-    return None if isnan(value) or isinf(value) else float(f"{value:.6g}")
+    return None if isnan(value) else float(f"{value:.6g}")

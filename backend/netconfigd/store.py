@@ -233,8 +233,8 @@ class Store:
             _key(sliver, link.key),
         ).fetchone()
         self._db.execute(
-            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?)",
-            (link_id, last + 1, time_ms, action, link.settings_text, json.dumps(link.profiles)),
+            "INSERT INTO changes VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (link_id, last + 1, time_ms, action, link.settings_text, json.dumps(link.profiles), json.dumps(link.rates)),
         )
         self._db.execute(
             "DELETE FROM changes WHERE link_id = ? AND ordinal BETWEEN 2 AND ?", (link_id, last + 2 - CHANGES_KEPT)
@@ -242,7 +242,7 @@ class Store:
 
     def changes(self, sliver: Sliver, key: LinkKey) -> list[Json]:
         rows = self._db.execute(f"SELECT * FROM changes WHERE link_id = {_LINK_ID} ORDER BY ordinal", _key(sliver, key))
-        return [{**dict(row), "profiles": json.loads(row["profiles"])} for row in rows]
+        return [{**dict(row), **{name: json.loads(row[name]) for name in ("profiles", "rates")}} for row in rows]
 
     # Profiles
 
@@ -307,10 +307,6 @@ class Store:
                 found[number] = json.loads(row["counters"])
         return found
 
-    def checkpoint_and_rate(self, pipe_number: int) -> tuple[Counters, int | None]:
-        row = self._db.execute("SELECT counters, mean_rate_bps FROM pipes WHERE number = ?", (pipe_number,)).fetchone()
-        return (json.loads(row["counters"] or "{}"), row["mean_rate_bps"]) if row else ({}, None)
-
     def save_counters(self, counters: Mapping[int, Counters]) -> None:
         self._db.executemany(
             "UPDATE pipes SET counters = ?1 WHERE number = ?2 AND counters IS NOT ?1",
@@ -362,6 +358,7 @@ class Store:
             self._db.execute("UPDATE links SET counted_since_ms = counted_since_ms + ?", (step_ms,))
             self._db.execute("UPDATE gaps SET start_ms = start_ms + ?1, end_ms = end_ms + ?1", (step_ms,))
             self._db.execute("UPDATE slivers SET suspended_ms = suspended_ms + ?", (step_ms,))
+            self._db.execute("UPDATE changes SET time_ms = time_ms + ?", (step_ms,))
             self._db.execute("UPDATE engine SET seen_ms = seen_ms + ?", (step_ms,))
 
 

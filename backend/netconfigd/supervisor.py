@@ -32,7 +32,14 @@ log = logging.getLogger(__name__)
 
 class Supervisor:
     def __init__(
-        self, worker: Worker, core: Core, clock: SteadyClock, process: EngineProcess, engine_socket: Path
+        self,
+        worker: Worker,
+        core: Core,
+        clock: SteadyClock,
+        process: EngineProcess,
+        engine_socket: Path,
+        *,
+        may_start: bool,
     ) -> None:
         self._worker = worker
         self._core = core
@@ -43,6 +50,7 @@ class Supervisor:
         # Starts and stops are slow, so they keep off the requests' thread; on one of their own, they cannot cross.
         self._process_worker = Worker()
         self._engine_socket = engine_socket
+        self._may_start = may_start
         self._engine_is_separate = False
         self._last_problem = ""
         self._failing: set[str] = set()
@@ -53,6 +61,8 @@ class Supervisor:
             if not await self._worker.run(self._connect):
                 if not may_start:
                     return False
+                if not self._may_start:
+                    raise EngineDownError("its own service has not started it")
                 await self._process_worker.run(self._replace_engine)
                 if not await self._worker.run(self._connect):
                     raise EngineDownError("it stopped straight after its start")
@@ -78,7 +88,7 @@ class Supervisor:
                 if self._engine_is_separate and await self._await_separate_engine():
                     continue
             await asyncio.sleep(retry_seconds)
-            retry_seconds = min(retry_seconds * 2, LAST_RETRY_SECONDS)
+            retry_seconds = min(retry_seconds * 2, LAST_RETRY_SECONDS if self._may_start else _GRACE_RETRY_SECONDS)
             await self.bring_up()
 
     async def keep_ending_links(self) -> None:

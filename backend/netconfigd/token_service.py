@@ -11,7 +11,7 @@ from netconfigd.errors import RequestError
 from netconfigd.ledger import Entry, Ledger
 from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.model import Caller, Context, Json, Owner, Token, TokenKind
-from netconfigd.policy import Policy
+from netconfigd.policy import ROOT, Policy
 from netconfigd.store import Store
 
 CODE_SECONDS = 300
@@ -21,6 +21,7 @@ MAX_OF_EACH_KIND = 20
 MAX_NAME_CHARACTERS = 64
 
 _SECRET_BYTES = 32
+_FAR_FUTURE_MS = 2**47
 
 
 class TokenService:
@@ -37,10 +38,10 @@ class TokenService:
         if not line.startswith(TOKEN_PREFIX):
             return caller, line
         secret, _, request = line.removeprefix(TOKEN_PREFIX).partition(b" ")
-        return replace(caller, token=self.check(self._by_hash.get(_hash(secret)))), request
+        return replace(caller, token=self.check(self._find(_hash(secret)))), request
 
     def check(self, token: Token | None) -> Token:
-        if token is None or token.sha256 not in self._by_hash or token.expires_ms <= self._clock():
+        if token is None or self._find(token.sha256) is None or token.expires_ms <= self._clock():
             message = (
                 "this token or login link is unknown, used, expired or revoked: get another with 'netconfig login'"
             )
@@ -61,12 +62,12 @@ class TokenService:
     def redeem(self, caller: Caller, code: Token) -> Json:
         return self._issue(caller, replace(code, kind="session"), SESSION_SECONDS, spent=[code])
 
-    def listing(self, owner: Owner) -> list[Json]:
-        return [self.describe(token) for token in self._living(owner)]
+    def listing(self, context: Context) -> list[Json]:
+        return [self.describe(token) for token in self._within_reach(context)]
 
     def revoke(self, context: Context, token_id: int | None) -> Json:
         """With None for an id, revoke all of the sliver's."""
-        doomed = [token for token in self._living(context.owner) if token_id in (None, token.id)]
+        doomed = [token for token in self._within_reach(context) if token_id in (None, token.id)]
         if token_id is not None and not doomed:
             raise RequestError("token_not_found", f"you have no token {token_id}: 'netconfig login --list' shows yours")
         with self._ledger.recording(context.caller, dry_run=context.dry_run) as entries:
@@ -87,6 +88,16 @@ class TokenService:
             "created": token.created_ms // 1000,
             "expires": token.expires_ms // 1000,
         }
+
+    def _find(self, sha256: str) -> Token | None:
+        if sha256 in self._policy.config.monitor_tokens:
+            return Token(0, sha256, "api", ROOT, True, True, "from the policy", 0, _FAR_FUTURE_MS)
+        return self._by_hash.get(sha256)
+
+    def _within_reach(self, context: Context) -> list[Token]:
+        """Root's sliver also holds the administrators' tokens, which its plain ones must not touch."""
+        is_administrator = context.caller.token is None or context.caller.token.administrator
+        return [token for token in self._living(context.owner) if is_administrator or not token.administrator]
 
     def _living(self, owner: Owner) -> list[Token]:
         return [token for token in self._store.tokens.of(owner) if token.expires_ms > self._clock()]

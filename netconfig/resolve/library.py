@@ -15,7 +15,7 @@ from netconfig.resolve.profiles import Profile, parse_profile
 from netconfig.resolve.summary import summarise, summarise_broken
 from netconfig.user_files import table_path
 
-DEFAULT_SITE_DIR = Path("/etc/netconfig/profiles")
+DEFAULT_SITE_DIR = Path("/etc/netconfigd/profiles")
 
 # Of two files with one name, the earlier suffix wins. The content tells the format.
 _SITE_SUFFIXES = (".toml", ".json", ".netem", ".airtime")

@@ -6,7 +6,7 @@ class Poller:
     """Polls every two seconds. A busy pipe carries 100 packets of 1000 bytes between polls, and drops 10."""
 
     def __init__(self):
-        self.series, self.now_ms, self.rounds, self.rate = Series(), 0, {}, 1_000_000
+        self.series, self.now_ms, self.rounds = Series(), 0, {}
         self.series.restart(0)
 
     def poll(self, *busy, times=1):
@@ -15,10 +15,10 @@ class Poller:
             old = {number: self.rounds.get(number, 0) for number in busy}
             self.rounds |= {number: rounds + 1 for number, rounds in old.items()}
             moved = {number: counters(self.rounds[number]) for number in busy}
-            self.series.record(self.now_ms, moved, lambda number, old=old: (counters(old[number]), self.rate))
+            self.series.record(self.now_ms, moved, lambda number, old=old: counters(old[number]))
 
     def read(self, number, since_ms=0):
-        times, pipes = self.series.read(self.now_ms, since_ms, {number: self.rate})
+        times, pipes = self.series.read(self.now_ms, since_ms, [number])
         return pipes[number] | {"times": times}
 
 
@@ -45,11 +45,16 @@ def test_a_sample_is_of_its_own_interval():
     assert poller.read(1, since_ms=4000)["times"] == [4, 6]
 
 
-def test_the_set_rate_is_that_of_the_time():
-    poller = Poller()
-    for poller.rate, busy in ((1000, [1]), (None, [1]), (3000, []), (3000, [1]), (4000, [])):
-        poller.poll(*busy)
-    assert poller.read(1)["rate_bps"] == [1000, None, 3000, 3000, 4000]
+def test_the_set_rate_is_that_of_the_time(backend, alice):
+    series = backend.emulation.series
+    series.restart(backend.now_ms)
+    for words in ("IN bw 1kbit/s", None, "IN", "IN bw 3kbit/s"):
+        backend.now_ms += 1000
+        if words:
+            alice.configure("client", 80, words)
+        backend.now_ms += 1000
+        series.record(backend.now_ms, {}, dict)
+    assert alice.series(alice.links()[0].id).pipes["in"]["rate_bps"] == [1000, 1000, None, 3000]
 
 
 def test_ten_minutes_are_kept_and_nothing_older_shows_through():

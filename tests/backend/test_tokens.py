@@ -1,5 +1,7 @@
 """Tokens, on an injected clock."""
 
+import hashlib
+
 import pytest
 
 from netconfigd.errors import RequestError
@@ -80,8 +82,31 @@ def test_what_not_even_an_administrators_token_may_do(backend, op):
 
 @pytest.mark.parametrize(("sliver", "is_administrator"), [(None, True), ("root", False), ("40001", False)])
 def test_root_gets_an_administrators_unless_it_names_a_sliver(backend, sliver, is_administrator):
+    other = backend.ask(ROOT, "login", api=True)
     caller = carrying(backend, backend.ask(ROOT, "login", api=True, sliver=sliver))
+    assert backend.ask(caller, "token_revoke", id=other["id"])["ok"] == is_administrator
     assert backend.ask(caller, "admin_audit")["ok"] == is_administrator
+
+
+def test_a_token_that_the_policy_names_may_look_at_everything_for_as_long_as_it_does(backend):
+    backend.set_policy(f"monitor_tokens = ['{hashlib.sha256(b'secret').hexdigest()}']")
+    caller = carrying(backend, {"token": "secret"})
+    assert [backend.ask(caller, op, sliver="40001")["ok"] for op in ("admin_audit", "admin_suspend")] == [True, False]
+    backend.set_policy("")
+    assert backend.ask(caller, "admin_audit")["error"]["code"] == "bad_token"
+
+
+def test_on_hold_nothing_changes_but_roots_own_links(backend, alice, database, tmp_path):
+    alice.configure("client", 80, "IN delay 1")
+    values = {"type": "client", "selector": "80", "words": ["IN"], "run": 1}
+    (tmp_path / "hold").touch()
+    before = list(database.iterdump())
+    for op, fields in _FIELDS_BY_OP.items():
+        if op not in ("doctor", "node", "admin_reload", "admin_backup"):
+            backend.ask(ROOT, op, sliver="40001", **{name: values.get(name) for name in fields})
+    assert list(database.iterdump()) == before
+    assert (backend.ask(ALICE, "delete_all")["error"]["code"], len(alice.links())) == ("on_hold", 1)
+    assert backend.ask(ROOT, "config", sliver="root", type="client", selector="9")["ok"]
 
 
 def test_the_dashboards_own_user_can_do_nothing(backend):

@@ -131,6 +131,7 @@ def test_an_administrator_pages_searches_removes_and_suspends(as_root, as_alice,
     ]
     assert [each["name"] for each in as_root.ask("GET /admin/slivers?offset=1")["slivers"]] == [str(BOB)]
     assert "// client 2" in as_root.ask("GET /admin/ruleset?offset=1")["slivers"][0]["rules"][0]
+    assert as_root.attempt(f"DELETE /links/{bob.link()['id']}").outcome == (400, "bad_request")
     assert as_root.ask(f"DELETE /links/{bob.link()['id']}?sliver={BOB}")["action"] == "removed"
     as_root.ask(f"PUT /admin/slivers/{ALICE}/suspension", {"reason": "floods"})
     assert as_alice.attempt("POST /links", NEW).outcome == (403, "not_permitted")
@@ -216,7 +217,7 @@ def test_a_dead_node_of_the_fleet_shows_as_dead_and_holds_up_nothing(node, alice
         (URL, "nc_revoked"),
         (URL, token_of(node.root)),
     ]
-    text = "".join(f'[[nodes]]\nname = "n"\nurl = "{url}"\ntoken = "{token}"\n' for url, token in members)
+    text = "".join(f'[[nodes]]\nname = "{n}"\nurl = "{url}"\ntoken = "{key}"\n' for n, (url, key) in enumerate(members))
     start_dashboard(node, f"--fleet {node.write('fleet.toml', text)}")
     web = Web(node, token_of(node.root))
     assert {each["health"] for each in web.ask("GET /admin/fleet")["nodes"]} == {"checking"}

@@ -4,14 +4,13 @@ import os
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from tests.support.installation import CHECKOUT, public_directory
 
 GIT_URL = f"git+{CHECKOUT.as_uri()}"
-PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw"]
+PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw", "netconfig-web", "netconfig-vsys"]
 MAIN_JOB = "tests/live/test_pipes.py::test_a_profile_gives_its_link"
 
 
@@ -61,7 +60,7 @@ def test_the_wheel(environment):
 @pytest.mark.timeout(900)
 def test_a_git_url(environment, tmp_path):
     # A copy of the compiled dependencies saves minutes. Our own crates are newer in pip's clone, and are built again.
-    target = Path(os.environ.get("CARGO_TARGET_DIR", CHECKOUT / "backend/dummynet/target"))
+    target = CHECKOUT / "backend/dummynet/target/wheel"
     run("flock", CHECKOUT / "build/lock", "cp", "-a", target / "release", tmp_path)
     # Without PYO3_PYTHON the build has only what pyproject.toml asks for.
     settings = {name: value for name, value in os.environ.items() if name != "PYO3_PYTHON"}

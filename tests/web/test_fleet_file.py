@@ -17,10 +17,12 @@ def test_a_file_saved_on_windows_is_read(tmp_path):
         (NODE.replace("token", "key"), "node 1 must have the keys"),
         (NODE + NODE.replace("https://", "javascript:"), "node 2 has a bad url"),
         (NODE.replace("nc_a-b", "a b"), "bad token"),
+        (NODE * 2, "two nodes have one name"),
+        (NODE.replace(".org", ".org:99999"), "out of range"),
         (NODE * 1001, "up to 1000"),
         ("name =", "line 1|end of document"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_a_bad_file_is_refused_without_showing_a_token(tmp_path, text, message):
     (tmp_path / "f").write_text(text)

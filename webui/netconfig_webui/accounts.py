@@ -24,6 +24,11 @@ def account_names(slivers: Iterable[str]) -> dict[str, str | None]:
     return {sliver: _names.get(sliver) for sliver in listed}
 
 
+def by_uid(search: str | None) -> str | None:
+    """The backend knows a user by uid alone, so a search for a name that we have shown is one for that."""
+    return next((uid for uid, name in list(_names.items()) if name and name == search), search)
+
+
 def _look_up() -> None:
     while True:
         uids, done = _wanted.get()

@@ -50,7 +50,7 @@ def respond(error: Exception) -> Response:
 
 def _describe(error: Exception) -> tuple[int, str, str, dict[str, str]]:
     if isinstance(error, NetconfigError):
-        if "retry_after" in error.details:
+        if "retry_after" in error.details and not isinstance(error, UnavailableError):
             return 429, error.code, error.message, {"Retry-After": str(math.ceil(float(error.details["retry_after"])))}
         by_class = next((status for kind, status in _STATUS_BY_CLASS.items() if isinstance(error, kind)), 500)
         status = _STATUS_BY_CODE.get(error.code, by_class)

@@ -45,7 +45,10 @@ def read_fleet(path: Path) -> list[Member]:
         nodes = top.pop("nodes", [])
         if top or not isinstance(nodes, list) or len(nodes) > MAX_NODES:
             raise ValueError(f"write one [[nodes]] table for each node, up to {MAX_NODES}, and nothing else")
-        return [_read_member(number, node) for number, node in enumerate(nodes, 1)]
+        members = [_read_member(number, node) for number, node in enumerate(nodes, 1)]
+        if len({member.name for member in members}) < len(members):
+            raise ValueError("two nodes have one name: give each its own")
+        return members
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:
@@ -58,6 +61,8 @@ def _read_member(number: int, node: object) -> Member:
     for key, (form, example) in _FORMS.items():
         if not isinstance(node[key], str) or not re.fullmatch(form, node[key], re.ASCII):
             raise ValueError(f"node {number} has a bad {key}: write, in quotes, {example}")
+    if urlsplit(node["url"]).port == 0:
+        raise ValueError(f"node {number} has the port 0: write the one that its dashboard listens on")
     return Member(node["name"], node["url"].rstrip("/"), node["token"])
 
 

@@ -7,6 +7,7 @@ import signal
 import socket
 import sys
 from collections.abc import Sequence
+from ipaddress import ip_address
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -50,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         max_request_header_size=MAX_HEADER_BYTES,
         # With room to spare, so that a body that is only somewhat too large gets a refusal in JSON.
         max_request_body_size=2 * MAX_BODY_BYTES,
-        trusted_proxy=arguments.trusted_proxy,
+        trusted_proxy=arguments.trusted_proxy and str(arguments.trusted_proxy),
         trusted_proxy_headers={"x-forwarded-for", "x-forwarded-proto"} if arguments.trusted_proxy else set(),
     )
     host, port = listening.getsockname()[:2]
@@ -70,7 +71,12 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     default = urlsplit(DEFAULT_DASHBOARD_URL).netloc
     parser.add_argument("--listen", default=default, metavar="HOST:PORT", help="default: %(default)s")
     parser.add_argument("--fleet", type=Path, metavar="FILE", help="the nodes of the fleet page, and their tokens")
-    parser.add_argument("--trusted-proxy", metavar="ADDRESS", help="a TLS proxy whose X-Forwarded headers count")
+    parser.add_argument(
+        "--trusted-proxy",
+        type=ip_address,
+        metavar="ADDRESS",
+        help="the IP address of a TLS proxy whose X-Forwarded headers count",
+    )
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args(argv)
 

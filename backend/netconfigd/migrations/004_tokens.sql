@@ -15,3 +15,5 @@ CREATE INDEX tokens_by_sliver ON tokens (sliver_kind, sliver_identity);
 CREATE INDEX tokens_by_expiry ON tokens (expires_ms);
 
 ALTER TABLE audit ADD COLUMN token INTEGER;  -- the id of the one that the request came with
+
+ALTER TABLE changes ADD COLUMN rates TEXT NOT NULL DEFAULT '{}';  -- JSON: each pipe's mean rate, for charts

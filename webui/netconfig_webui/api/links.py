@@ -10,6 +10,7 @@ from typing import Any
 from flask.typing import ResponseReturnValue
 
 from netconfig import InvalidInputError, Link, NetconfigError
+from netconfig_webui.accounts import by_uid
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import FILES, LIFETIME, LINK_TYPE, LINK_WORDS, body, text
 from netconfig_webui.auth import client, who
@@ -24,6 +25,8 @@ _resolvers = threading.Semaphore(4)
 @operation("GET /links", "Links", "sliver search offset limit")
 def list_links(sliver: str | None = None, **page: Any) -> ResponseReturnValue:
     """List your links, a page at a time. An administrator who names no sliver gets everyone's."""
+    if who().administrator:
+        page["search"] = by_uid(page.get("search"))
     return client(sliver).link_page(**page).to_dict()
 
 

@@ -60,6 +60,8 @@ def operation(
             if entry.for_administrators:
                 auth.require_administrator()
             arguments = {name: _read_parameter(name, text) for name, text in (in_path | _query(entry)).items()}
+            if "link_id" in arguments and "sliver" not in arguments and auth.who().administrator:
+                raise _refusal("a link's id means nothing outside its sliver: add ?sliver=NAME, from the list of links")
             return view(**arguments, **(_read_body(check_body) if check_body else {}))
 
         OPERATIONS.append(entry)

@@ -27,25 +27,26 @@ export async function call(method, path, query = {}, body = undefined) {
   throw Object.assign(new Error(`${message[0].toUpperCase()}${message.slice(1)}.`), { code: reply?.error?.code });
 }
 
-// Runs `load` now and, with `repeat`, every two seconds. After a failure it says so and tries again.
+// Runs `load` now and, with `repeat`, every two seconds. Either way it notices an outage, says so and tries again.
 // The result runs it again at once.
 export function keepFresh(load, { repeat = true } = {}) {
   const outage = document.getElementById("outage");
   let timer;
   let queue = Promise.resolve();
-  const attempt = async () => {
+  const attempt = async (isAsked) => {
     clearTimeout(timer);
     try {
-      await load();
+      await (isAsked || repeat || !outage.hidden ? load() : call("GET", "/session"));
       outage.hidden = true;
     } catch (error) {
       outage.textContent = `${error.message} What you see may be out of date. This page keeps trying.`;
       outage.hidden = false;
     }
-    if ((repeat || !outage.hidden) && !document.hidden) timer = setTimeout(refresh, REFRESH_MS);
+    if (!document.hidden) timer = setTimeout(() => enqueue(false), REFRESH_MS);
   };
   // One at a time, so that a slow reply cannot overwrite a later one.
-  const refresh = () => (queue = queue.then(attempt));
+  const enqueue = (isAsked) => (queue = queue.then(() => attempt(isAsked)));
+  const refresh = () => enqueue(true);
   document.addEventListener("visibilitychange", () => document.hidden || refresh());
   refresh();
   return refresh;

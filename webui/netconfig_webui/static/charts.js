@@ -9,34 +9,29 @@ const HEIGHT = 130;
 // Samples come every two seconds. A longer silence means that the engine was down.
 const LONGEST_STEP_SECONDS = 5;
 const SIDES = { in: "Down", out: "Up", shared: "Both ways" };
-const CAUSES = {
-  loss: ["Loss", "in"],
-  queue: ["Full queue", "out"],
-  aqm: ["Queue management", "teal"],
-  channel: ["Channel", "shared"],
-  overload: ["Overload", "bad"],
-};
+const CAUSES = { loss: ["loss", "teal"], queue: ["full queue", "gold"], aqm: ["queue management", "pink"], channel: ["channel", "grey"], overload: ["overload", "bad"] };
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
-const sum = (values) => values.reduce((total, value) => total + value, 0);
-const greatest = (values) => Math.max(...values);
 
 // A line's `value` takes a sample, which has each pipe's figures by side.
 const ofSide = (side, column) => (sample) => sample[side]?.[column] ?? null;
-const ofAll = (combine, column) => (sample) => {
+const ofWorst = (column) => (sample) => {
   const values = Object.values(sample).map((pipe) => pipe[column]).filter((value) => value !== null);
-  return values.length ? combine(values) : null;
+  return values.length ? Math.max(...values) : null;
 };
 
 function designs(sides) {
   const bySide = (column) => sides.map((side) => ({ label: SIDES[side], colour: side, value: ofSide(side, column) }));
   const setRates = bySide("rate_bps").map((line) => ({ ...line, label: "Set", dashed: true, optional: true }));
-  const drops = Object.entries(CAUSES).map(([cause, [label, tone]]) => {
-    return { label, colour: tone, optional: true, value: ofAll(sum, `${cause}_drops_per_second`) };
-  });
+  const drops = Object.entries(CAUSES).flatMap(([cause, [label, tone]]) =>
+    sides.map((side) => {
+      const value = ofSide(side, `${cause}_drops_per_second`);
+      return { label: `${SIDES[side]}, ${label}`, colour: tone, dashed: side === "out", optional: true, value };
+    }),
+  );
   const lateness = [
-    { label: "Median", colour: "teal", value: ofAll(greatest, "lateness_p50_us") },
-    { label: "99th percentile", colour: "grey", value: ofAll(greatest, "lateness_p99_us") },
+    { label: "Median", colour: "teal", value: ofWorst("lateness_p50_us") },
+    { label: "99th percentile", colour: "grey", value: ofWorst("lateness_p99_us") },
   ];
   const throughput = bySide("throughput_bps").flatMap((line, index) => [{ ...line, filled: true }, setRates[index]]);
   return [

@@ -40,6 +40,8 @@ export function show(parent, ...wanted) {
 const isSameKind = (old, node) => old.nodeName === node.nodeName && old.dataset?.key === node.dataset?.key;
 
 export const button = (name, label, onclick, more = {}) => element(`button${name}`, { type: "button", onclick, ...more }, label);
+// Tells a screen reader which row a button belongs to.
+export const about = (subject) => ({ "aria-description": subject });
 export const pill = (tone, text) => element(`span.pill.${tone}`, text);
 export const empty = (text) => element("p.empty", text);
 

@@ -35,7 +35,9 @@ export function state(link) {
 }
 
 // What a profile or a dry run promises.
-export function delivery({ down_bps, up_bps, round_trip_ns, down_loss, up_loss }) {
+export function delivery({ down_bps, up_bps, round_trip_ns, down_loss, up_loss, pipes, needs_rate }) {
   const loss = down_loss === up_loss ? percent(down_loss) : `${percent(down_loss)} down, ${percent(up_loss)} up`;
-  return { Down: rate(down_bps), Up: rate(up_bps), "Round trip": milliseconds(round_trip_ns / 1e6), ...((down_loss || up_loss) && { Loss: loss }) };
+  const words = (bps) => (needs_rate ? "yours to set" : rate(bps));
+  const rates = "shared" in pipes ? { "Both ways, shared": words(down_bps) } : { Down: words(down_bps), Up: words(up_bps) };
+  return { ...rates, "Round trip": milliseconds(round_trip_ns / 1e6), ...((down_loss || up_loss) && { Loss: loss }) };
 }

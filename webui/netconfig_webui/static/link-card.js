@@ -2,7 +2,7 @@
 
 import { address, call, sliver } from "./api.js";
 import { Charts } from "./charts.js";
-import { ask, button, element, pill, show, toast } from "./dom.js";
+import { about, ask, button, element, pill, show, toast } from "./dom.js";
 import { expiry, linkName, milliseconds, plural, rate, state } from "./format.js";
 import { editLink } from "./link-form.js";
 
@@ -47,8 +47,14 @@ export class LinkCard {
       this.refresh();
     };
     const extend = () => {
-      const question = { title: `Extend ${name}`, text: "Its lifetime starts again now.", field: "Lifetime", value: "1day", confirm: "Extend" };
-      ask(question, (lifetime) => change("POST", "/refresh", lifetime ? { lifetime } : {}, `Extended ${name}`));
+      const days = Math.ceil((link.expires - Date.now() / 1000) / 86400 + 0.5);
+      const question = { title: `Extend ${name}`, text: `It ends ${expiry(link)}.`, field: "Time from now", value: `${days}days`, confirm: "Extend" };
+      ask(question, async (lifetime) => {
+        const body = lifetime ? { lifetime } : {};
+        const [preview] = (await call("POST", `${path}/refresh`, { sliver, dry_run: true }, body)).links;
+        if (preview.expires < link.expires) throw new Error("That would end it sooner. Give a longer time, or shorten it with Edit.");
+        await change("POST", "/refresh", body, `${name} now ends ${expiry(preview)}`);
+      });
     };
     const reset = () => {
       const question = { title: `Reset ${name}?`, text: "Its counters, charts and fidelity verdict start again.", confirm: "Reset" };
@@ -59,13 +65,13 @@ export class LinkCard {
       ask(question, () => change("DELETE", "", undefined, `Deleted ${name}`));
     };
     const standing = [
-      button(".changes", "Edit", () => editLink(link, this.refresh)),
-      button(".changes", "Extend", extend),
-      button(".changes", "Reset", reset),
+      button(".changes", "Edit", () => editLink(link, this.refresh), about(name)),
+      button(".changes", "Extend", extend, about(name)),
+      button(".changes", "Reset", reset, about(name)),
     ];
     const report = element("a.button", { href: address(`${path}/report`, { sliver }), download: `netconfig-${link.id}.json` }, "Report");
     const isStanding = link.run === null;
-    return element("div.actions", isStanding && standing, report, (isStanding || Boolean(sliver)) && button(".changes.danger", "Delete", remove));
+    return element("div.actions", isStanding && standing, report, (isStanding || Boolean(sliver)) && button(".changes.danger", "Delete", remove, about(name)));
   }
 }
 

@@ -33,16 +33,23 @@ async function open(link, profile, done) {
   fields.lifetime.placeholder = link ? "unchanged" : "e.g. 2hours";
   byId("link-form-title").textContent = link ? `Edit ${linkName(link)}` : "New link";
   dialog.querySelector(".primary").textContent = link ? "Change it in place" : "Create it";
-  fields["is-shared"].checked = Boolean(link?.pipes.shared);
-  for (const [side, pipe] of Object.entries(link?.pipes ?? {})) fill(side, chosenOptions(link, pipe));
+  if (link) fillFrom(link);
   followProfile();
   const submit = async () => {
     const change = await send(false);
     toast(`${change.action === "created" ? "Created" : "Changed"} ${linkName(change.links[0])}`);
     done();
   };
-  openForm(dialog, submit, complain);
+  openForm(dialog, submit, (error) => {
+    complain(error);
+    byId("preview").scrollIntoView({ block: "nearest" });
+  });
   check();
+}
+
+function fillFrom(link) {
+  fields["is-shared"].checked = Boolean(link.pipes.shared);
+  for (const [side, pipe] of Object.entries(link.pipes)) fill(side, chosenOptions(link, pipe));
 }
 
 // The default queue is left out, so that it follows a new rate or delay.
@@ -94,18 +101,20 @@ function complain(error) {
 async function check() {
   const mine = ++checks;
   try {
-    const { delivers, command, notes, replaced } = await send(true);
+    const { delivers, command, notes, replaced, links } = await send(true);
     if (mine !== checks) return;
     const remarks = replaced && !edited ? [...notes, `This replaces the settings of your link ${linkName(replaced)}.`] : notes;
-    show(byId("preview"), figures(delivery(delivers)), element("pre", command), remarks.map((note) => element("p.notice.warn", note)));
+    show(byId("preview"), figures(delivery({ ...delivers, pipes: links[0].pipes })), element("pre", command), remarks.map((note) => element("p.notice.warn", note)));
   } catch (error) {
     if (mine === checks) complain(error);
   }
 }
 
-// What was typed for another profile, or read from the link, would override the one that is picked now.
+// The link's own options would override the profile that is picked.
 fields.profile.addEventListener("input", () => {
-  if (edited && fields.profile.value) form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
+  if (!edited) return;
+  form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
+  if (!fields.profile.value) fillFrom(edited);
 });
 form.addEventListener("input", followProfile);
 whenTyped(form, check);

@@ -7,6 +7,7 @@
 mod control;
 mod kernel;
 mod packets;
+mod systemd;
 
 use std::fs::{DirBuilder, File};
 use std::os::fd::AsFd;
@@ -71,6 +72,9 @@ fn run(arguments: &Arguments) -> Result<()> {
     privileges::keep_only(privileges::FOR_CONTROL)?;
     control::serve(listener, engine.clone());
     println!("ready");
+    systemd::notify("READY=1");
+    let watched = engine.clone();
+    systemd::feed_watchdog(move || control::lock(&watched).await_packet_thread());
 
     let outcome = follow(&mut interfaces, &stop);
     // Keeping the lock to the end holds back any request that is still coming.

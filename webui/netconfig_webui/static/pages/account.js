@@ -1,5 +1,5 @@
 import { address, call, keepFresh, sliver } from "../api.js";
-import { ask, button, byId, element, pill, show, table, tile } from "../dom.js";
+import { about, ask, button, byId, element, pill, show, table, tile } from "../dom.js";
 import { count, duration, linkName, moment, size } from "../format.js";
 import { LogPager, Pager } from "../lists.js";
 
@@ -58,7 +58,7 @@ function showTokens(tokens) {
     Kind: (token) => KINDS[token.kind] + (token.read_only ? ", read-only" : ""),
     Name: (token) => token.name,
     Expires: (token) => moment(token.expires),
-    Actions: (token) => button(".quiet.danger.changes", "Revoke", () => revoke(token)),
+    Actions: (token) => button(".quiet.danger.changes", "Revoke", () => revoke(token), about(`token ${token.id}`)),
   };
   show(byId("tokens"), table(tokens, (token) => token.id, columns, "“netconfig login --token” on the node makes an API token."));
 }

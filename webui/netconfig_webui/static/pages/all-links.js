@@ -1,5 +1,5 @@
 import { call, keepFresh } from "../api.js";
-import { ask, button, byId, element, pill, show, table, toast } from "../dom.js";
+import { about, ask, button, byId, element, pill, show, table, toast } from "../dom.js";
 import { count, expiry, linkName, milliseconds, rate, state } from "../format.js";
 import { Pager, sliverLink } from "../lists.js";
 
@@ -21,7 +21,7 @@ const refresh = keepFresh(async () => {
     Packets: (link) => count(Object.values(link.pipes).reduce((sum, pipe) => sum + pipe.packets, 0)),
     Fidelity: (link) => pill(...state(link)),
     Ends: expiry,
-    Actions: (link) => button(".quiet.danger.changes", "Remove", () => remove(link)),
+    Actions: (link) => button(".quiet.danger.changes", "Remove", () => remove(link), about(`${linkName(link)} of ${link.sliver}`)),
   };
   const whenEmpty = pager.query.search ? "No link fits that search." : "Nobody has a link on this node.";
   show(byId("links"), table(links, (link) => `${link.sliver} ${link.id}`, columns, whenEmpty));

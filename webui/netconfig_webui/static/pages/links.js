@@ -15,6 +15,7 @@ const refresh = keepFresh(async () => {
   pager.show(total);
   for (const [id, card] of cards) {
     if (links.some((link) => link.id === id)) continue;
+    if (card.element.contains(document.activeElement)) byId("main").focus();
     card.destroy();
     card.element.remove();
     cards.delete(id);

@@ -1,5 +1,5 @@
 import { call, keepFresh } from "../api.js";
-import { ask, button, byId, element, pill, show, table, tile, toast } from "../dom.js";
+import { about, ask, button, byId, element, pill, show, table, tile, toast } from "../dom.js";
 import { count, perSecond, plural, rate, size } from "../format.js";
 import { Pager, sliverLink } from "../lists.js";
 
@@ -45,9 +45,10 @@ function sliverState({ suspended, limits }) {
   return limits.allowed ? pill("good", "Active") : pill("plain", "Not allowed");
 }
 
-function actions({ name, suspended, use }) {
+function actions({ name: sliver, account, suspended, use }) {
+  const name = account ? `${account} (${sliver})` : sliver;
   const change = async (method, what, body, done) => {
-    await call(method, `/admin/slivers/${encodeURIComponent(name)}/${what}`, {}, body);
+    await call(method, `/admin/slivers/${encodeURIComponent(sliver)}/${what}`, {}, body);
     toast(done);
     refresh();
   };
@@ -61,7 +62,7 @@ function actions({ name, suspended, use }) {
     ask(question, () => change("DELETE", "links", undefined, `Removed the links of ${name}`));
   };
   return [
-    suspended === null ? button(".quiet.changes", "Suspend", suspend) : button(".quiet.changes", "Resume", resume),
-    use.links > 0 && button(".quiet.danger.changes", "Remove links", remove),
+    suspended === null ? button(".quiet.changes", "Suspend", suspend, about(name)) : button(".quiet.changes", "Resume", resume, about(name)),
+    use.links > 0 && button(".quiet.danger.changes", "Remove links", remove, about(name)),
   ];
 }

@@ -43,7 +43,7 @@ function card(profile) {
     { "data-key": name },
     element("div.heading", element("div.title", element("h2", name), ORIGINS[origin] && pill("good", ORIGINS[origin])), element("div.actions", actions)),
     problem ? element("p.notice.bad", problem) : element("p.muted", profile.description || "No description."),
-    !problem && figures({ ...delivery(profile), ...(profile.needs_rate && { Down: "yours to set", Up: "yours to set" }) }),
+    !problem && figures(delivery(profile)),
     element("details", element("summary", "Options and source"), element("pre", options.join("\n")), element("p.muted", profile.source)),
   );
 }
@@ -61,8 +61,14 @@ async function textOf(file) {
 }
 
 const form = byId("upload-form").querySelector("form");
-form.elements.file.onchange = ({ target }) => {
-  form.elements.name.value ||= target.files[0]?.name.replace(/\.[^.]*$/, "").replace(/[^\w.+-]+/g, "-") ?? "";
+let suggested = "";
+form.oninput = ({ target }) => {
+  const { file, name } = form.elements;
+  if (target === file && ["", suggested].includes(name.value)) {
+    name.value = suggested = file.files[0]?.name.replace(/\.[^.]*$/, "").replace(/[^\w.+-]+/g, "-") ?? "";
+  }
+  const exists = profiles.some((each) => each.origin === "stored" && each.name === name.value.trim().toLowerCase());
+  form.querySelector(".primary").textContent = exists ? `Replace ${name.value.trim()}` : "Store it";
 };
 byId("search").oninput = showGallery;
 byId("upload").onclick = () => {

@@ -49,6 +49,11 @@ impl Engine {
         self.path.worker.release_all();
     }
 
+    /// Returns only if that thread still takes calls.
+    pub(crate) fn await_packet_thread(&self) {
+        self.path.worker.usage();
+    }
+
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         Ok(match request {
             Request::Run(batch) => Answer::Output { output: self.run(&batch)? },

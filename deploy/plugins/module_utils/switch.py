@@ -1,0 +1,119 @@
+"""Takes a node to a plan's state, or leaves it as it was.
+
+The way back is written down first. So a switch that is cut off, even by a power cut, is undone by the next run.
+"""
+
+from __future__ import annotations
+
+import json
+import shutil
+from pathlib import Path
+from typing import Any
+
+from . import layout, proof, releases, services, vsys
+from .command import NodeError, netconfig, run
+from .plan import Plan, read_manifest
+
+_DATABASE_FILES = ("netconfig.db", "netconfig.db-wal", "netconfig.db-shm")
+
+
+def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str, Any]:
+    is_backend_restart = layout.BACKEND_UNIT in plan.restarts
+    if layout.ENGINE_UNIT in plan.restarts and services.is_active(layout.ENGINE_UNIT):
+        services.hold_once_idle(wait_for_runs, interrupt=interrupt_runs)
+    elif is_backend_restart:
+        services.hold()
+    journal = {
+        "entries": {str(path): old for path, (old, _) in plan.changes.items()},
+        "restarts": plan.restarts,
+        "vsys": [plan.vsys, plan.old_vsys] if plan.has_vsys_change else [None, None],
+        "has_snapshot": False,
+    }
+    try:
+        _note(journal)
+        services.stop(plan.restarts)
+        if is_backend_restart:
+            _copy_database(layout.STATE, layout.SNAPSHOT)
+            _note(journal | {"has_snapshot": True})
+        _put({path: new for path, (_, new) in plan.changes.items()})
+        run("systemctl", "enable", *plan.units)
+        services.start(plan.restarts)
+        notes = netconfig(layout.NETCONFIG, "admin", "reload")["notes"]
+        proof.check_profiles(list(plan.entries))
+        delay_ms = proof.prove()
+        vsys.change(plan.old_vsys, plan.vsys)
+    except (NodeError, OSError) as error:
+        try:
+            go_back()
+        except (NodeError, OSError) as second:
+            raise NodeError(f"{error}. Going back failed too, so the node takes no changes: {second}") from None
+        raise NodeError(f"{error}. The node is back as it was") from None
+    _conclude()
+    return {"proof_ms": delay_ms, "notes": notes}
+
+
+def go_back() -> None:
+    if entry := layout.read(layout.JOURNAL):
+        journal = json.loads(entry["text"])
+        services.stop(journal["restarts"])
+        _put({Path(path): old for path, old in journal["entries"].items()})
+        if journal["has_snapshot"]:
+            _copy_database(layout.SNAPSHOT, layout.STATE)
+        services.start(services.START_ORDER)
+        if layout.CURRENT.exists():
+            run("systemctl", "enable", *(unit for unit in services.START_ORDER if (layout.UNITS / unit).exists()))
+            netconfig(layout.NETCONFIG, "admin", "reload")
+            if not vsys.is_in_place(journal["vsys"][1]):
+                vsys.change(*journal["vsys"])
+    _conclude()
+
+
+def remove(*, purge: bool) -> None:
+    manifest = read_manifest()
+    # A run's cgroup is the one thing that stopping would leave behind.
+    layout.write(layout.HOLD, None)
+    for sliver in services.slivers_with_runs():
+        for link in netconfig(layout.NETCONFIG, "show", "--sliver", sliver)["links"]:
+            if link["run"] is not None:
+                netconfig(layout.NETCONFIG, "admin", "remove", sliver, "run", link["run"])
+    vsys.change(manifest["vsys"], None)
+    services.stop(services.START_ORDER)
+    _put(dict.fromkeys(map(Path, manifest["paths"])))
+    for directory in (layout.SETTINGS / "profiles", layout.SETTINGS):
+        if directory.is_dir() and not any(directory.iterdir()):
+            directory.rmdir()
+    for directory in (layout.RUN, layout.HOME, *([layout.STATE] if purge else [])):
+        if directory.exists():
+            shutil.rmtree(directory)
+
+
+def _note(journal: dict[str, Any]) -> None:
+    layout.write(layout.JOURNAL, layout.file(json.dumps(journal), 0o600))
+
+
+def _put(entries: dict[Path, Any]) -> None:
+    units = {path.name: entry for path, entry in entries.items() if path.parent == layout.UNITS}
+    services.forget(unit for unit, entry in units.items() if entry is None)
+    for path, entry in entries.items():
+        layout.write(path, entry)
+    releases.relabel([*entries, layout.SETTINGS, layout.STATE])
+    if units:
+        run("systemctl", "daemon-reload")
+
+
+def _copy_database(source: Path, destination: Path) -> None:
+    """The backend is stopped, so its files are whole."""
+    destination.mkdir(0o700, exist_ok=True)
+    for name in _DATABASE_FILES:
+        (destination / name).unlink(missing_ok=True)
+        if (source / name).exists():
+            layout.sync(Path(shutil.copy(source / name, destination / name)))
+    layout.sync(destination)
+
+
+def _conclude() -> None:
+    # In this order, since a change that came in between would be lost by going back.
+    if layout.JOURNAL.exists():
+        layout.JOURNAL.unlink()
+        layout.sync(layout.HOME)
+    layout.write(layout.HOLD, None)
