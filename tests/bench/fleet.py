@@ -38,7 +38,9 @@ def main() -> None:
     parser.add_argument("suite")
     parser.add_argument("--nodes", type=int, nargs="+", default=[3, 20], help="default: %(default)s")
     arguments = parser.parse_args()
-    print(f"Linux {platform.release()}, {os.cpu_count()} cores, Debian {arguments.suite}. One run of each, with 20 forks.")
+    print(
+        f"Linux {platform.release()}, {os.cpu_count()} cores, Debian {arguments.suite}. One run of each, with 20 forks."
+    )
     print("Beside each time is the controller's CPU time for one node.", flush=True)
     columns = [measure(arguments.suite, count) for count in arguments.nodes]
     heading = ["", *(f"{count} nodes" for count in arguments.nodes)]

@@ -270,7 +270,7 @@ def test_systemd_replaces_a_stuck_engine_and_brings_everything_back_after_a_rebo
     wait_until("there is a new engine", lambda: any(gap["end"] for gap in link_of(stuck)["gaps"]), 60)
     for flow in flows[:2]:
         assert_delays(flow, AT_CLIENT)
-    output = rebooted.run(f"netconfig run OUT delay 30 -- ping -q -c 3 -i 0.2 {CONTROLLER}", ALICE)
+    output, _ = fleet.log_in(rebooted, f"netconfig run OUT delay 30 -- ping -q -c 3 -i 0.2 {CONTROLLER}").communicate()
     assert_delay("in a run", float(output.split(" = ")[1].split("/")[0]), 30)
 
 

@@ -23,10 +23,10 @@ mod kernel {
 #[path = "../../../../daemon/src/packets"]
 mod packets {
     mod changes;
-    mod checksum;
-    mod frame;
     #[path = "../../../fuzz/src/bin/packets/check.rs"]
     pub(crate) mod check;
+    mod checksum;
+    mod frame;
 }
 
 /// What the kernel and the link's options add to a packet's bytes.
@@ -43,7 +43,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let Some((head, ip)) = input.split_first_chunk::<9>() else { return };
     let [gso_size, mtu, flipped, zeros] = [1, 3, 5, 7].map(|at| u16::from_be_bytes([head[at], head[at + 1]]));
     let [has_ethernet_header, unfinished_checksum, marked, is_big] = [1, 2, 4, 8].map(|bit| head[0] & bit != 0);
-    let given = Circumstances { has_ethernet_header, unfinished_checksum, marked, gso_size, mtu: mtu.max(256), flipped };
+    let given =
+        Circumstances { has_ethernet_header, unfinished_checksum, marked, gso_size, mtu: mtu.max(256), flipped };
 
     // Zeros at the end make large packets of small inputs.
     let zeros = usize::from(zeros) + if is_big { 1 << 16 } else { 0 };
