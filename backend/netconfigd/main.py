@@ -12,7 +12,9 @@ from contextlib import AsyncExitStack, closing
 from functools import partial
 from pathlib import Path
 
+from netconfig.ipfw_program import offline_parser
 from netconfig.readiness import announce_ready
+from netconfig.resolve.library import ProfileLibrary
 from netconfigd import __version__, cgroups
 from netconfigd.accounts import Accounts
 from netconfigd.clock import Clock, SteadyClock, wall_ms
@@ -52,7 +54,7 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
     try:
         config = _read_policy(arguments.config)
         if arguments.check:
-            return 0
+            return _check_profiles(config)
         with claim_directories(state_dir, run_dir), closing(open_database(file, read_migrations())) as database:
             asyncio.run(serve(config, arguments, Store(database), file, run_dir, wall_clock))
     except StartupError as error:
@@ -111,6 +113,15 @@ async def serve(
             task.result()
 
 
+def _check_profiles(config: Config) -> int:
+    with offline_parser() as read_options:
+        summaries = ProfileLibrary(config.site_profile_dir).summaries(read_options).values()
+    problems = [summary["problem"] for summary in summaries if summary["problem"]]
+    for problem in problems:
+        log.error("%s", problem)
+    return 1 if problems else 0
+
+
 def _read_policy(named_file: Path | None) -> Config:
     try:
         config = load_config(named_file)
@@ -138,7 +149,7 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "--run-dir", type=Path, default="/run/netconfig", metavar="D", help="sockets (default: %(default)s)"
     )
     parser.add_argument("--separate-engine", action="store_true", help="never start dummynetd: something else does")
-    parser.add_argument("--check", action="store_true", help="only read the policy, and say what is wrong with it")
+    parser.add_argument("--check", action="store_true", help="only check the policy and the site's profiles")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args(argv)
 

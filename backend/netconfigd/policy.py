@@ -45,9 +45,9 @@ class Policy:
             layers.append(config.by_sliver.get(account.name, {}))
         layers += (config.by_sliver.get(name, {}) for name in (owner.identity, self.name(owner)))
         overrides = {key: value for layer in layers for key, value in layer.items()}
-        if owner == ROOT:
-            overrides["allowed"] = True
-        return replace(config.limits, **overrides) if overrides else config.limits
+        # Root must be able to try a link, however little the others may do.
+        base = Limits() if owner == ROOT else config.limits
+        return replace(base, **overrides) if overrides else base
 
     def binding(self, owner: Owner) -> Binding:
         limits, (kind, value) = self.limits(owner), self.known_by(owner)

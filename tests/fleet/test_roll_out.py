@@ -15,7 +15,7 @@ from tests.support.hosts import read_line
 from tests.support.lab import ALICE
 from tests.support.shaping import AT_CLIENT, LINK, UNSHAPED, assert_delays
 from tests.support.stream import streaming
-from tests.support.traffic import udp_flow
+from tests.support.traffic import tcp_listener, udp_flow
 
 pytestmark = pytest.mark.timeout(600)
 
@@ -142,9 +142,22 @@ def test_a_change_of_policy_restarts_nothing_and_a_second_run_changes_nothing(fl
 def test_bad_settings_leave_the_node_as_it_was(fleet, variables, message):
     state = "cat /etc/netconfigd/netconfigd.toml /etc/netconfigd/profiles/*; netconfig quota"
     before = fleet.machines[1].run(state)
-    play = fleet.play("install", "--limit node2", check=False, **variables)
-    assert (play.failed, message in play.output) == ({"node2"}, True), play.output
+    for mode in ("--check", ""):
+        play = fleet.play("install", f"--limit node2 {mode}", check=False, **variables)
+        assert (play.failed, message in play.output) == ({"node2"}, True), play.output
     assert fleet.machines[1].run(state) == before
+
+
+def test_a_dashboard_that_cannot_start_leaves_the_node_working_and_can_be_turned_off(fleet):
+    machine = fleet.machines[2]
+    machine.run("systemctl stop netconfig-web netconfigd")
+    with tcp_listener(machine.alice, "0.0.0.0", 8470):
+        play = fleet.play("install", "--limit node3", check=False)
+        assert "back as it was, but netconfig-web.service did not start" in play.output, play.output
+        machine.run("netconfig refresh client udp/7000-7002", ALICE)
+        fleet.play("install", "--limit node3", netconfig_dashboard=False, netconfig_fleet_hosts="node30")
+    assert machine.run("ls /etc/systemd/system/netconfig* /etc/netconfigd/fleet*", check=False).count("\n") == 1
+    fleet.play("install", "--limit node3")
 
 
 def test_the_modules_need_no_root_and_tell_the_truth(fleet):

@@ -46,8 +46,13 @@ def settings_files(
     return files
 
 
+def as_list(value: str | Iterable[str]) -> list[str]:
+    """An argument spec lets text pass for a list, but does not make it one."""
+    return value.replace(",", " ").split() if isinstance(value, str) else list(value)
+
+
 def dashboards(hosts: Iterable[str], hostvars: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
-    urls = {host: hostvars[host].get("netconfig_dashboard_url") for host in sorted(hosts)}
+    urls = {host: hostvars[host].get("netconfig_dashboard_url") for host in sorted(as_list(hosts))}
     if missing := [host for host, url in urls.items() if not url]:
         raise AnsibleFilterError(f"set netconfig_dashboard_url in the inventory for {', '.join(missing[:5])}")
     return {host: str(url) for host, url in urls.items()}
@@ -78,4 +83,4 @@ def _inert(cell: str) -> str:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., object]]:
-        return {each.__name__: each for each in (settings_files, dashboards, prometheus_targets, results_csv)}
+        return {each.__name__: each for each in (settings_files, as_list, dashboards, prometheus_targets, results_csv)}

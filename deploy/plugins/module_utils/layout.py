@@ -26,7 +26,8 @@ FLEET = SETTINGS / "fleet.toml"
 UNITS = Path("/etc/systemd/system")
 STATE = Path("/var/lib/netconfig")
 HOLD = STATE / "hold"
-SNAPSHOT = STATE / "before-upgrade"
+SNAPSHOT = STATE / "before-switch"
+BEFORE_UPGRADE = STATE / "before-upgrade"
 RUN = Path("/run/netconfig")
 
 ENGINE_UNIT, BACKEND_UNIT, WEB_UNIT = "dummynetd.service", "netconfigd.service", "netconfig-web.service"

@@ -29,6 +29,10 @@ class Plan:
             if wanted["vsys_directory"]
             else None
         )
+        if self.vsys and not Path(wanted["vsys_directory"]).is_dir():
+            raise NodeError(
+                f"there is no directory {wanted['vsys_directory']}: give the one that vsys has after -backend"
+            )
         self.has_vsys_change = self.vsys != self.old_vsys or not vsys.is_in_place(self.vsys)
         self.units = [unit for unit in services.START_ORDER if wanted["units"].get(unit)]
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import socket
 import time
-from pathlib import Path
 
 from . import layout
 from .command import NodeError, netconfig
@@ -13,7 +12,6 @@ DELAY_MS = 40
 
 _ENGINE_SECONDS = 10
 _TRIES = 5
-_PROFILE_SUFFIXES = (".toml", ".json", ".netem", ".airtime")
 
 
 def prove() -> float:
@@ -34,13 +32,6 @@ def prove() -> float:
             f"a link of {DELAY_MS} ms took {counted} of {_TRIES} packets, the quickest in {min(delays):.1f} ms"
         )
     return round(min(delays), 1)
-
-
-def check_profiles(paths: list[Path]) -> None:
-    ours = {path.stem.lower() for path in paths if path.parent.name == "profiles" and path.suffix in _PROFILE_SUFFIXES}
-    for profile in netconfig(layout.NETCONFIG, "profile", "list")["profiles"] if ours else []:
-        if profile["name"] in ours and profile["problem"]:
-            raise NodeError(profile["problem"])
 
 
 def _once_the_engine_is_up(*words: str) -> None:

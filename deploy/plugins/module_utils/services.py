@@ -53,9 +53,14 @@ def hold_once_idle(seconds: int, *, interrupt: bool) -> None:
         is_late = time.monotonic() >= deadline
         if (is_late and interrupt) or not (busy := slivers_with_runs()):
             hold()
-            if (is_late and interrupt) or not (busy := slivers_with_runs()):
+            is_clear = False
+            try:
+                is_clear = (is_late and interrupt) or not (busy := slivers_with_runs())
+            finally:
+                if not is_clear:
+                    layout.write(layout.HOLD, None)
+            if is_clear:
                 return
-            layout.write(layout.HOLD, None)
         if is_late:
             raise NodeError(
                 f"the engine must restart, but after {seconds} s there are still runs of {', '.join(busy[:10])}: "

@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import json
 import shutil
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -39,39 +41,58 @@ def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str,
         run("systemctl", "enable", *plan.units)
         services.start(plan.restarts)
         notes = netconfig(layout.NETCONFIG, "admin", "reload")["notes"]
-        proof.check_profiles(list(plan.entries))
         delay_ms = proof.prove()
         vsys.change(plan.old_vsys, plan.vsys)
     except (NodeError, OSError) as error:
         try:
-            go_back()
+            problems = go_back()
         except (NodeError, OSError) as second:
             raise NodeError(f"{error}. Going back failed too, so the node takes no changes: {second}") from None
-        raise NodeError(f"{error}. The node is back as it was") from None
+        raise NodeError(f"{error}. The node is back as it was{''.join(f', but {each}' for each in problems)}") from None
+    if layout.PREVIOUS in plan.changes:
+        _copy_database(layout.SNAPSHOT, layout.BEFORE_UPGRADE)
     _conclude()
     return {"proof_ms": delay_ms, "notes": notes}
 
 
-def go_back() -> None:
-    if entry := layout.read(layout.JOURNAL):
-        journal = json.loads(entry["text"])
+def go_back() -> list[str]:
+    """Return what would not start afterwards. That must not keep the node on hold, or stand in a new plan's way."""
+    journal, problems = _restore(), []
+    if journal and layout.CURRENT.exists():
+        units = [unit for unit in services.START_ORDER if (layout.UNITS / unit).exists()]
+        steps: list[Callable[[], object]] = [partial(run, "systemctl", "enable", *units)]
+        steps += (partial(services.start, [unit]) for unit in units)
+        steps.append(partial(netconfig, layout.NETCONFIG, "admin", "reload"))
+        if not vsys.is_in_place(journal["vsys"][1]):
+            steps.append(partial(vsys.change, *journal["vsys"]))
+        for step in steps:
+            try:
+                step()
+            except NodeError as error:
+                problems.append(str(error))
+    return problems
+
+
+def _restore() -> dict[str, Any] | None:
+    """Put back the files and the database of a switch that did not conclude, and return its journal."""
+    entry = layout.read(layout.JOURNAL)
+    journal: dict[str, Any] | None = json.loads(entry["text"]) if entry else None
+    # If someone has lifted the hold, users may have made changes since, so the node stays as it is.
+    if journal and journal["has_snapshot"] and not layout.HOLD.exists():
+        journal = None
+    if journal:
         services.stop(journal["restarts"])
         _put({Path(path): old for path, old in journal["entries"].items()})
         if journal["has_snapshot"]:
             _copy_database(layout.SNAPSHOT, layout.STATE)
-        services.start(services.START_ORDER)
-        if layout.CURRENT.exists():
-            run("systemctl", "enable", *(unit for unit in services.START_ORDER if (layout.UNITS / unit).exists()))
-            netconfig(layout.NETCONFIG, "admin", "reload")
-            if not vsys.is_in_place(journal["vsys"][1]):
-                vsys.change(*journal["vsys"])
     _conclude()
+    return journal
 
 
 def remove(*, purge: bool) -> None:
+    _restore()
     manifest = read_manifest()
     # A run's cgroup is the one thing that stopping would leave behind.
-    layout.write(layout.HOLD, None)
     for sliver in services.slivers_with_runs():
         for link in netconfig(layout.NETCONFIG, "show", "--sliver", sliver)["links"]:
             if link["run"] is not None:
@@ -117,3 +138,4 @@ def _conclude() -> None:
         layout.JOURNAL.unlink()
         layout.sync(layout.HOME)
     layout.write(layout.HOLD, None)
+    shutil.rmtree(layout.SNAPSHOT, ignore_errors=True)

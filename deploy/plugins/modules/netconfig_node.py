@@ -48,8 +48,8 @@ def install(module: AnsibleModule) -> dict[str, Any]:
     wanted, was_cut_off = module.params, layout.JOURNAL.exists() or layout.HOLD.exists()
     if was_cut_off:
         module.warn("an earlier switch of this node was cut off, so it goes back first")
-        if not module.check_mode:
-            switch.go_back()
+        for problem in [] if module.check_mode else switch.go_back():
+            module.warn(problem)
     plan = Plan(wanted)
     result = {"changed": was_cut_off or not plan.is_empty, "restarted": plan.restarts}
     result |= {"diff": plan.diff()} if module._diff else {}

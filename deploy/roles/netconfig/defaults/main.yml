@@ -12,7 +12,7 @@ netconfig_dashboard_listen: 127.0.0.1:8470
 netconfig_dashboard_url: ""
 netconfig_dashboard_trusted_proxy: ""
 netconfig_monitor_token: ""
-netconfig_monitored_hosts: "{{ groups[netconfig_hosts | default('all')] | default(groups.all) }}"
+netconfig_monitored_hosts: "{{ groups.all }}"
 netconfig_fleet_hosts: []
 netconfig_prometheus_targets: ""
 netconfig_prometheus_host: localhost

@@ -10,6 +10,11 @@
     quiet: true
   when: (netconfig_monitor_token ~ netconfig_prometheus_targets) | length > 0 or netconfig_fleet_hosts | length > 0
 
+- name: Require a host and a port for the dashboard
+  ansible.builtin.fail:
+    msg: netconfig_dashboard_listen must be HOST:PORT, such as 127.0.0.1:8470.
+  when: netconfig_dashboard_listen | string is not match('[][A-Za-z0-9.:-]+:[0-9]{1,5}$')
+
 - name: Install the distribution's Python
   when: _netconfig_node.install | length > 0
   block:

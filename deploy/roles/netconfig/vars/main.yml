@@ -2,6 +2,6 @@
 _netconfig_bundle: "{{ lookup('ansible.builtin.file', netconfig_bundle ~ '/bundle.json') | from_json }}"
 _netconfig_node: "{{ __netconfig_preflight.stdout_lines | select('match', '{') | last | from_json }}"
 _netconfig_release: "{{ _netconfig_bundle.release }}-python{{ _netconfig_node.python }}"
-_netconfig_has_fleet_page: "{{ netconfig_dashboard | bool and inventory_hostname in netconfig_fleet_hosts }}"
+_netconfig_has_fleet_page: "{{ netconfig_dashboard | bool and inventory_hostname in netconfig_fleet_hosts | netconfig.emulator.as_list }}"
 _netconfig_dashboards: >-
   {{ netconfig_monitored_hosts | netconfig.emulator.dashboards(hostvars) }}
