@@ -102,7 +102,11 @@ def test_one_command_installs_every_node_that_can_be_reached(fleet, flows):
         assert fleet.log_in(machine, "netconfig client udp/7000-7002 profile campus").wait(30) == 0
         assert_delays(flow, AT_CLIENT)
         assert json.loads(machine.run("netconfig quota --json", ALICE))["sliver"]["limits"]["links"] == 7
-        assert "warning" not in machine.run("netconfig doctor | grep -v 'client udp'", ALICE)
+        # The units' hardening must take away nothing that the machine allows.
+        may_be_realtime = machine.run("chrt --fifo 1 echo yes", check=False)
+        checks = json.loads(machine.run("netconfig doctor --json", ALICE))["checks"]
+        warned = {check["name"] for check in checks if check["status"] != "ok" and not check["link"]}
+        assert warned <= (set() if may_be_realtime else {"priority"}), checks
     first = fleet.machines[0]
     assert first.run("cat /vsys/ipfw-be.acl; echo help | /vsys/ipfw-be alice").startswith("alice\nusage:")
     assert "sliver web" in first.run("NETCONFIG_SOCKET=/srv/web netconfig quota")

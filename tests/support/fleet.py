@@ -43,10 +43,11 @@ class Machine:
         for directory in (upper, work, self._root):
             directory.mkdir(0o755)
         self._add_accounts(upper, base, (controller.directory / "key.pub").read_text())
-        self.host.run(
-            f"mount -t overlay overlay -o lowerdir={base},upperdir={upper},workdir={work} {self._root}",
-            f"mount --bind {mount_point()} /sys/fs/cgroup",
-        )
+        overlay = f"mount -t overlay overlay -o lowerdir={base},upperdir={upper},workdir={work} {self._root}"
+        # Not every kernel or file system can hold an overlay.
+        if self.host.root.run(overlay, check=False).returncode != 0:
+            self.host.run(*(f"cp -a {layer}/. {self._root}" for layer in (base, upper)))
+        self.host.run(f"mount --bind {mount_point()} /sys/fs/cgroup")
         self.boot()
 
     def _add_accounts(self, upper: Path, base: Path, key: str) -> None:
