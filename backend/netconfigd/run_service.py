@@ -1,6 +1,7 @@
 """Runs: a link for one process and its children, which lasts as long as that process."""
 
 import sqlite3
+import time
 from contextlib import suppress
 from dataclasses import replace
 
@@ -20,6 +21,8 @@ from netconfigd.store import Store
 
 # Runs whose cgroup cannot be removed yet, beyond those that the sliver's limit of links allows.
 _MAX_LINGERING = 100
+# After its command has ended, a run's link is kept while its client is heard from this often, to let it drain.
+_GRACE_SECONDS = 1.5
 
 
 class RunService:
@@ -38,6 +41,7 @@ class RunService:
         self._service = service
         self._reports = reports
         self._policy = policy
+        self._heard_of_at: dict[int, float] = {}
 
     def start(self, context: Context, selector: Selector, settled: SettledLink, command: list[str]) -> Json:
         """Move the calling process into a new cgroup, and give that a link."""
@@ -64,6 +68,7 @@ class RunService:
         sliver = self._store.sliver_for(context.owner)
         for link in self._store.links(sliver):
             if link.run and link.run.id == run_id:
+                self._heard_of_at[link.run.id] = time.monotonic()
                 pipes = self._emulation.describe(sliver, [link])[0]["pipes"].values()
                 moved = sum(pipe["packets"] + pipe["delivered"] for pipe in pipes)
                 is_held = any(pipe["held_packets"] for pipe in pipes)
@@ -87,12 +92,15 @@ class RunService:
                 self._clear_away(run)
         return change
 
-    def reap(self, *, of_earlier_boots_only: bool = False) -> None:
+    def reap(self, *, of_earlier_boots_only: bool = False, at_once: bool = False) -> None:
         """End the runs whose process has gone without a word, and remove the cgroups that are left."""
         for sliver_id, run, has_link in self._store.runs.all():
             if of_earlier_boots_only and run.started.startswith(cgroups.boot_id()):
                 continue
             if has_link and cgroups.start_of(run.pid) == run.started:
+                continue
+            now = time.monotonic()
+            if has_link and not at_once and now - self._heard_of_at.setdefault(run.id, now) < _GRACE_SECONDS:
                 continue
             if has_link:
                 sliver = self._store.sliver(sliver_id)
@@ -139,6 +147,7 @@ class RunService:
         return change | {"run": run.id if process else None}
 
     def _clear_away(self, run: Run) -> None:
+        self._heard_of_at.pop(run.id, None)
         if cgroups.remove(run.cgroup):
             with self._store.transaction():
                 self._store.runs.delete(run)

@@ -105,7 +105,7 @@ class Supervisor:
         """Return False if no engine listens. Connecting and reconciling are one job, so no request comes between."""
         self._attempt("follow the clock", self._follow_clock)
         # After a reboot, the numbers of their cgroups may be those of other people's.
-        self._core.runs.reap(of_earlier_boots_only=True)
+        self._core.runs.reap(of_earlier_boots_only=True, at_once=True)
         try:
             self._engine.connect()
         except EngineDownError:
@@ -116,6 +116,7 @@ class Supervisor:
             self._engine.disconnect("the links could not be restored")
             raise
         # Only now, so that the reports of links that fell due meanwhile have the engine's last counters.
+        self._attempt("end runs", lambda: self._core.runs.reap(at_once=True))
         while self._tend() == 0:
             pass
         status = self._emulation.status

@@ -112,10 +112,11 @@ def test_a_child_that_outlives_the_command_goes_back_to_the_callers_cgroup(node,
 
 
 def test_what_a_command_writes_just_before_it_ends_still_crosses_the_link(job, peer):
+    # Longer than the backend leaves a run alone whose command has ended.
     receiver, listener = udp_socket(peer.root, PEER_V4, 7000), tcp_listener(peer.root, PEER_V4, 7000)
-    result = job.netconfig(f"run OUT delay 500 --json -- bash -c 'date +%s%3N >/dev/udp/{PEER_V4}/7000'")
+    result = job.netconfig(f"run OUT delay 3500 --json -- bash -c 'date +%s%3N >/dev/udp/{PEER_V4}/7000'")
     (arrival,) = arrivals(receiver, 1)
-    assert arrival.at - int(arrival.payload) >= 500
+    assert arrival.at - int(arrival.payload) >= 3500
     assert json.loads(result.stderr)["link"]["pipes"]["out"]["delivered"] == 1
 
     result = job.netconfig(f"run OUT bw 1Mbit/s --json -- bash -c 'head -c 60000 /dev/zero >/dev/tcp/{PEER_V4}/7000'")
