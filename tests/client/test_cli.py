@@ -7,11 +7,13 @@ import signal
 import socket
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
 import netconfig
 import netconfigd
+from tests.support.checks import wait_until
 
 COMMAND = [sys.executable, "-m", "netconfig"]
 
@@ -90,6 +92,8 @@ def test_ctrl_c_ends_it_quietly(listener):
     signal.signal(signal.SIGINT, previous)
     with listener.accept()[0] as connection:
         connection.recv(4096)
+        # Python misses a signal that comes in the instant before it blocks.
+        wait_until("it waits for the reply", lambda: "State:\tS" in Path(f"/proc/{process.pid}/status").read_text())
         process.send_signal(signal.SIGINT)
         assert finish(process) == (130, "", "")
 
