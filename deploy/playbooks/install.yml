@@ -16,7 +16,8 @@
       changed_when: false
 
 - name: Roll out in batches, and stop at the first node that fails
-  hosts: netconfig_ready
+  # The group alone lists the nodes in the order in which they happened to answer.
+  hosts: ["{{ netconfig_hosts | default('all') }}", "&netconfig_ready"]
   become: true
   gather_facts: false
   serial: "{{ netconfig_batches | default([1, '25%', '100%']) }}"

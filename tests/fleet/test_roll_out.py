@@ -97,6 +97,7 @@ def test_one_command_installs_every_node_that_can_be_reached(fleet, flows):
     fleet.hosts["gone"] = "192.0.2.99"
     play = fleet.play("install", check=False)
     del fleet.hosts["gone"]
+    assert re.findall(r"Switch the node over.*\nchanged: \[(\w+)\]", play.output) == sorted(ALL), play.output
     assert (play.changed, play.failed, play.unreachable, play.status) == (ALL, set(), {"gone"}, 4), play.output
     for machine, flow in zip(fleet.machines, flows, strict=True):
         assert fleet.log_in(machine, "netconfig client udp/7000-7002 profile campus").wait(30) == 0
