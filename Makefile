@@ -156,7 +156,8 @@ uninstall: ## Stop the service and remove it; its database stays
 
 lock: venv ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
 	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml -o requirements/runtime.txt
-	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml --group dev -o requirements/dev.txt
+	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml --extra tools -o requirements/tools.txt
+	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml --extra tools --group dev -o requirements/dev.txt
 	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) --group fuzz -o requirements/fuzz.txt
 	cargo update $(FUZZ_CRATE) --quiet --workspace
 lock: LOCK_OPTIONS := --quiet --universal --python-version 3.10 --generate-hashes --custom-compile-command 'make lock' $(ARGS)

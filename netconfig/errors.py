@@ -71,6 +71,7 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
     "bad_profile": InvalidInputError,
     "bad_request": InvalidInputError,
     "bad_selector": InvalidInputError,
+    "bad_trace": InvalidInputError,
     "unknown_profile": InvalidInputError,
     "unknown_sliver": InvalidInputError,
     "link_not_found": LinkNotFoundError,

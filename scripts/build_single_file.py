@@ -29,7 +29,7 @@ def contents() -> Iterator[tuple[str, bytes]]:
     yield "LICENSE", (CHECKOUT / "LICENSE").read_bytes()
     for package, folder in (("netconfig", CHECKOUT / "netconfig"), ("netconfig_profiles", CHECKOUT / "profiles")):
         for path in folder.rglob("*"):
-            if path.suffix in (".py", ".toml"):
+            if path.suffix in (".py", ".toml", ".states"):
                 yield f"{package}/{path.relative_to(folder)}", path.read_bytes()
     # Python 3.10 has no tomllib.
     for file in metadata.files("tomli") or []:

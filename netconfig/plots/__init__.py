@@ -1,0 +1,1 @@
+"""Draws traces, fits and captures."""

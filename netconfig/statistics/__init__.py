@@ -1,0 +1,1 @@
+"""Fits links to measurements, and generates traces."""
