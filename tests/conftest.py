@@ -1,4 +1,4 @@
-"""Fixtures. All but `programs` need root, so only tests/live uses them."""
+"""Fixtures. All but `programs` and `tools` need root, so only tests/live uses them."""
 
 from collections.abc import Iterator
 from contextlib import nullcontext
@@ -15,6 +15,7 @@ from tests.support.web import Web, start_dashboard
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--programs", type=Path, help="test the programs in this directory, in place of the built wheel")
+    parser.addoption("--tools", type=Path, help="likewise, for an installation with the extra 'tools'")
     parser.addoption("--suite", default="bookworm", help="the Debian release of the fleet's nodes")
 
 
@@ -23,6 +24,14 @@ def programs(pytestconfig: pytest.Config) -> Iterator[Path]:
     """The directory of the installed netconfig, netconfigd, ipfw, dummynetd and python."""
     given = pytestconfig.getoption("programs")
     with nullcontext(given) if given else installed_programs() as directory:
+        yield directory
+
+
+@pytest.fixture(scope="session")
+def tools(pytestconfig: pytest.Config) -> Iterator[Path]:
+    """As `programs`, with numpy, scipy and matplotlib. It takes seconds to install, so few tests should ask for it."""
+    given = pytestconfig.getoption("tools")
+    with nullcontext(given) if given else installed_programs("tools") as directory:
         yield directory
 
 

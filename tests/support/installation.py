@@ -23,10 +23,10 @@ def public_directory() -> Iterator[Path]:
 
 
 @contextmanager
-def installed_programs() -> Iterator[Path]:
-    """Installs the wheel that `make wheel` built, and gives the directory of its programs."""
+def installed_programs(extra: str = "") -> Iterator[Path]:
+    """Installs the wheel that `make wheel` built, with that extra, and gives the directory of its programs."""
     with public_directory() as environment:
-        subprocess.run([CHECKOUT / "scripts/install-wheel", environment], check=True)
+        subprocess.run([CHECKOUT / "scripts/install-wheel", environment, extra], check=True)
         yield environment / "bin"
 
 
