@@ -94,7 +94,7 @@ def find_dialect(lines: Sequence[str], decimal: str | None = None) -> Dialect:
     if decimal is not None:
         return Dialect(delimiter, decimal)
     table = [Dialect(delimiter).split(row) for row in rows]
-    return Dialect(delimiter, *_find_decimal(table, delimiter))
+    return Dialect(delimiter, *find_decimal(table, delimiter))
 
 
 def _find_delimiter(rows: list[str]) -> str:
@@ -117,7 +117,8 @@ def _is_one_column(lines: list[str], rows: list[str]) -> bool:
     return bool(named) or sum("," not in row for row in rows) > 1
 
 
-def _find_decimal(table: list[list[str]], delimiter: str) -> tuple[str, str | None]:
+def find_decimal(table: list[list[str]], delimiter: str) -> tuple[str, str | None]:
+    """Return a Dialect's `decimal` and `doubt`."""
     votes: Counter[str] = Counter()
     doubtful: dict[str, tuple[int, str]] = {}
     whole = set()

@@ -21,7 +21,8 @@ CHUNK_BYTES = 256 * 1024
 # Some lines, and the number of the first.
 Batch = tuple[int, list[str]]
 
-_GZIP = b"\x1f\x8b\x08"
+# With the flags, which tell it from an action trace that happens to start alike.
+_GZIP = tuple(b"\x1f\x8b\x08" + bytes([flags]) for flags in range(32))
 _UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _STANDARD_INPUT = ("-", "/dev/stdin")
 # A shell gives such a name for <(command), so that pipe is no mistake.
@@ -80,6 +81,12 @@ def split_lines(texts: Iterable[str], path: str) -> Iterator[Batch]:
 
 def numbered(batches: Iterable[Batch]) -> Iterator[tuple[int, str]]:
     return chain.from_iterable(enumerate(lines, first) for first, lines in batches)
+
+
+def starting_at(batches: Iterable[Batch], line: int) -> Iterator[Batch]:
+    for first, lines in batches:
+        if first + len(lines) > line:
+            yield max(first, line), lines[max(0, line - first) :]
 
 
 def _open(path: str) -> BinaryIO:
