@@ -1,0 +1,212 @@
+"""Reads delays from a column of a table. The CSV that LENS makes from irtt is such a table."""
+
+from __future__ import annotations
+
+import math
+import re
+from array import array
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+import numpy as np
+
+from netconfig.errors import quote
+from netconfig.statistics.samples import (
+    Floats,
+    Measurement,
+    Shares,
+    UnreadableError,
+    check_count,
+    checked_delay,
+    measured_shares,
+)
+from netconfig.statistics.units import MS_IN_UNIT
+from netconfig.traces.cells import CellError, Dialect, find_dialect, is_blank, is_number
+
+_FIRST_ROWS = 1000
+_MOST_TITLE_ROWS = 20
+_LOST = {"", "nan", "na", "n/a", "null", "none", "lost", "loss", "drop", "timeout", "inf", "-", "*"}
+_WITH_UNIT = re.compile(r"(.*[0-9])\s?(ns|[u\u00b5\u03bc]s|ms|s)", re.IGNORECASE)
+_UNIT_WORDS = {
+    **{name: name for name in ("ns", "us", "ms", "s")},
+    **dict.fromkeys(("nsec", "nanoseconds"), "ns"),
+    **dict.fromkeys(("\u00b5s", "\u03bcs", "usec", "micros", "microseconds"), "us"),
+    **dict.fromkeys(("msec", "millis", "milliseconds"), "ms"),
+    **dict.fromkeys(("sec", "secs", "seconds"), "s"),
+}
+_ROUND_TRIP_WORDS = {"rtt", "round", "roundtrip", "ping"}
+_ONE_WAY_WORDS = {"owd", "oneway", "way", "uplink", "downlink"}
+_DELAY_WORDS = {"delay", "latency", "owd"}
+_TIME_WORDS = {"time", "timestamp", "sent"}
+_LENS = ["timestamp", "rtt", "uplink", "downlink"]
+
+
+@dataclass(frozen=True)
+class ColumnHints:
+    """What a table may leave open. `column` is a name, or a number from 1. `decimal` is "." or ","."""
+
+    column: str | None = None
+    unit: str | None = None
+    one_way: bool | None = None
+    decimal: str | None = None
+
+
+def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_ms: float | None) -> Measurement:
+    filled = ((number, text) for number, text in lines if not is_blank(text))
+    first = list(islice(filled, _FIRST_ROWS))
+    dialect = _dialect([text for _, text in first], hints.decimal)
+    table = [_cells(dialect, text) for _, text in first]
+    start = next((at for at, cells in enumerate(table[:_MOST_TITLE_ROWS]) if _is_data(cells)), None)
+    if start is None:
+        problem = "it is neither ping's output, nor irtt's JSON, nor a table of delays"
+        raise UnreadableError(f"{problem}: give one of those, such as a number on each line", first[0][0])
+    width = max(map(len, table[start:]))
+    header = dialect.split(first[start - 1][1]) if start else []
+    # A title is no header, unless there is only one column for it to describe.
+    names = [name.lower() for name in ([" ".join(header)] if width == 1 else header if len(header) >= width else [])]
+    chosen = _choose(names, width, hints.column, first[start][0])
+    words = _words(names[chosen]) if names else set()
+    stated_unit = hints.unit or _unit(words)
+    is_lens = names == _LENS
+    clock = next((at for at, name in enumerate(names) if at != chosen and _words(name) & _TIME_WORDS), None)
+    reader = _Rows(dialect, chosen, MS_IN_UNIT[stated_unit or "ms"], width, header, clock)
+    ways = array("d")
+    for number, text in chain(first[start:], filled):
+        try:
+            if (cells := reader.read(number, text)) and is_lens:
+                ways.extend(dialect.number(cell) for cell in (*cells, "", "")[2:4])
+        except CellError as error:
+            raise UnreadableError(str(error), number) from None
+
+    delays, outward = np.array(reader.delays), Shares()
+    notes: list[str] = []
+    if is_lens:
+        # A lost probe has 0 for its round trip, and -1 for the direction that lost it.
+        out, back = np.array(ways).reshape(-1, 2).T
+        lost = (out == -1) | (back == -1) | ~(delays > 0)
+        delays[lost] = math.nan
+        if names[chosen] == "rtt":
+            lost_out, lost_back = (
+                int((lost & (one < 0) & (other >= 0)).sum()) for one, other in ((out, back), (back, out))
+            )
+            outward, notes = measured_shares(out[~lost], back[~lost], lost_out, lost_back)
+    elif not stated_unit and reader.has_bare_numbers:
+        notes.append("the delays are taken as milliseconds: --unit s, ms, us or ns settles it")
+    if reader.negatives and not is_lens:
+        notes.append(f"{reader.negatives} negative delays are taken for lost probes")
+    if hints.one_way is None and not words & (_ROUND_TRIP_WORDS | _ONE_WAY_WORDS):
+        notes.append("the delays are taken as round trips: --round-trip or --one-way settles it")
+    return Measurement(
+        delays,
+        format="irtt CSV" if is_lens else "delays",
+        interval_ms=interval_ms or (None if clock is None else _interval_ms(np.array(reader.times), names[clock])),
+        one_way=bool(words & _ONE_WAY_WORDS) if hints.one_way is None else hints.one_way,
+        outward=outward,
+        notes=tuple(notes),
+    )
+
+
+class _Rows:
+    def __init__(
+        self, dialect: Dialect, chosen: int, scale: float, width: int, header: list[str], clock: int | None
+    ) -> None:
+        self.delays = array("d")
+        self.times: list[float] = []
+        self.negatives = 0
+        self.has_bare_numbers = False
+        self._dialect, self._chosen, self._scale = dialect, chosen, scale
+        self._width, self._header, self._clock = max(width, len(header) if width > 1 else 0), header, clock
+
+    def read(self, number: int, text: str) -> list[str]:
+        """Return the row's cells, or none if it is the header again, as in files that were joined."""
+        cells = _cells(self._dialect, text)
+        if cells == self._header:
+            return []
+        if len(cells) > self._width:
+            raise CellError(f"the row has {len(cells)} cells, and the first rows {self._width}: make them alike")
+        check_count(len(self.delays) + 1, number)
+        delay = self._delay_ms(cells[self._chosen] if self._chosen < len(cells) else "")
+        self.negatives += delay < 0
+        self.delays.append(checked_delay(delay, number) if delay >= 0 else math.nan)
+        if self._clock is not None and len(self.times) < _FIRST_ROWS:
+            try:
+                self.times.append(self._dialect.number(cells[self._clock]))
+            except (CellError, IndexError):
+                self.times.append(math.nan)
+        return cells
+
+    def _delay_ms(self, cell: str) -> float:
+        if not cell[-1:].isdigit():
+            if cell.lower() in _LOST:
+                return math.nan
+            if found := _WITH_UNIT.fullmatch(cell):
+                return self._dialect.number(found[1]) * MS_IN_UNIT[found[2].lower()]
+        self.has_bare_numbers = True
+        return self._dialect.number(cell) * self._scale
+
+
+def _dialect(texts: list[str], decimal: str | None) -> Dialect:
+    if not texts:
+        raise UnreadableError("it is empty: give ping's output, irtt's JSON or a column of delays")
+    # A unit after a number would pass for a column, and would hide its decimal mark.
+    bare = [found[1] if (found := _WITH_UNIT.fullmatch(text.strip())) else text for text in texts]
+    dialect = find_dialect(bare, decimal)
+    if dialect.doubt:
+        raise UnreadableError(f"{quote(dialect.doubt)} may be a fraction or thousands: add --decimal point or comma")
+    return dialect
+
+
+def _cells(dialect: Dialect, text: str) -> list[str]:
+    cells = dialect.split(text)
+    if dialect.delimiter == " " and len(cells) > 1 and cells[-1].lower() in MS_IN_UNIT and is_number(cells[-2]):
+        cells[-2:] = ["".join(cells[-2:])]
+    return cells
+
+
+def _is_data(cells: list[str]) -> bool:
+    def is_value(cell: str) -> bool:
+        found = _WITH_UNIT.fullmatch(cell)
+        return is_number(found[1] if found else cell)
+
+    if len(cells) == 1 and cells[0].lower() in _LOST:
+        return True
+    return any(map(is_value, cells))
+
+
+def _words(name: str) -> set[str]:
+    return set(re.findall(r"[^\W\d_]+", name))
+
+
+def _unit(words: set[str]) -> str | None:
+    return next((unit for word, unit in _UNIT_WORDS.items() if word in words), None)
+
+
+def _choose(names: list[str], width: int, wanted: str | None, line: int) -> int:
+    count = max(width, len(names))
+    choices = f"a number from 1 to {count}" + (f", or one of {quote(', '.join(names))}" if any(names) else "")
+    if wanted is not None:
+        if wanted.lower() in names:
+            return names.index(wanted.lower())
+        if wanted in map(str, range(1, count + 1)):
+            return int(wanted) - 1
+        raise UnreadableError(f"it has no column {quote(wanted)}: give --column {choices}")
+    for telling in (_ROUND_TRIP_WORDS, _DELAY_WORDS):
+        if found := [at for at, name in enumerate(names) if _words(name) & telling]:
+            if len(found) == 1:
+                return found[0]
+            break
+    if count == 1:
+        return 0
+    comma = "; if 12,5 is one number, add --decimal comma" if count == 2 and not names else ""
+    raise UnreadableError(f"it is unclear which column holds the delays: add --column with {choices}{comma}", line)
+
+
+def _interval_ms(times: Floats, name: str) -> float | None:
+    """Only if the clock's unit is known: from its name, or from its size if it counts from 1970."""
+    if len(times) < 2 or not np.isfinite(times).all() or np.abs(times).max() > 1e20:
+        return None
+    sizes = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
+    unit = _unit(_words(name)) or next((unit for unit, size in sizes.items() if size <= times[0] < 4 * size), None)
+    step = float(times[-1] - times[0]) / (len(times) - 1)
+    return step * MS_IN_UNIT[unit] if unit and step > 0 else None

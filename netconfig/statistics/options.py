@@ -1,0 +1,38 @@
+"""The flags that say how to read a measurement, which `fit` and `trace generate` share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from netconfig.arguments import unknown_word, usage_error
+from netconfig.statistics.units import time_ms
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from netconfig.statistics.samples import Measurement
+
+READING_EXAMPLES = {"--column": "rtt", "--unit": "ms", "--decimal": "comma", "--interval": "200ms"}
+
+_DECIMALS = {"point": ".", "comma": ","}
+
+
+def choice(flags: Mapping[str, str], flag: str, choices: tuple[str, ...]) -> str | None:
+    if flag in flags and flags[flag].lower() not in choices:
+        raise unknown_word(flag, flags[flag], choices)
+    return flags[flag].lower() if flag in flags else None
+
+
+def either(flags: Mapping[str, str], yes: str, no: str) -> bool | None:
+    if yes in flags and no in flags:
+        raise usage_error(f"{yes} and {no} contradict each other: keep one")
+    return True if yes in flags else False if no in flags else None
+
+
+def read_as_flagged(path: str, flags: Mapping[str, str], *, one_way: bool | None) -> Measurement:
+    """This needs numpy."""
+    from netconfig.statistics.measurements import ColumnHints, read_measurement
+
+    unit = choice(flags, "--unit", ("s", "ms", "us", "ns"))
+    decimal = _DECIMALS.get(choice(flags, "--decimal", tuple(_DECIMALS)) or "")
+    interval_ms = time_ms("--interval", flags["--interval"], 0.001) if "--interval" in flags else None
+    return read_measurement(path, ColumnHints(flags.get("--column"), unit, one_way, decimal), interval_ms=interval_ms)

@@ -1,0 +1,83 @@
+"""What every kind of measurement is read into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+
+MAX_PROBES = 10_000_000
+MAX_DELAY_MS = 3_600_000.0
+
+
+@dataclass(frozen=True)
+class Shares:
+    """The outward direction's part of a round trip's mean, variance and loss."""
+
+    mean: float = 0.5
+    variance: float = 0.5
+    loss: float = 0.5
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`round_trips_ms` is in order of sending, with nan for a lost probe. If `one_way`, it holds one-way delays.
+
+    `duplicates` counts the replies beyond each probe's first. `notes` say what had to be assumed.
+    """
+
+    round_trips_ms: Floats
+    name: str = "a measurement"
+    format: str = "delays"
+    duplicates: int = 0
+    interval_ms: float | None = None
+    one_way: bool = False
+    outward: Shares = field(default_factory=Shares)
+    notes: tuple[str, ...] = ()
+
+    @property
+    def sent(self) -> int:
+        return len(self.round_trips_ms)
+
+    @property
+    def answered_ms(self) -> Floats:
+        return self.round_trips_ms[~np.isnan(self.round_trips_ms)]
+
+
+class UnreadableError(Exception):
+    """The cause and the remedy. The caller adds the file's name."""
+
+    def __init__(self, problem: str, line: int | None = None) -> None:
+        super().__init__(problem)
+        self.line = line
+
+
+def check_count(probes: int, line: int | None = None) -> None:
+    if probes > MAX_PROBES:
+        raise UnreadableError(f"it has more than the limit of {MAX_PROBES} probes: fit a part of it", line)
+
+
+def checked_delay(delay_ms: float, line: int | None = None) -> float:
+    if delay_ms > MAX_DELAY_MS:
+        problem = f"a delay of {delay_ms:g} ms is above the limit of an hour"
+        raise UnreadableError(f"{problem}: correct it, or for a table check --unit and --column", line)
+    return delay_ms
+
+
+def measured_shares(out_ms: Floats, back_ms: Floats, lost_out: int, lost_back: int) -> tuple[Shares, list[str]]:
+    """From one-way delays, which carry the offset between two clocks. That moves their means but not their spread."""
+    notes = []
+    mean = variance = 0.5
+    if len(out_ms) and min(out_ms.min(), back_ms.min()) > 0:
+        mean = float(out_ms.mean() / (out_ms.mean() + back_ms.mean()))
+        notes.append("the delay is split as the one-way delays are, which trusts that the two clocks agreed")
+    elif len(out_ms):
+        notes.append("some one-way delays are not positive, so the clocks differed: the mean is split evenly")
+    if len(out_ms) and (both := out_ms.var() + back_ms.var()) > 0:
+        variance = float(out_ms.var() / both)
+    # A direction's loss is a share of what entered it, but these counts are close enough to that for a split.
+    loss = lost_out / (lost_out + lost_back) if lost_out + lost_back else 0.5
+    return Shares(mean, variance, loss), notes
