@@ -61,6 +61,10 @@ def _run_family(name: str, arguments: list[str]) -> int:
 
     from netconfig.commands.invocation import Invocation
 
+    first = next((word for word in arguments if not word.startswith("-")), "")
+    if (name, first.lower()) == ("trace", "generate"):
+        at = arguments.index(first)
+        name, arguments = "trace_generate", [*arguments[:at], *arguments[at + 1 :]]
     module = import_module(f"netconfig.commands.{name}")
     invocation = Invocation(name, arguments, module.SWITCHES, module.VALUE_EXAMPLES)
     if "--help" in invocation.flags:

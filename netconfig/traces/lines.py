@@ -89,6 +89,10 @@ def starting_at(batches: Iterable[Batch], line: int) -> Iterator[Batch]:
             yield max(first, line), lines[max(0, line - first) :]
 
 
+def is_same_file(path: str, other: str) -> bool:
+    return "-" not in (path, other) and os.path.isfile(path) and os.path.isfile(other) and os.path.samefile(path, other)
+
+
 def _open(path: str) -> BinaryIO:
     try:
         if path in _STANDARD_INPUT:
