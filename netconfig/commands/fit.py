@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 
 from netconfig import extras
@@ -10,7 +11,7 @@ from netconfig.arguments import refuse_extra, usage_error
 from netconfig.errors import quote
 from netconfig.output_file import OutputFile
 from netconfig.printing import print_note
-from netconfig.statistics.options import READING_EXAMPLES, either, read_as_flagged
+from netconfig.statistics.options import READING_EXAMPLES, either, read_as_flagged, refuse_overwriting
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -51,11 +52,9 @@ def main(invocation: Invocation) -> int:
     from netconfig.statistics.fit import fit
 
     output = None if name in ("-", "/dev/stdout") else OutputFile(name, "profile")
-    # A device has no place beside it for a table.
-    table = f"{name}.dist" if output and not os.path.realpath(name).startswith(("/dev/", "/proc/")) else None
-    for path in (name, table) if output else ():
-        if path and os.path.isfile(path) and os.path.isfile(source) and os.path.samefile(path, source):
-            raise usage_error(f"-o would overwrite the measurement {quote(source)}: name another file")
+    table = _table_path(name) if output else None
+    for path in filter(None, (name, table)):
+        refuse_overwriting(source, path)
     measurement = read_as_flagged(source, flags, one_way=one_way)
     fitted = fit(measurement, overtake=overtake, table_name=table and f"./{os.path.basename(table)}")
 
@@ -75,3 +74,13 @@ def main(invocation: Invocation) -> int:
         for note in fitted.notes:
             print_note(f"note: {note}")
     return 0
+
+
+def _table_path(profile: str) -> str | None:
+    """The profile cites the table by name, so the name needs no quoting. A device has no place beside it."""
+    if profile.startswith(("/dev/fd/", "/dev/std", "/proc/")) or (
+        os.path.exists(profile) and not os.path.isfile(profile)
+    ):
+        return None
+    directory, name = os.path.split(profile)
+    return os.path.join(directory, re.sub(r"[^\w.+-]", "_", name) + ".dist")

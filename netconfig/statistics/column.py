@@ -90,7 +90,7 @@ def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_m
             lost_out, lost_back = (
                 int((lost & (one < 0) & (other >= 0)).sum()) for one, other in ((out, back), (back, out))
             )
-            outward, notes = measured_shares(out[~lost], back[~lost], lost_out, lost_back)
+            outward = measured_shares(out[~lost], back[~lost], lost_out, lost_back)
     elif not stated_unit and reader.has_bare_numbers:
         notes.append("the delays are taken as milliseconds: --unit s, ms, us or ns settles it")
     if reader.negatives and not is_lens:
@@ -209,4 +209,5 @@ def _interval_ms(times: Floats, name: str) -> float | None:
     sizes = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
     unit = _unit(_words(name)) or next((unit for unit, size in sizes.items() if size <= times[0] < 4 * size), None)
     step = float(times[-1] - times[0]) / (len(times) - 1)
-    return step * MS_IN_UNIT[unit] if unit and step > 0 else None
+    # Nanoseconds since 1970 have more digits than a float keeps.
+    return float(f"{step * MS_IN_UNIT[unit]:.4g}") if unit and step > 0 else None

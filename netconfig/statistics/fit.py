@@ -17,6 +17,8 @@ from netconfig.statistics.samples import Floats, Measurement
 ENOUGH_REPLIES = 100
 ENOUGH_BURSTS = 10
 
+_HARMLESS_DUPLICATION = 0.05
+
 
 @dataclass(frozen=True)
 class Fit:
@@ -70,7 +72,7 @@ class Fit:
             f"source = {_toml(f'netconfig fit, from {measurement.sent} probes ({measurement.format})')}",
             "",
             *(
-                f"{side} = {_toml(words if self.table_name in words else ' '.join(words))}"
+                f"{side} = {_toml(words if any(' ' in word for word in words) else ' '.join(words))}"
                 for side, words in self.options.items()
             ),
             "",
@@ -126,13 +128,23 @@ def fit(measurement: Measurement, *, overtake: bool | None = None, table_name: s
         pipes = {"one-way": (delays[0], fit_faults(figures, 1, 1))}
     else:
         share = measurement.outward.loss
+        copies = _outward_share_of_copies(figures)
         pipes = {
-            "out": (delays[0], fit_faults(figures, share, 0.5)),
-            "in": (delays[1], fit_faults(figures, 1 - share, 0.5)),
+            "out": (delays[0], fit_faults(figures, share, copies)),
+            "in": (delays[1], fit_faults(figures, 1 - share, 1 - copies)),
         }
     if figures.duplication.value > (most := 2 ** len(pipes) - 1):
         notes.append(f"a link makes at most {most} copies of a probe, so the duplication is lower than measured")
-    return Fit(measurement, figures, pipes, (*_doubts(measurement, figures), *measurement.notes, *notes), table_name)
+    notes[:0] = (*_doubts(measurement, figures), *measurement.notes, *measurement.outward.notes)
+    return Fit(measurement, figures, pipes, tuple(notes), table_name)
+
+
+def _outward_share_of_copies(figures: Figures) -> float:
+    """A copy made on the way out gives its probe a second chance on the way back, which would lower the loss."""
+    copies = figures.duplication.value
+    if not figures.bursts or copies < _HARMLESS_DUPLICATION:
+        return 0.5
+    return max(1 - math.log(2) / math.log1p(copies), 0)
 
 
 def _doubts(measurement: Measurement, figures: Figures) -> list[str]:

@@ -45,7 +45,7 @@ def read_irtt(texts: Iterable[str], interval_ms: float | None) -> Measurement:
     fates = [trip.lost for trip in trips]
     delays = np.array([trip[1:] if trip.lost == "false" else (math.nan,) * 3 for trip in trips]).reshape(-1, 3)
     stamped = delays[np.isfinite(delays).all(axis=1)]
-    outward, notes = measured_shares(stamped[:, 1], stamped[:, 2], fates.count("true_up"), fates.count("true_down"))
+    outward = measured_shares(stamped[:, 1], stamped[:, 2], fates.count("true_up"), fates.count("true_down"))
     stated_ms = _number(document, "config", "params", "interval") / _NS_IN_MS
     duplicates = _number(document, "stats", "duplicates")
     return Measurement(
@@ -54,7 +54,6 @@ def read_irtt(texts: Iterable[str], interval_ms: float | None) -> Measurement:
         duplicates=int(min(duplicates, MAX_PROBES)) if duplicates > 0 else 0,
         interval_ms=interval_ms or (stated_ms if stated_ms > 0 else None),
         outward=outward,
-        notes=tuple(notes),
     )
 
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping
 
 from netconfig.arguments import unknown_word, usage_error
+from netconfig.errors import quote
 from netconfig.statistics.units import time_ms
 
 TYPE_CHECKING = False
@@ -26,6 +28,11 @@ def either(flags: Mapping[str, str], yes: str, no: str) -> bool | None:
     if yes in flags and no in flags:
         raise usage_error(f"{yes} and {no} contradict each other: keep one")
     return True if yes in flags else False if no in flags else None
+
+
+def refuse_overwriting(source: str, target: str) -> None:
+    if "-" not in (source, target) and all(map(os.path.isfile, (source, target))) and os.path.samefile(source, target):
+        raise usage_error(f"-o would overwrite the measurement {quote(source)}: name another file")
 
 
 def read_as_flagged(path: str, flags: Mapping[str, str], *, one_way: bool | None) -> Measurement:

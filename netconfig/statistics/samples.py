@@ -20,6 +20,7 @@ class Shares:
     mean: float = 0.5
     variance: float = 0.5
     loss: float = 0.5
+    notes: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,7 @@ def checked_delay(delay_ms: float, line: int | None = None) -> float:
     return delay_ms
 
 
-def measured_shares(out_ms: Floats, back_ms: Floats, lost_out: int, lost_back: int) -> tuple[Shares, list[str]]:
+def measured_shares(out_ms: Floats, back_ms: Floats, lost_out: int, lost_back: int) -> Shares:
     """From one-way delays, which carry the offset between two clocks. That moves their means but not their spread."""
     notes = []
     mean = variance = 0.5
@@ -80,4 +81,4 @@ def measured_shares(out_ms: Floats, back_ms: Floats, lost_out: int, lost_back: i
         variance = float(out_ms.var() / both)
     # A direction's loss is a share of what entered it, but these counts are close enough to that for a split.
     loss = lost_out / (lost_out + lost_back) if lost_out + lost_back else 0.5
-    return Shares(mean, variance, loss), notes
+    return Shares(mean, variance, loss, tuple(notes))

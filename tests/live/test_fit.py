@@ -1,0 +1,42 @@
+"""Closing the loop on real traffic: ping through a known link, fit, apply, and ping again."""
+
+import json
+import re
+import statistics
+
+from tests.support.checks import assert_between, assert_near
+from tests.support.lab import PEER_V4
+
+PROBES = 600
+# A round trip of 150 ms with a deviation of 28 ms, far above a busy machine's noise, and 19 % of loss.
+LINK = "OUT delay 60ms jitter 20ms overtake plr 10% seed 1 IN delay 90ms jitter 20ms overtake plr 10% seed 2"
+
+
+def ping(user):
+    """-W bounds the wait for the last replies."""
+    return user.run(f"ping -n -D -c {PROBES} -i 0.01 -W 1 {PEER_V4}").stdout
+
+
+def figures(output):
+    """The middle and the spread come from quartiles, which a stall of the machine hardly moves."""
+    times = [float(found) for found in re.findall(r"time=([\d.]+) ms", output)]
+    low, middle, high = statistics.quantiles(times)
+    return middle, (high - low) / 1.349, 1 - len(times) / PROBES
+
+
+def test_a_fitted_profile_gives_what_ping_measured(alice, node, tools):
+    alice.netconfig(f"client any {LINK}")
+    measured = ping(alice)
+    fitted = json.loads(alice.run(f"{tools}/netconfig fit {node.write('ping.txt', measured)} --json").stdout)
+    sent, received = map(int, re.search(r"(\d+) packets transmitted, (\d+) received", measured).groups())
+    mean_ms, deviation_ms = map(float, re.search(r"= [\d.]+/([\d.]+)/[\d.]+/([\d.]+) ms", measured).groups())
+    assert (fitted["sent"], fitted["received"]) == (sent, received)
+    assert_near("mean against ping's own, ms", fitted["mean_ms"]["value"], mean_ms, 0.01)
+    assert_near("deviation against ping's own, ms", fitted["deviation_ms"]["value"], deviation_ms, 0.02)
+
+    alice.netconfig(f"client any profile {node.write('my.toml', fitted['profile'])} OUT seed 3 IN seed 4")
+    middle_ms, spread_ms, loss = figures(ping(alice))
+    assert_between("round trip, ms", middle_ms, 125, 185, 150)
+    # A stall during the first ping is part of what was measured, and may widen the fit.
+    assert_between("spread, ms", spread_ms, 15, 1.35 * deviation_ms + 5, 28)
+    assert_between("loss", loss, 0.11, 0.29, 0.19)
