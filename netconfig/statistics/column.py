@@ -7,7 +7,7 @@ import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 
 import numpy as np
 
@@ -26,6 +26,7 @@ from netconfig.traces.cells import CellError, Dialect, find_dialect, is_blank, i
 
 _FIRST_ROWS = 1000
 _MOST_TITLE_ROWS = 20
+_RISES_OF_A_CLOCK = 16
 _LOST = {"", "nan", "na", "n/a", "null", "none", "lost", "loss", "drop", "timeout", "inf", "-", "*"}
 _WITH_UNIT = re.compile(r"(.*[0-9])\s?(ns|[u\u00b5\u03bc]s|ms|s)", re.IGNORECASE)
 _UNIT_WORDS = {
@@ -39,7 +40,6 @@ _ROUND_TRIP_WORDS = {"rtt", "round", "roundtrip", "ping"}
 _ONE_WAY_WORDS = {"owd", "oneway", "way", "uplink", "downlink"}
 _DELAY_WORDS = {"delay", "latency", "owd"}
 _TIME_WORDS = {"time", "timestamp", "sent"}
-_LENS = ["timestamp", "rtt", "uplink", "downlink"]
 
 
 @dataclass(frozen=True)
@@ -63,36 +63,33 @@ def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_m
         raise UnreadableError(f"{problem}: give one of those, such as a number on each line", first[0][0])
     width = max(map(len, table[start:]))
     header = dialect.split(first[start - 1][1]) if start else []
-    # A title is no header, unless there is only one column for it to describe.
-    names = [name.lower() for name in ([" ".join(header)] if width == 1 else header if len(header) >= width else [])]
+    names = _names([dialect.split(text) for _, text in first[:start]], width)
     chosen = _choose(names, width, hints.column, first[start][0])
     words = _words(names[chosen]) if names else set()
     stated_unit = hints.unit or _unit(words)
-    is_lens = names == _LENS
+    way_columns = [names.index(name) for name in ("uplink", "downlink") if name in names]
+    is_lens = len(way_columns) == 2 and "rtt" in names
     clock = next((at for at, name in enumerate(names) if at != chosen and _words(name) & _TIME_WORDS), None)
     reader = _Rows(dialect, chosen, MS_IN_UNIT[stated_unit or "ms"], width, header, clock)
     ways = array("d")
     for number, text in chain(first[start:], filled):
         try:
             if (cells := reader.read(number, text)) and is_lens:
-                ways.extend(dialect.number(cell) for cell in (*cells, "", "")[2:4])
+                ways.extend(dialect.number("".join(cells[at : at + 1])) for at in way_columns)
         except CellError as error:
             raise UnreadableError(str(error), number) from None
 
     delays, outward = np.array(reader.delays), Shares()
     notes: list[str] = []
+    if hints.column is None and _only_rises(delays):
+        problem = "its numbers only ever rise, as times or counts do"
+        raise UnreadableError(f"{problem}: if they are delays in order of sending, add --column {chosen + 1}")
     if is_lens:
-        # A lost probe has 0 for its round trip, and -1 for the direction that lost it.
-        out, back = np.array(ways).reshape(-1, 2).T
-        lost = (out == -1) | (back == -1) | ~(delays > 0)
-        delays[lost] = math.nan
-        if names[chosen] == "rtt":
-            lost_out, lost_back = (
-                int((lost & (one < 0) & (other >= 0)).sum()) for one, other in ((out, back), (back, out))
-            )
-            outward = measured_shares(out[~lost], back[~lost], lost_out, lost_back)
+        outward = _mark_lens_losses(delays, *np.array(ways).reshape(-1, 2).T)
     elif not stated_unit and reader.has_bare_numbers:
         notes.append("the delays are taken as milliseconds: --unit s, ms, us or ns settles it")
+    if not is_lens and (zeros := int((delays == 0).sum())):
+        notes.append(f"{zeros} delays of 0 are taken as they are: if they stand for lost probes, write nan")
     if reader.negatives and not is_lens:
         notes.append(f"{reader.negatives} negative delays are taken for lost probes")
     if hints.one_way is None and not words & (_ROUND_TRIP_WORDS | _ONE_WAY_WORDS):
@@ -105,6 +102,30 @@ def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_m
         outward=outward,
         notes=tuple(notes),
     )
+
+
+def _mark_lens_losses(delays: Floats, out: Floats, back: Floats) -> Shares:
+    """A lost probe has 0 for its round trip, and -1 for the direction that lost it."""
+    lost = (out == -1) | (back == -1) | ~(delays > 0)
+    delays[lost] = math.nan
+    lost_out, lost_back = lost & (out < 0) & (back >= 0), lost & (back < 0) & (out >= 0)
+    return measured_shares(out[~lost], back[~lost], int(lost_out.sum()), int(lost_back.sum()))
+
+
+def _only_rises(values: Floats) -> bool:
+    steps = np.diff(values)
+    return bool((steps >= 0).all() and (steps > 0).sum() >= _RISES_OF_A_CLOCK)
+
+
+def _names(rows: list[list[str]], width: int) -> list[str]:
+    """From the rows above the data. A title is no header, unless there is only one column for it to describe."""
+    if not rows:
+        return []
+    names = rows[-1]
+    if len(rows) > 1 and all(_words(cell.lower()) <= _UNIT_WORDS.keys() or len(cell) < 5 for cell in names):
+        units_row = [f"{name} {unit}".strip() for name, unit in zip_longest(rows[-2], names, fillvalue="")]
+        names = units_row if len(rows[-2]) >= width and any(_unit(_words(cell.lower())) for cell in names) else names
+    return [name.lower() for name in ([" ".join(names)] if width == 1 else names if len(names) >= width else [])]
 
 
 class _Rows:
@@ -125,6 +146,8 @@ class _Rows:
             return []
         if len(cells) > self._width:
             raise CellError(f"the row has {len(cells)} cells, and the first rows {self._width}: make them alike")
+        if self._chosen >= len(cells) and self._dialect.delimiter not in text:
+            raise CellError("the row has no cell for the delay: write nan for a lost probe, or remove the line")
         check_count(len(self.delays) + 1, number)
         delay = self._delay_ms(cells[self._chosen] if self._chosen < len(cells) else "")
         self.negatives += delay < 0
@@ -204,10 +227,12 @@ def _choose(names: list[str], width: int, wanted: str | None, line: int) -> int:
 
 def _interval_ms(times: Floats, name: str) -> float | None:
     """Only if the clock's unit is known: from its name, or from its size if it counts from 1970."""
-    if len(times) < 2 or not np.isfinite(times).all() or np.abs(times).max() > 1e20:
+    rows = np.flatnonzero(np.abs(times) < 1e20)
+    if len(rows) < 2:
         return None
+    times = times[rows]
     sizes = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
     unit = _unit(_words(name)) or next((unit for unit, size in sizes.items() if size <= times[0] < 4 * size), None)
-    step = float(times[-1] - times[0]) / (len(times) - 1)
+    step = float(times[-1] - times[0]) / int(rows[-1] - rows[0])
     # Nanoseconds since 1970 have more digits than a float keeps.
     return float(f"{step * MS_IN_UNIT[unit]:.4g}") if unit and step > 0 else None

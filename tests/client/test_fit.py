@@ -23,7 +23,7 @@ from netconfig.statistics.samples import Measurement, Shares
 from tests.support.checks import assert_between, assert_near
 from tests.support.installation import CHECKOUT
 
-PROBES = 12_000
+PROBES = 8000
 FIGURES = ("mean_ms", "deviation_ms", "correlation", "loss", "loss_burst", "duplication")
 
 

@@ -190,6 +190,8 @@ def test_the_csv_of_lens_tells_the_directions_apart(read):
         ("Office\nseq;Delay [ms]\n1;12,5\n;\n2;\n3;20\n", {}, ["round trips"]),
         ("1 12.5\n2 -\n3 20\n", {"column": "2", "unit": "ms"}, ["round trips"]),
         ("a_s\tb_s\n1\t0.0125\n1\t\n1\t0.02\n", {"column": "B_s"}, ["round trips"]),
+        ("seq,rtt\n,us\n1,12500\n2,\n3,20000\n", {}, []),
+        ("downlink,x,rtt,uplink\n5,a,12.5,7.5\n-1,a,0,0\n5,a,20,15\n", {}, []),
         ("12,5\nlost\n20,0\n", {"decimal": ","}, ["milliseconds", "round trips"]),
     ],
 )
@@ -212,6 +214,8 @@ def test_a_table_and_what_is_assumed_of_it(read, content, hints, assumed):
         ("1,5.5\n2,6.5\n", {}, "line 1: it is unclear which column .* --column"),
         ("12,5\n13,25\n", {}, "--decimal comma"),
         ("up_delay,down_delay\n1,5\n", {}, "one of 'up_delay, down_delay'"),
+        ("seq,rtt\n1,5\n2,6\nend\n", {}, "line 4: the row has no cell for the delay"),
+        pytest.param("\n".join(map(str, range(20))), {}, "only ever rise.* --column 1", id="rising"),
         ("a,b\n1,5\n", {"column": "3"}, "no column '3'"),
         (reply(1, 5), {"unit": "s"}, "leave out --column, --unit"),
         (LINUX_HEADER, {}, "it lists no probe"),

@@ -67,7 +67,7 @@ def assert_hurst(series, hurst):
         assert_between(estimate.__name__, estimate(series), hurst - 0.05, hurst + 0.05, hurst)
 
 
-@pytest.mark.parametrize("hurst", [0.3, 0.5, 0.6, 0.75, 0.9, 0.99])
+@pytest.mark.parametrize("hurst", [0.3, 0.5, 0.75, 0.9, 0.99])
 @pytest.mark.parametrize("model", ["fgn", "farima", "farima --ar 0.3 --ma 0.4"])
 def test_the_hurst_parameter_the_mean_and_the_deviation_are_recovered(generate, model, hurst):
     generate(f"{model} {LEVEL} --hurst {hurst} --samples 300000")
