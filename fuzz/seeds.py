@@ -1,5 +1,6 @@
 """Good inputs for each target, from which the fuzzer starts."""
 
+import gzip
 import json
 import struct
 
@@ -91,6 +92,22 @@ cgroup = "/a/b"
 [slivers.one]
 uid = 1000
 """
+# Each starts with the number of its hints.
+_TRACES = (
+    "\x000\n5\n5\n12\n",
+    "\x00A title\r\nTime (s);Bandwidth (Mbit/s);up_rtt_ms;loss\r\n0;1,5;20;0\r\n0,5;0;30;1 %\r\n",
+    '\x00timestamp,"dl_kbps",ul_kB/s\n2024-01-31T12:00:00Z,"1,200.5",5\n2024-01-31 13:00:01.5+01:00,7,5\n',
+    "\x001,2,3,4,0,0.5,0\n1,2,3,4,0,0,100\n",
+    '\x00[{"duration_ms": 725, "bandwidth_kbps": 36014, "latency_ms": 20}]',
+    "\x00delay 12.345ms\ndrop\nduplicate 1ms\ndelay 2us\n",
+    "\x00at 0s bw 10Mbit/s\nat 10s for 2s down\n",
+    '\x00{"format":"netconfig-trace","version":1,"kind":"series","sides":{"both":{"sha256":"' + "0" * 64 + '",'
+    '"entries":1,"length_ns":5,"rate_bps":1,"delay_ns":null,"least_delay_ns":0,"loss":0.5}}}',
+    "\x010.0 4.5\n1.5 3\n",
+    "\x02# kbps\n1,5\n2\n",
+    "\x03rtt_ms\n12.5\nlost\n",
+)
+_ACTIONS = (2**30 + 5000, 0, 2**31 + 7, 2**30 + 9)
 
 
 def _packets() -> list[bytes]:
@@ -139,6 +156,11 @@ PYTHON_SEEDS = {
         "/vservers/one/vsys one # a comment\n",
         "one\ntwo\n",
     ),
+    "trace": [
+        *_encoded(*_TRACES),
+        *(b"\0" + struct.pack(f"{order}4I", *_ACTIONS) for order in "<>"),
+        b"\0" + gzip.compress("1\n2\n".encode("utf-16"), mtime=0),
+    ],
 }
 RUST_SEEDS = {
     "commands": _encoded(*_COMMANDS),

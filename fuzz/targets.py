@@ -1,5 +1,6 @@
 """Each Python parser, as a function of bytes that raises only if the parser is at fault."""
 
+import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -10,6 +11,8 @@ from netconfig.formats.netem import expand_netem
 from netconfig.formats.profile import translate_profile
 from netconfig.resolve.grammar import split_link
 from netconfig.resolve.profiles import parse_profile
+from netconfig.traces import writing
+from netconfig.traces.reading import Hints, read_trace
 from netconfigd.config import parse_config
 from netconfigd.document import read_document
 from netconfigd.lifetime import parse_lifetime
@@ -19,6 +22,13 @@ from netconfigd.vsys.conf import parse_acl, parse_conf
 from netconfigd.vsys.original import parse_request
 
 LONGEST_REFUSAL = 2000
+TRACE_HINTS = (
+    Hints(),
+    Hints(columns="time:s,bw:Mbit/s"),
+    Hints(step="100ms", decimal="comma"),
+    Hints(format="delays"),
+    Hints(format="rpltrc"),
+)
 
 
 @contextmanager
@@ -85,6 +95,25 @@ def vsys(data: bytes) -> None:
             parse(_text(data))
 
 
+def trace(data: bytes) -> None:
+    """An upload. The first byte picks the hints. What is read must come back the same from its own format."""
+    with _may_refuse(NetconfigError):
+        found = read_trace("upload", TRACE_HINTS[sum(data[:1]) % len(TRACE_HINTS)], content=data[1:])
+        assert all(note.isprintable() for note in found.notes), found.notes
+        if found.kind == "states":
+            return
+        json.dumps([found.info(), found.preview(7)], allow_nan=False)
+        if found.recordings:
+            to = {"deliveries": "mahimahi", "series": "csv", "actions": "actions"}[found.kind]
+            written = b"".join(writing.encode(writing.convert(found, to), to))
+            try:
+                again = read_trace("written", content=written)
+            except NetconfigError as error:
+                raise AssertionError(error) from None
+            # Text has no place for the delay bits of a drop.
+            assert again.text == found.text or (found.kind == "actions" and found.sides["both"].loss), written
+
+
 TARGETS: dict[str, Callable[[bytes], None]] = {
-    target.__name__: target for target in (request, link, profile, export, policy, vsys)
+    target.__name__: target for target in (request, link, profile, export, policy, vsys, trace)
 }

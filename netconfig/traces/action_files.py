@@ -1,31 +1,30 @@
-"""Reads action traces: RplTrc's binary format, and the same as text."""
+"""Reads action traces: RplTrc's binary format, the same as text, and a table with a delay for each packet."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from netconfig.errors import quote
 from netconfig.traces import actions
-from netconfig.traces.cells import is_blank
+from netconfig.traces.cells import Dialect, is_blank
+from netconfig.traces.columns import Column
 from netconfig.traces.lines import Batch
 from netconfig.traces.recording import EntryError, pack, unpack
 from netconfig.traces.source import Source
+from netconfig.traces.table import Rows, Table, ambiguous, note_skipped, settle
+from netconfig.traces.table_numbers import Reader
 from netconfig.traces.trace import Trace, recorded
-from netconfig.traces.units import TIMES
 
 BINARY_FORMAT = "RplTrc binary actions"
 TEXT_FORMAT = "packet actions as text"
-CSV_HEADER = "action,delay_ms"
-TOO_LONG = "the delay is outside 0 to 1073 s, which an action can hold: correct it, or its unit"
+TABLE_FORMAT = "a table with a row for each packet"
 
-_ACTION = re.compile(
-    r"""[\s"]*(?:drop|(delay|duplicate)[\s",;]+([0-9]{1,20}(?:[.,][0-9]{0,20})?) ?([a-z\u00b5\u03bc]+)?)"""
-    r"""[\s",;]*(?:#.*)?"""
-)
-_CODES = {"delay": actions.NORMAL, "duplicate": actions.DUPLICATE}
+_ACTION = re.compile(r"(drop)|(delay|duplicate)\s+([-+]?[0-9.][^#]*)")
+_CODES = {"drop": actions.DROP, "lost": actions.DROP, "delay": actions.NORMAL, "duplicate": actions.DUPLICATE}
 
 
 def is_action(line: str) -> bool:
-    return _ACTION.fullmatch(line.lower()) is not None
+    return _action(line) is not None
 
 
 def read_binary(source: Source, chunks: Iterable[bytes], likely_order: str | None) -> Trace:
@@ -45,36 +44,72 @@ def read_binary(source: Source, chunks: Iterable[bytes], likely_order: str | Non
         except EntryError as error:
             entry = done // actions.ENTRY_BYTES + (error.index or 0)
             raise source.refusal(f"entry {entry + 1}, at byte {entry * actions.ENTRY_BYTES}: {error}") from None
-    return finish(source, builder, BINARY_FORMAT)
+    return _finish(source, builder, BINARY_FORMAT)
 
 
 def read_text(source: Source, batches: Iterable[Batch]) -> Trace:
-    source.allow_only(TEXT_FORMAT)
-    builder = actions.Builder()
+    """A delay without a unit is in milliseconds, as in ipfw."""
+    source.allow_only(TEXT_FORMAT, "--decimal")
+    columns = [Column("action", "action"), Column("delay", "delay", "ms")]
+    return read_table(source, Table(columns, 1, 2, Dialect(" "), _text_rows(source, batches)), TEXT_FORMAT)
+
+
+def read_table(source: Source, table: Table, format_name: str = TABLE_FORMAT) -> Trace:
+    source.allow_only(format_name, "--columns", "--decimal")
+    first = next(table.batches)
+    kept = [
+        each if each.quantity in ("delay", "rtt", "action") else Column(each.name, "skip") for each in table.columns
+    ]
+    columns = settle(source, table._replace(columns=kept), first[1][0])
+    delays = [place for place, column in enumerate(columns) if column.quantity in ("delay", "rtt")]
+    if len(delays) != 1:
+        named = [Column("", "skip")] * (table.width - 1) + [Column("", "delay")]
+        raise ambiguous(source, table.line, "it does not have just one column of delays", named)
+    place, action = delays[0], next((at for at, column in enumerate(columns) if column.quantity == "action"), None)
+    note_skipped(source, columns, {place, place if action is None else action})
+    builder, reader = actions.Builder(), Reader(source, table.dialect, columns, delays)
+    for numbers, rows in chain([first], table.batches):
+        if action is None:
+            codes = [actions.DROP if cells[place].lower() in ("drop", "lost") else actions.NORMAL for cells in rows]
+        else:
+            codes = [_CODES.get(cells[action].lower(), actions.UNUSED) for cells in rows]
+            if actions.UNUSED in codes:
+                at = codes.index(actions.UNUSED)
+                problem = f"{quote(rows[at][action])} is not an action: write delay, drop or duplicate"
+                raise source.refusal(problem, numbers[at])
+        passed = [at for at, code in enumerate(codes) if code != actions.DROP]
+        if passed:
+            found = reader.read([numbers[at] for at in passed], [rows[at] for at in passed])[place]
+            for at, delay_ns in zip(passed, found, strict=True):
+                if (microseconds := (delay_ns + 500) // 1000) > actions.MAX_MICROSECONDS:
+                    problem = "the delay is above the 1073 s that an action can hold: correct it, or its unit"
+                    raise source.refusal(problem, numbers[at])
+                codes[at] |= microseconds
+        with source.at_lines(numbers):
+            builder.add(codes)
+    return _finish(source, builder, format_name)
+
+
+def _action(line: str) -> list[str] | None:
+    match = _ACTION.fullmatch(line.partition("#")[0].strip().strip('",;').lower())
+    # Without the usual unit, the numbers can be read all at once.
+    return match and [match[1] or match[2], (match[3] or "").removesuffix("ms")]
+
+
+def _text_rows(source: Source, batches: Iterable[Batch]) -> Iterator[Rows]:
     for first, lines in batches:
-        numbers, words = [], []
+        numbers, rows = [], []
         for number, line in enumerate(lines, first):
-            if match := _ACTION.fullmatch(line.lower()):
+            if cells := _action(line):
                 numbers.append(number)
-                words.append(_word(source, number, *match.groups()) if match[1] else actions.DROP)
+                rows.append(cells)
             elif not is_blank(line):
                 problem = f"{quote(line)} is not an action: write 'delay 12.5ms', 'drop' or 'duplicate 12.5ms'"
                 raise source.refusal(problem, number)
-        with source.at_lines(numbers):
-            builder.add(words)
-    return finish(source, builder, TEXT_FORMAT)
+        if rows:
+            yield numbers, rows
 
 
-def finish(source: Source, builder: actions.Builder, format_name: str) -> Trace:
+def _finish(source: Source, builder: actions.Builder, format_name: str) -> Trace:
     with source.at_lines():
         return recorded("actions", format_name, {"both": builder.finish()}, [builder.recording], source.notes)
-
-
-def _word(source: Source, line: int, action: str, number: str, unit: str | None) -> int:
-    if (size := TIMES.get(unit or "ms")) is None:
-        raise source.refusal(f"unknown unit {quote(unit or '')}: write us, ms or s", line)
-    if "," in number and size < TIMES["ms"]:
-        raise source.refusal(f"the comma in {quote(number)} is ambiguous: write a decimal point, or no mark", line)
-    if (microseconds := round(float(number.replace(",", ".")) * size / 1000)) > actions.MAX_MICROSECONDS:
-        raise source.refusal(TOO_LONG, line)
-    return _CODES[action] | microseconds

@@ -25,6 +25,7 @@ _GROUPED = {
     for mark, other in (".,", ",.")
 }
 _STARTS_WITH_NUMBER = re.compile(r"""[\s"']*[-+\u2212]?[.,]?[0-9]""")
+_SPREADSHEET_ERROR = re.compile(r"#(?:N/A|NV|[A-Z/0]+[!?]|#*(?=[,;\t]-?[0-9]))(?:[\",;\t]|$)")
 _QUOTED = re.compile(r'"[^"]*"')
 _BLANK_SEPARATED = re.compile(r'"[^"]*"|\S+(?:\s+[(\[][^)\]]{0,20}[)\]])?')
 _MAX_NUMBER_CHARACTERS = 64
@@ -81,7 +82,8 @@ def is_number(cell: str) -> bool:
 
 def is_blank(line: str) -> bool:
     """Say whether the line holds no data: it is empty, a spreadsheet's empty row, or a # comment."""
-    return line.lstrip(' \t\u00a0,;|"')[:1] in ("", "#")
+    text = line.lstrip(' \t\u00a0,;|"')
+    return not text or (text[0] == "#" and not _SPREADSHEET_ERROR.match(text))
 
 
 def find_dialect(lines: Sequence[str], decimal: str | None = None) -> Dialect:
@@ -135,9 +137,9 @@ def find_decimal(table: list[list[str]], delimiter: str) -> tuple[str, str | Non
         return votes.most_common(1)[0][0], None
     if "," in doubtful:
         column, cell = doubtful[","]
-        is_settled = delimiter != "," and column not in whole and "." not in doubtful
+        is_settled = delimiter in (";", " ", "") and column not in whole and "." not in doubtful
         return ",", None if is_settled else cell
-    if "." in doubtful and delimiter == ";" and doubtful["."][0] in whole:
+    if "." in doubtful and delimiter == ";":
         return ".", doubtful["."][1]
     return ".", None
 

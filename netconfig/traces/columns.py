@@ -8,12 +8,17 @@ from netconfig.errors import quote
 from netconfig.traces.units import RATE, SHARES, TIMES, unit_size
 
 SIDES = ("downlink", "uplink")
+MAX_COLUMNS = 256
+TOO_WIDE = f"it has more than the limit of {MAX_COLUMNS} columns: give each step a row, and remove unused columns"
+CLOCKS = ("time", "duration")
+# The unit of a column of dates.
+DATE = "date"
 USUAL_UNITS = {"time": "s", "duration": "ms", "bw": "Mbit/s", "delay": "ms", "rtt": "ms", "loss": "%"}
 
 # The first that fits wins, so that a loss rate is a loss and a round-trip time is no time.
 _WORDS = {
     "loss": {"loss", "plr", "packetloss", "lossrate", "drop"},
-    "rtt": {"rtt", "ping", "roundtrip", "round", "trip"},
+    "rtt": {"rtt", "ping", "roundtrip"},
     "delay": {"delay", "owd"},
     "latency": {"latency"},
     "bw": {"bw", "bandwidth", "rate", "bitrate", "datarate", "throughput", "tput", "capacity", "goodput"},
@@ -31,7 +36,7 @@ _MAX_NAME_CHARACTERS = 100
 
 
 class Column(NamedTuple):
-    """`quantity` is a key of USUAL_UNITS, "skip", or "unclear". `unit` is "" if none is stated.
+    """`quantity` is a key of USUAL_UNITS, "action", "skip" or "unclear". `unit` is "" if none is stated.
 
     `is_guess` marks one that gives way to a better named column of its quantity.
     """
@@ -44,10 +49,16 @@ class Column(NamedTuple):
 
     def spelling(self) -> str:
         """As --columns takes it, with the usual unit in the place of a missing one."""
+        if self.quantity == "action" or self.unit == DATE:
+            return self.quantity
         if self.quantity not in USUAL_UNITS:
             return "skip"
         prefix = "" if self.side == "both" else self.side.removesuffix("link") + "-"
         return f"{prefix}{self.quantity}:{self.unit or USUAL_UNITS[self.quantity]}"
+
+
+def spelling(columns: list[Column]) -> str:
+    return ",".join(column.spelling() for column in columns)
 
 
 def parse_columns(text: str) -> list[Column]:
@@ -57,11 +68,11 @@ def parse_columns(text: str) -> list[Column]:
         name, _, unit = part.strip().partition(":")
         prefix, dash, quantity = name.lower().rpartition("-")
         quantity = "bw" if quantity in _WORDS["bw"] else quantity
-        if quantity not in (*USUAL_UNITS, "skip"):
-            raise unknown_word("column", name, (*USUAL_UNITS, "skip"))
-        if dash and (prefix not in _SIDE_WORDS or quantity in ("time", "duration", "skip")):
+        if quantity not in (*USUAL_UNITS, "action", "skip"):
+            raise unknown_word("column", name, (*USUAL_UNITS, "action", "skip"))
+        if dash and (prefix not in _SIDE_WORDS or quantity in (*CLOCKS, "action", "skip")):
             raise usage_error(f"unknown column {quote(name)}: put down- or up- only before bw, delay, rtt or loss")
-        if quantity != "skip" and (unit or quantity != "time") and unit_size(quantity, unit) is None:
+        if quantity in USUAL_UNITS and (unit or quantity != "time") and unit_size(quantity, unit) is None:
             example = f"{name}:{USUAL_UNITS[quantity]}" + (f" or {name}:fraction" if quantity == "loss" else "")
             raise usage_error(f"column {quote(part)} has no unit that fits it: write, for example, {example}")
         columns.append(Column(part.strip(), quantity, unit, _SIDE_WORDS.get(prefix, "both")))
@@ -76,7 +87,9 @@ def read_name(name: str) -> Column:
     rate = next((match for match in RATE.finditer(text) if match["per"] or match["prefix"]), None)
     if rate:
         text = f"{text[: rate.start()]} {text[rate.end() :]}"
-    words = re.findall(r"0-1|%|(?:[^\W_]|\ufffd)+", text.lower())
+    words = re.findall(r"0-1|%|(?:[^\W_]|\ufffd)+", re.sub(r"round[ _-]trip", "rtt", text.lower()))
+    if words == ["action"]:
+        return Column(name, "action")
     sides = {_SIDE_WORDS[word] for word in words if word in _SIDE_WORDS}
     side = sides.pop() if len(sides) == 1 else "both"
     quantity = next((quantity for quantity, names in _WORDS.items() if names.intersection(words)), None)
@@ -90,15 +103,15 @@ def read_name(name: str) -> Column:
             return Column(name, "time", "" if words == ["date"] else "s", is_guess=True)
     if quantity == "latency":
         quantity = "delay" if side != "both" or {"way", "oneway"}.intersection(words) else "rtt"
-    units = [word for word in words if quantity and unit_size(quantity, word)]
-    # In min_rtt_ms, the first is no unit.
+    units = [word for word in dict.fromkeys(words) if quantity and unit_size(quantity, word)]
+    # In min_rtt_ms, min is no unit.
     if quantity is None or len(units) > 1 or (units == ["min"] and quantity in ("delay", "rtt")):
         return Column(name, "skip")
     if not is_plain:
         # Such as queue_delay_ms or path_loss_db, which are not the link's. A time in a unit unknown to us is one.
         is_time = quantity == "time" and bool({"time", "timestamp"}.intersection(words))
         return Column(name, "time", "".join(units), is_guess=True) if is_time else Column(name, "skip")
-    return Column(name, quantity, "".join(units), "both" if quantity in ("time", "duration") else side)
+    return Column(name, quantity, "".join(units), "both" if quantity in CLOCKS else side)
 
 
 def read_header(names: list[str]) -> list[Column]:

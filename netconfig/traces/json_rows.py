@@ -8,9 +8,10 @@ from typing import Any
 
 from netconfig.errors import quote
 from netconfig.traces.cells import Dialect
-from netconfig.traces.columns import parse_columns, read_header
+from netconfig.traces.columns import MAX_COLUMNS, TOO_WIDE, parse_columns, read_header
 from netconfig.traces.source import Source
-from netconfig.traces.table_values import Rows, Table, read_series
+from netconfig.traces.table import Rows, Table
+from netconfig.traces.table_series import read_series
 from netconfig.traces.trace import Trace
 
 FORMAT = "JSON time series"
@@ -27,6 +28,8 @@ def read(source: Source, texts: Iterable[str]) -> Trace:
     if (first := next(objects, None)) is None:
         raise source.refusal(f"the list is empty: write {_EXAMPLE}")
     line, keys = first[0], list(first[1])
+    if len(keys) > MAX_COLUMNS:
+        raise source.refusal(TOO_WIDE, line)
     columns = parse_columns(source.hints.columns) if source.hints.columns else read_header(keys)
     if all(column.quantity == "skip" for column in columns):
         raise source.refusal(f"this JSON is no trace: write a list such as {_EXAMPLE}", line)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from netconfig import pcapng
-from netconfig.errors import InvalidInputError
+from netconfig.errors import InvalidInputError, quote
 from netconfig.traces import action_files, actions, engine_text, json_rows, states, table_layout
 from netconfig.traces.cells import is_blank
 from netconfig.traces.hints import Hints
@@ -19,6 +19,8 @@ from netconfig.traces.trace import ENGINE_FORMAT, Trace
 __all__ = ["Hints", "Recording", "Trace", "read_trace"]
 
 MAX_CONTENT_BYTES = 256 * 2**20
+# A small zipped upload could otherwise hold minutes of work in blank lines.
+MAX_CONTENT_LINES = 20_000_000
 
 _SAMPLE_LINES = 300
 _PACKED = "it is an archive or a workbook: unpack it, or save the sheet as CSV. Only gzip is read as it is"
@@ -30,7 +32,6 @@ _FOREIGN = {
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
 _PING = re.compile(r"^(?:PING6?[ (]|Pinging |Reply from |(?:\[[0-9.]+\] )?[0-9]+ bytes from )", re.MULTILINE)
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{]|$))')
-_ACTION_HEADER = re.compile(r'[\s"]*action[\s",;]+delay_ms[\s",;]*', re.IGNORECASE)
 
 
 def read_trace(path: str, hints: Hints | None = None, *, content: bytes | None = None) -> Trace:
@@ -78,7 +79,7 @@ def _read_text(source: Source, texts: Iterator[str]) -> Trace:
     if wanted == "json" or is_json:
         return json_rows.read(source, texts)
 
-    sample, batches = _take_sample(source, split_lines(texts, source.path))
+    sample, batches = _take_sample(source, _limited(source, split_lines(texts, source.path)))
     lines = [(number, line) for number, line in sample if not is_blank(line)]
     if not lines:
         raise source.refusal("it is empty, or has only comments: give a file with a trace in it")
@@ -92,6 +93,13 @@ def _read_text(source: Source, texts: Iterator[str]) -> Trace:
     if wanted in (None, "actions") and (start := _find_actions(source, lines)):
         return action_files.read_text(source, starting_at(batches, start))
     return table_layout.read(source, sample, batches)
+
+
+def _limited(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
+    for first, lines in batches:
+        if not source.is_named and first + len(lines) - 1 > MAX_CONTENT_LINES:
+            raise source.refusal(f"it has more than an upload's limit of {MAX_CONTENT_LINES} lines: shorten it")
+        yield first, lines
 
 
 def _take_sample(source: Source, batches: Iterator[Batch]) -> tuple[list[table_layout.Line], Iterator[Batch]]:
@@ -117,18 +125,18 @@ def _take_sample(source: Source, batches: Iterator[Batch]) -> tuple[list[table_l
 
 
 def _find_actions(source: Source, lines: list[table_layout.Line]) -> int | None:
-    """Return the line at which actions start, after any title or header."""
-    for at, (number, line) in enumerate(lines[:4]):
-        if _ACTION_HEADER.fullmatch(line):
-            return number + 1
-        if action_files.is_action(line):
-            above = [text for _, text in lines[:at]]
-            # A mistyped action is no title, and a header of other names may state another unit.
-            if any(re.search(r"^\W*(?:[0-9]|de|dr|du|action)|[0-9] ?[mu]s\b", text.lower()) for text in above):
-                return lines[0][0] if line.strip().lower() != "drop" or source.hints.format else None
-            source.notes += (f"line {title} is skipped as a title" for title, _ in lines[:at])
-            return number
-    return lines[0][0] if source.hints.format or re.match(r"(?i)\s*(delay|duplicate) +-?[0-9]", lines[0][1]) else None
+    """Return the line at which actions as text start, after any title."""
+    texts = [line for _, line in lines]
+    # A table of actions or of delays may hold the word drop, too.
+    is_table = re.search(r"(?i)\baction\b", "\n".join(texts[:4])) and re.search(r"[,;\t|]", texts[-1])
+    found = [at for at, text in enumerate(texts) if action_files.is_action(text)]
+    if is_table or not found or found[0] > 3 or 2 * len(found) < len(texts) - found[0]:
+        return lines[0][0] if source.hints.format else None
+    # A mistyped action is no title.
+    if any(re.search(r"^\W*(?:[0-9]\S*|d\w+)$|^\W*\w+ +[-0-9.,]+ ?\w?s?$", text.lower()) for text in texts[: found[0]]):
+        return lines[0][0]
+    source.notes += (f"{quote(text)} is skipped as a title" for text in texts[: found[0]])
+    return lines[found[0]][0]
 
 
 def _other_tool(source: Source, holds: str, what: str, purpose: str, command: str) -> InvalidInputError:

@@ -5,12 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from netconfig.errors import quote
-from netconfig.traces import mahimahi
+from netconfig.traces import action_files, mahimahi
 from netconfig.traces.cells import CellError, Dialect, find_dialect, is_blank, is_number
-from netconfig.traces.columns import USUAL_UNITS, Column, parse_columns, read_header
+from netconfig.traces.columns import MAX_COLUMNS, TOO_WIDE, USUAL_UNITS, Column, parse_columns, read_header
 from netconfig.traces.lines import Batch, starting_at
 from netconfig.traces.source import Source
-from netconfig.traces.table_values import Rows, Table, read_delays, read_series
+from netconfig.traces.table import Rows, Table
+from netconfig.traces.table_series import read_series
 from netconfig.traces.trace import Trace
 from netconfig.traces.units import is_moment, split_unit, unit_size
 
@@ -21,17 +22,25 @@ NO_TRACE = "it is in no format of a trace: see 'netconfig trace --help' for thos
 Line = tuple[int, str]
 
 _STARLINK_STEP_MS = 100
+_PADDED_ROWS_AT_ONCE = 2048
+# What the one name above a Mahimahi trace may say, as a quantity and a unit.
+_MAHIMAHI_HEADERS = (("time", ""), ("time", "ms"), ("unclear", ""))
 
 
 def read(source: Source, sample: list[Line], batches: Iterable[Batch]) -> Trace:
     """`sample` has the first lines that are not empty, with the comments, and `batches` has the whole file."""
     hints = source.hints
+    for number, line in sample:
+        if not is_blank(line) and max(len(line.split()), *map(line.count, ",;\t|")) > 2 * MAX_COLUMNS:
+            raise source.refusal(TOO_WIDE, number)
     decimal = {"point": ".", "comma": ",", None: None}[hints.decimal]
     dialect = find_dialect([line for _, line in sample], decimal)
     header_line, columns, start = _find_header(source, sample, dialect)
     rows = [dialect.split(line) for number, line in sample if number >= start and not is_blank(line)]
     batches = starting_at(batches, start)
     width = len(columns) if header_line else len(rows[0])
+    if max(width, len(rows[0])) > MAX_COLUMNS:
+        raise source.refusal(TOO_WIDE, header_line or start)
     name = "CSV time series"
     if hints.format == "mahimahi":
         return mahimahi.read(source, batches)
@@ -44,13 +53,16 @@ def read(source: Source, sample: list[Line], batches: Iterable[Batch]) -> Trace:
     elif hints.format == "delays" and width == 1 and not (columns and columns[0].unit):
         columns = [Column("delay", columns[0].quantity if columns else "delay", "ms")]
         source.notes.append("delays without a unit are taken as milliseconds; --columns delay:us says otherwise")
-    elif width == 1 and not hints.flags() and (not columns or columns[0][1:3] in (("time", ""), ("time", "ms"))):
+    elif width == 1 and not hints.flags() and (not columns or columns[0][1:3] in _MAHIMAHI_HEADERS):
         return mahimahi.read(source, batches)
     elif not columns:
         raise source.refusal(_without_header(source, width), start)
     source.allow_only(name, "--columns", "--step", "--decimal")
     table = Table(columns, header_line or start, width, dialect, _rows(source, batches, dialect, width))
-    return read_delays(source, table) if hints.format == "delays" else read_series(source, table, name)
+    quantities = {column.quantity for column in columns}
+    if hints.format == "delays" or ("action" in quantities and not quantities & {"bw", "loss"}):
+        return action_files.read_table(source, table)
+    return read_series(source, table, name)
 
 
 def _find_header(source: Source, sample: list[Line], dialect: Dialect) -> tuple[int | None, list[Column], int]:
@@ -153,5 +165,8 @@ def _rows(source: Source, batches: Iterable[Batch], dialect: Dialect, width: int
                 raise source.refusal(f"{problem}: remove the extra ones, or quote numbers that hold a comma", number)
             numbers.append(number)
             rows.append(cells + [""] * (width - len(cells)))
+            if len(rows) == _PADDED_ROWS_AT_ONCE:
+                yield numbers, rows
+                numbers, rows = [], []
         if rows:
             yield numbers, rows

@@ -32,7 +32,8 @@ SHARES = dict.fromkeys(("%", "pct", "percent", "percentage", "perc"), 10**7) | d
 _PREFIXES = {"": 0, "k": 1, "m": 2, "g": 3}
 _WITH_UNIT = re.compile(r"(.*[0-9.])\s*([^0-9.,\s][^0-9.,]*)")
 _MOMENT = re.compile(
-    r"(?:(\d{4})[-/.](\d\d?)[-/.](\d\d?)[T _])?(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,12}))?"
+    r"(?:(\d{4}(?=[-/.]\d\d?[-/.]\d\d?\D)|\d\d?(?=\.\d\d?\.\d{4}))[-/.](\d\d?)[-/.](\d{1,4})[T _])?"
+    r"(\d\d?):(\d\d):(\d\d)(?:[.,](\d{1,12}))?"
     r" ?(?:Z|UTC|([-+])(\d\d):?(\d\d)?)?",
     re.ASCII,
 )
@@ -67,9 +68,11 @@ def is_moment(cell: str) -> bool:
 
 
 def moment_ns(cell: str) -> int:
-    """Read an ISO date with its time, or a time of day alone."""
+    """Read a time of day, alone or after a date such as 2024-01-31 or 31.01.2024."""
     if match := _MOMENT.fullmatch(cell):
         year, month, day, hour, minute, second = (int(part or 1) for part in match.groups()[:6])
+        if len(match[3] or "") == 4:
+            year, day = day, year
         try:
             days = datetime(year, month, day, hour if match[1] else 0, minute, second).toordinal()
         except ValueError:

@@ -5,7 +5,6 @@ from itertools import chain, islice, pairwise, repeat
 
 from netconfig.arguments import usage_error
 from netconfig.traces import actions, deliveries, series
-from netconfig.traces.action_files import CSV_HEADER
 from netconfig.traces.recording import EntryError, Recording, Side
 from netconfig.traces.trace import Trace, recorded
 
@@ -74,7 +73,7 @@ def encode(trace: Trace, to: str) -> Iterator[bytes]:
     if to == "mahimahi":
         return _text(map(str, deliveries.times(recording)))
     if to == "csv":
-        return _text(chain([CSV_HEADER], _action_lines(recording, "drop,", ",", "")))
+        return _text(chain(["action,delay_ms"], _action_lines(recording, "drop,", ",", "")))
     return _text(_action_lines(recording, "drop", " ", "ms"))
 
 
