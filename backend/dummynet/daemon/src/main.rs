@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
+use ipfw::Recordings;
 use ipfw::protocol::{DEFAULT_RUN_DIR, SOCKET_NAME};
 use nix::fcntl::{Flock, FlockArg};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -67,9 +68,10 @@ fn run(arguments: &Arguments) -> Result<()> {
     let socket = arguments.run_dir.join(SOCKET_NAME);
     let listener = control::listen(&socket)?;
     let Kernel { mut interfaces, steering, ring, injector } = Kernel::load(arguments.attach)?;
-    let engine =
-        Arc::new(Mutex::new(Engine::new(interfaces.coverage.clone(), steering, packets::spawn(ring, injector)?)));
+    let worker = packets::spawn(ring, injector)?;
     privileges::keep_only(privileges::FOR_CONTROL)?;
+    let recordings = Recordings::with_reader_thread()?;
+    let engine = Arc::new(Mutex::new(Engine::new(interfaces.coverage.clone(), steering, worker, recordings)));
     control::serve(listener, engine.clone());
     println!("ready");
     systemd::notify("READY=1");

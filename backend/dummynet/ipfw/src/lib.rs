@@ -7,11 +7,13 @@
 #![forbid(unsafe_code)]
 
 mod command;
+mod course;
 pub mod listing;
 mod names;
 mod number;
 mod options;
 pub mod protocol;
+mod recordings;
 mod refusal;
 mod rule_parser;
 mod rule_text;
@@ -22,8 +24,10 @@ mod units;
 mod words;
 
 pub use command::{Command, MAX_SLIVER};
+pub use course::Course;
 pub use names::{Names, NumericOnly, SystemNames};
 pub use options::{options_text, parse_link_options};
+pub use recordings::Recordings;
 pub use refusal::{Refusal, Status};
 pub use rule_text::RuleText;
 pub use sliver::{Identity, Quota, SliverConfig};

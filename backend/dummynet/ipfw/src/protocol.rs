@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::io::{self, BufRead, Read, Write};
+use std::path::PathBuf;
 
 use dummynet_model::rule::PipeNumber;
+use dummynet_model::trace::Progress;
 use dummynet_model::{Forecast, Nanos, QueueLimit, Totals};
 use serde::{Deserialize, Serialize};
 
-use crate::{Files, Refusal, Status, options_text, parse_link_options};
+use crate::{Course, Files, Refusal, Status, options_text, parse_link_options};
 
 pub const VERSION: u32 = 1;
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
@@ -37,6 +39,19 @@ pub enum Request {
         words: Vec<String>,
         #[serde(default)]
         files: BTreeMap<String, String>,
+        /// Add one way through the trace's states.
+        #[serde(default)]
+        course: bool,
+    },
+    /// Starts a capture of each pipe, goes on with it or stops it, and gives what it has gathered.
+    Capture {
+        ruleset: RulesetName,
+        pipes: Vec<PipeNumber>,
+        /// Tells one capture from the next.
+        id: u64,
+        snap_bytes: u32,
+        #[serde(default)]
+        stop: bool,
     },
     Stats {
         ruleset: RulesetName,
@@ -64,6 +79,16 @@ pub struct Batch {
     /// The bytes that the engine may hold for all owners together.
     #[serde(default)]
     pub node_memory: Option<u64>,
+    /// Where the recordings of the traces are. Without it, a check leaves them unread.
+    #[serde(default)]
+    pub recordings: Option<PathBuf>,
+}
+
+impl Batch {
+    pub fn new(ruleset: RulesetName, commands: Vec<String>) -> Self {
+        let (check, quiet, replace, restore, files, node_memory, recordings) = Default::default();
+        Self { ruleset, commands, check, quiet, replace, restore, files, node_memory, recordings }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -78,7 +103,8 @@ pub struct Reply {
 pub enum Answer {
     Refused { error: Refusal },
     Output { output: String },
-    LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String> },
+    LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String>, course: Option<Course> },
+    Captured { captured: BTreeMap<PipeNumber, Captured> },
     Stats { pipes: BTreeMap<PipeNumber, PipeStats> },
     Status(EngineStatus),
 }
@@ -97,16 +123,37 @@ pub struct OptionValues {
     pub mean_rate_bps: Option<u64>,
     pub mean_loss: f64,
     pub least_queue_bytes: u64,
+    pub trace_memory_bytes: u64,
+    /// The trace's states are random, and no `trace-seed` says which way they go.
+    pub wants_trace_seed: bool,
+}
+
+/// What a pipe's capture has gathered since it was last asked.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Captured {
+    /// Base64.
+    pub records: String,
+    /// Segments for which there was no room.
+    pub missed: u64,
+    /// What to add to the records' times for the time since the Unix epoch.
+    pub unix_at_zero_ns: i64,
+    pub now_ns: Nanos,
+    /// What a trace allowed meanwhile.
+    pub rate_bps: Option<u64>,
 }
 
 impl Answer {
-    pub fn link_options(words: &[String], texts: &BTreeMap<String, String>) -> Result<Self, Refusal> {
+    pub fn link_options(
+        words: &[String],
+        texts: &BTreeMap<String, String>,
+        with_course: bool,
+    ) -> Result<Self, Refusal> {
         let files = Files::new(texts);
         let config = &parse_link_options(&words.iter().map(String::as_str).collect::<Vec<_>>(), &files)?;
         let forecast = Forecast::of(config);
         let options = OptionValues {
             bandwidth_bps: config.bandwidth.map(Into::into),
-            delay_ns: config.delay,
+            delay_ns: forecast.delay,
             queue: config.queue,
             loss: config.loss.chance.probability.as_f64(),
             burst_bytes: config.burst,
@@ -116,8 +163,12 @@ impl Answer {
             mean_rate_bps: forecast.rate,
             mean_loss: forecast.loss,
             least_queue_bytes: forecast.least_queue_bytes,
+            trace_memory_bytes: config.replay.memory_bytes(),
+            wants_trace_seed: config.replay.seed.is_none()
+                && config.replay.graph().is_some_and(|graph| graph.is_random()),
         };
-        Ok(Self::LinkOptions { text: options_text(config), options, files: files.cited_by(config) })
+        let course = with_course.then(|| Course::of(config)).flatten();
+        Ok(Self::LinkOptions { text: options_text(config), options, files: files.cited_by(config), course })
     }
 }
 
@@ -138,6 +189,8 @@ pub struct PipeStats {
     pub lateness_us: Percentiles,
     /// Bucket and count. Backends store these, so the buckets' bounds never change.
     pub lateness_buckets: Vec<(u16, u64)>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub trace: Option<Progress>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,11 +24,14 @@ pub struct Refusal {
     /// A file that the request must bring along.
     #[serde(default)]
     pub file: Option<String>,
+    /// That file is a trace, which the client may have to convert.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_trace: bool,
 }
 
 impl Status {
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { status: self as u8, message: message.into(), command: None, file: None }
+        Refusal { status: self as u8, message: message.into(), command: None, file: None, is_trace: false }
     }
 }
 

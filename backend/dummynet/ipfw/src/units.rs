@@ -7,8 +7,9 @@ use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, Probability, QueueLimit, S
 use crate::number::{Decimal, decimal_text};
 use crate::refusal::shown;
 
-const MAX_RATE: u64 = 1_000_000_000_000;
-const MAX_DELAY: Nanos = 3600 * SECOND;
+pub(crate) const MAX_RATE: u64 = 1_000_000_000_000;
+const MAX_SPAN: Nanos = 366 * 86_400 * SECOND;
+pub(crate) const MAX_DELAY: Nanos = 3600 * SECOND;
 const MAX_SLOTS: u64 = 100_000_000;
 /// Above the product of the highest rate and the longest round trip, which a default queue may be.
 const MAX_BYTES: u64 = 1 << 50;
@@ -82,6 +83,24 @@ pub(crate) fn rate_text(bits_per_second: u64) -> String {
 
 /// A bare number is milliseconds.
 pub(crate) fn time(word: &str) -> Result<Nanos, String> {
+    let time = Some(any_time(word)?).filter(|&time| time <= MAX_DELAY);
+    time.ok_or_else(|| "that is above the longest time; write 3600s or less".into())
+}
+
+/// A time within a trace, where a bare number could as well be seconds.
+pub(crate) fn long_time(word: &str) -> Result<Nanos, String> {
+    match (split(word, "10s")?, any_time(word)?) {
+        ((_, digits, ""), 1..) => Err(format!("this time needs a unit; write {digits}s or {digits}ms")),
+        (_, time) if time > MAX_SPAN => Err("that is above the longest time; write 8784h or less".into()),
+        (_, time) => Ok(time),
+    }
+}
+
+pub(crate) fn long_time_text(time: Nanos) -> String {
+    format!("{}s", decimal_text(time, SECOND))
+}
+
+fn any_time(word: &str) -> Result<Nanos, String> {
     let (number, digits, unit) = split(word, "0.5ms")?;
     let scale = match unit.to_lowercase().as_str() {
         "ns" | "nsec" => 1,
@@ -89,12 +108,10 @@ pub(crate) fn time(word: &str) -> Result<Nanos, String> {
         "" | "ms" | "msec" | "msecs" => MILLISECOND,
         "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
         "min" => 60 * SECOND,
+        "h" => 3600 * SECOND,
         _ => return Err(format!("{} is not a unit of time; write {digits}us, {digits}ms or {digits}s", shown(unit))),
     };
-    match number.times(scale) {
-        time if time > MAX_DELAY => Err("that is above the longest time; write 3600s or less".into()),
-        time => Ok(time),
-    }
+    Ok(number.times(scale))
 }
 
 pub(crate) fn time_text(time: Nanos) -> String {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::trace::Replay;
 use crate::wifi::Wifi;
 use crate::{AirtimeTable, Forecast, MILLISECOND, Nanos, Probability, Shape};
 
@@ -37,6 +38,8 @@ pub struct PipeConfig {
     pub collision: Probability,
     /// Attempts after the first.
     pub retries: Option<u32>,
+    pub outage: Option<Outage>,
+    pub replay: Replay,
 }
 
 impl PipeConfig {
@@ -59,13 +62,20 @@ impl PipeConfig {
 
     /// Whether a queue can form.
     pub fn has_bottleneck(&self) -> bool {
-        self.has_rate() || self.slots.packets.is_some() || self.slots.bytes.is_some()
+        let has_caps = self.slots.packets.is_some() || self.slots.bytes.is_some();
+        self.has_rate() || has_caps || self.replay.has_capacity() || self.outage == Some(Outage::Stalled)
     }
 
     /// No packet crosses faster than this.
     pub fn least_delay(&self) -> Nanos {
+        if let Some(graph) = self.replay.graph() {
+            return graph.settings.iter().map(|setting| setting.config.least_delay()).min().unwrap_or(0);
+        }
         let hurried = self.reorder.chance.probability != Probability::NEVER;
-        if hurried { 0 } else { crate::jitter::least_delay(self.delay, &self.jitter) }
+        let own = if hurried { 0 } else { crate::jitter::least_delay(self.delay, &self.jitter) };
+        // Actions do nothing before their start or after their end.
+        let is_sure = !self.replay.once && !matches!(self.replay.start, crate::trace::Start::At(_));
+        own + self.replay.recorded().filter(|_| is_sure).map_or(0, |recorded| recorded.least_delay)
     }
 
     /// About how long it takes before the link's state is independent of what it was.
@@ -104,8 +114,18 @@ impl Default for PipeConfig {
             netload: Probability::NEVER,
             collision: Probability::NEVER,
             retries: None,
+            outage: None,
+            replay: Replay::default(),
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outage {
+    /// What arrives or waits is lost.
+    Down,
+    /// Nothing crosses, and the queue fills.
+    Stalled,
 }
 
 /// How much may wait for the link. The segment being sent does not count.

@@ -15,7 +15,6 @@ pub(crate) struct Flight {
     gap: u32,
     /// Segments that must still fly before one may skip the delay.
     until_next: u32,
-    pub least_delay: Nanos,
     pub keeps_order: bool,
 }
 
@@ -33,7 +32,6 @@ impl Flight {
                 hurry: Chain::of_chance(reorder.chance, Random::new(seed, Stream::Reordering)),
                 gap,
                 until_next: gap.saturating_sub(1),
-                least_delay: config.least_delay(),
                 keeps_order: !jitter.overtake && !reorders,
             })
         })

@@ -1,13 +1,16 @@
 //! What theory expects of a pipe that carries full packets.
 
-use crate::config::{Discipline, GilbertElliott, Loss, Ramp, Slotting};
+use crate::config::{Discipline, GilbertElliott, Loss, Outage, Ramp, Slotting};
+use crate::trace::{Graph, Setting};
 use crate::wifi::Radio;
-use crate::{PipeConfig, SECOND};
+use crate::{Nanos, PipeConfig, SECOND};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forecast {
     /// The IP bits a second that a busy link takes from its queue; `None` is unlimited.
     pub rate: Option<u64>,
+    /// The mean, without the time in the queue and on the link.
+    pub delay: Nanos,
     /// The share that is lost or damaged, whatever the load.
     pub loss: f64,
     /// With a shorter queue, the tail would drop what the discipline or the slots are meant to handle.
@@ -16,14 +19,41 @@ pub struct Forecast {
 
 impl Forecast {
     pub fn of(config: &PipeConfig) -> Self {
-        let bits = f64::from(config.mtu) * 8.0;
+        if let Some(graph) = config.replay.graph() {
+            return Self::over_states(graph);
+        }
+        let (bits, recorded) = (f64::from(config.mtu) * 8.0, config.replay.recorded());
         let (on_link, lost_on_link) = link(config);
+        let frame_nanobits = f64::from(config.framing.on_wire(config.mtu)) * 8.0 * SECOND as f64;
+        let by_trace = recorded.and_then(|recorded| recorded.rate).map(|rate| rate as f64 / frame_nanobits);
+        let on_link = on_link.into_iter().chain(by_trace).reduce(f64::min);
         let rate = through_slots(&config.slots, config.mtu, on_link).or(on_link);
         let rate =
             rate.map(|packets_a_nanosecond| (packets_a_nanosecond * bits * SECOND as f64).round().max(1.0) as u64);
         let undamaged = (1.0 - config.corrupt.probability.as_f64()) * libm::pow(1.0 - config.bit_errors.as_f64(), bits);
-        let loss = 1.0 - (1.0 - mean_loss(&config.loss)) * undamaged * (1.0 - lost_on_link);
-        Self { rate, loss, least_queue_bytes: rate.map_or(0, |rate| least_queue_bytes(config, rate)) }
+        let lost_by_trace = recorded.and_then(|recorded| recorded.loss).unwrap_or_default().as_f64();
+        let loss = 1.0 - (1.0 - mean_loss(&config.loss)) * undamaged * (1.0 - lost_on_link) * (1.0 - lost_by_trace);
+        Self {
+            rate: if config.outage.is_some() { Some(0) } else { rate },
+            delay: config.delay + recorded.and_then(|recorded| recorded.delay).unwrap_or(0),
+            loss: if config.outage == Some(Outage::Down) { 1.0 } else { loss },
+            least_queue_bytes: rate.map_or(0, |rate| least_queue_bytes(config, rate)),
+        }
+    }
+
+    /// Means over time.
+    fn over_states(graph: &Graph) -> Self {
+        let mean = |value: fn(&Self) -> f64| -> f64 {
+            graph.settings.iter().map(|Setting { forecast, share, .. }| share * value(forecast)).sum()
+        };
+        let mut forecasts = graph.settings.iter().map(|setting| setting.forecast);
+        Self {
+            least_queue_bytes: forecasts.clone().map(|forecast| forecast.least_queue_bytes).max().unwrap_or(0),
+            rate: (forecasts.all(|forecast| forecast.rate.is_some()))
+                .then(|| mean(|forecast| forecast.rate.unwrap_or(0) as f64).round() as u64),
+            delay: mean(|forecast| forecast.delay as f64).round() as Nanos,
+            loss: mean(|forecast| forecast.loss),
+        }
     }
 }
 

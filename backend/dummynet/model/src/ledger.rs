@@ -39,6 +39,8 @@ pub struct Totals {
     pub carried_bytes: u64,
     /// The time that the segments which reached the link spent in the queue, together.
     pub queue_wait_ns: u64,
+    /// Segments that passed without their part of the trace, since it had not been read.
+    pub underruns: u64,
 }
 
 #[derive(Debug, Default)]

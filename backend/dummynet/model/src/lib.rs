@@ -4,6 +4,7 @@
 //! - A [`Pipe`] passes each segment through faults, a queue, a link and a delay line. Give it arrivals with
 //!   [`Pipe::handle_packet`], draw [`Event`]s with [`Pipe::poll`], and come back at [`Pipe::next_deadline`].
 //! - [`config`] has a pipe's settings, and [`Forecast`] what theory expects of them.
+//! - [`trace`] makes them change in time.
 //!
 //! Time and seed are arguments, so the same input gives the same fates, live or in a test. A packet meets only
 //! integers. Floating point builds tables, in [`Pipe::new`], with `libm` so that every machine gets the same ones.
@@ -32,6 +33,8 @@ mod random;
 pub mod rule;
 mod shape;
 mod slots;
+mod stage;
+pub mod trace;
 pub mod wifi;
 
 pub use airtime::AirtimeTable;

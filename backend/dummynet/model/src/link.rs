@@ -9,7 +9,9 @@ use crate::medium::Medium;
 use crate::packet::Segment;
 use crate::{Nanos, PipeConfig, SECOND, Totals};
 
-const NANOBITS_PER_BYTE: u64 = 8 * SECOND;
+pub(crate) const NANOBITS_PER_BYTE: u64 = 8 * SECOND;
+/// A time that does not come, and to which a delay can still be added.
+pub(crate) const NEVER: Nanos = 1 << 62;
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Transmission {
@@ -37,10 +39,10 @@ impl Link {
 
     /// The rest of the segment on the wire goes at the new rate, so a very slow link can be sped up at once. Where
     /// more than a rate is involved, it takes no longer than a new segment would.
-    pub(crate) fn replace(&mut self, now: Nanos, fresh: Self) {
-        let old = std::mem::replace(self, fresh);
-        let Some(sending) = old.sending else { return };
-        let left = sending.ends - now;
+    pub(crate) fn take_from(&mut self, now: Nanos, old: &mut Self) {
+        self.wire.idle_since = old.wire.idle_since;
+        let Some(sending) = old.sending.take() else { return };
+        let left = sending.ends.saturating_sub(now);
         self.is_serialising = old.is_serialising && self.medium.is_none();
         let left = match old.wire.rate.filter(|_| self.is_serialising) {
             Some(old_rate) => self.wire.time_for(left * old_rate.get() + old.wire.carry),
@@ -77,6 +79,17 @@ impl Link {
     pub(crate) fn stall(&mut self, sent: Transmission, until: Nanos) {
         self.is_serialising = false;
         self.sending = Some(Transmission { ends: until, ..sent });
+    }
+
+    /// Keeps the segment that is being sent on the link until `until` at least.
+    pub(crate) fn hold(&mut self, until: Nanos) {
+        if let Some(sending) = self.sending.filter(|sending| sending.ends < until) {
+            self.stall(sending, until);
+        }
+    }
+
+    pub(crate) fn spoil(&mut self) {
+        self.sending.iter_mut().for_each(|sending| sending.gets_across = false);
     }
 
     #[inline(always)]

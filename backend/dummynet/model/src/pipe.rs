@@ -1,64 +1,73 @@
 //! One direction of a link: faults, then a queue, a link, slots and a delay line.
 
+use crate::config::Outage;
 use crate::delay_line::DelayLine;
-use crate::faults::Faults;
-use crate::flight::Flight;
 use crate::ledger::Ledger;
-use crate::link::{Link, Transmission};
+use crate::link::{NEVER, Transmission};
 use crate::packet::Segment;
-use crate::queue::{Queue, room_to_keep};
-use crate::slots::{Boarding, Slots};
+use crate::queue::room_to_keep;
+use crate::slots::Boarding;
+use crate::stage::Stage;
+use crate::trace::{Cue, Player, Progress};
 use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, PipeConfig, Span, Totals};
 
 /// No call does more than this, so that a pipe which lets go of a great deal at once holds nobody else up.
 const MOST_SENT_AT_ONCE: u64 = 4096;
 const MOST_EVENTS_AT_ONCE: usize = 256;
+const MOST_CHANGES_AT_ONCE: usize = 2048;
 /// A longer queue than one call can empty is attended to this often.
 const ATTENTION: Nanos = 250 * MICROSECOND;
 
 #[derive(Debug)]
 pub struct Pipe {
-    config: PipeConfig,
-    /// Nothing but `delay` is set, so an offloaded packet need not be taken apart.
-    only_delays: bool,
+    stage: Stage,
     /// The latest time seen. An earlier one is taken as this, since arrivals are stamped on several CPUs.
     clock: Nanos,
     /// The link has not been run up to the latest time seen, and `clock` is as far as it got.
     is_behind: bool,
     is_released: bool,
     ledger: Ledger,
-    faults: Option<Box<Faults>>,
-    queue: Queue,
-    link: Link,
-    slots: Option<Box<Slots>>,
-    flight: Option<Box<Flight>>,
     line: DelayLine,
+    player: Option<Box<Player>>,
+    /// For a graph, the stage of each of its settings. The one in use has left its place empty.
+    spare: Vec<Option<Box<Stage>>>,
+    next_change: Nanos,
 }
 
 impl Pipe {
     /// Builds tables, so keep it off the packet thread. `spare_seed` serves where `config` names none.
     pub fn new(config: PipeConfig, spare_seed: u64) -> Self {
-        let seed = config.seed.unwrap_or(spare_seed);
-        let (faults, slots, flight) =
-            (Faults::new(&config, seed), Slots::new(&config.slots, seed), Flight::new(&config, seed));
-        Self {
-            only_delays: !config.has_rate() && faults.is_none() && slots.is_none() && flight.is_none(),
-            clock: 0,
+        Self::cued(config, spare_seed, Cue::default())
+    }
+
+    /// Like [`Self::new`], with what a trace needs. It may wait for a recording's first pages.
+    pub fn cued(config: PipeConfig, spare_seed: u64, cue: Cue) -> Self {
+        let (seed, clock) = (config.seed.unwrap_or(spare_seed), cue.now);
+        let player = Player::new(&config, seed, cue);
+        let settings = config.replay.graph().map_or(&[][..], |graph| &graph.settings);
+        // Far apart, so that the states of one small seed share no sequence with another's.
+        let stage_of = |(place, config): (u64, PipeConfig)| Some(Box::new(Stage::new(config, seed ^ place << 48)));
+        let mut spare: Vec<_> =
+            (0..).zip(settings.iter().map(|setting| setting.config.clone())).map(stage_of).collect();
+        let first = player.as_ref().and_then(|player| spare[player.setting()?].take());
+        let mut pipe = Self {
+            stage: first.map_or_else(|| Stage::new(config, seed), |stage| *stage),
+            clock,
             is_behind: false,
             is_released: false,
             ledger: Ledger::default(),
-            faults,
-            queue: Queue::new(&config, seed),
-            link: Link::new(&config, seed),
-            slots,
-            flight,
             line: DelayLine::default(),
-            config,
-        }
+            player,
+            spare,
+            next_change: Nanos::MAX,
+        };
+        pipe.follow_state();
+        pipe
     }
 
+    /// With a graph, that of the current state.
     pub fn config(&self) -> &PipeConfig {
-        &self.config
+        &self.stage.config
     }
 
     pub fn is_behind(&self) -> bool {
@@ -67,7 +76,7 @@ impl Pipe {
 
     /// When the link last finished with a segment; zero if it has no work to do.
     pub fn link_idle_since(&self) -> Nanos {
-        self.link.idle_since()
+        self.stage.link.idle_since()
     }
 
     pub fn totals(&self) -> Totals {
@@ -79,12 +88,23 @@ impl Pipe {
     }
 
     /// Takes on the settings of a pipe that is `fresh`. All that it holds stays, even in a queue that is now too long.
-    pub fn reconfigure(&mut self, now: Nanos, fresh: Self) {
+    /// A trace that is the same goes on from where it is.
+    pub fn reconfigure(&mut self, now: Nanos, mut fresh: Self) {
         self.catch_up(now);
-        self.queue.replace(fresh.queue);
-        self.link.replace(self.clock, fresh.link);
-        (self.faults, self.slots, self.flight) = (fresh.faults, fresh.slots, fresh.flight);
-        (self.config, self.only_delays) = (fresh.config, fresh.only_delays);
+        let goes_on = self.player.take().zip(fresh.player.as_mut()).is_some_and(|(old, new)| new.continue_from(*old));
+        fresh.follow_state();
+        self.stage.swap(self.clock, &mut fresh.stage, false);
+        (self.player, self.spare, self.next_change) = (fresh.player, fresh.spare, fresh.next_change);
+        self.hold_link(self.clock, !goes_on);
+    }
+
+    /// Where the trace is, as of the latest time seen. A recording's rate is its mean over the `window` before that.
+    pub fn progress(&self, window: Nanos) -> Option<Progress> {
+        self.player.as_ref().map(|player| player.progress(self.clock, window))
+    }
+
+    pub fn has_trace(&self) -> bool {
+        self.player.is_some()
     }
 
     /// Takes an arrival, and adds to `events` the drops and duplicates so far.
@@ -92,10 +112,14 @@ impl Pipe {
         while !self.catch_up(now) {}
         self.ledger.totals.packets += u64::from(packet.span.count);
         self.ledger.totals.bytes += packet.bytes();
-        if self.only_delays {
+        if let Some(player) = &mut self.player {
+            player.note_arrival(self.clock);
+            self.next_change = player.next_change().unwrap_or(Nanos::MAX);
+        }
+        if self.stage.only_delays {
             self.ledger.totals.carried_packets += u64::from(packet.span.count);
             self.ledger.totals.carried_bytes += packet.bytes();
-            self.line.push(packet.span, self.clock + self.config.delay);
+            self.line.push(packet.span, self.clock + self.stage.config.delay);
         } else {
             packet.segments().for_each(|segment| self.take(segment));
         }
@@ -114,7 +138,7 @@ impl Pipe {
             let Some(at) = self.line.next_departure(coming).filter(|&at| at <= horizon) else { break };
             events.extend(self.line.pop(at.min(self.clock)));
         }
-        self.queue.trim();
+        self.stage.queue.trim();
         self.line.trim();
     }
 
@@ -124,12 +148,18 @@ impl Pipe {
             return Some(self.clock);
         }
         let departure = self.line.next_departure(self.coming());
-        let Some(sending) = self.link.sending() else { return departure };
+        let Some(sending) = self.stage.link.sending() else { return departure };
         // The delay of the segment on the link is not drawn yet.
-        let undrawn = self.flight.as_ref().filter(|flight| !flight.keeps_order || departure.is_none());
-        let attention = if self.queue.backlog().segments >= MOST_SENT_AT_ONCE { ATTENTION } else { Nanos::MAX };
-        let after_sending = undrawn.map_or(attention, |flight| flight.least_delay.min(attention));
-        Some(departure.unwrap_or(Nanos::MAX).min(sending.ends.saturating_add(after_sending)))
+        let is_undrawn = self.has_traced_delay()
+            || self.stage.flight.as_ref().is_some_and(|flight| !flight.keeps_order || departure.is_none());
+        let attention = if self.stage.queue.backlog().segments >= MOST_SENT_AT_ONCE { ATTENTION } else { Nanos::MAX };
+        let after_sending = if is_undrawn { self.stage.least_delay.min(attention) } else { attention };
+        Some(departure.unwrap_or(Nanos::MAX).min(sending.ends.saturating_add(after_sending)).min(self.next_change))
+    }
+
+    /// When to call [`Self::poll`] on a pipe that is empty, so that a later packet finds its trace nearly up to date.
+    pub fn next_chore(&self) -> Option<Nanos> {
+        self.player.as_ref()?.next_chore()
     }
 
     /// Lets everything go at `now`, in order, as a pipe that is deleted does. Poll it until it has no deadline.
@@ -141,7 +171,7 @@ impl Pipe {
     /// Segments and bytes that wait for the link at `now`.
     pub fn queued(&mut self, now: Nanos) -> (u64, u64) {
         self.catch_up(now);
-        let backlog = self.queue.backlog();
+        let backlog = self.stage.queue.backlog();
         (backlog.segments, backlog.bytes)
     }
 
@@ -154,18 +184,27 @@ impl Pipe {
     }
 
     fn take(&mut self, segment: Segment) {
-        let Some(faults) = &mut self.faults else { return self.admit(segment) };
+        if self.stage.config.outage == Some(Outage::Down) {
+            return self.ledger.discard(segment, DropCause::Channel);
+        }
+        if let Some(player) = &mut self.player {
+            self.ledger.totals.underruns += u64::from(player.is_missing());
+            if player.loses(self.clock) {
+                return self.ledger.discard(segment, DropCause::Loss);
+            }
+        }
+        let Some(faults) = &mut self.stage.faults else { return self.admit(segment) };
         for _ in 0..faults.copies(segment, &mut self.ledger) {
-            let copy = self.faults.as_mut().map_or(segment, |faults| faults.damage(segment, &mut self.ledger));
+            let copy = self.stage.faults.as_mut().map_or(segment, |faults| faults.damage(segment, &mut self.ledger));
             self.admit(copy);
         }
     }
 
     fn admit(&mut self, segment: Segment) {
-        if self.link.sending().is_some() {
-            self.queue.push(self.clock, segment, &mut self.ledger);
-        } else if let Some(segment) = self.queue.pass_through(self.clock, segment, &mut self.ledger) {
-            self.link.start(self.clock, segment, &mut self.ledger.totals);
+        if self.stage.link.sending().is_some() {
+            self.stage.queue.push(self.clock, segment, &mut self.ledger);
+        } else if let Some(segment) = self.stage.queue.pass_through(self.clock, segment, &mut self.ledger) {
+            self.start(self.clock, segment);
             // Burst credit or an unlimited rate frees the link at once, before the next segment looks at the queue.
             self.catch_up(self.clock);
         }
@@ -174,17 +213,75 @@ impl Pipe {
     /// Runs the link toward `now`, and says whether it got there. Each transmission starts where the last one ended.
     #[inline]
     pub fn catch_up(&mut self, now: Nanos) -> bool {
+        (now < self.next_change || self.change_states(now)) && self.run_to(now)
+    }
+
+    fn change_states(&mut self, now: Nanos) -> bool {
+        for _ in 0..MOST_CHANGES_AT_ONCE {
+            if now < self.next_change {
+                return true;
+            }
+            if !self.run_to(self.next_change) {
+                return false;
+            }
+            self.player.iter_mut().for_each(|player| player.step());
+            self.follow_state();
+        }
+        self.is_behind = true;
+        false
+    }
+
+    /// Puts in the stage of the state that the trace is in.
+    fn follow_state(&mut self) {
+        let Some(player) = &self.player else { return };
+        self.next_change = player.next_change().unwrap_or(Nanos::MAX);
+        let vacant = self.spare.iter().position(Option::is_none);
+        if let Some((vacant, mut other)) = vacant.zip(player.setting().and_then(|place| self.spare[place].take())) {
+            let same_discipline = self.stage.config.aqm == other.config.aqm;
+            self.stage.swap(self.clock, &mut other, same_discipline);
+            self.spare[vacant] = Some(other);
+            self.hold_link(self.clock, false);
+        }
+    }
+
+    #[inline(always)]
+    fn start(&mut self, now: Nanos, segment: Segment) {
+        self.stage.link.start(now, segment, &mut self.ledger.totals);
+        if self.player.is_some() || self.stage.config.outage.is_some() {
+            self.hold_link(now, true);
+        }
+    }
+
+    /// Makes the segment on the link wait for an outage, and for the trace. `is_new` if the trace has yet to see it.
+    fn hold_link(&mut self, now: Nanos, is_new: bool) {
+        let Stage { link, config, .. } = &mut self.stage;
+        let Some(bytes) = link.sending().map(|sending| config.framing.on_wire(sending.segment.bytes)) else { return };
+        if let Some(player) = &mut self.player {
+            if is_new && !player.carries(now, bytes) {
+                link.spoil();
+            }
+            link.hold(player.busy_until);
+        }
+        match config.outage {
+            Some(Outage::Down) => link.spoil(),
+            Some(Outage::Stalled) => link.hold(NEVER),
+            None => {}
+        }
+    }
+
+    #[inline]
+    fn run_to(&mut self, now: Nanos) -> bool {
         (self.clock, self.is_behind) = (self.clock.max(now), false);
-        self.link.sending().is_none_or(|sending| sending.ends > self.clock) || self.run_link()
+        self.stage.link.sending().is_none_or(|sending| sending.ends > self.clock) || self.run_link()
     }
 
     fn run_link(&mut self) -> bool {
         let (now, mut steps) = (self.clock, 0);
-        while let Some(sent) = self.link.finish(now) {
+        while let Some(sent) = self.stage.link.finish(now) {
             if self.pass_on(sent)
-                && let Some(next) = self.queue.pop(sent.ends, &mut self.ledger)
+                && let Some(next) = self.stage.queue.pop(sent.ends, &mut self.ledger)
             {
-                self.link.start(sent.ends, next, &mut self.ledger.totals);
+                self.start(sent.ends, next);
             }
             steps += 1;
             if steps > MOST_SENT_AT_ONCE {
@@ -201,26 +298,50 @@ impl Pipe {
             self.ledger.discard(sent.segment, DropCause::Channel);
             return true;
         }
-        let leaves = match self.slots.as_mut().map(|slots| slots.board(sent.ends, sent.segment.bytes)) {
+        let leaves = match self.stage.slots.as_mut().map(|slots| slots.board(sent.ends, sent.segment.bytes)) {
             None => sent.ends,
             Some(Boarding::LeavesAt(slot)) => slot,
             Some(Boarding::TryAgainAt(later)) => {
-                self.link.stall(sent, later);
+                self.stage.link.stall(sent, later);
                 return false;
             }
         };
-        self.ledger.totals.carried_packets += 1;
-        self.ledger.totals.carried_bytes += u64::from(sent.segment.bytes);
-        match &mut self.flight {
-            None => self.line.push(sent.segment.span(), leaves + self.config.delay),
-            Some(flight) => flight.launch(leaves, sent.segment.span(), &mut self.line, &mut self.ledger.totals),
-        }
+        self.launch(leaves, sent.segment);
         true
+    }
+
+    #[inline(always)]
+    fn launch(&mut self, now: Nanos, segment: Segment) {
+        let (Self { stage, line, ledger, player, .. }, span) = (self, segment.span());
+        let (delays, overtakes) = match player {
+            None => (&[0][..], false),
+            Some(player) => player.delays(now, segment.flow, &mut ledger.totals.underruns),
+        };
+        if delays.is_empty() {
+            return ledger.discard(segment, DropCause::Loss);
+        }
+        for (copy, delay) in delays.iter().enumerate() {
+            if copy > 0 {
+                ledger.totals.duplicated += 1;
+                ledger.unreported.push(Event::Duplicate { span });
+            }
+            ledger.totals.carried_packets += 1;
+            ledger.totals.carried_bytes += u64::from(segment.bytes);
+            match &mut stage.flight {
+                Some(flight) => flight.launch(now + delay, span, line, &mut ledger.totals),
+                None if overtakes => line.push_loose(span, now + delay + stage.config.delay),
+                None => line.push(span, now + delay + stage.config.delay),
+            }
+        }
+    }
+
+    fn has_traced_delay(&self) -> bool {
+        self.player.as_ref().is_some_and(|player| player.sets_delay())
     }
 
     /// The segment on the link with the earliest time at which it is due, where the delay is constant.
     fn coming(&self) -> Option<(Span, Nanos)> {
-        let sending = self.link.sending().filter(|_| self.flight.is_none())?;
-        Some((sending.segment.span(), sending.ends + self.config.delay))
+        let sending = self.stage.link.sending().filter(|_| self.stage.flight.is_none() && !self.has_traced_delay())?;
+        Some((sending.segment.span(), sending.ends + self.stage.config.delay))
     }
 }

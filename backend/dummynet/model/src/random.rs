@@ -65,6 +65,8 @@ pub(crate) enum Stream {
     Slots = 7,
     Jitter = 8,
     Reordering = 9,
+    TraceLoss = 10,
+    Walk = 11,
 }
 
 /// A named generator, because a published seed must give the same fates in every release.

@@ -1,19 +1,22 @@
 //! Answers requests, and commits each batch to the packet thread and the classifier, or to neither.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
 use dummynet_model::rule::PipeNumber;
-use ipfw::protocol::{Answer, Batch, EngineStatus, PipeStats, Request, RulesetName};
-use ipfw::{Refusal, Status};
+use dummynet_model::trace::Cue;
+use dummynet_model::{Pipe, PipeConfig};
+use ipfw::protocol::{Answer, Batch, Captured, EngineStatus, PipeStats, Request, RulesetName};
+use ipfw::{Recordings, Refusal, Status};
 
 use super::draft::{Draft, Effects};
 use super::plan::Plan;
 use super::ruleset::Ruleset;
 use crate::kernel::{Coverage, Covered, Misses, Steering};
 use crate::log;
-use crate::packets::{PipeId, Worker};
+use crate::packets::{self, PipeId, TapOrder, Worker};
 
 pub(crate) struct Engine {
     rulesets: [Ruleset; 2],
@@ -26,6 +29,7 @@ pub(crate) struct Engine {
 struct PacketPath {
     steering: Steering,
     worker: Worker,
+    recordings: Recordings,
     /// As last reported among the pipes that moved.
     reported_misses: HashMap<PipeId, Misses>,
 }
@@ -35,12 +39,12 @@ fn random() -> u64 {
 }
 
 impl Engine {
-    pub(crate) fn new(coverage: Arc<Coverage>, steering: Steering, worker: Worker) -> Self {
+    pub(crate) fn new(coverage: Arc<Coverage>, steering: Steering, worker: Worker, recordings: Recordings) -> Self {
         if !worker.realtime {
             log("real-time priority is not allowed here, so a busy node will make packets late");
         }
         let rulesets = [RulesetName::Admin, RulesetName::Slivers].map(Ruleset::new);
-        let path = PacketPath { steering, worker, reported_misses: HashMap::new() };
+        let path = PacketPath { steering, worker, recordings, reported_misses: HashMap::new() };
         Self { rulesets, coverage, path, instance: random() }
     }
 
@@ -55,9 +59,15 @@ impl Engine {
     }
 
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
+        self.path.recordings.sweep();
         Ok(match request {
             Request::Run(batch) => Answer::Output { output: self.run(&batch)? },
-            Request::LinkOptions { words, files } => Answer::link_options(&words, &files)?,
+            Request::LinkOptions { words, files, course } => Answer::link_options(&words, &files, course)?,
+            Request::Capture { ruleset, pipes, id, snap_bytes, stop } => {
+                let orders =
+                    pipes.iter().map(|&number| TapOrder { pipe: PipeId { ruleset, number }, id, snap_bytes, stop });
+                Answer::Captured { captured: self.path.capture(orders.collect()) }
+            }
             Request::Stats { ruleset, pipes } => {
                 let numbers = pipes.unwrap_or_else(|| self.path.take_moved(ruleset));
                 let found = numbers.iter().zip(self.path.stats(ruleset, &numbers));
@@ -109,14 +119,50 @@ impl Engine {
 
 impl PacketPath {
     /// Everything that can refuse the batch.
-    fn prepare(&self, ruleset: &mut Ruleset, batch: &Batch) -> Result<(Plan, Effects), Refusal> {
+    fn prepare(&mut self, ruleset: &mut Ruleset, batch: &Batch) -> Result<(Plan, Effects), Refusal> {
         let effects = Draft::run(ruleset, batch, |numbers| self.stats(batch.ruleset, numbers))?;
-        let plan = Plan::new(ruleset, batch, &effects, random)?;
+        // One moment for the whole batch, so that a link's two directions keep step.
+        let (now, unix_now) = (packets::now(), Some(packets::unix_now()));
+        let plan = Plan::new(ruleset, batch, &effects, |number, config| {
+            let resume = batch.restore.get(&number.to_string()).and_then(|stats| stats.trace.as_ref());
+            self.build(config, batch, Cue { now, unix_now, recording: None, resume })
+        })?;
         if !self.steering.has_room(&plan.selectors, plan.holders.iter().filter(|(_, holder)| holder.is_some()).count())
         {
             return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
         }
         Ok((plan, effects))
+    }
+
+    fn build(&mut self, config: &PipeConfig, batch: &Batch, mut cue: Cue) -> Result<Pipe, Refusal> {
+        match (config.replay.recorded(), &batch.recordings) {
+            (Some(recorded), Some(directory)) => match self.recordings.load(directory, recorded) {
+                Ok(recording) => cue.recording = Some(recording),
+                // One lost file must not keep a whole node's links from coming back. Its pipe counts underruns.
+                Err(refusal) if batch.replace => log(&refusal.message),
+                Err(refusal) => return Err(refusal),
+            },
+            (Some(_), None) if !batch.check => {
+                return Err(Status::Usage.because("the request does not say where its traces' recordings are"));
+            }
+            _ => {}
+        }
+        Ok(Pipe::cued(config.clone(), random(), cue))
+    }
+
+    fn capture(&self, orders: Vec<TapOrder>) -> BTreeMap<PipeNumber, Captured> {
+        let unix_at_zero_ns = packets::unix_now() - packets::now() as i64;
+        let found = self.worker.capture(orders.clone()).into_iter().zip(orders);
+        let found = found.filter_map(|(gathered, order)| Some((order.pipe.number, gathered?)));
+        found
+            .map(|(number, gathered)| {
+                let (records, now_ns) = (BASE64_STANDARD.encode(gathered.records), gathered.until);
+                (
+                    number,
+                    Captured { records, missed: gathered.missed, unix_at_zero_ns, now_ns, rate_bps: gathered.rate },
+                )
+            })
+            .collect()
     }
 
     /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.

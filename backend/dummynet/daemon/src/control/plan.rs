@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use dummynet_model::rule::PipeNumber;
 use dummynet_model::{Direction, Pipe, PipeConfig};
 use ipfw::protocol::{Batch, PipeStats};
 use ipfw::{Identity, Quota, Refusal};
@@ -27,7 +28,7 @@ impl Plan {
         ruleset: &Ruleset,
         batch: &Batch,
         effects: &Effects,
-        seed: impl Fn() -> u64,
+        mut build: impl FnMut(PipeNumber, &PipeConfig) -> Result<Pipe, Refusal>,
     ) -> Result<Self, Refusal> {
         let mut plan = Self::default();
         let id = |number| PipeId { ruleset: ruleset.name, number };
@@ -38,7 +39,7 @@ impl Plan {
                 None => deletions.push(id(number)),
                 Some(_) if batch.replace && before == now => {}
                 Some(config) => {
-                    let fresh = Box::new(Pipe::new(config.clone(), seed()));
+                    let fresh = Box::new(build(number, config)?);
                     plan.updates.push(Update::Pipe { id: id(number), fresh, is_new });
                     if is_new {
                         plan.restart(id(number), &batch.restore);

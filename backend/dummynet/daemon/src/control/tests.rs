@@ -1,7 +1,7 @@
 //! Batches, from their commands to the plan that they make.
 
 use dummynet_model::matcher::Verdict;
-use dummynet_model::{Direction, Flow, Ports, protocol};
+use dummynet_model::{Direction, Flow, Pipe, Ports, protocol};
 use ipfw::Refusal;
 use ipfw::protocol::{Batch, RulesetName};
 
@@ -12,18 +12,13 @@ use crate::packets::Update;
 
 fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Plan), Refusal> {
     let commands = lines.split(';').map(Into::into).collect();
-    let batch = Batch {
-        ruleset: ruleset.name,
-        commands,
-        check: false,
-        quiet: true,
-        replace,
-        restore: Default::default(),
-        files: Default::default(),
-        node_memory: None,
-    };
-    let planned = Draft::run(ruleset, &batch, |numbers| vec![None; numbers.len()])
-        .and_then(|effects| Ok((effects.output.clone(), Plan::new(ruleset, &batch, &effects, || 0)?)));
+    let batch = Batch { quiet: true, replace, ..Batch::new(ruleset.name, commands) };
+    let planned = Draft::run(ruleset, &batch, |numbers| vec![None; numbers.len()]).and_then(|effects| {
+        Ok((
+            effects.output.clone(),
+            Plan::new(ruleset, &batch, &effects, |_, config| Ok(Pipe::new(config.clone(), 0)))?,
+        ))
+    });
     ruleset.settle(planned.is_ok());
     planned
 }

@@ -15,6 +15,7 @@ use super::frame::{Frame, Piece};
 use super::outbox::{Due, Outbox};
 use super::pipes::{Counters, PipeId, Pipes};
 use super::store::{Held, Store};
+use super::taps::{Fate, Gathered, TapOrder, Taps};
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
 
 /// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
@@ -50,6 +51,7 @@ pub(crate) struct Emulator {
     pipes: Pipes,
     store: Store,
     outbox: Outbox,
+    taps: Taps,
     batch: Vec<Due>,
     heads: [Vec<u8>; BATCH],
     /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
@@ -80,13 +82,17 @@ impl Emulator {
             frame.clamp_mss(mtu);
         }
         let segments = frame.segments();
-        let held = Held { frame, flow, flow_hash: hash_of(&flow), origin: record.origin, owner: record.charged_to };
+        let Record { origin, charged_to: owner, at: taken_at, .. } = *record;
+        let held = Held { frame, flow, flow_hash: hash_of(&flow), origin, owner, taken_at };
         let owners_pipe = pipes[if held.owner == ADMIN { Admin } else { Slivers } as usize];
         match self.store.insert(record.at, held, owners_pipe.is_some()) {
             Ok(span) => {
                 self.route(&rulesets(flow.direction), record.at, Due { span, due: record.at, pipes: [None; 2] })
             }
-            Err(shortage) => drop(self.count_overload(pipes, segments, shortage)),
+            Err(shortage) => {
+                self.count_overload(pipes, segments, shortage);
+                self.taps.note_missed(pipes, segments);
+            }
         }
     }
 
@@ -136,7 +142,7 @@ impl Emulator {
             && let Some(due) = self.outbox.pop()
         {
             if now > due.due + TOO_LATE && self.count_overload(due.pipes, due.span.count, Shortage::Machine) {
-                self.store.release(due.span);
+                self.finish(due.pipes, now, due.span, Fate::Overload);
             } else {
                 bytes += self.store[due.span].frame.describe(due.span).bytes();
                 self.batch.push(due);
@@ -154,13 +160,14 @@ impl Emulator {
         for (place, Due { span, due, pipes }) in (0..).zip(batch.drain(..)) {
             if refused >> place & 1 == 1 {
                 self.count_overload(pipes, span.count, Shortage::Machine);
+                self.finish(pipes, ended, span, Fate::Overload);
             } else {
                 let left = began + (ended - began) * (place + 1) / count;
                 for id in pipes.into_iter().flatten() {
                     self.pipes.count_delivered(id, span.count, left.saturating_sub(due));
                 }
+                self.finish(pipes, left, span, Fate::Delivered { due });
             }
-            self.store.release(span);
         }
         self.batch = batch;
     }
@@ -181,6 +188,7 @@ impl Emulator {
             Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
             Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
             Update::DeletePipe(id) => {
+                self.taps.close(id);
                 self.pipes.delete(self.clock, id, &mut self.departures);
                 self.pass_on(id.ruleset, None);
             }
@@ -198,7 +206,27 @@ impl Emulator {
     }
 
     pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
-        self.pipes.take_moved(ruleset)
+        self.taps.close_lapsed(self.clock);
+        self.pipes.take_moved(self.clock, ruleset)
+    }
+
+    pub(super) fn capture(&mut self, order: TapOrder) -> Option<Gathered> {
+        self.pipes.mtu(order.pipe)?;
+        let gathered = self.taps.fetch(self.clock, order);
+        let progress = self.pipes.progress(self.clock, order.pipe, gathered.until - gathered.since);
+        Some(Gathered { rate: progress.and_then(|progress| progress.rate_bps), ..gathered })
+    }
+
+    /// The engine is done with these segments.
+    #[inline(always)]
+    fn finish(&mut self, pipes: [Option<PipeId>; 2], now: Nanos, span: Span, fate: Fate) {
+        self.taps.note(pipes, now, &self.store[span], span, fate);
+        self.store.release(span);
+    }
+
+    fn duplicate(&mut self, pipe: Option<PipeId>, span: Span) {
+        self.taps.note_duplicate(pipe, span);
+        self.store.duplicate(span);
     }
 
     fn matcher(&self, ruleset: RulesetName, flow: &Flow) -> Option<&Matcher> {
@@ -228,8 +256,8 @@ impl Emulator {
         let mut departures = std::mem::take(&mut self.departures);
         for event in departures.drain(..) {
             match event {
-                Event::Drop { span, .. } => self.store.release(span),
-                Event::Duplicate { span } => self.store.duplicate(span),
+                Event::Drop { span, cause } => self.finish([from, None], self.clock, span, Fate::Dropped(cause)),
+                Event::Duplicate { span } => self.duplicate(from, span),
                 Event::Departure { span, due, at } => {
                     let held = &self.store[span];
                     let [first, second] = rulesets(held.flow.direction);
@@ -268,14 +296,17 @@ impl Emulator {
     /// As in dummynet, a pipe that does not exist drops.
     fn enter(&mut self, id: PipeId, at: Nanos, packet: Packet) {
         if !self.pipes.handle_packet(at, id, self.store[packet.span].owner, packet, &mut self.drops) {
-            self.store.release(packet.span);
+            self.finish([Some(id), None], at, packet.span, Fate::Overload);
         }
-        for event in self.drops.drain(..) {
+        let mut drops = std::mem::take(&mut self.drops);
+        for event in drops.drain(..) {
             match event {
-                Event::Duplicate { span } => self.store.duplicate(span),
-                Event::Drop { span, .. } | Event::Departure { span, .. } => self.store.release(span),
+                Event::Duplicate { span } => self.duplicate(Some(id), span),
+                Event::Drop { span, cause } => self.finish([Some(id), None], at, span, Fate::Dropped(cause)),
+                Event::Departure { span, .. } => self.store.release(span),
             }
         }
+        self.drops = drops;
     }
 }
 

@@ -15,6 +15,7 @@ const IPV6_HEADER: usize = 40;
 const TCP_HEADER: usize = 20;
 const UDP_HEADER: usize = 8;
 const MAX_IP_LENGTH: usize = 65_535;
+const VIRTIO_HEADER: usize = 10;
 
 const TCP_FLAGS: usize = 13;
 const FIN: u8 = 0x01;
@@ -212,7 +213,6 @@ impl Frame {
 
     /// `head` is scratch space, which the piece borrows.
     pub(super) fn piece<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
-        const VIRTIO_HEADER: usize = 10;
         let mut body = self.payload(span);
         head.clear();
         head.resize(VIRTIO_HEADER, 0);
@@ -231,6 +231,12 @@ impl Frame {
         }
         let fits_private_device = span.count > 1 || head.len() - VIRTIO_HEADER + body.len() <= IP + PRIVATE_MTU;
         Piece { head, body, fits_private_device }
+    }
+
+    /// One segment from its IP header on, in two parts.
+    pub(super) fn ip_packet<'a>(&'a self, segment: Span, scratch: &'a mut Vec<u8>) -> [&'a [u8]; 2] {
+        let Piece { head, body, .. } = self.piece(segment, scratch);
+        head.get(VIRTIO_HEADER + IP..).map_or_else(|| [&[], &body[IP..]], |headers| [headers, body])
     }
 
     /// Damage spares the headers, so that it cannot steer a packet to another's socket.

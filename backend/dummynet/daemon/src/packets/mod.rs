@@ -11,10 +11,12 @@ mod outbox;
 mod pacer;
 mod pipes;
 mod store;
+mod taps;
 mod tuning;
 mod worker;
 
 pub(crate) use emulator::Update;
 pub(crate) use frame::Piece;
 pub(crate) use pipes::{Counters, PipeId};
-pub(crate) use worker::{Worker, spawn};
+pub(crate) use taps::TapOrder;
+pub(crate) use worker::{Worker, now, spawn, unix_now};

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use dummynet_model::rule::PipeNumber;
-use dummynet_model::{Event, Nanos, Packet, Pipe, Totals};
+use dummynet_model::trace::Progress;
+use dummynet_model::{Event, Nanos, Packet, Pipe, SECOND, Totals};
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
 
@@ -14,6 +15,10 @@ use crate::kernel::abi::{ADMIN, OwnerId};
 
 /// The polls and events that one owner's pipes get in a round: far more than can be sent in it, in about 100 µs.
 const WORK_IN_ROUND: usize = 1024;
+/// A trace's rate is reported as its mean over the time between two of the backend's polls.
+const RATE_WINDOW: Nanos = 2 * SECOND;
+/// A pipe with a trace counts as moved for this long after a packet, so that a chart shows an outage that stops a flow.
+const WATCHED: Nanos = 60 * SECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PipeId {
@@ -27,6 +32,7 @@ pub(crate) struct Counters {
     totals: Totals,
     queued: (u64, u64),
     machine: Machine,
+    trace: Option<Progress>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -44,16 +50,25 @@ impl From<&PipeStats> for Counters {
         Self {
             totals,
             queued: (0, 0),
+            trace: None,
             machine: Machine { overload_drops, quota_drops, unemulated, lateness: Lateness::restore(stats) },
         }
     }
 }
 
 impl From<Counters> for PipeStats {
-    fn from(Counters { totals, queued: (queued_packets, queued_bytes), machine }: Counters) -> Self {
+    fn from(Counters { totals, queued: (queued_packets, queued_bytes), machine, trace }: Counters) -> Self {
         let Machine { overload_drops, quota_drops, unemulated, lateness } = machine;
-        let mut stats =
-            Self { totals, queued_packets, queued_bytes, overload_drops, quota_drops, unemulated, ..Self::default() };
+        let mut stats = Self {
+            totals,
+            queued_packets,
+            queued_bytes,
+            overload_drops,
+            quota_drops,
+            unemulated,
+            trace,
+            ..Self::default()
+        };
         lateness.report(&mut stats);
         stats
     }
@@ -66,8 +81,17 @@ struct Running {
     machine: Machine,
     /// The one entry of `Pipes::deadlines` that counts for this pipe.
     scheduled: Option<Nanos>,
+    /// Another, for a trace's states. It is far off, so it stays there while packets come and go.
+    chore: Option<Nanos>,
+    last_packet: Option<Nanos>,
     /// Listed in `Pipes::moved`.
     moved: bool,
+}
+
+impl Running {
+    fn is_due_at(&self, deadline: Nanos) -> bool {
+        self.scheduled == Some(deadline) || self.chore == Some(deadline)
+    }
 }
 
 #[derive(Default)]
@@ -85,14 +109,14 @@ pub(crate) struct Pipes {
 
 impl Pipes {
     pub(super) fn create(&mut self, id: PipeId, pipe: Pipe) {
-        self.running.insert(
-            id,
-            Box::new(Running { pipe, owner: ADMIN, machine: Machine::default(), scheduled: None, moved: false }),
-        );
+        let (machine, scheduled, chore, last_packet, moved) = Default::default();
+        self.running
+            .insert(id, Box::new(Running { pipe, owner: ADMIN, machine, scheduled, chore, last_packet, moved }));
     }
 
     pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Pipe) {
         self.change(id, |running| running.pipe.reconfigure(now, fresh));
+        self.forget_dead_deadlines();
     }
 
     pub(super) fn delete(&mut self, now: Nanos, id: PipeId, events: &mut Vec<Event>) {
@@ -104,10 +128,13 @@ impl Pipes {
             self.leaving.push_front((id.ruleset, running));
             self.poll_leaving(now, events);
         }
-        // Churn on pipes with far deadlines must not pile up dead entries.
-        if self.deadlines.len() > 2 * self.running.len() {
-            self.deadlines
-                .retain(|Reverse((at, id))| self.running.get(id).is_some_and(|pipe| pipe.scheduled == Some(*at)));
+        self.forget_dead_deadlines();
+    }
+
+    /// Churn on pipes with far deadlines must not pile them up.
+    fn forget_dead_deadlines(&mut self) {
+        if self.deadlines.len() > 3 * self.running.len() {
+            self.deadlines.retain(|Reverse((at, id))| self.running.get(id).is_some_and(|pipe| pipe.is_due_at(*at)));
         }
     }
 
@@ -151,6 +178,7 @@ impl Pipes {
     ) -> bool {
         let taken = self.change(id, |running| {
             running.owner = if id.ruleset == RulesetName::Admin { ADMIN } else { owner };
+            running.last_packet = Some(now);
             let is_ready = running.pipe.catch_up(now);
             match is_ready {
                 true => running.pipe.handle_packet(now, packet, events),
@@ -170,14 +198,15 @@ impl Pipes {
     pub(super) fn poll_first(&mut self, now: Nanos, events: &mut Vec<Event>) -> Option<PipeId> {
         self.next_deadline().filter(|&deadline| deadline <= now)?;
         let Reverse((deadline, id)) = self.deadlines.pop()?;
-        let Some(running) = self.running.get_mut(&id).filter(|running| running.scheduled == Some(deadline)) else {
+        let Some(running) = self.running.get_mut(&id).filter(|running| running.is_due_at(deadline)) else {
             return Some(id);
         };
         let work = self.work.entry(running.owner).or_default();
         if *work >= WORK_IN_ROUND {
             self.put_off.push(Reverse((deadline, id)));
         } else {
-            running.scheduled = None;
+            running.scheduled.take_if(|at| *at == deadline);
+            running.chore.take_if(|at| *at == deadline);
             running.pipe.poll(deadline, events);
             *work += if running.pipe.is_behind() { WORK_IN_ROUND } else { 1 + events.len() };
             self.change(id, |_| {});
@@ -200,7 +229,14 @@ impl Pipes {
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
         let Running { pipe, machine, .. } = &mut **self.running.get_mut(&id)?;
-        Some(Counters { queued: pipe.queued(now), totals: pipe.totals(), machine: machine.clone() })
+        let queued = pipe.queued(now);
+        Some(Counters { queued, totals: pipe.totals(), machine: machine.clone(), trace: pipe.progress(RATE_WINDOW) })
+    }
+
+    pub(super) fn progress(&mut self, now: Nanos, id: PipeId, window: Nanos) -> Option<Progress> {
+        let pipe = &mut self.running.get_mut(&id)?.pipe;
+        pipe.catch_up(now);
+        pipe.progress(window)
     }
 
     pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
@@ -210,10 +246,13 @@ impl Pipes {
         });
     }
 
-    pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
+    pub(super) fn take_moved(&mut self, now: Nanos, ruleset: RulesetName) -> Vec<PipeNumber> {
         let moved = std::mem::take(&mut self.moved[ruleset as usize]);
         for &number in &moved {
-            self.running.entry(PipeId { ruleset, number }).and_modify(|running| running.moved = false);
+            if let Some(running) = self.running.get_mut(&PipeId { ruleset, number }) {
+                running.moved = running.pipe.has_trace() && running.last_packet.is_some_and(|at| now < at + WATCHED);
+                self.moved[ruleset as usize].extend(running.moved.then_some(number));
+            }
         }
         moved
     }
@@ -222,11 +261,12 @@ impl Pipes {
     fn change<T>(&mut self, id: PipeId, change: impl FnOnce(&mut Running) -> T) -> Option<T> {
         let running = self.running.get_mut(&id)?;
         let result = change(running);
-        if let Some(deadline) = running.pipe.next_deadline()
-            && running.scheduled.is_none_or(|scheduled| deadline < scheduled)
-        {
-            running.scheduled = Some(deadline);
-            self.deadlines.push(Reverse((deadline, id)));
+        let Running { pipe, scheduled, chore, .. } = &mut **running;
+        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.next_chore(), chore)] {
+            if let Some(deadline) = wanted.filter(|&wanted| entered.is_none_or(|entered| wanted < entered)) {
+                *entered = Some(deadline);
+                self.deadlines.push(Reverse((deadline, id)));
+            }
         }
         if !std::mem::replace(&mut running.moved, true) {
             self.moved[id.ruleset as usize].push(id.number);

@@ -19,6 +19,7 @@ pub(super) struct Held {
     pub flow_hash: u32,
     pub origin: Origin,
     pub owner: OwnerId,
+    pub taken_at: Nanos,
 }
 
 struct Entry {

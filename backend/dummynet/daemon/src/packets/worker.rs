@@ -17,6 +17,7 @@ use super::duty::Duty;
 use super::emulator::{Emulator, Update};
 use super::pacer::{Pacer, Wait};
 use super::pipes::{Counters, PipeId};
+use super::taps::{Gathered, TapOrder};
 use super::tuning;
 use crate::kernel::{Injector, Ring, privileges};
 
@@ -64,6 +65,11 @@ impl Worker {
         self.each(pipes, Emulator::counters)
     }
 
+    /// `None` for a pipe that does not exist.
+    pub(crate) fn capture(&self, orders: Vec<TapOrder>) -> Vec<Option<Gathered>> {
+        self.each(orders, Emulator::capture)
+    }
+
     pub(crate) fn take_moved(&self, ruleset: RulesetName) -> Vec<PipeNumber> {
         self.call(move |emulator| emulator.take_moved(ruleset))
     }
@@ -97,8 +103,12 @@ impl Worker {
 }
 
 /// On the classifier's clock.
-fn now() -> Nanos {
+pub(crate) fn now() -> Nanos {
     read_clock(ClockId::CLOCK_MONOTONIC)
+}
+
+pub(crate) fn unix_now() -> i64 {
+    read_clock(ClockId::CLOCK_REALTIME) as i64
 }
 
 fn read_clock(clock: ClockId) -> Nanos {

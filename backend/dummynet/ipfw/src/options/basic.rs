@@ -57,6 +57,6 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("noerror", "", |_, _, _| Ok(()), |_| None),
 ];
 
-fn seed(word: &str) -> Result<u64, String> {
+pub(super) fn seed(word: &str) -> Result<u64, String> {
     word.parse().map_err(|_| format!("write a whole number from 0 to {}", u64::MAX))
 }

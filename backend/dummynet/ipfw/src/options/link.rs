@@ -13,7 +13,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("overhead", "40", read_overhead, |config| {
         (config.framing.overhead != 0).then(|| config.framing.overhead.to_string())
     })
-    .checked(needs_rate),
+    .checked(|config| if config.replay.has_capacity() { Ok(()) } else { needs_rate(config) }),
     Setting::new("cell", "48/53", read_cell, |config| {
         config.framing.cell.map(|(payload, size)| format!("{payload}/{size}"))
     })

@@ -7,8 +7,12 @@ mod delay;
 mod faults;
 mod link;
 mod queue;
+mod states;
+mod trace;
 pub(crate) mod values;
 mod wifi;
+
+use std::cell::RefCell;
 
 use dummynet_model::PipeConfig;
 
@@ -21,11 +25,18 @@ use crate::{Files, Refusal, Status};
 const MAX_WORDS: usize = 256;
 
 /// In canonical order.
-const FAMILIES: [&[Setting]; 6] =
-    [basic::SETTINGS, wifi::SETTINGS, link::SETTINGS, delay::SETTINGS, faults::SETTINGS, queue::SETTINGS];
+const FAMILIES: [&[Setting]; 7] = [
+    basic::SETTINGS,
+    wifi::SETTINGS,
+    link::SETTINGS,
+    delay::SETTINGS,
+    faults::SETTINGS,
+    queue::SETTINGS,
+    trace::SETTINGS,
+];
 
 /// What other emulators call our options.
-const FOREIGN: [(&str, &str); 8] = [
+const FOREIGN: [(&str, &str); 12] = [
     ("rate", "bw"),
     ("speed", "bw"),
     ("latency", "delay"),
@@ -34,12 +45,18 @@ const FOREIGN: [(&str, &str); 8] = [
     ("gemodel", "plr K,p,H,r"),
     ("dup", "duplicate"),
     ("delsigma", "jitter"),
+    ("once", "trace-once"),
+    ("loop", "trace-loop"),
+    ("offset", "trace-offset"),
+    ("start", "trace-start"),
 ];
 
 /// What a value is read with.
 struct Context<'a> {
     dialect: Dialect,
     files: &'a Files<'a>,
+    /// The file that `trace` names.
+    trace: RefCell<Option<String>>,
 }
 
 /// Why a value is refused, with the remedy.
@@ -47,6 +64,7 @@ enum Cause {
     Bad(String),
     /// The request has to bring the file that the value names.
     NoFile(&'static str),
+    NoTrace,
 }
 
 impl<T: Into<String>> From<T> for Cause {
@@ -60,6 +78,20 @@ impl Cause {
         match error {
             FileError::Missing => Self::NoFile(remedy),
             FileError::Malformed(cause) => Self::Bad(cause),
+        }
+    }
+
+    fn of_trace(error: FileError) -> Self {
+        if let FileError::Malformed(cause) = error { Self::Bad(cause) } else { Self::NoTrace }
+    }
+
+    fn refusal(self, word: &str, value: Option<&str>) -> Refusal {
+        let typed = value.map_or(word.into(), |value| format!("{word} {}", shown(value)));
+        let refuse = |cause: &str| Status::BadValue.because(format!("{typed}: {cause}"));
+        match self {
+            Self::Bad(cause) => refuse(&cause),
+            Self::NoFile(remedy) => Refusal { file: value.map(Into::into), ..refuse(remedy) },
+            Self::NoTrace => Refusal { file: value.map(Into::into), is_trace: true, ..refuse("name a trace's file") },
         }
     }
 }
@@ -136,7 +168,18 @@ fn unknown_option(word: &str) -> Refusal {
 }
 
 pub(crate) fn parse_options(words: &mut Words, dialect: Dialect, files: &Files) -> Result<PipeConfig, Refusal> {
-    let (mut config, context) = (PipeConfig::default(), &Context { dialect, files });
+    let (mut config, context) = (PipeConfig::default(), &Context { dialect, files, trace: RefCell::default() });
+    read_options(words, &mut config, context)?;
+    if let Some(name) = context.trace.take() {
+        trace::read_file(&mut config, &name, context).map_err(|cause| cause.refusal("trace", Some(&name)))?;
+    }
+    // With states, the other options have been checked in each, since a state may give what they need.
+    check_options(&config, if config.replay.graph().is_some() { "trace" } else { "" })?;
+    Ok(config)
+}
+
+fn read_options(words: &mut Words, config: &mut PipeConfig, context: &Context) -> Result<(), Refusal> {
+    let dialect = context.dialect;
     let is_value = |word: &&str| setting(word, dialect).is_none();
     while let Some(word) = words.next() {
         let Setting { name, example, read, .. } = setting(word, dialect).ok_or_else(|| unknown_option(word))?;
@@ -147,26 +190,27 @@ pub(crate) fn parse_options(words: &mut Words, dialect: Dialect, files: &Files) 
                 Status::Usage.because(format!("{word}: the value is missing; write, for example, {name} {example}"))
             })?)
         };
-        let typed = value.map_or(word.into(), |value| format!("{word} {}", shown(value)));
-        let refuse = |cause: &str| Status::BadValue.because(format!("{typed}: {cause}"));
         if let Some(value) = value
             && let Some(unit) = words.peek().filter(|unit| !unit.is_empty() && !unit.starts_with(char::is_numeric))
             && is_value(&unit)
             && read(&mut config.clone(), &format!("{value}{unit}"), context).is_ok()
         {
-            return Err(refuse(&format!("the unit stands apart; write {name} {}", shown(&format!("{value}{unit}")))));
+            let cause = format!("the unit stands apart; write {name} {}", shown(&format!("{value}{unit}")));
+            return Err(Cause::Bad(cause).refusal(word, Some(value)));
         }
-        read(&mut config, value.unwrap_or_default(), context).map_err(|cause| match cause {
-            Cause::Bad(cause) => refuse(&cause),
-            Cause::NoFile(remedy) => Refusal { file: value.map(Into::into), ..refuse(remedy) },
-        })?;
+        read(config, value.unwrap_or_default(), context).map_err(|cause| cause.refusal(word, value))?;
     }
-    for setting in settings() {
-        if let Some(text) = setting.text(&config) {
-            (setting.check)(&config).map_err(|cause| Status::BadValue.because(format!("{text}: {cause}")))?;
+    Ok(())
+}
+
+/// Checks those whose names start with `prefix`.
+fn check_options(config: &PipeConfig, prefix: &str) -> Result<(), Refusal> {
+    for setting in settings().filter(|setting| setting.name.starts_with(prefix)) {
+        if let Some(text) = setting.text(config) {
+            (setting.check)(config).map_err(|cause| Status::BadValue.because(format!("{text}: {cause}")))?;
         }
     }
-    Ok(config)
+    Ok(())
 }
 
 /// Reads the words that a sliver gave for one side of a link.

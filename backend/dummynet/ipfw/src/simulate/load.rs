@@ -11,7 +11,7 @@ use crate::options::values::{size_in, whole};
 use crate::refusal::shown;
 use crate::tables::lines;
 use crate::units::{self, Dialect};
-use crate::{Refusal, Status};
+use crate::{Course, Refusal, Status};
 
 pub const MAX_ARRIVALS_BYTES: usize = 256 << 20;
 const MAX_PACKETS: u32 = 10_000_000;
@@ -65,8 +65,10 @@ impl LoadWords {
     fn generated(&self, config: &PipeConfig) -> Result<Pattern, Refusal> {
         let bytes = read("size", &self.size, |word| size_in(word, SIZES))?.map_or(config.mtu, |bytes| bytes as u32);
         let nanobits = f64::from(bytes) * 8.0 * SECOND as f64;
-        let link_gap =
-            Forecast::of(&PipeConfig { mtu: bytes, ..config.clone() }).rate.map(|rate| nanobits / rate as f64);
+        let link_gap = Forecast::of(&PipeConfig { mtu: bytes, ..config.clone() })
+            .rate
+            .filter(|&rate| rate > 0)
+            .map(|rate| nanobits / rate as f64);
         let mean_gap =
             read("load", &self.load, |word| mean_gap(word, nanobits, link_gap))?.or(link_gap).unwrap_or(DEFAULT_GAP);
         let fitting = |word: &str| match (units::time(word)? as f64 / mean_gap).ceil() {
@@ -84,10 +86,12 @@ impl LoadWords {
     }
 }
 
-/// Enough to see the slowest of the link's variations some hundreds of times, within a second's work.
+/// Enough to see the slowest of the link's variations some hundreds of times, and a trace once, within a second's work.
 fn default_packets(config: &PipeConfig, mean_gap: f64) -> u32 {
     const MOST: u32 = 2_000_000;
-    let enough = if mean_gap > 0.0 { 300.0 * config.slowest_variation() as f64 / mean_gap } else { 0.0 };
+    let trace = config.replay.length().or(Course::of(config).map(|course| course.course_end_ns)).unwrap_or(0);
+    let time = (300.0 * config.slowest_variation() as f64).max(trace as f64);
+    let enough = if mean_gap > 0.0 { time / mean_gap } else { 0.0 };
     (enough as u32).clamp(DEFAULT_PACKETS, MOST)
 }
 

@@ -6,6 +6,7 @@ mod summary;
 
 use std::collections::VecDeque;
 
+use dummynet_model::trace::{Cue, Recording};
 use dummynet_model::{Event, Nanos, Packet, Pipe, PipeConfig, SECOND, Totals};
 pub use fate::{Fate, Outcome};
 pub use load::{Load, LoadWords, MAX_ARRIVALS_BYTES};
@@ -32,11 +33,22 @@ pub struct Ending {
 
 /// Tells `report` each packet's fate, in order of sending. A duplicate follows its original.
 pub fn run(config: &PipeConfig, load: &Load, seed: u64, report: impl FnMut(Fate)) -> Result<Ending, Refusal> {
-    let mut run =
-        Run { pipe: Pipe::new(config.clone(), seed), events: Vec::new(), open: VecDeque::new(), first_open: 0, report };
+    play(config, None, load, seed, report)
+}
+
+/// Like [`run`], with the recording of the pipe's trace. The trace starts with the simulation.
+pub fn play(
+    config: &PipeConfig,
+    recording: Option<Recording>,
+    load: &Load,
+    seed: u64,
+    report: impl FnMut(Fate),
+) -> Result<Ending, Refusal> {
+    let pipe = Pipe::cued(config.clone(), seed, Cue { recording, ..Cue::default() });
+    let mut run = Run { pipe, events: Vec::new(), open: VecDeque::new(), first_open: 0, report };
     for (number, (sent, bytes)) in (0..).zip(load.arrivals(seed)) {
         run.until(sent)?;
-        run.open.push_back(Open { sent, bytes, copies: 1, outcomes: [None; 2] });
+        run.open.push_back(Open { sent, bytes, copies: 1, first: None, others: Vec::new() });
         let packet = Packet { flow: number % load.flows, ecn_capable: load.ecn, ..Packet::single(number, bytes) };
         run.pipe.handle_packet(sent, packet, &mut run.events);
         run.settle();
@@ -49,7 +61,8 @@ pub fn run(config: &PipeConfig, load: &Load, seed: u64, report: impl FnMut(Fate)
 }
 
 fn too_long() -> Refusal {
-    Status::BadValue.because("that would take over ten years of virtual time; send fewer packets, or send them faster")
+    Status::BadValue
+        .because("that would take over ten years of virtual time; send fewer packets or faster, or let a stall end")
 }
 
 /// A packet that is not yet reported.
@@ -57,7 +70,8 @@ struct Open {
     sent: Nanos,
     bytes: u32,
     copies: usize,
-    outcomes: [Option<Outcome>; 2],
+    first: Option<Outcome>,
+    others: Vec<Outcome>,
 }
 
 struct Run<F> {
@@ -87,13 +101,18 @@ impl<F: FnMut(Fate)> Run<F> {
             let open = &mut self.open[(span.handle - self.first_open) as usize];
             match outcome {
                 None => open.copies += 1,
-                Some(_) => open.outcomes[usize::from(open.outcomes[0].is_some())] = outcome,
+                Some(_) if open.first.is_none() => open.first = outcome,
+                // Of the copies, the first to arrive is the original.
+                Some(Outcome::Delivered(..)) if matches!(open.first, Some(Outcome::Dropped(_))) => {
+                    open.others.extend(std::mem::replace(&mut open.first, outcome));
+                }
+                Some(outcome) => open.others.push(outcome),
             }
         }
-        while let Some(open) = self.open.front_mut().filter(|open| open.outcomes[open.copies - 1].is_some()) {
-            // Of two copies, the first to arrive is the original.
-            open.outcomes[..open.copies].sort_by_key(|outcome| matches!(outcome, Some(Outcome::Dropped(_))));
-            for (copy, &outcome) in open.outcomes.iter().flatten().enumerate() {
+        while let Some(open) =
+            self.open.front().filter(|open| open.first.is_some() && open.others.len() + 1 == open.copies)
+        {
+            for (copy, &outcome) in open.first.iter().chain(&open.others).enumerate() {
                 (self.report)(Fate {
                     packet: self.first_open,
                     sent: open.sent,

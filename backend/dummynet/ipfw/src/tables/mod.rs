@@ -1,6 +1,7 @@
 //! The files that options name. They arrive as text, and are known from then on by the hash of their canonical form.
 
 mod airtime;
+pub(crate) mod recorded;
 mod samples;
 
 use std::cell::RefCell;
@@ -44,7 +45,12 @@ impl<'a> Files<'a> {
             _ => None,
         };
         let canonical = self.canonical.borrow();
-        airtime.into_iter().chain(shape).filter_map(|name| Some((name.clone(), canonical.get(name)?.clone()))).collect()
+        let trace = config.replay.trace.as_ref().map(|trace| &trace.name);
+        [airtime, shape, trace]
+            .into_iter()
+            .flatten()
+            .filter_map(|name| Some((name.clone(), canonical.get(name)?.clone())))
+            .collect()
     }
 
     pub(crate) fn airtime(&self, name: &str) -> Result<Airtime, FileError> {
@@ -73,17 +79,21 @@ impl<'a> Files<'a> {
         if let Some(known) = parsed.borrow().get(name) {
             return Ok(known.clone());
         }
-        let text = self.texts.and_then(|texts| texts.get(name)).ok_or(FileError::Missing)?;
-        if text.len() > MAX_FILE_BYTES {
-            return Err(FileError::Malformed(format!("it is larger than the limit of {MAX_FILE_BYTES} bytes")));
-        }
-        let value = parse(text).map_err(FileError::Malformed)?;
+        let value = parse(self.text(name)?).map_err(FileError::Malformed)?;
         parsed.borrow_mut().insert(name.into(), value.clone());
         Ok(value)
     }
 
+    pub(crate) fn text(&self, name: &str) -> Result<&'a str, FileError> {
+        let text = self.texts.and_then(|texts| texts.get(name)).ok_or(FileError::Missing)?;
+        if text.len() > MAX_FILE_BYTES {
+            return Err(FileError::Malformed(format!("it is larger than the limit of {MAX_FILE_BYTES} bytes")));
+        }
+        Ok(text)
+    }
+
     /// Returns the text's name. With 128 bits, nobody can make a table that takes the place of someone else's.
-    fn keep(&self, canonical: String) -> String {
+    pub(crate) fn keep(&self, canonical: String) -> String {
         let hash: String = Sha256::digest(&canonical)[..16].iter().map(|byte| format!("{byte:02x}")).collect();
         let name = format!("table:{hash}");
         self.canonical.borrow_mut().insert(name.clone(), canonical);

@@ -5,6 +5,8 @@ mod framing;
 mod jitter;
 mod mixtures;
 mod queues;
+mod recordings;
+mod states;
 mod support;
 mod tables;
 mod wifi;

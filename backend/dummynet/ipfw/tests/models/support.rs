@@ -1,6 +1,6 @@
 use std::collections::BTreeMap;
 
-use dummynet_model::{PipeConfig, Totals};
+use dummynet_model::{Event, Nanos, Packet, Pipe, PipeConfig, Totals};
 use ipfw::Files;
 use ipfw::simulate::{self, Fate, LoadWords, Outcome, Summary, Tally};
 
@@ -65,4 +65,55 @@ pub(crate) fn pattern(hits: &[bool]) -> (f64, f64, f64) {
     let again = hits.windows(2).filter(|pair| pair[0] && pair[1]).count() as f64;
     let share = count / hits.len() as f64;
     (share, (again / count - share) / (1.0 - share), count / (count - again))
+}
+
+/// Drives one pipe by hand. Times are in ms.
+pub(crate) struct Bench {
+    pub pipe: Pipe,
+    events: Vec<Event>,
+    sent: u32,
+}
+
+impl Bench {
+    pub(crate) fn new(pipe: Pipe) -> Self {
+        Self { pipe, events: Vec::new(), sent: 0 }
+    }
+
+    pub(crate) fn run_until(&mut self, ms: f64) -> Nanos {
+        let now = (ms * 1e6) as Nanos;
+        while let Some(deadline) = self.pipe.next_deadline().filter(|&deadline| deadline <= now) {
+            let before = self.events.len();
+            self.pipe.poll(deadline, &mut self.events);
+            let is_late = |event: &Event| matches!(*event, Event::Departure { at, .. } if at < deadline);
+            assert!(!self.events[before..].iter().any(is_late), "the pipe asked to be woken too late");
+        }
+        while !self.pipe.catch_up(now) {}
+        now
+    }
+
+    pub(crate) fn send(&mut self, ms: f64, bytes: u32, flow: u32) {
+        let now = self.run_until(ms);
+        self.pipe.handle_packet(now, Packet { flow, ..Packet::single(self.sent, bytes) }, &mut self.events);
+        self.sent += 1;
+    }
+
+    /// When each packet arrived, or -1 for a drop; by packet, and then by time.
+    pub(crate) fn outcomes(&mut self) -> Vec<f64> {
+        self.run_until(1e9);
+        let outcome = |event: &Event| match *event {
+            Event::Departure { span, at, .. } => Some((span.handle, at as f64 / 1e6)),
+            Event::Drop { span, .. } => Some((span.handle, -1.0)),
+            Event::Duplicate { .. } => None,
+        };
+        let mut outcomes: Vec<_> = self.events.iter().filter_map(outcome).collect();
+        outcomes.sort_by_key(|outcome| outcome.0);
+        outcomes.into_iter().map(|outcome| outcome.1).collect()
+    }
+
+    /// `packets` are times and sizes.
+    pub(crate) fn carry(pipe: Pipe, packets: &[(f64, u32)]) -> Vec<f64> {
+        let mut bench = Self::new(pipe);
+        packets.iter().for_each(|&(ms, bytes)| bench.send(ms, bytes, 0));
+        bench.outcomes()
+    }
 }

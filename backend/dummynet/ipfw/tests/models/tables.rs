@@ -59,7 +59,7 @@ fn a_file_saved_another_way_is_the_same_table() {
 fn canonical_options_and_tables_read_back() {
     let files = [("a".into(), DEMO.into()), ("b".into(), "0.123456789 5 -1e-30".into())].into();
     let words = |text: &str| text.split(' ').map(String::from).collect::<Vec<_>>();
-    let answer = |text: &str, files| match ipfw::protocol::Answer::link_options(&words(text), files).unwrap() {
+    let answer = |text: &str, files| match ipfw::protocol::Answer::link_options(&words(text), files, false).unwrap() {
         ipfw::protocol::Answer::LinkOptions { text, files, .. } => (text, files),
         other => panic!("{other:?}"),
     };

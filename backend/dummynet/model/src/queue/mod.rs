@@ -67,9 +67,12 @@ impl Queue {
         Self { limit, fifo: Fifo::default(), manager }
     }
 
-    /// What waits stays. The discipline starts over.
-    pub(crate) fn replace(&mut self, fresh: Self) {
-        let mut old = std::mem::replace(self, fresh);
+    /// Takes over what waits in `old` and, with `same_discipline`, what its discipline has learnt.
+    pub(crate) fn take_from(&mut self, old: &mut Self, same_discipline: bool) {
+        if same_discipline {
+            std::mem::swap(&mut self.manager, &mut old.manager);
+            return std::mem::swap(&mut self.fifo, &mut old.fifo);
+        }
         if let Some(Manager::FqCodel(flows)) = old.manager.as_deref_mut() {
             old.fifo = flows.take_all();
         }
@@ -77,7 +80,7 @@ impl Queue {
             Some(Manager::FqCodel(flows)) => {
                 std::iter::from_fn(|| old.fifo.pop()).for_each(|waiting| flows.add(waiting))
             }
-            _ => self.fifo = old.fifo,
+            _ => self.fifo = std::mem::take(&mut old.fifo),
         }
     }
 

@@ -3,18 +3,26 @@
 use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
+use std::path::{self, PathBuf};
 
 use ipfw::{Files, MAX_FILE_BYTES, Refusal, Status};
 
-/// Parses again with each file that `parse` asks for. Returns the result, and those files' texts.
-pub(crate) fn supply<T>(
-    parse: impl Fn(&Files) -> Result<T, Refusal>,
-) -> Result<(T, BTreeMap<String, String>), Refusal> {
-    let mut texts = BTreeMap::new();
+pub(crate) struct Supplied {
+    pub texts: BTreeMap<String, String>,
+    /// The directory of a trace's file, beside which its recordings lie.
+    pub recordings: Option<PathBuf>,
+}
+
+/// Parses again with each file that `parse` asks for.
+pub(crate) fn supply<T>(parse: impl Fn(&Files) -> Result<T, Refusal>) -> Result<(T, Supplied), Refusal> {
+    let (mut texts, mut recordings) = (BTreeMap::new(), None);
     loop {
         match parse(&Files::new(&texts)) {
-            Ok(parsed) => return Ok((parsed, texts)),
-            Err(Refusal { file: Some(name), message, .. }) => {
+            Ok(parsed) => return Ok((parsed, Supplied { texts, recordings })),
+            Err(Refusal { file: Some(name), message, is_trace, .. }) => {
+                if is_trace {
+                    recordings = path::absolute(&name).ok().and_then(|path| path.parent().map(Into::into));
+                }
                 let text = read(&name, MAX_FILE_BYTES)
                     .map_err(|cause| Status::BadValue.because(format!("{message} ({cause})")))?;
                 texts.insert(name, text);

@@ -83,7 +83,7 @@ fn main() -> ExitCode {
 
 fn answer_offline(request: Request) -> Result<Answer, Refusal> {
     match request {
-        Request::LinkOptions { words, files } => Answer::link_options(&words, &files),
+        Request::LinkOptions { words, files, course } => Answer::link_options(&words, &files, course),
         _ => Err(Status::Unavailable.because("only link_options works offline; send the rest to the engine")),
     }
 }
@@ -106,15 +106,12 @@ fn run(arguments: &Arguments) -> Result<String, Refusal> {
         Command::List { .. } if arguments.counters => typed.replacen("list", "show", 1),
         _ => typed,
     };
+    let ruleset = if arguments.slivers { RulesetName::Slivers } else { RulesetName::Admin };
     let batch = Batch {
-        ruleset: if arguments.slivers { RulesetName::Slivers } else { RulesetName::Admin },
-        commands: vec![line],
-        check: false,
         quiet: arguments.quiet,
-        replace: false,
-        restore: Default::default(),
-        files,
-        node_memory: None,
+        files: files.texts,
+        recordings: files.recordings,
+        ..Batch::new(ruleset, vec![line])
     };
     match ask(&arguments.socket, Request::Run(batch)).map_err(|error| unreachable(&arguments.socket, &error))? {
         Answer::Output { output } => Ok(output),

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Write};
 
 use clap::Parser;
 use ipfw::simulate::{self, Fate, LoadWords, MAX_ARRIVALS_BYTES, Tally};
-use ipfw::{Refusal, Status};
+use ipfw::{Recordings, Refusal, Status};
 
 use crate::files;
 
@@ -69,7 +69,7 @@ pub(crate) fn run(words: &[String]) -> Result<io::Result<()>, Refusal> {
         Err(error) => return Err(Status::Usage.because(error.to_string().trim_start_matches("error: ").trim_end())),
     };
     let options: Vec<_> = arguments.words.iter().map(|word| word.replace(MINUS, "-")).collect();
-    let (mut config, _) = files::supply(|files| simulate::parse_pipe(&options, files))?;
+    let (mut config, supplied) = files::supply(|files| simulate::parse_pipe(&options, files))?;
     let seed = *config.seed.get_or_insert_with(|| RandomState::new().hash_one(0) >> 32);
 
     let Arguments { load, size, packets, time, poisson, flows, ecn, .. } = arguments;
@@ -82,13 +82,17 @@ pub(crate) fn run(words: &[String]) -> Result<io::Result<()>, Refusal> {
     let arrivals = arguments.arrivals.map(read).transpose()?;
     let load = LoadWords { load, size, packets, time, poisson, flows, ecn, arrivals }.parse(&config)?;
 
+    let recorded = config.replay.recorded().zip(supplied.recordings);
+    let recording =
+        recorded.map(|(recorded, directory)| Recordings::default().load(&directory, recorded)).transpose()?;
+
     let mut out = BufWriter::new(io::stdout().lock());
     let mut written = Ok(());
     let mut tally = Tally::default();
     if arguments.fates && !arguments.json {
         written = writeln!(out, "{}", Fate::CSV_HEADER);
     }
-    let ending = simulate::run(&config, &load, seed, |fate| match (arguments.fates, &written) {
+    let ending = simulate::play(&config, recording, &load, seed, |fate| match (arguments.fates, &written) {
         (false, _) => tally.add(fate),
         (true, Ok(())) if arguments.json => written = writeln!(out, "{}", fate.json()),
         (true, Ok(())) => written = writeln!(out, "{fate}"),
