@@ -103,7 +103,7 @@ test-python: wheel network-tools ## Test the client and the backend, without roo
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
-	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium
+	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark
 	@$(LOCKED) scripts/need-promtool
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 tests/live)
 

@@ -50,10 +50,27 @@ from netconfig.reports import (
     ProfileUse,
     SimulatedPipe,
     Simulation,
+    TraceProgress,
 )
 from netconfig.runs import CompletedRun, Run
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from netconfig.capture import Capture
+    from netconfig.pcapng import Capacity, CapturedPacket
+    from netconfig.traces.hints import Hints
+    from netconfig.traces.trace import Trace
+
 __version__ = "0.1.0"
+
+# Imported on first use, since every command would otherwise pay for them.
+_LATE_NAMES = {
+    "Capacity": "pcapng",
+    "Capture": "capture",
+    "CapturedPacket": "pcapng",
+    "Hints": "traces.hints",
+    "Trace": "traces.trace",
+}
 
 __all__ = [
     "Admin",
@@ -62,6 +79,9 @@ __all__ = [
     "AuditPage",
     "Backup",
     "BadTokenError",
+    "Capacity",
+    "Capture",
+    "CapturedPacket",
     "Change",
     "Check",
     "Client",
@@ -70,6 +90,7 @@ __all__ = [
     "Fate",
     "FidelityError",
     "Gap",
+    "Hints",
     "InvalidInputError",
     "Lateness",
     "Link",
@@ -98,7 +119,16 @@ __all__ = [
     "Simulation",
     "SliverChange",
     "Token",
+    "Trace",
+    "TraceProgress",
     "UnavailableError",
     "Usage",
     "__version__",
 ]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LATE_NAMES:
+            raise AttributeError(f"module 'netconfig' has no attribute {name!r}")
+        return getattr(__import__(f"netconfig.{_LATE_NAMES[name]}", fromlist=[name]), name)

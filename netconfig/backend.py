@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 from netconfig.channel import exchange
-from netconfig.errors import InvalidInputError, backend_error
+from netconfig.errors import InvalidInputError, NetconfigError, backend_error
 from netconfig.names import resolve_selector
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Sequence
+    from collections.abc import Callable, Mapping, Sequence
     from datetime import timedelta
 
     from netconfig.reports import Json
+    from netconfig.transfer import OnProgress, ReadPart
     from netconfig.user_files import UserFiles
 
     Lifetime = str | int | timedelta
@@ -20,14 +21,22 @@ if TYPE_CHECKING:
 class Backend:
     """Where requests go, and the sliver that they name, if any."""
 
-    def __init__(self, path: str, sliver: str | None, timeout: float, token: str | None = None) -> None:
+    def __init__(
+        self,
+        path: str,
+        sliver: str | None,
+        timeout: float,
+        token: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
         self.path = path
         self.sliver = sliver
         self.timeout = timeout
         self.token = token
+        self.on_progress = on_progress
 
     def acting_for(self, sliver: str | None) -> Backend:
-        return Backend(self.path, sliver, self.timeout, self.token)
+        return Backend(self.path, sliver, self.timeout, self.token, self.on_progress)
 
     def call(self, request: Json) -> Json:
         reply = exchange(self.path, request | {"sliver": self.sliver}, self.timeout, self.token)
@@ -36,7 +45,29 @@ class Backend:
         return {name: value for name, value in reply.items() if name not in ("version", "ok")}
 
     def call_with_files(self, request: Json, files: UserFiles) -> Json:
-        return files.supply(lambda: self.call(request | files.request_fields()))
+        def attempt() -> Json:
+            return self.call(request | files.request_fields())
+
+        reply = self.with_uploads(lambda: files.supply(attempt), files.recordings)
+        return reply | {"notes": [*files.notes, *reply["notes"]]} if "notes" in reply else reply
+
+    def with_uploads(self, attempt: Callable[[], Json], recordings: Mapping[str, tuple[int, ReadPart]]) -> Json:
+        """Repeat `attempt` for as long as it fails for want of a recording that is here, with its size."""
+        uploads = 0
+        while True:
+            try:
+                return attempt()
+            except NetconfigError as error:
+                # Each may be asked for twice, if another request lets go of it just then.
+                if (wanted := error.details.get("recording", "")) not in recordings or uploads >= 2 * len(recordings):
+                    raise
+                self.upload(wanted, *recordings[wanted])
+                uploads += 1
+
+    def upload(self, sha256: str, size: int, read: ReadPart) -> None:
+        from netconfig.transfer import upload
+
+        upload(self.call, sha256, size, read, self.on_progress)
 
 
 def link_words(link: str | Sequence[str]) -> list[str]:

@@ -12,7 +12,7 @@ from netconfig.arguments import Command, find_family, parse_arguments
 from netconfig.channel import find_socket, is_vsys
 from netconfig.client import Client
 from netconfig.errors import NetconfigError, UnavailableError
-from netconfig.printing import error_fields, print_error, print_result
+from netconfig.printing import error_fields, print_error, print_progress, print_result
 from netconfig.render import render_change, render_links
 from netconfig.render_profiles import render_profile, render_profile_change, render_profile_table
 from netconfig.render_simulation import render_simulation
@@ -81,16 +81,20 @@ def _run(command: Command) -> None:
     elif command.verb == "version":
         _print(command, ({"version": __version__}, [f"netconfig {__version__}"]))
     elif command.watch:
-        _watch(Client(sliver=command.sliver), command)
+        _watch(_client(command), command)
     elif command.verb == "show":
-        _print(command, _show(Client(sliver=command.sliver), command.subject))
+        _print(command, _show(_client(command), command.subject))
     elif command.verb.startswith("profile"):
-        _print(command, _profile(Client(sliver=command.sliver), command))
+        _print(command, _profile(_client(command), command))
     elif command.verb == "simulate":
-        _simulate(Client(sliver=command.sliver), command)
+        _simulate(_client(command), command)
     else:
-        change = _change(Client(sliver=command.sliver), command)
+        change = _change(_client(command), command)
         _print(command, (change.to_dict(), render_change(change, time.time())))
+
+
+def _client(command: Command) -> Client:
+    return Client(sliver=command.sliver, on_progress=print_progress)
 
 
 def _change(client: Client, command: Command) -> Change:

@@ -24,6 +24,7 @@ from netconfig.logins import Logins
 from netconfig.monitoring import Monitoring
 from netconfig.names import resolve_sliver
 from netconfig.reports import Change, Fate, Link, Profile, ProfileChange, Simulation
+from netconfig.tracing import Tracing
 from netconfig.user_files import UserFiles
 
 TYPE_CHECKING = False
@@ -32,13 +33,13 @@ if TYPE_CHECKING:
     from typing import TextIO
 
     from netconfig.backend import Lifetime
+    from netconfig.offline import OfflineLink
     from netconfig.reports import Json
-    from netconfig.resolve.pipes import SettledLink
 
     OnOffline = Callable[[NetconfigError], object]
 
 
-class Client(Experiments, Monitoring, Logins):
+class Client(Experiments, Monitoring, Logins, Tracing):
     """Acts on one sliver's links and profiles. It holds no connection, so it can be kept and shared between threads.
 
     `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the channel that is there. `sliver`, a user's name or uid, is
@@ -46,6 +47,8 @@ class Client(Experiments, Monitoring, Logins):
 
     With a `token`, the client acts for its owner. It then reads no file that a link or profile names, since the words
     may be a stranger's: `files` gives their texts, by name.
+
+    `on_progress` is called during a trace's upload, with the bytes that have arrived and those of the whole.
     """
 
     def __init__(
@@ -56,11 +59,13 @@ class Client(Experiments, Monitoring, Logins):
         timeout: float = 60,
         token: str | None = None,
         files: Mapping[str, str] | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
     ) -> None:
         path = find_socket() if socket_path is None else os.fspath(socket_path)
         # On a sliver's own channel, the directory says who calls.
         by_default = None if is_vsys(path) or token is not None else _sudo_caller()
-        self._backend = Backend(path, by_default if sliver is None else resolve_sliver(sliver), timeout, token)
+        named = by_default if sliver is None else resolve_sliver(sliver)
+        self._backend = Backend(path, named, timeout, token, on_progress)
         self._files = {} if files is None and token is not None else files
 
     @property
@@ -221,7 +226,7 @@ class Client(Experiments, Monitoring, Logins):
         file.writelines(fate_lines(settled, load or Load(), as_json=as_json))
         return {direction: settings.options for direction, settings in settled.pipes.items()}
 
-    def _settle(self, link: str | Sequence[str], seed: int | None) -> SettledLink:
+    def _settle(self, link: str | Sequence[str], seed: int | None) -> OfflineLink:
         from netconfig.offline import settle_link
 
         return settle_link(link_words(link), seed, self._backend.call)

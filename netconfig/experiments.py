@@ -67,8 +67,10 @@ class Experiments:
         return self._fetch_report(run=run)
 
     def export(self) -> dict[str, Any]:
-        """Return the sliver's standing links, stored profiles and tables, as a document to save as JSON."""
-        return dict(self._backend.call({"op": "export"})["document"])
+        """Return the sliver's standing links, stored profiles, tables and traces, as a document to save as JSON."""
+        from netconfig.export_recordings import add_recordings
+
+        return add_recordings(self._backend.call({"op": "export"})["document"], self._backend)
 
     def apply(
         self, source: dict[str, Any] | FilePath, *, lifetime: Lifetime | None = None, dry_run: bool = False
@@ -78,9 +80,14 @@ class Experiments:
         What it leaves out is deleted. `lifetime` is for the links that are created or changed.
         """
         from netconfig.export_file import apply_export
+        from netconfig.export_recordings import send_with_recordings
 
         request = {"op": "apply", "dry_run": dry_run, **lifetime_field(lifetime)}
-        return Applied(apply_export(source, lambda document: self._backend.call(request | {"document": document})))
+
+        def send(document: dict[str, Any]) -> dict[str, Any]:
+            return self._backend.call(request | {"document": document})
+
+        return Applied(apply_export(source, lambda document: send_with_recordings(document, self._backend, send)))
 
     def quota(self) -> Usage:
         """Return the sliver's limits, and how much of them it uses."""

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
     Place = tuple[str, ...]
 
-# A request holds 6 MiB, and a file may be twice that as UTF-16.
-MAX_EXPORT_BYTES = 16 * 1024 * 1024
+# A request holds 6 MiB and the recordings take 43, and a file may be twice that as UTF-16.
+MAX_EXPORT_BYTES = 100 * 1024 * 1024
 MAX_DEPTH = 16
 
 _FORMAT = "netconfig-export"

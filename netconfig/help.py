@@ -15,11 +15,15 @@ usage:
   netconfig simulate LINK [LOAD] [--fates]           run a link offline: throughput, delay and loss
   netconfig report [ID | TYPE SELECTOR]              reports for a paper: of ended links, or of a live one
   netconfig export [FILE] | apply FILE               save all your links and profiles, or restore them
+  netconfig trace info|convert|generate ...          recorded and synthetic traces, for the option 'trace'
+  netconfig fit FILE                                 make a profile from the output of ping or irtt
+  netconfig capture [TYPE SELECTOR] -o FILE          a link's packets as pcapng, each with its fate
+  netconfig plot FILE -o IMAGE                       draw a trace, a fit or a capture
   netconfig quota                                    your limits, and how much of them you use
   netconfig doctor                                   check the node, and learn why a link matches nothing
   netconfig login [--token]                          a link to the dashboard, or a token for its API
   netconfig admin ...                                for root: slivers, audit log, suspension, backup
-  netconfig help run|report|export|apply|quota|doctor|login|admin
+  netconfig help run|report|export|apply|trace|fit|capture|plot|quota|doctor|login|admin
 
 TYPE      client    your programs connect to these remote ports
           server    your programs listen on these local ports
@@ -39,6 +43,8 @@ OPTIONS   bw 1.5Mbit/s    bandwidth, in IP bytes        delay 20ms      one way
           wifi 54|auto    802.11b or g at that rate     snr 25, fading 4, netload 10%, collision 5%
           airtime FILE    a dummynet delay profile      overhead 10, atm, slot 1ms-5ms
           codel, fq_codel, pie, red, gred, drd, ecn     netem "delay 100ms 10ms loss 1%"
+          trace FILE      Mahimahi, CSV, JSON, RplTrc, a graph of states or a timeline; it loops
+          trace-once, trace-offset 30s, trace-start first-packet|2030-01-31T12:00:00Z, trace-per-flow
 LOAD      --load 5Mbit/s|200pps|80%|burst   --size BYTES   --packets N | --time 10s   --poisson   --flows N   --ecn
           --arrivals FILE   --seed N. The default is 10000 packets of 1500 bytes, at 100% of what each pipe carries.
 TIME      30s, 10min, 1h30m, 2hours, 3days, 1week. The default is a day, unless the site sets another.
@@ -56,6 +62,7 @@ examples:
   netconfig client any@10.0.0.0/8,2001:db8::/32 profile adsl IN plr 1%
   netconfig server udp/5000-5010 SHARED bw 11Mbit/s delay 2ms
   netconfig client 8080 OUT netem delay 100ms 10ms loss 1%
+  netconfig client 443 IN trace lte.down delay 20ms OUT trace lte.up delay 20ms
   netconfig simulate profile 802.11g-54 SHARED snr 23 --load 50%
   netconfig profile list
   netconfig show

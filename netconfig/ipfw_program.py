@@ -6,11 +6,12 @@ import shutil
 import subprocess
 import sys
 import sysconfig
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from netconfig.errors import InvalidInputError, NetconfigError, UnavailableError
-from netconfig.resolve.options import LinkOptions, ReadOptions, decode_options
+from netconfig.resolve.model import Json
+from netconfig.resolve.options import ReadOptions, decode_options
 
 _PROTOCOL_VERSION = 1
 _SBIN_DIRS = ("/usr/local/sbin", "/usr/sbin", "/sbin")
@@ -30,20 +31,27 @@ def find_ipfw() -> str:
 @contextmanager
 def offline_parser() -> Iterator[ReadOptions]:
     """Give the engine's own parser of link options."""
+    with ask_offline() as ask:
+        yield lambda words, tables: decode_options(ask(words=words, files=tables))
+
+
+@contextmanager
+def ask_offline() -> Iterator[Callable[..., Json]]:
+    """Give a function that takes the fields of the engine protocol's `link_options`, and returns the reply."""
     with _running(["offline"]) as process:
 
-        def read_options(words: Sequence[str], tables: Mapping[str, str]) -> LinkOptions:
+        def ask(**fields: object) -> Json:
             assert process.stdin is not None
             assert process.stdout is not None
-            request = {"version": _PROTOCOL_VERSION, "op": "link_options", "words": words, "files": tables}
+            request = {"version": _PROTOCOL_VERSION, "op": "link_options", **fields}
             try:
                 print(json.dumps(request), file=process.stdin, flush=True)
-                reply = json.loads(process.stdout.readline())
+                reply: Json = json.loads(process.stdout.readline())
             except (OSError, ValueError):
                 raise _unavailable(f"{find_ipfw()} does not answer as netconfig's ipfw does") from None
-            return decode_options(reply)
+            return reply
 
-        yield read_options
+        yield ask
 
 
 def simulation_lines(arguments: Sequence[str]) -> Iterator[str]:

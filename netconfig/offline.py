@@ -2,22 +2,50 @@
 
 import itertools
 import secrets
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
 from functools import cache
 
 from netconfig.errors import InvalidInputError, NotPermittedError, UnavailableError
-from netconfig.ipfw_program import offline_parser
+from netconfig.ipfw_program import ask_offline, offline_parser
 from netconfig.resolve.grammar import split_link
 from netconfig.resolve.library import DEFAULT_SITE_DIR, ProfileLibrary
-from netconfig.resolve.model import Json
-from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.resolve.model import Direction, Json, PipeSettings
+from netconfig.resolve.options import decode_options
+from netconfig.resolve.pipes import SEED_BITS, settle_pipes
 from netconfig.resolve.profiles import Profile, parse_profile
 from netconfig.resolve.summary import by_name, summarise
+from netconfig.transfer import download
 from netconfig.user_files import UserFiles
 
 _SEEDS = 2**64
+_PART_BYTES = 2**20
 
 AskBackend = Callable[[Json], Json]
+
+
+@dataclass(frozen=True)
+class OfflineLink:
+    pipes: dict[Direction, PipeSettings]
+    tables: dict[str, str]
+    # Takes the hash of a trace's recording.
+    read_recording: Callable[[str], Iterator[bytes]]
+    # What was assumed about the traces.
+    notes: list[str]
+
+
+def trace_course(text: str) -> dict[str, Json]:
+    """Return, for each side of a graph or a timeline, its means and one way through it."""
+    courses = {}
+    with ask_offline() as ask:
+        for side in ("downlink", "uplink"):
+            reply = ask(words=["trace", "FILE", "trace-side", side], files={"FILE": text}, course=True)
+            if not reply["ok"]:
+                raise InvalidInputError("bad_trace", reply["error"]["message"].removeprefix("trace FILE: "))
+            if "trace-side" not in decode_options(reply).text:
+                return {"both": reply["course"]}
+            courses[side] = reply["course"]
+    return courses
 
 
 def list_profiles() -> list[Json]:
@@ -31,7 +59,7 @@ def show_profile(name: str) -> Json:
         return files.supply(lambda: summarise(library.find(name, files.profiles, files.tables), read_options))
 
 
-def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend) -> SettledLink:
+def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend) -> OfflineLink:
     """With a `seed`, the first pipe takes it and the second the next, so that their fates are not alike."""
     if seed is not None and not 0 <= seed < _SEEDS:
         raise InvalidInputError("bad_load", f"the seed must be a whole number from 0 to {_SEEDS - 1}")
@@ -62,8 +90,14 @@ def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend)
         stored = fetch("table_fetch", name) if name.startswith("table:") else None
         return (stored or {}).get("text") or files.tables.get(name)
 
+    def read_recording(sha256: str) -> Iterator[bytes]:
+        if sha256 not in files.recordings:
+            return download(ask_backend, sha256)
+        size, read = files.recordings[sha256]
+        return (read(offset, _PART_BYTES) for offset in range(0, size, _PART_BYTES))
+
     with offline_parser() as read_options:
-        return files.supply(
+        settled = files.supply(
             lambda: settle_pipes(
                 link,
                 find_profile=find_profile,
@@ -73,3 +107,4 @@ def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend)
                 replace_seeds=seed is not None,
             )
         )
+    return OfflineLink(settled.pipes, settled.tables, read_recording, files.notes)

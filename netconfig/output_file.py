@@ -42,7 +42,10 @@ class OutputFile:
         try:
             if self._in_place:
                 with open(self._path if self._stream is None else os.dup(self._stream), "wb") as file:
-                    file.writelines(chunks)
+                    for chunk in chunks:
+                        # Whoever reads a capture wants each part as it comes.
+                        file.write(chunk)
+                        file.flush()
             else:
                 self._replace(chunks)
         except BrokenPipeError:

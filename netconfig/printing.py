@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from netconfig.errors import NetconfigError
     from netconfig.reports import Json
 
+_UPLOAD_PART_BYTES = 2**20
+_QUICK_UPLOAD_BYTES = 4 * _UPLOAD_PART_BYTES
+
 
 def print_result(fields: Json, lines: list[str], *, as_json: bool) -> None:
     write_lines([json.dumps(fields)] if as_json else lines, sys.stdout)
@@ -25,6 +28,15 @@ def print_error(error: NetconfigError, *, as_json: bool) -> None:
 
 def print_note(note: str) -> None:
     write_lines([f"netconfig: {note}"], sys.stderr)
+
+
+def print_progress(done: int, total: int) -> None:
+    """Tell of an upload: on a terminal in place, and elsewhere at each tenth, unless it is over at once."""
+    line = f"netconfig: uploading the trace: {done * 100 // total} % of {total / 2**20:.1f} MiB"
+    if sys.stderr and sys.stderr.isatty():
+        print(f"\r{line}", end="\r\x1b[K" if done == total else "", file=sys.stderr, flush=True)
+    elif total > _QUICK_UPLOAD_BYTES and done * 10 // total > (done - _UPLOAD_PART_BYTES) * 10 // total:
+        write_lines([line], sys.stderr)
 
 
 def error_fields(error: NetconfigError) -> Json:

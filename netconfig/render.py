@@ -2,7 +2,7 @@
 
 import time
 
-from netconfig.reports import Change, Link, Pipe, ProfileUse, SimulatedPipe
+from netconfig.reports import Change, Link, Pipe, ProfileUse, SimulatedPipe, TraceProgress
 
 _DROP_CAUSES = {"aqm": "queue management", "channel": "the channel"}
 PROFILE_ORIGINS = {
@@ -117,7 +117,10 @@ def _settings(link: Link, now: float | None, *, with_counters: bool) -> list[str
         pipe = link.pipes.get(direction)
         lines.append(row(direction.upper(), pipe.options if pipe else "not emulated"))
         if pipe and pipe.mean_rate_bps not in (None, pipe.bandwidth_bps):
-            lines.append(row("", f"carries {format_rate(pipe.mean_rate_bps)} of full packets"))
+            mean = " on average" if "trace" in pipe.options.split() else ""
+            lines.append(row("", f"carries {format_rate(pipe.mean_rate_bps)} of full packets{mean}"))
+        if pipe and pipe.trace and (with_counters or pipe.trace.phase != "playing"):
+            lines.append(row("", _progress(pipe.trace)))
         if pipe and with_counters:
             lines += (row("", text) for text in _counters(pipe))
     lines += profile_rows([pipe.profile for pipe in link.pipes.values()])
@@ -128,6 +131,25 @@ def _settings(link: Link, now: float | None, *, with_counters: bool) -> list[str
         left = format_duration(max(0, round(link.expires - now)))
         lines.append(row("expires", f"{format_moment(link.expires)}, in {left}"))
     return lines
+
+
+def _progress(trace: TraceProgress) -> str:
+    if trace.phase == "missing":
+        return "the trace's recording is missing: set the link from its file again"
+    place = f"{trace.entries} entries used"
+    if trace.position_ns is not None:
+        place = f"at {trace.position_ns / 1e9:.1f} s" + (
+            f" of {trace.length_ns / 1e9:.1f} s" if trace.length_ns else ""
+        )
+    if trace.phase == "waiting":
+        place = "waits for " + ("the first packet" if trace.started is None else format_moment(int(trace.started)))
+    facts = [
+        *([] if trace.state is None else [f"state {trace.state}"]),
+        *([] if trace.rate_bps is None else [format_rate(trace.rate_bps)]),
+        *([f"delay {format_milliseconds(round(trace.delay_ns, -3))}"] if trace.delay_ns else []),
+        *([f"loss {format_percent(trace.loss)}"] if trace.loss else []),
+    ]
+    return f"trace {'ended, ' if trace.phase == 'ended' else ''}{place}" + (f": {', '.join(facts)}" if facts else "")
 
 
 def _counters(pipe: Pipe) -> list[str]:

@@ -8,7 +8,8 @@ def render_simulation(simulation: Simulation) -> list[str]:
     lines = []
     for direction, pipe in simulation.pipes.items():
         lines += [f"{direction.upper()} {pipe.options}", *_measurements(pipe), *profile_rows([pipe.profile]), ""]
-    return [*lines, f"round trip {format_milliseconds(simulation.round_trip_ns)}, without queueing or transmission"]
+    lines.append(f"round trip {format_milliseconds(simulation.round_trip_ns)}, without queueing or transmission")
+    return [*lines, *(f"note: {note}" for note in simulation.notes)]
 
 
 def _measurements(pipe: SimulatedPipe) -> list[str]:

@@ -59,6 +59,25 @@ class Gap(_Report):
         self.end: int | None = fields["end"]
 
 
+class TraceProgress(_Report):
+    """Where a pipe is in its trace. `phase` is waiting, playing, ended or missing, and `started` is in Unix seconds.
+
+    The rate, delay and loss are those of the moment, and None where the trace does not set them.
+    """
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.phase: str = fields["phase"]
+        self.started: float | None = fields["started"]
+        self.state: str | None = fields["state"]
+        self.position_ns: int | None = fields["position_ns"]
+        self.length_ns: int | None = fields["length_ns"]
+        self.entries: int = fields["entries"]
+        self.rate_bps: int | None = fields["rate_bps"]
+        self.delay_ns: int | None = fields["delay_ns"]
+        self.loss: float | None = fields["loss"]
+
+
 class _PipeReport(_Report):
     """What a live pipe and a simulated one both report."""
 
@@ -67,6 +86,7 @@ class _PipeReport(_Report):
         self.options: str = fields["options"]
         self.seed: int = fields["seed"]
         self.bandwidth_bps: int | None = fields["bandwidth_bps"]
+        self.trace_memory_bytes: int = fields.get("trace_memory_bytes", 0)
         self.mean_rate_bps: int | None = fields["mean_rate_bps"]
         self.delay_ns: int = fields["delay_ns"]
         self.profile: ProfileUse | None = ProfileUse(fields["profile"]) if fields["profile"] else None
@@ -90,6 +110,8 @@ class Pipe(_PipeReport):
         self.quota_drops: int = fields.get("quota_drops", 0)
         self.carried_bytes: int = fields.get("carried_bytes", 0)
         self.unemulated: int = fields["unemulated"]
+        self.underruns: int = fields.get("underruns", 0)
+        self.trace: TraceProgress | None = TraceProgress(fields["trace"]) if fields.get("trace") else None
         self.held_packets: int = fields.get("held_packets", 0)
         self.queued_packets: int = fields["queued_packets"]
         self.queued_bytes: int = fields["queued_bytes"]
@@ -204,6 +226,7 @@ class Simulation(_Report):
         super().__init__(fields)
         self.round_trip_ns: int = fields["round_trip_ns"]
         self.pipes: dict[str, SimulatedPipe] = {side: SimulatedPipe(pipe) for side, pipe in fields["pipes"].items()}
+        self.notes: list[str] = fields.get("notes", [])
 
 
 class Fate(_Report):

@@ -92,11 +92,11 @@ class Plan:
         files = UserFiles(words)
         request = {"op": "run_start", "words": words, "selector": resolve_selector(str(to)), "command": _label(command)}
         self.preview = Change(self.backend.call_with_files(request | {"dry_run": True}, files))
-        self._request = request | files.request_fields()
+        self._request, self._files = request | files.request_fields(), files
 
     def start(self) -> Json:
         """Put the calling process on the link."""
-        return self.backend.call(self._request)
+        return self.backend.with_uploads(lambda: self.backend.call(self._request), self._files.recordings)
 
     def start_in_child(self, pipe: int) -> bool:
         """Do `start` between a fork and an exec, and leave the outcome in a pipe for `read_outcome`."""

@@ -3,26 +3,26 @@
 import json
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 
 from netconfig.errors import InvalidInputError, NetconfigError, quote
 from netconfig.ipfw_program import simulation_lines
 from netconfig.load import Load
-from netconfig.resolve.model import Direction, Json, round_trip_ns
-from netconfig.resolve.pipes import SettledLink
+from netconfig.offline import OfflineLink
+from netconfig.resolve.model import Direction, Json, cited_recordings, round_trip_ns
 
 
-def simulate(link: SettledLink, load: Load) -> Json:
+def simulate(link: OfflineLink, load: Load) -> Json:
     pipes = {}
     for direction, settings in link.pipes.items():
         measured = json.loads("".join(_run(link, direction, load, ["--json"])))
         pipes[direction] = measured | asdict(settings)
     delays = {direction: settings.delay_ns for direction, settings in link.pipes.items()}
-    return {"round_trip_ns": round_trip_ns(delays), "pipes": pipes}
+    return {"round_trip_ns": round_trip_ns(delays), "pipes": pipes, "notes": link.notes}
 
 
-def fate_lines(link: SettledLink, load: Load, *, as_json: bool) -> Iterator[str]:
+def fate_lines(link: OfflineLink, load: Load, *, as_json: bool) -> Iterator[str]:
     """Give lines of CSV or JSON, with the pipe as the first field. There may be millions, so none is parsed."""
     for number, direction in enumerate(link.pipes):
         lines = _run(link, direction, load, ["--fates", "--json"] if as_json else ["--fates"])
@@ -35,7 +35,7 @@ def fate_lines(link: SettledLink, load: Load, *, as_json: bool) -> Iterator[str]
         yield from (f"{direction},{line}" for line in lines)
 
 
-def _run(link: SettledLink, direction: Direction, load: Load, flags: list[str]) -> Iterator[str]:
+def _run(link: OfflineLink, direction: Direction, load: Load, flags: list[str]) -> Iterator[str]:
     if load.arrivals is not None and not os.path.isfile(load.arrivals):
         message = f'there is no regular file {quote(load.arrivals)}: give a file of arrivals, in lines "time_ms bytes"'
         raise InvalidInputError("bad_load", message)
@@ -45,9 +45,12 @@ def _run(link: SettledLink, direction: Direction, load: Load, flags: list[str]) 
         return
     try:
         with tempfile.TemporaryDirectory(prefix="netconfig-") as directory:
-            for name, text in link.tables.items():
-                with open(os.path.join(directory, name), "w", encoding="utf-8") as file:
-                    file.write(text)
+            tables = {name: link.tables[name] for name in link.pipes[direction].table_names}
+            contents: dict[str, Iterable[bytes]] = {name: [text.encode()] for name, text in tables.items()}
+            contents |= {sha256: link.read_recording(sha256) for sha256 in cited_recordings(tables.values())}
+            for name, parts in contents.items():
+                with open(os.path.join(directory, name), "wb") as file:
+                    file.writelines(parts)
             words = [os.path.join(directory, word) if word in link.tables else word for word in words]
             yield from simulation_lines([*load.flags(), *flags, *words])
     except OSError as error:

@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 
     from netconfig.formats.profile import Definition
     from netconfig.reports import Json
+    from netconfig.transfer import ReadPart
 
     T = TypeVar("T")
 
@@ -32,6 +33,9 @@ class UserFiles:
         self._words = words
         self.profiles: dict[str, Definition] = {}
         self.tables: dict[str, str] = {}
+        # Those of the traces, by hash, each with its size.
+        self.recordings: dict[str, tuple[int, ReadPart]] = {}
+        self.notes: list[str] = []
 
     def request_fields(self) -> Json:
         return {"profile_files": self.profiles, "files": self.tables or None}
@@ -61,6 +65,19 @@ class UserFiles:
         text = self._texts.get(path, self._texts.get(os.path.basename(path)))
         return None if text is None else checked_text(text.encode(errors="surrogatepass"), path, kind)
 
+    def _read_trace(self, path: str) -> str | None:
+        """Return what the engine's parser gets in the file's place."""
+        from netconfig.traces.reading import read_trace
+
+        text = None if self._texts is None else self._read(path, "trace")
+        if text is None and (self._texts is not None or not os.path.lexists(path)):
+            return None
+        trace = read_trace(path, content=None if text is None else text.encode())
+        self.recordings |= {sha256: (each.size, each.read) for sha256, each in trace.recordings.items()}
+        if trace.recordings:
+            self.notes += (f"trace {quote(path)}: {note}" for note in trace.notes)
+        return trace.text
+
     def _read_wanted(self, refusal: NetconfigError) -> bool:
         # Only what the user has named is read, whatever is asked for.
         wanted = refusal.details
@@ -72,7 +89,7 @@ class UserFiles:
         path = table_path(wanted["cited_by"], wanted["file"]) if "cited_by" in wanted else wanted["file"]
         if path in self.tables:
             return False
-        if (text := self._read(path, "table")) is None:
+        if (text := self._read_trace(path) if wanted.get("kind") == "trace" else self._read(path, "table")) is None:
             raise InvalidInputError(refusal.code, f"{refusal} (there is no file {quote(path)})")
         self.tables[path] = text
         return True

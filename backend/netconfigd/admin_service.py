@@ -17,7 +17,7 @@ from netconfigd.limits import Storage
 from netconfigd.model import Context, Gap, Json, Owner, Suspension
 from netconfigd.paging import Page
 from netconfigd.policy import Policy
-from netconfigd.rules import entry_command
+from netconfigd.rules import block, entry_command
 from netconfigd.selector import count_entries
 from netconfigd.store import Store
 
@@ -65,8 +65,12 @@ class AdminService:
             "links": self._store.find_links(None, None, [], Page(0, 0))[0],
             "buffered_bytes": sum(status["held_bytes"].values()) if status else 0,
             "stored_bytes": self._store.used_bytes(),
+            "trace_bytes": self._store.recordings.node_bytes(),
+            "trace_memory_bytes": self._store.recordings.node_memory_bytes(),
             "memory": config.memory,
             "disk": config.disk,
+            "trace_disk": config.trace_disk,
+            "trace_memory": config.trace_memory,
         }
 
     def audit(self, wanted: AuditFilter, limit: int | None) -> Json:
@@ -134,6 +138,8 @@ class AdminService:
                 "buffered_bytes": held_bytes.get(str(sliver.id), 0) if sliver else 0,
                 "profiles": storage.profiles,
                 "stored_bytes": storage.bytes,
+                "trace_bytes": self._store.recordings.use(sliver)[1] if sliver else 0,
+                "trace_memory_bytes": self._store.recordings.memory_bytes(block(sliver)) if sliver else 0,
             },
             "load": self._emulation.series.load(pipe_numbers),
             "limits": dict(vars(self._policy.limits(owner))),

@@ -11,27 +11,17 @@ from netconfigd.protocol import Request
 from netconfigd.worker import Worker
 
 _STANDING_GRANTS = ("config", "refresh", "apply")
-_OTHER_GRANTS = ("run_start", "profile_add")
+_OTHER_GRANTS = ("run_start", "profile_add", "trace_upload")
 _ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume")
-# A stolen token must not outlive its revocation, move the process that carries it, or reach the node's files.
-_NEVER_BY_TOKEN = ("login", "run_start", "admin_backup", "admin_reload")
-_READ_ONLY = (
-    *(
-        "show_links",
-        "show_rules",
-        "show_pipes",
-        "link_list",
-        "link_digest",
-        "run_traffic",
-        "link_fetch",
-        "link_series",
-        "history",
-        "usage",
-        "node",
-    ),
-    *("profile_list", "profile_show", "profile_fetch", "table_fetch", "report_list", "report_fetch", "export"),
-    *("admin_slivers", "admin_audit", "admin_ruleset", "token_list", "whoami", "doctor", "login_redeem", "logout"),
+# A stolen token must not outlive its revocation, move the process that carries it, or read packets or files.
+_NEVER_BY_TOKEN = ("login", "run_start", "capture", "admin_backup", "admin_reload")
+_ONLY_LOOK = (
+    *("show_links", "show_rules", "show_pipes", "link_list", "link_digest", "link_fetch", "link_series", "run_traffic"),
+    *("profile_list", "profile_show", "profile_fetch", "table_fetch", "trace_fetch", "report_list", "report_fetch"),
+    *("history", "usage", "node", "export", "capture", "token_list", "whoami", "doctor"),
+    *("admin_slivers", "admin_audit", "admin_ruleset"),
 )
+_READ_ONLY = (*_ONLY_LOOK, "login_redeem", "logout")
 
 
 async def admit(caller: Caller, request: Request, core: Core, worker: Worker) -> Context:
@@ -66,7 +56,7 @@ async def admit(caller: Caller, request: Request, core: Core, worker: Worker) ->
 
 def check_not_on_hold(context: Context, request: Request, hold_file: Path) -> None:
     """An upgrade may yet put the old database back, so meanwhile only its own trial, on root's sliver, is let in."""
-    only_looks = request.dry_run or (request.op in _READ_ONLY and request.op not in ("login_redeem", "logout"))
+    only_looks = request.dry_run or request.op in _ONLY_LOOK
     is_trial = context.owner == ROOT and not context.caller.token and request.op in ("config", "delete")
     # A run that has ended is ended again if need be, and the other two leave the database alone.
     if (

@@ -1,11 +1,11 @@
 """Copies the database while it is in use, on a connection of its own."""
 
-import os
 import sqlite3
 import time
 from contextlib import closing
 from pathlib import Path
 
+from netconfigd.directories import sync
 from netconfigd.errors import RequestError
 from netconfigd.model import Json
 
@@ -23,9 +23,9 @@ def back_up(database: Path, now_ms: int, *, dry_run: bool) -> Json:
         partial.unlink(missing_ok=True)
         with closing(sqlite3.connect(database)) as source:
             source.execute("VACUUM INTO ?", (str(partial),))
-        _sync(partial)
+        sync(partial)
         partial.rename(path)
-        _sync(directory)
+        sync(directory)
         for old in sorted(set(directory.glob("netconfig-*.db")) - {path}, reverse=True)[BACKUPS_KEPT - 1 :]:
             old.unlink()
     except (OSError, sqlite3.Error) as error:
@@ -33,11 +33,3 @@ def back_up(database: Path, now_ms: int, *, dry_run: bool) -> Json:
             partial.unlink()
         raise RequestError("storage_failed", f"cannot write a backup in {directory} ({error}): make room") from None
     return {"path": str(path), "bytes": path.stat().st_size, "dry_run": False}
-
-
-def _sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

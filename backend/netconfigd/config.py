@@ -35,6 +35,8 @@ _TOP: _Readers = {
 _NODE: _Readers = {
     "memory": partial(values.size, least=MIB, most=2**40),
     "disk": partial(values.size, least=256 * 1024, most=2**44),
+    "trace_disk": partial(values.size, least=0, most=2**48),
+    "trace_memory": partial(values.size, least=0, most=2**40),
 }
 _LIMITS: _Readers = {
     "allowed": values.flag,
@@ -44,6 +46,8 @@ _LIMITS: _Readers = {
     "packets_per_second": partial(values.number, least=0, most=2**32 - 1),
     "profiles": partial(values.number, least=0, most=10_000),
     "stored_bytes": partial(values.size, least=0, most=128 * MIB),
+    "trace_bytes": partial(values.size, least=0, most=2**44),
+    "trace_memory_bytes": partial(values.size, least=0, most=2**40),
     "reports": partial(values.number, least=1, most=10_000),
     "max_lifetime": values.duration,
     "requests_per_second": partial(values.number, least=0, most=1_000_000),
@@ -84,6 +88,8 @@ class Config:
     hook_timeout: int = 10
     memory: int = 2048 * MIB
     disk: int = 2048 * MIB
+    trace_disk: int = 16_384 * MIB
+    trace_memory: int = 512 * MIB
     limits: Limits = field(default_factory=Limits)
     # In the file's order, since a later group overrides an earlier one.
     by_group: dict[str, Overrides] = field(default_factory=dict)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from netconfig.resolve.library import ProfileLibrary
 from netconfigd.admin_service import AdminService
+from netconfigd.captures import Captures
 from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
@@ -13,6 +14,8 @@ from netconfigd.model import Json
 from netconfigd.overview import Overview
 from netconfigd.policy import Policy
 from netconfigd.profile_service import ProfileService
+from netconfigd.recording_files import RecordingFiles
+from netconfigd.recordings import Recordings
 from netconfigd.report_service import ReportService
 from netconfigd.run_service import RunService
 from netconfigd.service import Service
@@ -29,7 +32,9 @@ class Core:
         self.clock = clock
         self.emulation = emulation = Emulation(store, engine, policy, clock)
         self.reports = ReportService(store, emulation, policy, clock)
-        ledger = Ledger(store, engine, emulation, self.reports, policy, clock, announce)
+        self.recordings = Recordings(store, RecordingFiles(engine.recordings_dir), policy, clock)
+        self.captures = Captures(store, engine, clock)
+        self.ledger = ledger = Ledger(store, engine, emulation, self.reports, self.recordings, policy, clock, announce)
         self.links = Service(store, engine, emulation, ledger, clock)
         self.runs = RunService(store, emulation, ledger, self.links, self.reports, policy)
         library = ProfileLibrary(policy.config.site_profile_dir)

@@ -26,6 +26,14 @@ def try_lock(file: BinaryIO) -> bool:
     return True
 
 
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def claim_directories(state_dir: Path, run_dir: Path) -> Iterator[None]:
     """Make both directories, with the right modes whatever the umask, and hold them for this process."""

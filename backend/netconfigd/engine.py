@@ -14,6 +14,9 @@ PROTOCOL_VERSION = 1
 # An engine that takes longer than this is taken to be stuck. Long requests get time in proportion.
 REPLY_TIMEOUT_SECONDS = 3
 _EXTRA_SECONDS_PER_BYTE = 2e-6
+# A trace may have to be read from a cold disk.
+_EXTRA_SECONDS_PER_TRACE = 5
+_MAX_EXTRA_SECONDS_FOR_TRACES = 60
 _RULESET = "slivers"
 
 
@@ -32,7 +35,8 @@ class EngineDownError(RequestError):
 class Engine:
     """One connection to one engine. It never reconnects by itself, so a restart cannot go unnoticed."""
 
-    def __init__(self, socket_path: Path) -> None:
+    def __init__(self, socket_path: Path, recordings_dir: Path) -> None:
+        self.recordings_dir = recordings_dir
         self._socket_path = socket_path
         self._connection: tuple[socket.socket, BufferedReader] | None = None
         self._down_reason = "it has not started yet"
@@ -66,9 +70,21 @@ class Engine:
     def read_options(self, words: Sequence[str], tables: Mapping[str, str]) -> LinkOptions:
         return decode_options(self._exchange("link_options", words=words, files=tables))
 
-    def run(self, commands: Sequence[str], tables: Mapping[str, str] | None = None, *, check: bool = False) -> str:
+    def run(
+        self,
+        commands: Sequence[str],
+        tables: Mapping[str, str] | None = None,
+        *,
+        check: bool = False,
+        with_recordings: bool = True,
+    ) -> str:
         """Carry out the commands together or not at all, and return what they print."""
-        return str(self._call("run", ruleset=_RULESET, commands=commands, files=tables or {}, check=check)["output"])
+        fields = {
+            "files": tables or {},
+            "check": check,
+            "recordings": str(self.recordings_dir) if with_recordings else None,
+        }
+        return str(self._call("run", ruleset=_RULESET, commands=commands, **fields)["output"])
 
     def show_admin(self, command: str) -> list[str]:
         return str(self._call("run", ruleset="admin", commands=[command], check=True)["output"]).splitlines()
@@ -78,7 +94,9 @@ class Engine:
     ) -> None:
         """Make the slivers' ruleset what the commands describe. New pipes start from the counters given."""
         whole = {"quiet": True, "replace": True, "restore": counters, "node_memory": node_memory}
-        self._call("run", ruleset=_RULESET, commands=commands, files=tables, **whole)
+        self._call(
+            "run", ruleset=_RULESET, commands=commands, files=tables, recordings=str(self.recordings_dir), **whole
+        )
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         return _by_pipe(self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)) if pipe_numbers else {}
@@ -86,6 +104,12 @@ class Engine:
     def moved_counters(self) -> dict[int, Counters]:
         """Return the counters that have moved since the last call."""
         return _by_pipe(self._call("stats", ruleset=_RULESET))
+
+    def capture(self, pipe_numbers: Sequence[int], capture_id: int, snap_bytes: int, *, stop: bool) -> dict[int, Json]:
+        reply = self._call(
+            "capture", ruleset=_RULESET, pipes=pipe_numbers, id=capture_id, snap_bytes=snap_bytes, stop=stop
+        )
+        return {int(number): gathered for number, gathered in reply["captured"].items()}
 
     def _call(self, op: str, **fields: object) -> Json:
         reply = self._exchange(op, **fields)
@@ -98,8 +122,9 @@ class Engine:
             raise EngineDownError(self._down_reason)
         channel, replies = self._connection
         request = json.dumps({"version": PROTOCOL_VERSION, "op": op, **fields}).encode() + b"\n"
+        for_traces = min(request.count(b" trace table:") * _EXTRA_SECONDS_PER_TRACE, _MAX_EXTRA_SECONDS_FOR_TRACES)
         try:
-            channel.settimeout(REPLY_TIMEOUT_SECONDS + len(request) * _EXTRA_SECONDS_PER_BYTE)
+            channel.settimeout(REPLY_TIMEOUT_SECONDS + len(request) * _EXTRA_SECONDS_PER_BYTE + for_traces)
             channel.sendall(request)
             reply: Json = json.loads(replies.readline())
         except (OSError, ValueError) as error:

@@ -14,6 +14,8 @@ Code = Literal[
     "bad_request",
     "bad_selector",
     "bad_token",
+    "bad_trace",
+    "capture_ended",
     "engine_refused",
     "engine_unavailable",
     "internal_error",

@@ -83,6 +83,7 @@ class ExportService:
                     find_table=document.tables.get,
                     read_options=self._read_options,
                     draw_seed=lambda: secrets.randbits(SEED_BITS),
+                    earlier=had.values,
                 )
             except InvalidInputError:
                 for direction, pipe in pipes.items():

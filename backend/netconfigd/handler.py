@@ -1,5 +1,6 @@
 """Answers one request, whichever way it came in. What is slow is done in steps, or away from the worker."""
 
+import base64
 import logging
 import sqlite3
 from collections.abc import Awaitable, Callable
@@ -17,13 +18,14 @@ from netconfigd.limits import check_counts
 from netconfigd.model import Caller, Context, Json, Owner
 from netconfigd.operations import carry_out, lifetime_of
 from netconfigd.paging import read_page
-from netconfigd.protocol import Request, decode_request, encode_refusal, encode_reply
+from netconfigd.protocol import MAX_PART_BYTES, Request, decode_request, encode_refusal, encode_reply
 from netconfigd.worker import Result, Worker
 
 # Takes `dry_run`.
 Reload = Callable[[bool], Awaitable[Json]]
 
 _SLIVERS_PER_JOB = 20
+_UPLOAD_FIELDS_BYTES = 1024
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +65,12 @@ class Handler:
         match request.op:
             case "apply":
                 return await self._apply(context, request)
+            case "trace_upload":
+                return await self._upload(context.owner, request)
+            case "trace_fetch":
+                size = await self._worker.run(lambda: self._core.recordings.size_of(context.owner, request.name))
+                read = partial(self._core.recordings.files.read, request.name, request.offset or 0, MAX_PART_BYTES)
+                return {"size": size, "data": base64.b64encode(await self._aside.run(read)).decode()}
             case "doctor":
                 facts = await self._worker.run(lambda: self._facts(context.owner))
                 return {"checks": await self._aside.run(lambda: doctor.examine(facts))}
@@ -92,6 +100,23 @@ class Handler:
         }
         profiles = [await run(partial(exports.prepare_profile, document, name)) for name in document.profiles]
         return await run(lambda: exports.apply(context, links, profiles, lifetime))
+
+    async def _upload(self, owner: Owner, request: Request) -> Json:
+        recordings, sha256, size = self._core.recordings, request.name, request.size
+
+        def store(sliver_id: int) -> int:
+            try:
+                content = base64.b64decode(request.data)
+            except ValueError:
+                raise RequestError("bad_request", "data must be base64") from None
+            return recordings.files.append(sliver_id, sha256, size, request.offset or 0, content)
+
+        sliver, is_whole = await self._worker.run(lambda: self._core.ledger.reserve_upload(owner, sha256, size))
+        received = size if is_whole else await self._aside.run(lambda: store(sliver.id))
+        if received == size and not is_whole:
+            await self._worker.run(lambda: recordings.complete(sliver, sha256))
+        room = (self._policy.limits(owner).request_bytes - _UPLOAD_FIELDS_BYTES) // 4 * 3
+        return {"received": received, "part_bytes": min(room, MAX_PART_BYTES)}
 
     async def _list_slivers(self, request: Request) -> Json:
         """Without `offset` or `limit`, list them all."""

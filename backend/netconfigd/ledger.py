@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from netconfig.resolve.model import cited_recordings
 from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
-from netconfigd.limits import check_links, check_node_disk, check_storage
+from netconfigd.limits import check_links, check_node_disk, check_node_trace_memory, check_storage
 from netconfigd.model import Action, Caller, Context, Json, Link, Owner, Sliver, StoredProfile
 from netconfigd.policy import Policy
+from netconfigd.recordings import Recordings
 from netconfigd.report_service import ReportService
 from netconfigd.rules import change_commands
 from netconfigd.store import Store
@@ -47,6 +49,8 @@ class Edit:
     # Each with its action: added, replaced or deleted.
     profiles: Sequence[tuple[str, StoredProfile]] = ()
     tables: Mapping[str, str] = field(default_factory=dict)
+    # A link that is replaced, and whose recordings are kept until it would have expired, so that it can come back.
+    set_aside: Link | None = None
 
     @property
     def after(self) -> list[Link]:
@@ -61,6 +65,7 @@ class Ledger:
         engine: Engine,
         emulation: Emulation,
         reports: ReportService,
+        recordings: Recordings,
         policy: Policy,
         clock: Clock,
         announce: Callable[[Json], None],
@@ -69,6 +74,7 @@ class Ledger:
         self._engine = engine
         self._emulation = emulation
         self._reports = reports
+        self._recordings = recordings
         self._policy = policy
         self._clock = clock
         self._announce = announce
@@ -78,6 +84,12 @@ class Ledger:
             reason = f" ({sliver.suspension.reason})" if sliver.suspension.reason else ""
             message = f"sliver {self._policy.name(sliver.owner)} is suspended{reason}: ask the administrator"
             raise RequestError("not_permitted", message)
+
+    def reserve_upload(self, owner: Owner, sha256: str, size: int) -> tuple[Sliver, bool]:
+        """Return the sliver, and whether it has the recording already."""
+        sliver = self._store.sliver_for(owner)
+        self.check_not_suspended(sliver)
+        return sliver, self._recordings.reserve(sliver, sha256, size)
 
     def apply(
         self,
@@ -99,11 +111,13 @@ class Ledger:
             commands = change_commands(sliver, edit.links, after, binding)
         cited = {name for _, link in edit.saved for name in link.table_names}
         tables = {name: text for name, text in edit.tables.items() if name in cited}
+        if not context.dry_run:
+            self._recordings.require(sliver.owner, cited_recordings(edit.tables.values()))
         reports = self._reports.final(sliver, list(edit.ended), "deleted") if edit.ended else []
         with self.recording(context.caller, dry_run=context.dry_run) as entries:
             self._write(edit, reports, entries)
             if commands:
-                self._engine.run(commands, tables, check=True)
+                self._engine.run(commands, tables, check=True, with_recordings=not context.dry_run)
             last_step()
         if commands and not context.dry_run:
             kept = {number for link in after for number in link.pipe_numbers}
@@ -111,6 +125,7 @@ class Ledger:
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
             self._emulation.follow(commands, tables)
+        self._recordings.remove_files()
         return commands
 
     def end(
@@ -137,6 +152,7 @@ class Ledger:
                 if not edit.after:
                     self._emulation.note_binding(edit.sliver, None)
             self._emulation.follow(commands)
+            self._recordings.remove_files()
         return [report for finals in reports for report in finals], commands
 
     @contextmanager
@@ -174,7 +190,13 @@ class Ledger:
                 store.save_profile(sliver, profile)
             settings = " ".join(f"{side.upper()} {options}" for side, options in profile.summary["pipes"].items())
             entries.append(Entry(sliver.owner, f"profile {event}", profile.name, settings))
+        store.recordings.keep_until(sliver, cited_recordings(edit.tables.values()), 0)
+        if old := edit.set_aside:
+            hashes = cited_recordings(store.tables(sliver, old.table_names).values())
+            store.recordings.keep_until(sliver, hashes, old.expires_ms)
         store.save_tables(sliver, edit.tables)
+        if sum(link.trace_memory_bytes for link in edit.after) > sum(link.trace_memory_bytes for link in edit.links):
+            check_node_trace_memory(store.recordings.node_memory_bytes(), self._policy.config.trace_memory)
         new_storage = store.storage(sliver)
         check_storage(self._policy.limits(sliver.owner), storage, new_storage)
         if new_storage.bytes > storage.bytes or any(action == "created" for action, _ in edit.saved):

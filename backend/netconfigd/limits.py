@@ -13,6 +13,7 @@ from netconfigd.selector import count_entries
 MIB = 1024 * 1024
 # All links' tables go to a new engine in one request, of at most 256 MiB.
 MAX_NODE_TABLE_BYTES = 128 * MIB
+MAX_RECORDINGS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,8 @@ class Limits:
     packets_per_second: int = 2_000_000
     profiles: int = 100
     stored_bytes: int = 4 * MIB
+    trace_bytes: int = 1024 * MIB
+    trace_memory_bytes: int = 64 * MIB
     reports: int = 200
     max_lifetime: int = 30 * DAY_SECONDS
     requests_per_second: int = 200
@@ -58,6 +61,23 @@ def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -
         limits.selector_entries,
         "use wider ranges and prefixes, or delete a link",
     )
+    now, wanted = (sum(link.trace_memory_bytes for link in links) for links in (before, after))
+    remedy = "use a shorter trace, or delete a link that plays one"
+    _check("trace_memory_bytes", "bytes of traces in memory", now, wanted, limits.trace_memory_bytes, remedy)
+
+
+def check_recordings(limits: Limits, count: int, size_bytes: int, added_bytes: int) -> None:
+    remedy = "delete a link or a profile that has one; an upload that nothing uses goes within 10 minutes"
+    _check("trace_bytes", "bytes of traces", size_bytes, size_bytes + added_bytes, limits.trace_bytes, remedy)
+    _check("fixed", "recordings of traces", count, count + 1, MAX_RECORDINGS, remedy)
+
+
+def check_node_recordings(size_bytes: int, most_bytes: int) -> None:
+    _check_node("traces would take", size_bytes, "trace_disk", most_bytes)
+
+
+def check_node_trace_memory(size_bytes: int, most_bytes: int) -> None:
+    _check_node("traces would take, in memory,", size_bytes, "trace_memory", most_bytes)
 
 
 def check_storage(limits: Limits, before: Storage, after: Storage) -> None:
@@ -83,12 +103,7 @@ def check_lifetime(limits: Limits, seconds: int) -> None:
 
 
 def check_node_disk(used_bytes: int, disk_bytes: int) -> None:
-    if used_bytes > disk_bytes:
-        raise RequestError(
-            "limit_exceeded",
-            f"this node's database would hold {used_bytes} bytes, and the limit (disk) is {disk_bytes}: "
-            "delete what you can spare, or tell the administrator",
-        )
+    _check_node("database would hold", used_bytes, "disk", disk_bytes)
 
 
 def check_node_tables(size_bytes: int) -> None:
@@ -107,6 +122,15 @@ def quota_notes(limits: Limits, pipes: Iterable[PipeSettings]) -> Iterator[str]:
         yield (
             f"at full rate this link holds {format_size(in_flight)} in flight, and your limit (buffered_bytes) is "
             f"{format_size(limits.buffered_bytes)}: what is past it is dropped, and degrades fidelity"
+        )
+
+
+def _check_node(what: str, size_bytes: int, key: str, most_bytes: int) -> None:
+    if size_bytes > most_bytes:
+        raise RequestError(
+            "limit_exceeded",
+            f"this node's {what} {size_bytes} bytes, and the limit ({key}) is {most_bytes}: "
+            "delete what you can spare, or tell the administrator",
         )
 
 

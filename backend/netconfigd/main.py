@@ -75,7 +75,7 @@ async def serve(
         hook = parts.enter_context(closing(Hook(policy)))
         worker, aside = (parts.enter_context(closing(Worker())) for _ in range(2))
         clock, engine_socket = SteadyClock(store, cgroups.boot_id(), wall_clock), run_dir / "dummynet.sock"
-        core = Core(store, Engine(engine_socket), policy, clock, hook.announce)
+        core = Core(store, Engine(engine_socket, database.with_name("traces")), policy, clock, hook.announce)
         supervisor = Supervisor(
             worker, core, clock, EngineProcess(run_dir), engine_socket, may_start=not arguments.separate_engine
         )

@@ -182,6 +182,10 @@ class Link:
         return {name for pipe in self.pipes.values() for name in pipe.settings.table_names}
 
     @property
+    def trace_memory_bytes(self) -> int:
+        return sum(pipe.settings.trace_memory_bytes for pipe in self.pipes.values())
+
+    @property
     def settings_text(self) -> str:
         return " ".join(f"{direction.upper()} {pipe.settings.options}" for direction, pipe in self.pipes.items())
 

@@ -1,8 +1,10 @@
 """Carries out a request that takes one job of the worker's, once it is known whose it is."""
 
 import secrets
+from collections.abc import Callable
 
 from netconfig.resolve.grammar import split_link
+from netconfig.resolve.model import PipeSettings
 from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
 from netconfig.resolve.summary import figures
 from netconfigd.audit_store import AuditFilter
@@ -50,6 +52,9 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
             return core.profiles.fetch(owner, request.name)
         case "table_fetch":
             return {"text": core.profiles.find_table(owner, request.name)}
+        case "capture":
+            which = _key(request) if request.run is None else request.run
+            return core.captures.fetch(owner, which, request.id, request.limit, stop=request.stop)
         case "run_traffic":
             return core.runs.traffic(context, request.run)
         case "run_finish":
@@ -107,7 +112,7 @@ def _set_link(core: Core, context: Context, request: Request) -> Json:
         change = core.runs.start(context, selector, settled, request.command)
     else:
         lifetime, key = lifetime_of(request, owner, core.policy), _key(request)
-        settled = _settle(core, owner, request)
+        settled = _settle(core, owner, request, lambda: core.links.settings_of(owner, key))
         change = core.links.configure(context, key, settled, lifetime, with_replaced_tables=request.with_replaced_files)
     if not settled.pipes:
         change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
@@ -136,13 +141,16 @@ def _tokens(core: Core, context: Context, request: Request) -> Json:
     return tokens.describe(tokens.check(carried))
 
 
-def _settle(core: Core, owner: Owner, request: Request) -> SettledLink:
+def _settle(
+    core: Core, owner: Owner, request: Request, earlier: Callable[[], list[PipeSettings]] = list
+) -> SettledLink:
     return settle_pipes(
         split_link(request.words),
         find_profile=lambda name: core.profiles.find(owner, name, request.profile_files, request.files),
         find_table=lambda name: core.profiles.find_table(owner, name) or request.files.get(name),
         read_options=core.engine.read_options,
         draw_seed=lambda: secrets.randbits(SEED_BITS),
+        earlier=earlier,
     )
 
 

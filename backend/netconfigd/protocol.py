@@ -18,7 +18,10 @@ MAX_PROFILE_FILES = 3
 MAX_TABLE_FILES = 8
 MAX_COMMAND_CHARACTERS = 20_000
 MAX_NUMBER = 2**48
+# Of a recording, in one request or reply.
+MAX_PART_BYTES = 1024 * 1024
 
+_DATA_MARK = b'"data": "'
 _LINK_FIELDS = ("type", "selector", "dry_run")
 _FILE_FIELDS = ("profile_files", "files")
 _AUDIT_FIELDS = ("search", "action", "since", "before", "limit")
@@ -37,6 +40,9 @@ _FIELDS_BY_OP = {
     "profile_delete": ("name", "dry_run"),
     "profile_fetch": ("name",),
     "table_fetch": ("name",),
+    "trace_upload": ("name", "size", "offset", "data"),
+    "trace_fetch": ("name", "offset"),
+    "capture": ("type", "selector", "run", "id", "limit", "stop"),
     "run_start": ("selector", "words", "command", *_FILE_FIELDS, "dry_run"),
     "run_traffic": ("run",),
     "run_finish": ("run",),
@@ -96,6 +102,10 @@ class Request:
     reason: str = ""
     api: bool = False
     read_only: bool = False
+    size: int = 0
+    # Base64.
+    data: str = ""
+    stop: bool = False
 
 
 def decode_request(line: bytes) -> Request:
@@ -125,6 +135,13 @@ def decode_request(line: bytes) -> Request:
     return Request(op, **fields)
 
 
+def reading_cost(line: bytes) -> int:
+    """Return how many bytes of any JSON take as long to read. An upload's one long string is far quicker."""
+    start = line.find(_DATA_MARK) + len(_DATA_MARK)
+    plain = max(0, line.find(b'"', start) - start) if start >= len(_DATA_MARK) else 0
+    return len(line) - plain + plain // 32
+
+
 def link_key(written_type: str, selector: str) -> LinkKey:
     for link_type in LINK_TYPES:
         if written_type.lower() == link_type:
@@ -146,10 +163,10 @@ def _line(message: Json) -> bytes:
 
 
 def _check_field(name: str, value: Any) -> None:
-    if name in ("dry_run", "with_replaced_files", "api", "read_only"):
+    if name in ("dry_run", "with_replaced_files", "api", "read_only", "stop"):
         if not isinstance(value, bool):
             raise _malformed(f"{name} must be true or false")
-    elif name in ("run", "id", "since", "before", "offset", "limit"):
+    elif name in ("run", "id", "since", "before", "offset", "limit", "size"):
         if type(value) is not int or not 0 <= value <= MAX_NUMBER:
             raise _malformed(f"{name} must be a whole number from 0 to {MAX_NUMBER}")
     elif name in ("words", "command"):
@@ -159,6 +176,9 @@ def _check_field(name: str, value: Any) -> None:
             _check_text("word", word)
         if name == "command" and sum(map(len, value)) > MAX_COMMAND_CHARACTERS:
             raise _malformed(f"the command is longer than the limit of {MAX_COMMAND_CHARACTERS} characters")
+    elif name == "data":
+        if not isinstance(value, str) or len(value) > 2 * MAX_PART_BYTES:
+            raise _malformed(f"data must be at most {MAX_PART_BYTES} bytes, in base64")
     elif name == "document":
         if not isinstance(value, dict):
             raise _malformed("a document must be an object, as 'netconfig export' writes it")

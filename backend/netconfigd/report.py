@@ -14,7 +14,7 @@ _GAP_WORDS: dict[GapCause, tuple[str, str]] = {
     "suspended": ("the sliver is suspended", "while the sliver was suspended"),
     "unbound": ("the policy no longer defines the sliver", "before the sliver's new cgroup or interface was taken up"),
 }
-FIDELITY_COUNTERS = ("packets", "overload_drops", "quota_drops", "unemulated", "late", "delivered")
+FIDELITY_COUNTERS = ("packets", "overload_drops", "quota_drops", "unemulated", "underruns", "late", "delivered")
 _NOTHING_COUNTED: Counters = {
     "packets": 0,
     "bytes": 0,
@@ -28,6 +28,7 @@ _NOTHING_COUNTED: Counters = {
     "quota_drops": 0,
     "carried_bytes": 0,
     "unemulated": 0,
+    "underruns": 0,
     "queued_packets": 0,
     "queued_bytes": 0,
     "delivered": 0,
@@ -89,8 +90,15 @@ def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
     counted["drops"] = _NOTHING_COUNTED["drops"] | counted["drops"]
     gone = counted["delivered"] + counted["overload_drops"] + sum(counted["drops"].values())
     counted["held_packets"] = max(counted["queued_packets"], counted["packets"] + counted["duplicated"] - gone)
+    counted["trace"] = _describe_trace(counters["trace"]) if "trace" in counters and pipe.settings.trace else None
     profile = pipe.settings.profile
     return vars(pipe.settings) | {"profile": profile and vars(profile), "seed": pipe.settings.seed} | counted
+
+
+def _describe_trace(progress: Json) -> Json:
+    started = progress["started_ns"]
+    shown = ("phase", "state", "position_ns", "length_ns", "entries", "rate_bps", "delay_ns", "loss")
+    return {name: progress[name] for name in shown} | {"started": None if started is None else started // 1000 / 1e6}
 
 
 def _gap_reasons(gaps: Sequence[Gap]) -> list[str]:
@@ -112,6 +120,10 @@ def _counter_reasons(totals: Mapping[str, int]) -> list[str]:
     reasons = []
     if unemulated:
         reasons.append(f"a gap in emulation let {_count(unemulated, 'packet')} past while the engine was stalled")
+    if underruns := totals["underruns"]:
+        reasons.append(
+            f"a trace underrun let {_count(underruns, 'packet')} past, as the trace could not be read in time"
+        )
     if overload_drops:
         reasons.append(f"the machine could not keep up and dropped {_count(overload_drops, 'packet')}")
     if quota_drops:

@@ -11,12 +11,12 @@ from netconfigd.model import Counters, Json
 KEPT_MS = 600_000
 # Polls come every two seconds, and sooner when the engine is restarted.
 SLOTS = 320
-# At 13 KiB each.
+# At 14 KiB each.
 MAX_PIPES = 5000
 
 _CAUSES = ("loss", "queue", "aqm", "channel")
 _RATES = ("throughput_bps", "packets_per_second", *(f"{cause}_drops_per_second" for cause in (*_CAUSES, "overload")))
-_LEVELS = ("queue_delay_ms", "lateness_p50_us", "lateness_p99_us")
+_LEVELS = ("queue_delay_ms", "lateness_p50_us", "lateness_p99_us", "capacity_bps")
 COLUMNS = (*_RATES, *_LEVELS)
 _IDLE = array("f", [*(0 for _ in _RATES), *(nan for _ in _LEVELS)])
 _WIDTH = len(COLUMNS)
@@ -108,6 +108,7 @@ def _sample(old: Counters, new: Counters, seconds: float) -> "array[float]":
             *(total / seconds for total in totals),
             gained("queue_wait_ns") / waited / 1e6 if waited else nan,
             *(min(_percentile(buckets, percent), new["lateness_us"]["max"]) for percent in (50, 99)),
+            nan if (capacity := new.get("trace", {}).get("rate_bps")) is None else capacity,
         ],
     )
 

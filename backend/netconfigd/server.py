@@ -13,7 +13,7 @@ from netconfigd.errors import RequestError
 from netconfigd.listener import Listener, listen_in_run_dir
 from netconfigd.model import Caller, ChannelLimits
 from netconfigd.peers import caller_of
-from netconfigd.protocol import encode_refusal
+from netconfigd.protocol import encode_refusal, reading_cost
 from netconfigd.request_rate import RequestRates
 
 IDLE_SECONDS = 10.0
@@ -148,7 +148,7 @@ class ChannelServer:
             return encode_refusal(refusal)
         async with self._turns.setdefault(limits.key, asyncio.Lock()):
             try:
-                self._rates.charge(limits, asyncio.get_running_loop().time(), len(line))
+                self._rates.charge(limits, asyncio.get_running_loop().time(), reading_cost(line))
             except NetconfigError as refusal:
                 await asyncio.sleep(0 if caller.token else _REFUSAL_SECONDS)
                 return encode_refusal(refusal)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+from netconfig.resolve.model import PipeSettings
 from netconfig.resolve.pipes import SettledLink
 from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
@@ -38,9 +39,13 @@ class Service:
         action: Action = "changed" if old else "created"
         replaced = self._emulation.describe(sliver, [old])[0] if old else None
         old_tables = self._store.tables(sliver, old.table_names) if old and with_replaced_tables else {}
-        commands = self._ledger.apply(context, Edit(sliver, before, [(action, new)], tables=settled.tables))
+        edit = Edit(sliver, before, [(action, new)], tables=settled.tables, set_aside=old if old_tables else None)
+        commands = self._ledger.apply(context, edit)
         change = describe_change(context, action, self._emulation.describe(sliver, [new]), commands, replaced)
         return change | {"replaced_files": old_tables} if with_replaced_tables else change
+
+    def settings_of(self, owner: Owner, key: LinkKey) -> list[PipeSettings]:
+        return [pipe.settings for link in self._load(owner)[1] if link.key == key for pipe in link.pipes.values()]
 
     def draft(
         self, key: LinkKey, old: Link | None, settled: SettledLink, free_numbers: Iterator[int], expires_ms: int

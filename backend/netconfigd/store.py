@@ -26,6 +26,7 @@ from netconfigd.model import (
     Suspension,
 )
 from netconfigd.paging import Page
+from netconfigd.recording_store import RecordingStore
 from netconfigd.report import FIDELITY_COUNTERS
 from netconfigd.report_store import ReportStore
 from netconfigd.rules import MAX_SLIVER_ID, block
@@ -38,7 +39,8 @@ _LINK_BY_KEY = "sliver_id = ? AND scope = ? AND type = ? AND selector = ?"
 _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
-    "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs))"
+    "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
+    "UNION SELECT sliver_id FROM recordings))"
 )
 
 
@@ -46,6 +48,7 @@ class Store:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
         self.audit = AuditStore(connection)
+        self.recordings = RecordingStore(connection)
         self.reports = ReportStore(connection)
         self.tokens = TokenStore(connection)
         self.runs = run_store.RunStore(connection)
@@ -201,10 +204,10 @@ class Store:
             settings = pipe.settings
             profile = (settings.profile.name, settings.profile.origin) if settings.profile else (None, None)
             self._db.execute(
-                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?) ON CONFLICT (number) DO UPDATE SET "
+                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?) ON CONFLICT (number) DO UPDATE SET "
                 "options = excluded.options, bandwidth_bps = excluded.bandwidth_bps, delay_ns = excluded.delay_ns, "
                 "profile_name = excluded.profile_name, profile_origin = excluded.profile_origin, "
-                "mean_rate_bps = excluded.mean_rate_bps",
+                "mean_rate_bps = excluded.mean_rate_bps, trace_memory_bytes = excluded.trace_memory_bytes",
                 (
                     pipe.number,
                     link_id,
@@ -214,6 +217,7 @@ class Store:
                     settings.delay_ns,
                     *profile,
                     settings.mean_rate_bps,
+                    settings.trace_memory_bytes,
                 ),
             )
 
@@ -292,6 +296,7 @@ class Store:
             "(SELECT 1 FROM profiles WHERE profiles.sliver_id = ?1 AND instr(profiles.tables, tables.name))",
             (sliver.id,),
         )
+        self.recordings.drop_unused(sliver.id)
         if added > 0:
             (node_size,) = self._db.execute("SELECT total(bytes) FROM tables WHERE name GLOB 'table:*'").fetchone()
             check_node_tables(int(node_size))
@@ -387,7 +392,8 @@ def _link_without_pipes(row: sqlite3.Row) -> Link:
 
 def _pipe(row: sqlite3.Row) -> Pipe:
     profile = ProfileUse(row["profile_name"], row["profile_origin"]) if row["profile_name"] else None
-    settings = PipeSettings(row["options"], row["bandwidth_bps"], row["delay_ns"], profile, row["mean_rate_bps"])
+    figures = {name: row[name] for name in ("bandwidth_bps", "delay_ns", "mean_rate_bps", "trace_memory_bytes")}
+    settings = PipeSettings(row["options"], profile=profile, **figures)
     return Pipe(row["number"], settings)
 
 

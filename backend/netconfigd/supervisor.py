@@ -130,6 +130,7 @@ class Supervisor:
         self._attempt("follow the clock", self._follow_clock)
         self._attempt("end runs", self._core.runs.reap)
         self._attempt("save accounts", self._emulation.rebind)
+        self._attempt("remove unused traces", self._core.recordings.sweep)
         self._attempt("make room", self._core.admin.make_room)
         wait_ms = self._attempt("expire links", self._core.links.expire)
         return _MAX_EXPIRY_SLEEP_MS if wait_ms is None else min(wait_ms, _MAX_EXPIRY_SLEEP_MS)

@@ -7,6 +7,7 @@ import json
 from netconfig.arguments import refuse_extra
 from netconfig.errors import quote
 from netconfig.output_file import OutputFile
+from netconfig.printing import print_note
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,8 +18,8 @@ VALUE_EXAMPLES = {"--sliver": "alice"}
 HELP = """\
 usage: netconfig export [FILE]
 
-Writes all your standing links, with their seeds, and your stored profiles and tables, as JSON. Without FILE it goes
-to standard output. 'netconfig apply' restores it, on this node or another. Runs and expiry times are left out.
+Writes all your standing links, with their seeds, and your stored profiles, tables and traces, as JSON. Without FILE it
+goes to standard output. 'netconfig apply' restores it, on this node or another. Runs and expiry times are left out.
 
 examples:
   netconfig export setup.json
@@ -30,6 +31,8 @@ def main(invocation: Invocation) -> int:
     name = invocation.words[0] if invocation.words else "-"
     output = None if name in ("-", "/dev/stdout") else OutputFile(name, "export")
     document = invocation.client().export()
+    if left_out := list(document.get("recordings", {}).values()).count(None):
+        print_note(f"note: {left_out} of the traces are too large or lost, and are left out: keep their own files")
     if output is None:
         invocation.print(document, [json.dumps(document, indent=2)])
         return 0

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from netconfig.arguments import take_flags, usage_error, whole_number
 from netconfig.client import Client
-from netconfig.printing import print_result
+from netconfig.printing import print_progress, print_result
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -26,7 +26,7 @@ class Invocation:
         self.dry_run = "--dry-run" in self.flags
 
     def client(self) -> Client:
-        return Client(sliver=self.flags.get("--sliver"))
+        return Client(sliver=self.flags.get("--sliver"), on_progress=print_progress)
 
     def number(self, flag: str) -> int | None:
         return whole_number(flag, self.flags[flag]) if flag in self.flags else None

@@ -14,7 +14,7 @@ from netconfig.arguments import LINK_TYPES, usage_error
 from netconfig.backend import Backend
 from netconfig.channel import find_socket
 from netconfig.errors import FidelityError, NetconfigError, UnavailableError, quote
-from netconfig.printing import print_result, write_lines
+from netconfig.printing import print_progress, print_result, write_lines
 from netconfig.render import link_name, link_rows, render_change
 from netconfig.runs import DRAIN_SECONDS, PATIENCE_SECONDS, Plan, read_outcome
 
@@ -59,7 +59,7 @@ def main(invocation: Invocation) -> int:
         )
     if not command:
         raise usage_error("'run' needs a command after --, such as 'run profile 3g -- curl example.org'")
-    backend = Backend(find_socket(), None, _REPLY_SECONDS)
+    backend = Backend(find_socket(), None, _REPLY_SECONDS, on_progress=print_progress)
     plan = Plan(backend, link, flags.get("--to", "any"), command, flags.get("--report"))
     if invocation.dry_run:
         print_result(plan.preview.to_dict(), render_change(plan.preview, time.time()), as_json=invocation.json)

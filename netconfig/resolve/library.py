@@ -26,11 +26,11 @@ class ProfileLibrary:
 
     def __init__(self, site_dir: Path) -> None:
         self._site_dir = site_dir
-        self._shipped = {
-            file.name.removesuffix(".toml"): file.read_text(encoding="utf-8")
-            for file in resources.files("netconfig_profiles").iterdir()
-            if file.name.endswith(".toml")
-        }
+        files = (
+            file for file in resources.files("netconfig_profiles").iterdir() if file.name.endswith((".toml", ".states"))
+        )
+        self._shipped_files = {file.name: file.read_text(encoding="utf-8") for file in files}
+        self._shipped = {name.removesuffix(".toml") for name in self._shipped_files if name.endswith(".toml")}
         self._shipped_summaries: dict[str, Json] = {}
 
     def origin(self, name: str) -> str | None:
@@ -42,18 +42,18 @@ class ProfileLibrary:
         if key in site:
             return _read_site_profile(key, site[key])
         if key in self._shipped:
-            return parse_profile(key, "shipped", self._shipped[key])
+            return self._shipped_profile(key)
         if name in user_profiles:
             return read_user_profile(name, user_profiles[name], user_tables)
-        close = difflib.get_close_matches(key[:64], [*site, *self._shipped], n=3)
+        close = difflib.get_close_matches(key[:64], [*site, *sorted(self._shipped)], n=3)
         advice = f"did you mean {' or '.join(close)}? Otherwise give" if close else "give"
         message = f"unknown profile {quote(name)}: {advice} a name from 'netconfig profile list', or a file's path"
         raise InvalidInputError("unknown_profile", message, profile=name)
 
     def summaries(self, read_options: ReadOptions) -> dict[str, Json]:
         """Describe, by name, all the site's profiles and those of ours that they do not hide."""
-        for name in self._shipped.keys() - self._shipped_summaries.keys():
-            self._shipped_summaries[name] = summarise(parse_profile(name, "shipped", self._shipped[name]), read_options)
+        for name in self._shipped - self._shipped_summaries.keys():
+            self._shipped_summaries[name] = summarise(self._shipped_profile(name), read_options)
         found = dict(self._shipped_summaries)
         for name, path in self._site_files().items():
             try:
@@ -61,6 +61,9 @@ class ProfileLibrary:
             except InvalidInputError as error:
                 found[name] = summarise_broken(name, "site", str(error))
         return found
+
+    def _shipped_profile(self, name: str) -> Profile:
+        return parse_profile(name, "shipped", self._shipped_files[f"{name}.toml"], self._shipped_files.get)
 
     def _site_files(self) -> dict[str, Path]:
         paths = []

@@ -1,5 +1,7 @@
 """What a link's words come to."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -25,6 +27,7 @@ class PipeSettings:
     delay_ns: int
     profile: ProfileUse | None
     mean_rate_bps: int | None = None
+    trace_memory_bytes: int = 0
 
     @property
     def table_names(self) -> list[str]:
@@ -32,8 +35,23 @@ class PipeSettings:
 
     @property
     def seed(self) -> int | None:
-        words = self.options.split()
-        return int(words[words.index("seed") + 1]) if "seed" in words else None
+        seed = option_value(self.options, "seed")
+        return None if seed is None else int(seed)
+
+    @property
+    def trace(self) -> str | None:
+        return option_value(self.options, "trace")
+
+
+def option_value(canonical_options: str, name: str) -> str | None:
+    words = canonical_options.split()
+    return words[words.index(name) + 1] if name in words else None
+
+
+def cited_recordings(tables: Iterable[str]) -> list[str]:
+    """Return the hashes that those tables name which describe a recorded trace."""
+    described = (text for text in tables if text.startswith('{"format":"netconfig-trace"'))
+    return list(dict.fromkeys(found for text in described for found in re.findall('"sha256":"([0-9a-f]{64})"', text)))
 
 
 def round_trip_ns(delays_ns: dict[Direction, int]) -> int:

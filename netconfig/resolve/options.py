@@ -4,9 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from netconfig.errors import InvalidInputError
-from netconfig.resolve.model import Json
+from netconfig.resolve.model import Direction, Json
 
 MAX_TABLES_PER_PIPE = 4
+
+_TRACE_SIDES = {"in": ["trace-side", "downlink"], "out": ["trace-side", "uplink"]}
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class LinkOptions:
     least_queue_bytes: int
     has_queue: bool
     has_seed: bool
+    trace_memory_bytes: int
+    wants_trace_seed: bool
 
 
 # Takes words, and the texts of the tables that they cite.
@@ -33,8 +37,11 @@ FindTable = Callable[[str], str | None]
 def decode_options(reply: Json) -> LinkOptions:
     """Read the reply to the engine protocol's `link_options`."""
     if not reply["ok"]:
-        wanted = reply["error"].get("file")
-        raise InvalidInputError("bad_link", reply["error"]["message"], **({} if wanted is None else {"file": wanted}))
+        error = reply["error"]
+        wanted = {} if error.get("file") is None else {"file": error["file"]}
+        raise InvalidInputError(
+            "bad_link", error["message"], **wanted, **({"kind": "trace"} if error.get("is_trace") else {})
+        )
     options = reply["options"]
     return LinkOptions(
         text=reply["text"],
@@ -47,7 +54,15 @@ def decode_options(reply: Json) -> LinkOptions:
         least_queue_bytes=options["least_queue_bytes"],
         has_queue=options["queue"] is not None,
         has_seed=options["seed"] is not None,
+        trace_memory_bytes=options["trace_memory_bytes"],
+        wants_trace_seed=options["wants_trace_seed"],
     )
+
+
+def for_direction(words: Sequence[str], direction: Direction) -> list[str]:
+    """Of a trace with two directions, IN plays the downlink and OUT the uplink, unless the words say otherwise."""
+    has_trace = any(word.lower() == "trace" for word in words)
+    return [*(_TRACE_SIDES.get(direction, []) if has_trace else []), *words]
 
 
 def read_with_tables(

@@ -1,12 +1,12 @@
 """Works out each pipe's full settings: a profile's options, the user's, and then the defaults."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
 from netconfig.errors import InvalidInputError, quote
 from netconfig.resolve.grammar import LinkWords, Section
-from netconfig.resolve.model import DIRECTIONS, Direction, Json, PipeSettings, round_trip_ns
-from netconfig.resolve.options import FindTable, LinkOptions, ReadOptions, read_with_tables
+from netconfig.resolve.model import DIRECTIONS, Direction, Json, PipeSettings, option_value, round_trip_ns
+from netconfig.resolve.options import FindTable, LinkOptions, ReadOptions, for_direction, read_with_tables
 from netconfig.resolve.profiles import Profile
 
 DEFAULT_QUEUE_PACKETS = 50
@@ -31,8 +31,12 @@ def settle_pipes(
     read_options: ReadOptions,
     draw_seed: Callable[[], int],
     replace_seeds: bool = False,
+    earlier: Callable[[], Iterable[PipeSettings]] = list,
 ) -> SettledLink:
-    """`find_table` serves the link's own words. A profile brings its tables with it."""
+    """`find_table` serves the link's own words. A profile brings its tables with it.
+
+    `earlier` gives the pipes that these replace, so that a random trace goes on along the same way.
+    """
     profiles = choose_profiles(link, find_profile)
     stated = {
         direction: _read_stated(
@@ -42,6 +46,7 @@ def settle_pipes(
     }
     round_trip = round_trip_ns({direction: options.delay_ns for direction, options in stated.items()})
     settled = SettledLink({}, {})
+    trace_seed: str | None = None
     for direction, options in stated.items():
         words = options.text.split()
         if options.mean_rate_bps is not None and not options.has_queue:
@@ -49,14 +54,33 @@ def settle_pipes(
             words += ["queue", f"{max(room, options.least_queue_bytes)}B"]
         if replace_seeds or not options.has_seed:
             words += ["seed", str(draw_seed())]
+        if options.wants_trace_seed:
+            # One for the whole link, so that its directions are always in the same state.
+            known = None if replace_seeds else _known_trace_seed(options, stated.values(), earlier())
+            trace_seed = trace_seed or known or str(draw_seed())
+            words += ["trace-seed", trace_seed]
         full, profile = read_options(words, options.tables), profiles[direction]
         settled.pipes[direction] = PipeSettings(
-            full.text, full.bandwidth_bps, full.delay_ns, profile.use if profile else None, full.mean_rate_bps
+            full.text,
+            full.bandwidth_bps,
+            full.delay_ns,
+            profile.use if profile else None,
+            full.mean_rate_bps,
+            full.trace_memory_bytes,
         )
         settled.tables.update(full.tables)
         if profile and profile.fingerprint() not in settled.profiles:
             settled.profiles.append(profile.fingerprint())
     return settled
+
+
+def _known_trace_seed(own: LinkOptions, stated: Iterable[LinkOptions], earlier: Iterable[PipeSettings]) -> str | None:
+    """The other direction's, else the one that the trace has been played with, else the link's first stated seed."""
+    texts = [options.text for options in stated]
+    trace = option_value(own.text, "trace")
+    same = [text for text in (*texts, *(pipe.options for pipe in earlier)) if option_value(text, "trace") == trace]
+    seeds = [*(option_value(text, "trace-seed") for text in same), *(option_value(text, "seed") for text in texts)]
+    return next(filter(None, seeds), None)
 
 
 def default_queue_bytes(rate_bps: int, round_trip: int, mtu: int) -> int:
@@ -106,17 +130,18 @@ def _read_stated(
     find_table: FindTable,
 ) -> LinkOptions:
     if profile is None:
-        return read_with_tables(overrides, read_options, find_table, {})
+        return read_with_tables(for_direction(overrides, direction), read_options, find_table, {})
     words = profile_side(profile, direction)
 
     def find_cited(name: str) -> str | None:
         return find_table(name) if name in overrides else profile.find_table(name)
 
     try:
-        return read_with_tables(words + overrides, read_options, find_cited, {})
+        return read_with_tables(for_direction(words + overrides, direction), read_options, find_cited, {})
     except InvalidInputError as error:
         # A profile may rely on the link for a rate, so it is read alone only to see whose mistake this is.
-        if error.details.get("file") not in overrides and _refusal_alone(words, profile, read_options) == str(error):
+        alone = for_direction(words, direction)
+        if error.details.get("file") not in overrides and _refusal_alone(alone, profile, read_options) == str(error):
             raise profile.blame(words, error) from None
         raise
 

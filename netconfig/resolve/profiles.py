@@ -46,7 +46,7 @@ class Profile:
         key = "one-way" if self.one_way else next(side for side in self.sides if self.sides[side] is words)
         blamed = _malformed(self.use.name, self.lines.get(key), str(error))
         if "file" in error.details and self.use.origin == "file":
-            blamed.details = {"file": error.details["file"], "cited_by": self.use.name}
+            blamed.details = error.details | {"cited_by": self.use.name}
         return blamed
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from netconfig.errors import InvalidInputError
 from netconfig.resolve.model import Direction, Json, round_trip_ns
-from netconfig.resolve.options import LinkOptions, ReadOptions, read_with_tables
+from netconfig.resolve.options import LinkOptions, ReadOptions, for_direction, read_with_tables
 from netconfig.resolve.profiles import Profile
 
 _ANY_RATE = ["bw", "1Mbit/s"]
@@ -19,12 +19,13 @@ def summarise(profile: Profile, read_options: ReadOptions, tables: dict[str, str
     needs_rate = []
     for direction, words in profile.sides.items():
         cited: dict[str, str] = {}
+        full = for_direction(words, direction)
         try:
-            read[direction] = read_with_tables(words, read_options, profile.find_table, cited)
+            read[direction] = read_with_tables(full, read_options, profile.find_table, cited)
         except InvalidInputError as error:
             # A delay profile often leaves the rate to the link, and is sound if any rate completes it.
             try:
-                read[direction] = read_with_tables(_ANY_RATE + words, read_options, profile.find_table, cited)
+                read[direction] = read_with_tables(_ANY_RATE + full, read_options, profile.find_table, cited)
             except InvalidInputError:
                 raise profile.blame(words, error) from None
             needs_rate.append(direction)

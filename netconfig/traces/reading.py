@@ -18,7 +18,7 @@ from netconfig.traces.trace import ENGINE_FORMAT, Trace
 
 __all__ = ["Hints", "Recording", "Trace", "read_trace"]
 
-MAX_CONTENT_BYTES = 256 * 2**20
+MAX_CONTENT_BYTES = 32 * 2**20
 # A small zipped upload could otherwise hold minutes of work in blank lines.
 MAX_CONTENT_LINES = 20_000_000
 

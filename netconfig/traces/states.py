@@ -15,7 +15,6 @@ from netconfig.traces.source import Source
 
 FIRST_WORDS = ("state", "at")
 MAX_TEXT_BYTES = 2**20
-MAX_TABLES_BYTES = 4 * 2**20
 
 _TABLE_WORD = re.compile(r"(?<!\S)(?:distribution|airtime)\s+(?=(\S+))", re.IGNORECASE)
 
@@ -64,15 +63,16 @@ def _curves(course: dict[str, Any], points: int) -> Curves:
 def _table_blocks(source: Source, lines: list[str]) -> Iterable[str]:
     statements = [line.partition("#")[0] for line in lines]
     seen = {words[1] for words in map(str.split, statements) if len(words) == 2 and words[0].lower() == "table"}
-    size = 0
+    size = sum(len(line.encode()) + 1 for line in lines)
     for number, statement in enumerate(statements, 1):
         for word in _TABLE_WORD.findall(statement):
             path = os.path.join(os.path.dirname(source.path), word)
             if word in seen or not os.path.isfile(path) or (table := read_text(path, "table")) is None:
                 continue
             seen.add(word)
-            if (size := size + len(table)) > MAX_TABLES_BYTES:
-                raise source.refusal("its tables hold more than the limit of 4 MiB: use fewer or shorter ones", number)
+            block = f"table {word}\n{table.rstrip()}\nend table\n"
+            if (size := size + len(block.encode())) > MAX_TEXT_BYTES:
+                raise source.refusal("with its tables it passes the limit of 1 MiB: use fewer or shorter ones", number)
             if any(line.partition("#")[0].lower().split() == ["end", "table"] for line in table.split("\n")):
                 raise source.refusal(f"table {quote(word)} has a line 'end table': remove that line", number)
-            yield f"table {word}\n{table.rstrip()}\nend table\n"
+            yield block

@@ -39,7 +39,13 @@ class Backend:
         self.events = []
         self._policy_file = directory / "netconfigd.toml"
         self.policy = Policy(parse_config("", self._policy_file), accounts or Accounts())
-        core = Core(store, engine or Engine(directory / "absent.sock"), self.policy, self.clock, self.events.append)
+        core = Core(
+            store,
+            engine or Engine(directory / "absent.sock", directory / "traces"),
+            self.policy,
+            self.clock,
+            self.events.append,
+        )
         self.emulation, self.service, self.core = core.emulation, core.links, core
         self.handler = Handler(core, Inline(), Inline(), directory / "netconfig.db", reload=None)
 

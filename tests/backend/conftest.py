@@ -28,8 +28,8 @@ def store(database):
 class ParsingEngine(Engine):
     """Emulates nothing, which needs root, but reads each pipe's options with only the tables sent beside them."""
 
-    def __init__(self, read_options):
-        super().__init__(Path("absent.sock"))
+    def __init__(self, read_options, directory):
+        super().__init__(Path("absent.sock"), directory / "traces")
         self.read_options = read_options
         self.configured = []
 
@@ -45,10 +45,10 @@ class ParsingEngine(Engine):
 
 
 @pytest.fixture
-def engine(programs, monkeypatch):
+def engine(programs, monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", f"{programs}{os.pathsep}{os.environ['PATH']}")
     with offline_parser() as read_options:
-        yield ParsingEngine(read_options)
+        yield ParsingEngine(read_options, tmp_path)
 
 
 @pytest.fixture

@@ -70,7 +70,12 @@ def test_no_op_changes_anything_by_a_read_only_token(backend, alice, database, o
     for op, fields in _FIELDS_BY_OP.items():
         if op not in ("logout", "doctor", "node"):
             reply = backend.ask(caller, op, sliver="40001", **{name: values.get(name) for name in fields})
-            assert reply["ok"] or reply["error"]["code"] in ("not_permitted", "link_not_found", "bad_token"), op
+            assert reply["ok"] or reply["error"]["code"] in (
+                "not_permitted",
+                "link_not_found",
+                "bad_token",
+                "bad_trace",
+            ), op
     assert list(database.iterdump()) == before
 
 

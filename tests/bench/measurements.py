@@ -22,6 +22,7 @@ from tests.support.traffic import (
     milliseconds,
     number_of,
     numbered,
+    offer,
     udp_flow,
 )
 
@@ -54,7 +55,7 @@ def lossless_packet_rate(route: Route, seconds: float) -> Sample:
 
         def run() -> float:
             nonlocal sent
-            sent = _offer(flow.client, 64 - UDP_V4_HEADERS, asked, seconds)
+            sent = offer(flow.client, 64 - UDP_V4_HEADERS, asked, seconds)
             return sent / seconds
 
         sample = metered(route, run)
@@ -100,7 +101,7 @@ def udp_rate_error(bandwidth: int, route: Route, seconds: float) -> Sample:
     flow = _flow(route)
     keep_arrivals(flow.server, room=(1 << 30) - 1)
     packets_per_second = bandwidth / (8 * PACKET_BYTES)
-    sample = metered(route, lambda: _offer(flow.client, FULL_DATAGRAM, OVERLOAD * packets_per_second, seconds))
+    sample = metered(route, lambda: offer(flow.client, FULL_DATAGRAM, OVERLOAD * packets_per_second, seconds))
     received = arrivals(flow.server, silence_ms=300)
     assert not _dropped_by(flow.server), "the receiver ran out of room: ask for fewer seconds"
     received = received[len(received) // 4 :]  # By then a backlog has formed.
@@ -123,20 +124,6 @@ def _flow(route: Route) -> Flow:
     flow = udp_flow(route.client, route.server, route.address, PORT)
     flow.client.settimeout(None)  # A timeout would cost a poll for each packet.
     return flow
-
-
-def _offer(sender: socket.socket, size: int, per_second: float, seconds: float) -> int:
-    """Sends at that rate, or as fast as it can, and gives the count."""
-    payload, send, sent = bytes(size), sender.send, 0
-    start = time.monotonic()
-    while (elapsed := time.monotonic() - start) < seconds:
-        due = int(min(64, (elapsed + 1e-9) * per_second + 1 - sent))
-        for _ in range(due):
-            send(payload)
-        sent += due
-        if due < 64:
-            time.sleep(0.0002)
-    return sent
 
 
 def _dropped_by(receiver: socket.socket) -> int:

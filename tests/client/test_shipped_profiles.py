@@ -1,4 +1,4 @@
-"""Every shipped profile is measured, by the command, against the figures in its own description."""
+"""Every steady shipped profile is measured, by the command, against the figures in its own description."""
 
 import json
 import re
@@ -10,10 +10,11 @@ from netconfig.cli import main
 from tests.client.descriptions import stated_figures
 from tests.support.checks import assert_between, assert_near
 
+# Those that change in time are in test_simulate_traces.py.
 NAMES = sorted(
     file.name.removesuffix(".toml")
     for file in resources.files("netconfig_profiles").iterdir()
-    if file.name.endswith(".toml")
+    if file.name.endswith(".toml") and ".states" not in file.read_text()
 )
 
 

@@ -196,3 +196,29 @@ def test_the_demo_prints_a_link_that_shows_live_traffic(visit, node):
     expect(page.locator("figure").first).to_contain_text(re.compile(r"Down [1-9][\d.]* [kM]bit/s"))
     demo.terminate()
     demo.wait(30)
+
+
+def test_a_trace_is_previewed_uploaded_and_drawn_under_the_throughput(dashboard, visit, alice, peer):
+    page, flow = visit(login_url(alice)), udp_flow(alice, peer.root, PEER_V4, 7000)
+    dialog, card = page.get_by_role("dialog"), page.get_by_role("article")
+    press(page, "New link")
+    dialog.get_by_label("Ports and peers").fill("7000")
+    down = dialog.get_by_role("group", name="Down")
+    file = {"name": f"{MARKUP}.log", "mimeType": "text/plain", "buffer": b"0 3 20\n3600 1 40\n"}
+    down.get_by_label("Trace", exact=True).set_input_files(file)
+    expect(dialog.locator("#preview")).to_contain_text("have no header")
+    down.get_by_label("Its columns").fill("time:s,bw:Mbit/s,delay:ms")
+    page.keyboard.press("Tab")
+    expect(down.locator("figure")).to_have_text([re.compile("Capacity"), re.compile("Delay")])
+    expect(dialog.locator("#preview")).to_contain_text("2 Mbit/s")
+    assert 'trace_bytes": 0' in alice.netconfig("quota --json").stdout
+    press(dialog, "Create it")
+    expect(card).to_contain_text(re.compile(r"The trace is at \d+ s of 7200 s"))
+    with streaming(flow):
+        expect(card.locator("figure").first).to_contain_text(re.compile(r"Down \d\d(\.\d)? kbit/s.*Capacity 3 Mbit/s"))
+    started = alice.link()["pipes"]["in"]["trace"]["started"]
+    press(card, "Edit")
+    down.get_by_label("Delay").fill("15ms")
+    press(dialog, "Change it in place")
+    expect(card).to_contain_text("delay 15ms")
+    assert alice.link()["pipes"]["in"]["trace"]["started"] == started

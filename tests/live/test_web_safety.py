@@ -13,6 +13,7 @@ from tests.support.web import URL, WEB_UID, Web, login_url, start_dashboard, tok
 
 NEW = {"type": "client", "selector": "7000", "link": "IN delay 1"}
 BODIES = {"set_link": NEW, "change_link": {"link": "IN delay 2"}, "store_profile": {"content": 'in = "delay 1"'}}
+BODIES |= {"upload_trace": {"name": "lte.down", "content": "MQoyCjUK"}}
 
 
 def log_in(web, user, headers=None):

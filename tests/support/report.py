@@ -14,3 +14,8 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip(), flush=True)
+
+
+def compare(ours: float, reference: float, percent: float) -> str:
+    off = 100 * (ours / reference - 1)
+    return f"{reference:.0f} ({off:+.2f} %{'' if abs(off) <= percent else ', MISSED'})"

@@ -214,3 +214,17 @@ def iperf3(client: User, server: User, address: str, options: str, port: int = 5
     serving.communicate(timeout=30)
     summary: dict[str, Any] = report["end"]
     return summary
+
+
+def offer(sender: socket.socket, size: int, per_second: float, seconds: float) -> int:
+    """Sends at that rate, or as fast as it can, and gives the count."""
+    payload, send, sent = bytes(size), sender.send, 0
+    start = time.monotonic()
+    while (elapsed := time.monotonic() - start) < seconds:
+        due = int(min(64, (elapsed + 1e-9) * per_second + 1 - sent))
+        for _ in range(due):
+            send(payload)
+        sent += due
+        if due < 64:
+            time.sleep(0.0002)
+    return sent

@@ -88,6 +88,16 @@ REPLIES: dict[str, Schema] = {
         **each("seed bandwidth_bps mean_rate_bps", optional(WHOLE)),
         profile=optional(record(name=TEXT, origin=TEXT)),
         drops=mapping(WHOLE),
+        trace=optional(
+            record(
+                phase=one_of("waiting", "playing", "ended", "missing"),
+                state=optional(TEXT),
+                entries=WHOLE,
+                **each("position_ns length_ns rate_bps delay_ns", optional(WHOLE)),
+                **each("started loss", optional(NUMBER)),
+            )
+        ),
+        **each("underruns trace_memory_bytes", WHOLE),
         lateness_us=record(**each("p50 p99 max", WHOLE)),
         **each("delay_ns packets bytes carried_bytes overload_drops quota_drops unemulated delivered late", WHOLE),
         **each("marked duplicated corrupted reordered retries queued_packets queued_bytes held_packets", WHOLE),
@@ -124,6 +134,13 @@ REPLIES: dict[str, Schema] = {
     ),
     "Profiles": record(profiles=listing(ref("Profile"))),
     "ProfileChange": record(action=TEXT, dry_run=FLAG, profile=ref("Profile"), notes=_LINES),
+    "Trace": record(
+        **each("format text", TEXT),
+        kind=one_of("deliveries", "series", "actions", "states"),
+        sides=mapping(ref("Document")),
+        notes=_LINES,
+        preview=record(unit=one_of("s", "packet"), sides=mapping(mapping(optional(listing(optional(NUMBER)))))),
+    ),
     "Report": record(
         **each("format release kernel sliver", TEXT),
         **each("id run ended", optional(WHOLE)),

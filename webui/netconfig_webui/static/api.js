@@ -19,10 +19,24 @@ export async function call(method, path, query = {}, body = undefined) {
     body: body && JSON.stringify(body),
     signal: AbortSignal.timeout(PATIENCE_MS),
   }).catch(() => null);
-  const reply = await response?.json().catch(() => null);
-  if (response?.ok && reply) return reply;
+  return outcome(response?.status, await response?.json().catch(() => null));
+}
+
+// Like a POST by `call`, for a body that takes a while to send. `onProgress` gets the share that has gone.
+export async function upload(path, query, body, onProgress) {
+  const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+  request.open("POST", address(path, query));
+  request.setRequestHeader("X-CSRF-Token", page.csrf);
+  request.setRequestHeader("Content-Type", "application/json");
+  request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+  await new Promise((resolve) => Object.assign(request, { onloadend: resolve }).send(JSON.stringify(body)));
+  return outcome(request.status, request.response);
+}
+
+function outcome(status, reply) {
+  if (status >= 200 && status < 300 && reply) return reply;
   // The session has ended, or another has taken its place in this browser.
-  if (response?.status === 401 || reply?.error?.code === "csrf") location.reload();
+  if (status === 401 || reply?.error?.code === "csrf") location.reload();
   const message = reply?.error?.message ?? "the dashboard's server is not answering";
   throw Object.assign(new Error(`${message[0].toUpperCase()}${message.slice(1)}.`), { code: reply?.error?.code });
 }

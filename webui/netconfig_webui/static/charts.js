@@ -1,7 +1,7 @@
-// A link's four charts.
+// A link's four charts, and a trace's preview.
 
 import { element, show } from "./dom.js";
-import { microseconds, milliseconds, perSecond, rate } from "./format.js";
+import { count, microseconds, milliseconds, percent, perSecond, rate } from "./format.js";
 
 const WINDOW_SECONDS = 600;
 const LEAST_WINDOW_SECONDS = 60;
@@ -20,9 +20,15 @@ const ofWorst = (column) => (sample) => {
   return values.length ? Math.max(...values) : null;
 };
 
-function designs(sides) {
+// A state may be unlimited, and the next not.
+const hasCapacity = ({ trace }) => Boolean(trace) && (trace.rate_bps !== null || trace.state !== null);
+
+function designs(pipes) {
+  const sides = Object.keys(pipes).sort();
   const bySide = (column) => sides.map((side) => ({ label: SIDES[side], colour: side, value: ofSide(side, column) }));
-  const setRates = bySide("rate_bps").map((line) => ({ ...line, label: "Set", dashed: true, optional: true }));
+  const setRate = (side) =>
+    hasCapacity(pipes[side]) ? { label: "Capacity", value: ofSide(side, "capacity_bps") } : { label: "Set", value: ofSide(side, "rate_bps") };
+  const setRates = sides.map((side) => ({ ...setRate(side), colour: side, dashed: true, optional: true }));
   const drops = Object.entries(CAUSES).flatMap(([cause, [label, tone]]) =>
     sides.map((side) => {
       const value = ofSide(side, `${cause}_drops_per_second`);
@@ -64,9 +70,9 @@ class Chart {
       padding: [10, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false } },
-      scales: { x: { range: () => this.span }, y: { range: (plot, low, high) => [0, Math.max(design.least, high ?? 0) * 1.1] } },
+      scales: { x: { time: !design.xValues, range: () => this.span }, y: { range: (plot, low, high) => [0, Math.max(design.least, high ?? 0) * 1.1] } },
       axes: [
-        { ...axis, size: 22, space: 90, values: clock },
+        { ...axis, size: 22, space: 90, values: design.xValues ?? clock },
         { ...axis, size: 72, space: 28, values: (plot, values) => values.map(design.format) },
       ],
       series: [{}, ...design.lines.map(line)],
@@ -94,11 +100,12 @@ class Chart {
     if (!this.plot) return;
     const { title, lines, format, whenBare } = this.design;
     const [times, ...columns] = this.plot.data;
-    const index = this.plot.cursor.idx ?? times.length - 1;
+    const index = this.plot.cursor.idx ?? (this.design.xValues ? null : times.length - 1);
     const shown = lines.map((line, number) => [line, columns[number]]).filter(([line, values]) => !line.optional || values.some(Boolean));
     const keys = shown.map(([line, values]) => {
       const value = values[index] ?? null;
-      return element(`span.key${line.dashed ? ".dashed" : ""}`, `${line.label} ${value === null ? "–" : format(value)}`);
+      const figure = index === null ? "" : ` ${value === null ? "–" : format(value)}`;
+      return element(`span.key${line.dashed ? ".dashed" : ""}`, line.label + figure);
     });
     show(this.caption, element("strong", title), keys.length ? keys : element("span.muted", whenBare));
     shown.forEach(([line], number) => this.caption.children[number + 1].style.setProperty("--key", `var(--${line.colour})`));
@@ -115,11 +122,24 @@ function lonePoints(plot, series) {
   return [...values.keys()].filter((at) => values[at] !== null && (values[at - 1] ?? null) === null && (values[at + 1] ?? null) === null);
 }
 
+// A chart for each quantity that a trace sets. `curves` has those of one side, against seconds or packets.
+export function previewCharts(curves, unit, side) {
+  const quantities = { rate_bps: ["Capacity", rate, 1000], delay_ms: ["Delay", milliseconds, 1], loss: ["Loss", percent, 0.01] };
+  const xValues = (plot, places) => places.map((place) => `${count(place)}${unit === "s" ? " s" : ""}`);
+  const present = Object.entries(quantities).filter(([name]) => curves[name]?.some(Boolean));
+  return present.map(([name, [title, format, least]]) => {
+    const lines = [{ label: unit === "s" ? "by time" : "by packet", colour: side, filled: name === "rate_bps", value: (value) => value }];
+    const chart = new Chart({ title, format, least, lines, xValues });
+    chart.draw(curves.x.map((place, index) => [place, curves[name][index]]), [0, curves.x.at(-1) || 1]);
+    return chart;
+  });
+}
+
 export class Charts {
   samples = [];
 
-  constructor(sides) {
-    this.charts = designs(sides).map((design) => new Chart(design));
+  constructor(pipes) {
+    this.charts = designs(pipes).map((design) => new Chart(design));
     this.element = element("div.charts", this.charts.map((chart) => chart.element));
     this.repaint = () => this.charts.forEach((chart) => chart.plot.redraw());
     addEventListener("theme", this.repaint);

@@ -3,7 +3,7 @@
 import { address, call, sliver } from "./api.js";
 import { Charts } from "./charts.js";
 import { about, ask, button, element, pill, show, toast } from "./dom.js";
-import { expiry, linkName, milliseconds, plural, rate, state } from "./format.js";
+import { expiry, linkName, milliseconds, moment, plural, rate, state } from "./format.js";
 import { editLink } from "./link-form.js";
 
 const SIDES = { in: "Down", out: "Up", shared: "Both ways, one pipe" };
@@ -20,11 +20,11 @@ export class LinkCard {
     const problems = link.problems.map((problem) => element("p.notice.warn", problem));
     show(this.summary, element("div.heading", heading, this.actions(link)), diagram(link), verdict(link), problems);
 
-    const sides = Object.keys(link.pipes).sort();
+    const sides = Object.entries(link.pipes).map(([side, { options }]) => `${side} ${options.match(/\btrace \S+/)}`).sort();
     if (this.design !== `${sides} ${link.counted_since}`) {
       this.destroy();
       this.design = `${sides} ${link.counted_since}`;
-      this.charts = sides.length ? new Charts(sides) : null;
+      this.charts = sides.length ? new Charts(link.pipes) : null;
       if (this.charts) this.element.append(this.charts.element);
     }
     try {
@@ -92,7 +92,15 @@ function diagram(link) {
 function pipe(side, settings) {
   if (!settings) return element(`div.pipe.absent.${side}`, element("b", SIDES[side]), " not emulated", element("div.arrow"));
   const facts = [rate(settings.mean_rate_bps), milliseconds(settings.delay_ns / 1e6), ...(settings.profile ? [`from ${settings.profile.name}`] : [])];
-  return element(`div.pipe.${side}`, element("b", SIDES[side]), ` ${facts.join(" · ")}`, element("div.arrow"), element("code", settings.options));
+  return element(`div.pipe.${side}`, element("b", SIDES[side]), ` ${facts.join(" · ")}`, element("div.arrow"), element("code", settings.options), settings.trace && element("div", progress(settings.trace)));
+}
+
+function progress({ phase, started, state, position_ns, length_ns, entries }) {
+  if (phase === "missing") return "The trace's recording is missing";
+  if (phase === "waiting") return `The trace waits for ${started === null ? "the first packet" : moment(started)}`;
+  const length = length_ns ? ` of ${Math.round(length_ns / 1e9)} s` : "";
+  const place = position_ns === null ? `after ${plural(entries, "action")}` : `at ${Math.floor(position_ns / 1e9)} s${length}`;
+  return `The trace ${phase === "ended" ? "has ended" : "is"} ${place}${state === null ? "" : `, in state “${state}”`}`;
 }
 
 function verdict(link) {

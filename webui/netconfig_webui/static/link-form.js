@@ -4,12 +4,14 @@ import { call, sliver } from "./api.js";
 import { byId, element, figures, openForm, show, toast } from "./dom.js";
 import { delivery, linkName } from "./format.js";
 import { whenTyped } from "./lists.js";
+import { TraceField } from "./trace-field.js";
 
 const OWN_FIELDS = ["bw", "delay", "plr"];
 
 const dialog = byId("link-form");
 const form = dialog.querySelector("form");
 const fields = form.elements;
+const traces = Object.fromEntries(["in", "out", "shared"].map((side) => [side, new TraceField(form, side, check)]));
 let profiles = [];
 let edited = null;
 let checks = 0;
@@ -25,6 +27,7 @@ async function open(link, profile, done) {
   }
   edited = link;
   form.reset();
+  Object.values(traces).forEach((trace) => trace.clear());
   fields.profile.replaceChildren(new Option("none", ""), ...profiles.filter((each) => !each.problem).map((each) => new Option(each.name)));
   fields.profile.value = profile;
   fields.type.value = link?.type ?? "client";
@@ -75,20 +78,33 @@ function followProfile() {
   fields.in.hidden = fields.out.hidden = isShared;
 }
 
-function linkWords() {
+const sides = () => (fields["is-shared"].checked ? ["shared"] : ["in", "out"]);
+
+// Adds to `files` the text of each trace that the words name.
+function linkWords(files) {
   const words = fields.profile.value ? ["profile", `'${fields.profile.value.replaceAll("'", "'\\''")}'`] : [];
-  for (const side of fields["is-shared"].checked ? ["shared"] : ["in", "out"]) {
+  for (const side of sides()) {
     // People write "6 Mbit/s".
     const own = OWN_FIELDS.map((name) => [name, fields[`${side}-${name}`].value.replace(/(?<=\d)\s+(?=[^\d\s])/g, "").trim()]);
     const options = [...own.filter(([, value]) => value).flat(), fields[`${side}-more`].value.trim()].filter(Boolean);
+    const { name, text, problem } = traces[side];
+    if (problem) throw problem;
+    if (name) {
+      // The two directions' files may be namesakes.
+      const unique = (files[name] ?? text) === text ? name : `${name}.${side}`;
+      files[unique] = text;
+      options.push("trace", unique);
+    }
     if (options.length) words.push(side.toUpperCase(), ...options);
   }
   return words.join(" ");
 }
 
 async function send(dry_run) {
-  const body = { link: linkWords(), lifetime: fields.lifetime.value.trim() || undefined };
-  if (!body.link) throw Object.assign(new Error("Pick a profile, or give a direction a rate, a delay or a loss."), { isHint: true });
+  const files = {};
+  const body = { link: linkWords(files), files, lifetime: fields.lifetime.value.trim() || undefined };
+  if (!body.link) throw Object.assign(new Error("Pick a profile, or give a direction a rate, a delay, a loss or a trace."), { isHint: true });
+  for (const side of dry_run ? [] : sides()) if (traces[side].name) await traces[side].send();
   if (edited) return call("PUT", `/links/${edited.id}`, { sliver, dry_run }, body);
   const selector = fields.selector.value.replace(/\s*([,@])\s*/g, "$1").trim();
   return call("POST", "/links", { sliver, dry_run }, { ...body, type: fields.type.value, selector });
@@ -114,6 +130,7 @@ async function check() {
 fields.profile.addEventListener("input", () => {
   if (!edited) return;
   form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
+  Object.values(traces).forEach((trace) => trace.clear());
   if (!fields.profile.value) fillFrom(edited);
 });
 form.addEventListener("input", followProfile);

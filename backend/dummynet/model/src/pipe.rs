@@ -100,7 +100,9 @@ impl Pipe {
 
     /// Where the trace is, as of the latest time seen. A recording's rate is its mean over the `window` before that.
     pub fn progress(&self, window: Nanos) -> Option<Progress> {
-        self.player.as_ref().map(|player| player.progress(self.clock, window))
+        let progress = self.player.as_ref()?.progress(self.clock, window);
+        let most = self.stage.config.bandwidth.map_or(u64::MAX, Into::into);
+        Some(Progress { rate_bps: progress.rate_bps.map(|rate| rate.min(most)), ..progress })
     }
 
     pub fn has_trace(&self) -> bool {

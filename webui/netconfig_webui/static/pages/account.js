@@ -9,6 +9,8 @@ const QUOTAS = {
   buffered_bytes: ["Packets held", size],
   profiles: ["Stored profiles", count],
   stored_bytes: ["Profiles and tables", size],
+  trace_bytes: ["Traces", size],
+  trace_memory_bytes: ["Traces in memory", size],
 };
 const KINDS = { code: "Unused login link", session: "Session", api: "API token" };
 

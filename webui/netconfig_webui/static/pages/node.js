@@ -36,6 +36,7 @@ function showHealth({ health, engine, engine_problem, release, kernel, links, us
     tile("Links", count(links), engine ? `${plural(engine.pipes, "pipe")}, ${plural(engine.rules, "rule")}` : ""),
     tile("Packets held", size(use.buffered_bytes), `of ${size(use.memory)}`, { used: use.buffered_bytes / use.memory }),
     tile("Database", size(use.stored_bytes), `of ${size(use.disk)}`, { used: use.stored_bytes / use.disk }),
+    tile("Traces", size(use.trace_bytes), `of ${size(use.trace_disk)}`, { used: use.trace_bytes / use.trace_disk }),
     tile("Version", release, `Linux ${kernel}`),
   );
 }

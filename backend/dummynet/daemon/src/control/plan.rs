@@ -72,7 +72,7 @@ impl Plan {
 
     fn restart(&mut self, id: PipeId, restore: &BTreeMap<String, PipeStats>) {
         let counters = restore.get(&id.number.to_string()).map_or_else(Counters::default, Counters::from);
-        self.updates.push(Update::Counters(id, counters));
+        self.updates.push(Update::Counters(id, counters.into()));
         self.restarted.push(id);
     }
 }

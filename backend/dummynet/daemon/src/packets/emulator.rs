@@ -34,7 +34,7 @@ pub(crate) enum Update {
         fresh: Box<Pipe>,
         is_new: bool,
     },
-    Counters(PipeId, Counters),
+    Counters(PipeId, Box<Counters>),
     Rules(OwnerId, Option<Matcher>),
     DeletePipe(PipeId),
     Quota(OwnerId, Quota),
@@ -179,7 +179,7 @@ impl Emulator {
                 self.pipes.create(id, *fresh);
             }
             Update::Pipe { id, fresh, .. } => self.pipes.reconfigure(self.clock, id, *fresh),
-            Update::Counters(id, counters) => self.pipes.set_counters(id, counters),
+            Update::Counters(id, counters) => self.pipes.set_counters(id, *counters),
             Update::Rules(owner, Some(matcher)) => drop(self.matchers.insert(owner, matcher)),
             Update::Rules(owner, None) => {
                 self.matchers.remove(&owner);

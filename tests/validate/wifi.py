@@ -2,15 +2,12 @@
 
 import argparse
 import math
-import platform
 import statistics
-import sys
 import time
 
 from tests.support.hosts import User
-from tests.support.installation import installed_programs
 from tests.support.lab import ALICE, BOB, PEER_V4, Lab
-from tests.support.report import print_table
+from tests.support.report import compare, print_table
 from tests.support.traffic import arrivals, iperf3, keep_arrivals, udp_flow
 
 PAYLOAD = 1470
@@ -62,39 +59,23 @@ def tcp_throughput(station: User, server: User, collision: float, seconds: int) 
     return float(summary["sum_received"]["bits_per_second"]) / 1000
 
 
-def compare(ours: float, reference: float, percent: float) -> str:
-    off = 100 * (ours / reference - 1)
-    return f"{reference:.0f} ({off:+.2f} %{'' if abs(off) <= percent else ', MISSED'})"
-
-
-def main() -> int:
-    parser = argparse.ArgumentParser(prog="make validate ARGS=...")
-    parser.add_argument("--repeats", type=int, default=3, help="runs behind each median (default: %(default)s)")
-    parser.add_argument("--seconds", type=int, default=8, help="length of each run (default: %(default)s)")
-    arguments = parser.parse_args()
+def report(lab: Lab, arguments: argparse.Namespace) -> bool:
     runs, seconds = range(arguments.repeats), arguments.seconds
+    station, server = lab.node.user(ALICE), lab.peer.user(BOB)
+    print(f"\n802.11. Payload in kbit/s: medians of {len(runs)} runs of {seconds} s.")
 
-    print(f"Linux {platform.release()}. Payload in kbit/s: medians of {len(runs)} runs of {seconds} s.")
-    with installed_programs() as programs, Lab(programs) as lab:
-        lab.node.start_backend(log=lab.node.directory / "log")
-        station, server = lab.node.user(ALICE), lab.peer.user(BOB)
+    print(f"\nTable 3: UDP, {PAYLOAD}-byte payloads, {CHANNEL}")
+    udp = [["Mbit/s", "netconfig", "real maximum (within 4 %)", "arithmetic (within 0.5 %)", "paper's emulator"]]
+    for rate, (real, emulated) in TABLE_3.items():
+        ours = statistics.median(udp_throughput(station, server, rate, seconds) for _ in runs)
+        references = [compare(ours, real, 4), compare(ours, arithmetic(rate), 0.5), str(emulated)]
+        udp.append([str(rate), f"{ours:.0f}", *references])
+    print_table(udp)
 
-        print(f"\nTable 3: UDP, {PAYLOAD}-byte payloads, {CHANNEL}")
-        udp = [["Mbit/s", "netconfig", "real maximum (within 4 %)", "arithmetic (within 0.5 %)", "paper's emulator"]]
-        for rate, (real, emulated) in TABLE_3.items():
-            ours = statistics.median(udp_throughput(station, server, rate, seconds) for _ in runs)
-            references = [compare(ours, real, 4), compare(ours, arithmetic(rate), 0.5), str(emulated)]
-            udp.append([str(rate), f"{ours:.0f}", *references])
-        print_table(udp)
-
-        print("\nTable 4: TCP at 11 Mbit/s. The real network's mean was 5681.")
-        tcp = [["collision", "netconfig", "paper's emulator (within 7 %)"]]
-        for collision, emulated in TABLE_4.items():
-            ours = statistics.median(tcp_throughput(station, server, collision, seconds) for _ in runs)
-            tcp.append([str(collision), f"{ours:.0f}", compare(ours, emulated, 7)])
-        print_table(tcp)
-    return int(any("MISSED" in cell for row in udp + tcp for cell in row))
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    print("\nTable 4: TCP at 11 Mbit/s. The real network's mean was 5681.")
+    tcp = [["collision", "netconfig", "paper's emulator (within 7 %)"]]
+    for collision, emulated in TABLE_4.items():
+        ours = statistics.median(tcp_throughput(station, server, collision, seconds) for _ in runs)
+        tcp.append([str(collision), f"{ours:.0f}", compare(ours, emulated, 7)])
+    print_table(tcp)
+    return not any("MISSED" in cell for row in udp + tcp for cell in row)

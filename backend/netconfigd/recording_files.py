@@ -1,0 +1,93 @@
+"""The directory of recordings. A file has its hash for a name only once it is whole, checked and synced."""
+
+import hashlib
+import logging
+import os
+import shutil
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from netconfigd.directories import sync
+from netconfigd.errors import RequestError
+
+# Uploads never take the disk's last room, which the database needs.
+SPARE_BYTES = 256 * 1024 * 1024
+
+log = logging.getLogger(__name__)
+
+
+class RecordingFiles:
+    def __init__(self, directory: Path) -> None:
+        self._directory = directory
+        # For each unfinished file, its length and its hash so far. One that is not here starts over.
+        self._unfinished: dict[str, tuple[int, hashlib._Hash]] = {}
+
+    def has(self, sha256: str, size: int) -> bool:
+        try:
+            return (self._directory / sha256).stat().st_size == size
+        except OSError:
+            return False
+
+    def read(self, sha256: str, offset: int, count: int) -> bytes:
+        try:
+            with open(self._directory / sha256, "rb") as file:
+                return os.pread(file.fileno(), count, offset)
+        except OSError as error:
+            message = f"netconfigd cannot read the trace ({error.strerror}): tell the administrator"
+            raise RequestError("storage_failed", message) from None
+
+    def append(self, sliver_id: int, sha256: str, size: int, offset: int, content: bytes) -> int:
+        """Add what comes at the end of an unfinished file, ignore anything else, and return the file's length.
+
+        It waits for the disk, so it is not for the worker's thread.
+        """
+        name = _unfinished_name(sliver_id, sha256)
+        length, digest = self._unfinished.pop(name, (0, hashlib.sha256()))
+        try:
+            self._directory.mkdir(0o700, exist_ok=True)
+            if shutil.disk_usage(self._directory).free < size - length + SPARE_BYTES:
+                raise RequestError(
+                    "storage_failed", "the node's disk has no room for this trace: tell the administrator"
+                )
+            if offset == length and content:
+                self._write(self._directory / name, length, content)
+                digest.update(content)
+                length += len(content)
+            if length < size:
+                self._unfinished[name] = length, digest
+            elif (length, digest.hexdigest()) != (size, sha256):
+                raise RequestError("bad_trace", "what was uploaded does not have the stated size and hash: try again")
+            else:
+                os.replace(self._directory / name, self._directory / sha256)
+                sync(self._directory)
+                sync(self._directory.parent)
+        except OSError as error:
+            message = f"netconfigd cannot store the trace ({error.strerror}), so nothing was changed"
+            raise RequestError("storage_failed", f"{message}: tell the administrator") from None
+        return length
+
+    def keep_only(self, rows: Iterable[tuple[int, str]]) -> None:
+        wanted = {name for sliver_id, sha256 in rows for name in (sha256, _unfinished_name(sliver_id, sha256))}
+        for name in list(self._unfinished):
+            if name not in wanted:
+                self._unfinished.pop(name, None)
+        try:
+            with suppress(FileNotFoundError):
+                for name in set(os.listdir(self._directory)) - wanted:
+                    (self._directory / name).unlink(missing_ok=True)
+        except OSError as error:
+            log.error("cannot remove unused traces from %s: %s", self._directory, error.strerror)
+
+    @staticmethod
+    def _write(path: Path, offset: int, content: bytes) -> None:
+        # Each part is synced, so that the database's own syncs never wait behind a whole trace.
+        with open(path, "r+b" if offset else "wb") as file:
+            file.seek(offset)
+            file.write(content)
+            file.flush()
+            os.fdatasync(file.fileno())
+
+
+def _unfinished_name(sliver_id: int, sha256: str) -> str:
+    return f"{sha256}.{sliver_id}.part"

@@ -1,0 +1,1 @@
+"""`make validate`: the papers' results and the long runs, on live traffic."""
