@@ -40,6 +40,7 @@ _ROUND_TRIP_WORDS = {"rtt", "round", "roundtrip", "ping"}
 _ONE_WAY_WORDS = {"owd", "oneway", "way", "uplink", "downlink"}
 _DELAY_WORDS = {"delay", "latency", "owd"}
 _TIME_WORDS = {"time", "timestamp", "sent"}
+_HEADER_WORDS = {*_ROUND_TRIP_WORDS, *_ONE_WAY_WORDS, *_DELAY_WORDS, *_UNIT_WORDS}
 
 
 @dataclass(frozen=True)
@@ -53,7 +54,8 @@ class ColumnHints:
 
 
 def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_ms: float | None) -> Measurement:
-    filled = ((number, text) for number, text in lines if not is_blank(text))
+    gaps = _Gaps()
+    filled = gaps.filled(lines)
     first = list(islice(filled, _FIRST_ROWS))
     dialect = _dialect([text for _, text in first], hints.decimal)
     table = [_cells(dialect, text) for _, text in first]
@@ -63,7 +65,8 @@ def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_m
         raise UnreadableError(f"{problem}: give one of those, such as a number on each line", first[0][0])
     width = max(map(len, table[start:]))
     header = dialect.split(first[start - 1][1]) if start else []
-    names = _names([dialect.split(text) for _, text in first[:start]], width)
+    above = [dialect.split(text) for _, text in first[:start]]
+    names = _names(above, width)
     chosen = _choose(names, width, hints.column, first[start][0])
     words = _words(names[chosen]) if names else set()
     stated_unit = hints.unit or _unit(words)
@@ -84,6 +87,11 @@ def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_m
     if hints.column is None and _only_rises(delays):
         problem = "its numbers only ever rise, as times or counts do"
         raise UnreadableError(f"{problem}: if they are delays in order of sending, add --column {chosen + 1}")
+    if width == 1 and above and not words & _HEADER_WORDS:
+        notes.append(f"line {first[start - 1][0]}, {quote(first[start - 1][1].strip())}, is skipped as a title")
+    # A spreadsheet saves an empty cell of its only column so.
+    if width == 1 and 0 < (blanks := gaps.count_after(first[start][0])) < len(delays) - 1:
+        notes.append(f"{blanks} empty lines among the delays are skipped: if they stand for lost probes, write nan")
     if is_lens:
         outward = _mark_lens_losses(delays, *np.array(ways).reshape(-1, 2).T)
     elif not stated_unit and reader.has_bare_numbers:
@@ -126,6 +134,29 @@ def _names(rows: list[list[str]], width: int) -> list[str]:
         units_row = [f"{name} {unit}".strip() for name, unit in zip_longest(rows[-2], names, fillvalue="")]
         names = units_row if len(rows[-2]) >= width and any(_unit(_words(cell.lower())) for cell in names) else names
     return [name.lower() for name in ([" ".join(names)] if width == 1 else names if len(names) >= width else [])]
+
+
+class _Gaps:
+    """Counts the empty lines that a filled one follows."""
+
+    def __init__(self) -> None:
+        self._total = 0
+        self._before: dict[int, int] = {}
+
+    def filled(self, lines: Iterator[tuple[int, str]]) -> Iterator[tuple[int, str]]:
+        empty = 0
+        for number, text in lines:
+            if is_blank(text):
+                empty += "#" not in text
+                continue
+            self._total = empty
+            if len(self._before) < _MOST_TITLE_ROWS:
+                self._before[number] = empty
+            yield number, text
+
+    def count_after(self, number: int) -> int:
+        """`number` is that of one of the first filled lines."""
+        return self._total - self._before[number]
 
 
 class _Rows:

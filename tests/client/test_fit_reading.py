@@ -234,6 +234,20 @@ def test_a_bad_file_is_refused_with_its_cause(read, content, hints, message):
         read(content, **hints)
 
 
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        ("\nrtt_ms\n\n5\n7\n6\n\n", None),
+        ("rtt_ms\n5\n\n7\n\n6\n", None),
+        ("rtt_ms\n5\n\n7\n6\n", "1 empty lines among the delays are skipped"),
+        ("rtt_ms\n#DIV/0!\n5\n7\n6\n", "line 2, '#DIV/0!', is skipped as a title"),
+    ],
+)
+def test_a_skipped_line_that_may_be_a_probe_is_noted(read, content, note):
+    notes = [each.partition(":")[0] for each in read(content).notes if "skipped" in each]
+    assert notes == ([note] if note else [])
+
+
 @pytest.mark.parametrize("content", ["5\n" * 4, WINDOWS, irtt_json(4 * ["true"]), "{" + " " * 2**20 + "}"], ids=len)
 def test_every_format_has_a_limit(read, monkeypatch, content):
     monkeypatch.setattr(samples, "MAX_PROBES", 3)
