@@ -74,7 +74,7 @@ class UserFiles:
             return None
         trace = read_trace(path, content=None if text is None else text.encode())
         self.recordings |= {sha256: (each.size, each.read) for sha256, each in trace.recordings.items()}
-        if trace.recordings:
+        if trace.recordings or trace.kind == "states":
             self.notes += (f"trace {quote(path)}: {note}" for note in trace.notes)
         return trace.text
 

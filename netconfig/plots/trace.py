@@ -21,7 +21,7 @@ _NAMES = {"downlink": "downlink (IN)", "uplink": "uplink (OUT)"}
 
 def draw(figure: Figure, trace: Trace, bin_ns: int | None = None) -> None:
     if trace.kind == "states":
-        ends = {side: course["course_end_ns"] / 1e9 for side, course in states.courses(trace.text).items()}
+        ends = {side: course["course_end_ns"] / 1e9 for side, course in states.courses(trace.path, trace.text).items()}
     else:
         ends = {name: side.length_ns / 1e9 or side.entries for name, side in trace.sides.items()}
     points = min(MAX_POINTS, max(1, round(max(ends.values()) * 1e9 / bin_ns))) if bin_ns else POINTS

@@ -103,7 +103,8 @@ def read_name(name: str) -> Column:
             return Column(name, "time", "" if words == ["date"] else "s", is_guess=True)
     if quantity == "latency":
         quantity = "delay" if side != "both" or {"way", "oneway"}.intersection(words) else "rtt"
-    units = [word for word in dict.fromkeys(words) if quantity and unit_size(quantity, word)]
+    # A unit may be spelled twice, as in loss_pct above a row of units.
+    units = list({size: word for word in words if quantity and (size := unit_size(quantity, word))}.values())
     # In min_rtt_ms, min is no unit.
     if quantity is None or len(units) > 1 or (units == ["min"] and quantity in ("delay", "rtt")):
         return Column(name, "skip")

@@ -30,7 +30,9 @@ _FOREIGN = {
     (b"\xd4\xc3\xb2\xa1", b"\xa1\xb2\xc3\xd4", b"\x4d\x3c\xb2\xa1"): _PCAP,
 }
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19\x1c-\x1f]")
-_PING = re.compile(r"^(?:PING6?[ (]|Pinging |Reply from |(?:\[[0-9.]+\] )?[0-9]+ bytes from )", re.MULTILINE)
+# A reply has its TTL beside an equals sign in every language, and after any time stamp.
+_PING = re.compile(r"^(?:PING6?[ (]|Pinging |Reply from )|[0-9] bytes from |icmp_seq=| (?:ttl|TTL)=[0-9]", re.MULTILINE)
+_LENS = re.compile(r"^\W*timestamp\W+rtt\W+uplink\W+downlink\W*$", re.MULTILINE | re.IGNORECASE)
 _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{]|$))')
 
 
@@ -83,13 +85,13 @@ def _read_text(source: Source, texts: Iterator[str]) -> Trace:
     lines = [(number, line) for number, line in sample if not is_blank(line)]
     if not lines:
         raise source.refusal("it is empty, or has only comments: give a file with a trace in it")
-    first_word = "".join(lines[0][1].split()[:1]).lower()
-    if wanted == "states" or (not wanted and first_word in states.FIRST_WORDS):
-        name = "timeline" if first_word == "at" else "state graph"
-        source.allow_only(name)
-        return Trace("states", name, states.bundle(source, batches))
-    if not wanted and _PING.search("\n".join(line for _, line in lines)):
+    if wanted == "states" or (not wanted and states.is_states([line for _, line in lines])):
+        return Trace("states", *states.read(source, lines, batches), notes=source.notes, path=source.path)
+    start_text = "\n".join(line for _, line in lines)
+    if not wanted and _PING.search(start_text):
         raise _other_tool(source, "measurement", "ping's output", "make a profile of it", "fit {}")
+    if not (wanted or source.hints.columns) and _LENS.search(start_text):
+        raise _other_tool(source, "measurement", "LENS's CSV of irtt's output", "make a profile of it", "fit {}")
     if wanted in (None, "actions") and (start := _find_actions(source, lines)):
         return action_files.read_text(source, starting_at(batches, start))
     return table_layout.read(source, sample, batches)

@@ -2,47 +2,74 @@
 
 import os
 import re
-from collections.abc import Iterable
-from itertools import pairwise
+from collections.abc import Container, Iterable
+from itertools import pairwise, takewhile
 from typing import Any
 
-from netconfig.errors import quote
+from netconfig.errors import InvalidInputError, quote
 from netconfig.formats.text import read_text
 from netconfig.traces import series
-from netconfig.traces.lines import Batch, numbered
+from netconfig.traces.lines import Batch, numbered, refusal
 from netconfig.traces.recording import Curves
 from netconfig.traces.source import Source
 
-FIRST_WORDS = ("state", "at")
 MAX_TEXT_BYTES = 2**20
 
+_STATEMENT = re.compile(r"\s*(?:state|at|link|dwell|next)\s", re.IGNORECASE)
+_FIRST_STATEMENT = re.compile(r"\s*(?:state|at)(?!\S)", re.IGNORECASE)
+_TABLE_START = re.compile(r"\s*table\s", re.IGNORECASE)
+# A mistyped statement is no title.
+_SETTING = re.compile(r"[0-9](?:[mu]?s|min|h)\b|bit/s|[0-9]\s+(?:for|down|up|stalled|bw|delay|plr)\b", re.IGNORECASE)
 _TABLE_WORD = re.compile(r"(?<!\S)(?:distribution|airtime)\s+(?=(\S+))", re.IGNORECASE)
 
 
-def bundle(source: Source, batches: Iterable[Batch]) -> str:
+def is_states(sample: list[str]) -> bool:
+    """Most lines decide, since a table's title or header may start with 'at' or 'state' too."""
+    lines = list(takewhile(lambda line: not _TABLE_START.match(line), sample))
+    statements = sum(_STATEMENT.match(line + " ") is not None for line in lines)
+    return any(map(_FIRST_STATEMENT.match, lines)) and 2 * statements >= len(lines)
+
+
+def read(source: Source, sample: list[tuple[int, str]], batches: Iterable[Batch]) -> tuple[str, str]:
+    """Return the format's name and the text. `sample` has the first lines that are neither blank nor comments."""
+    titles = dict(takewhile(lambda each: not (_STATEMENT.match(each[1] + " ") or _SETTING.search(each[1])), sample))
+    first = next((line for _, line in sample if _FIRST_STATEMENT.match(line)), None)
+    name = "timeline" if first and first.split()[0].lower() == "at" else "state graph"
+    source.allow_only(name)
+    if first is None or any(map(_TABLE_START.match, titles.values())):
+        titles = {}
+    source.notes += (f"{quote(title)} is skipped as a title" for title in titles.values())
+    return name, _bundle(source, batches, titles)
+
+
+def _bundle(source: Source, batches: Iterable[Batch], skipped: Container[int]) -> str:
     lines, size = [], 0
     for number, line in numbered(batches):
         if (size := size + len(line.encode()) + 1) > MAX_TEXT_BYTES:
             raise source.refusal("states and timelines have a limit of 1 MiB: shorten it, or use a series", number)
-        lines.append(line.rstrip())
+        lines.append("" if number in skipped else line.rstrip())
     text = "\n".join(lines).rstrip() + "\n"
     return text + "".join(_table_blocks(source, lines)) if source.is_named else text
 
 
-def courses(text: str) -> dict[str, dict[str, Any]]:
+def courses(path: str, text: str) -> dict[str, dict[str, Any]]:
     # Reading a trace must not need the engine's program, nor the cost of importing what finds it.
     from netconfig.offline import trace_course
 
-    return dict(trace_course(text))
+    try:
+        return dict(trace_course(text))
+    except InvalidInputError as error:
+        found = re.fullmatch(r"line ([0-9]+): (.*)", error.message, re.DOTALL)
+        raise (refusal(path, found[2], int(found[1])) if found else refusal(path, error.message)) from None
 
 
-def describe(text: str) -> dict[str, dict[str, Any]]:
+def describe(path: str, text: str) -> dict[str, dict[str, Any]]:
     names = ("length_ns", "states", "rate_bps", "delay_ns", "loss")
-    return {side: {name: course[name] for name in names} for side, course in courses(text).items()}
+    return {side: {name: course[name] for name in names} for side, course in courses(path, text).items()}
 
 
-def curves(text: str, points: int) -> dict[str, Curves]:
-    return {side: _curves(course, points) for side, course in courses(text).items()}
+def curves(path: str, text: str, points: int) -> dict[str, Curves]:
+    return {side: _curves(course, points) for side, course in courses(path, text).items()}
 
 
 def _curves(course: dict[str, Any], points: int) -> Curves:

@@ -28,9 +28,11 @@ class Trace:
     recordings: dict[str, Recording] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     sides: dict[str, Side] = field(default_factory=dict)
+    # For the faults of states, which show only once the engine parses them.
+    path: str = field(default="", compare=False)
 
     def info(self) -> dict[str, Any]:
-        sides = states.describe(self.text) if self.kind == "states" else {}
+        sides = states.describe(self.path, self.text) if self.kind == "states" else {}
         for name, side in self.sides.items():
             recording = self.recordings.get(side.sha256)
             sides[name] = side._asdict() | (RECORDED_KINDS[self.kind].details(recording, side) if recording else {})
@@ -43,7 +45,7 @@ class Trace:
         """
         if not 1 <= points <= MAX_POINTS:
             raise InvalidInputError("bad_request", f"a preview has from 1 to {MAX_POINTS} points: ask for so many")
-        sides = states.curves(self.text, points) if self.kind == "states" else {}
+        sides = states.curves(self.path, self.text, points) if self.kind == "states" else {}
         for name, side in self.sides.items():
             recording = self.recordings.get(side.sha256)
             sides[name] = RECORDED_KINDS[self.kind].curves(recording, side, points) if recording else _means(side)

@@ -363,6 +363,40 @@ def test_previews(text, unit, curves):
     assert read(text).preview(2) == {"unit": unit, "sides": {"both": expected}}
 
 
+@pytest.mark.parametrize(
+    ("content", "kind", "skipped"),
+    [
+        ("Bandwidth and delay on bus 12\n" + TIMELINE, "states", True),
+        ("A ride\nstate open\nlink delay 5ms\ndwell 1s\n", "states", True),
+        ("a 0s bw 1Mbit/s\nat 5s down\n", "states", False),
+        ("At home\n" + TABLE, "series", True),
+        ("State of the link\n" + MAHIMAHI, "deliveries", True),
+        ("state time_s bw_mbps\nA 0 1\nB 1 2\n", "series", False),
+    ],
+)
+def test_a_title_does_not_decide_whether_a_file_has_states(content, kind, skipped):
+    trace, first = read(content), content.partition("\n")[0]
+    assert (trace.kind, f"'{first}' is skipped as a title" in trace.notes) == (kind, skipped)
+    assert kind != "states" or trace.text == content.removeprefix(first if skipped else "")
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "2024-01-31 12:00:00 64 bytes from 10.0.0.2: icmp_seq=1 ttl=64 time=1.5 ms\n",
+        "Antwort von 10.0.0.2: Bytes=32 Zeit=12ms TTL=64\n",
+        "timestamp,rtt,uplink,downlink\n1705744800616897349,0,0,-1\n",
+    ],
+)
+def test_a_measurement_is_pointed_to_fit(content):
+    with pytest.raises(InvalidInputError, match="run: netconfig fit t"):
+        read(content)
+
+
+def test_a_unit_may_be_spelled_twice():
+    assert rows(read(TABLE.replace("\n", "\nsec,-,msec,%\n", 1))) == ROWS
+
+
 def test_states_take_their_tables_along(tmp_path):
     text = "state a\nlink jitter 1 distribution t.dist airtime absent # distribution other\nlink distribution t.dist\n"
     for name, content in {"a.states": text, "t.dist": "1\r\n2", "other": "3\n"}.items():
