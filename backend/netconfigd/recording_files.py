@@ -4,7 +4,7 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Iterable
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -42,6 +42,8 @@ class RecordingFiles:
 
         It waits for the disk, so it is not for the worker's thread.
         """
+        if offset + len(content) > size:
+            raise RequestError("bad_trace", f"the upload runs past its stated size of {size} bytes: try again")
         name = _unfinished_name(sliver_id, sha256)
         length, digest = self._unfinished.pop(name, (0, hashlib.sha256()))
         try:
@@ -56,8 +58,8 @@ class RecordingFiles:
                 length += len(content)
             if length < size:
                 self._unfinished[name] = length, digest
-            elif (length, digest.hexdigest()) != (size, sha256):
-                raise RequestError("bad_trace", "what was uploaded does not have the stated size and hash: try again")
+            elif digest.hexdigest() != sha256:
+                raise RequestError("bad_trace", "what was uploaded does not have the stated hash: try again")
             else:
                 os.replace(self._directory / name, self._directory / sha256)
                 sync(self._directory)
@@ -67,15 +69,18 @@ class RecordingFiles:
             raise RequestError("storage_failed", f"{message}: tell the administrator") from None
         return length
 
-    def keep_only(self, rows: Iterable[tuple[int, str]]) -> None:
-        wanted = {name for sliver_id, sha256 in rows for name in (sha256, _unfinished_name(sliver_id, sha256))}
+    def keep_only(self, rows: Sequence[tuple[int, str, int]]) -> None:
+        """A row is a sliver, a hash and a size. One that states another size has not paid for the file."""
+        wanted = {_unfinished_name(sliver_id, sha256) for sliver_id, sha256, _ in rows}
+        sizes = {(sha256, size) for _, sha256, size in rows}
         for name in list(self._unfinished):
             if name not in wanted:
                 self._unfinished.pop(name, None)
         try:
-            with suppress(FileNotFoundError):
-                for name in set(os.listdir(self._directory)) - wanted:
-                    (self._directory / name).unlink(missing_ok=True)
+            for name in set(os.listdir(self._directory) if self._directory.exists() else ()) - wanted:
+                with suppress(FileNotFoundError):
+                    if (name, (self._directory / name).stat().st_size) not in sizes:
+                        (self._directory / name).unlink(missing_ok=True)
         except OSError as error:
             log.error("cannot remove unused traces from %s: %s", self._directory, error.strerror)
 

@@ -59,8 +59,8 @@ class RecordingStore:
         query = "SELECT total(trace_memory_bytes) FROM pipes WHERE number BETWEEN ? AND ?"
         return int(self._db.execute(query, (pipe_numbers[0], pipe_numbers[-1])).fetchone()[0])
 
-    def all(self) -> list[tuple[int, str]]:
-        return [tuple(row) for row in self._db.execute("SELECT sliver_id, sha256 FROM recordings")]
+    def all(self) -> list[tuple[int, str, int]]:
+        return [tuple(row) for row in self._db.execute("SELECT sliver_id, sha256, bytes FROM recordings")]
 
     def drop_unused(self, sliver_id: int) -> None:
         query = f"DELETE FROM recordings WHERE sliver_id = ? AND kept_until_ms = 0 AND NOT (is_whole AND {_IS_CITED})"

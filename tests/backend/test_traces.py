@@ -112,7 +112,15 @@ def test_knowing_the_hash_of_anothers_recording_gives_nothing(backend, alice):
 )
 def test_a_bad_upload_is_refused(backend, fields, code):
     assert upload(backend, ALICE, b"four", **fields)["error"]["code"] == code
-    assert not list(Path("traces").glob("[0-9a-f]" * 64))
+    assert stored_sizes() == []
+
+
+def test_a_recording_is_not_kept_for_one_who_states_a_smaller_size(backend, alice):
+    alice.configure("client", 1, "IN trace a.down")
+    (file,) = Path("traces").iterdir()
+    backend.ask(BOB, "trace_upload", name=file.name, size=1)
+    alice.delete_all()
+    assert stored_sizes() == []
 
 
 @pytest.mark.parametrize(
