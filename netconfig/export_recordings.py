@@ -32,9 +32,15 @@ def send_with_recordings(document: Json, backend: Backend, send: Callable[[Json]
     except (AttributeError, TypeError, ValueError):
         message = '"recordings" has been altered: leave it as it was exported'
         raise InvalidInputError("bad_file", message, at="recordings") from None
-    return backend.with_uploads(
-        lambda: send(rest), {name: (len(each), _reader(each)) for name, each in contents.items()}
-    )
+    recordings = {name: (len(each), _reader(each)) for name, each in contents.items()}
+    try:
+        return backend.with_uploads(lambda: send(rest), recordings)
+    except InvalidInputError as error:
+        if "recording" not in error.details or error.details["recording"] in recordings:
+            raise
+        problem = "the export lacks one of its traces, which was too large or lost"
+        remedy = "set any link from that trace's own file, so that this node has it, and apply again"
+        raise InvalidInputError(error.code, f"{problem}: {remedy}", **error.details) from None
 
 
 def _reader(content: bytes) -> Callable[[int, int], bytes]:

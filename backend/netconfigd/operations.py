@@ -1,7 +1,7 @@
 """Carries out a request that takes one job of the worker's, once it is known whose it is."""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from netconfig.resolve.grammar import split_link
 from netconfig.resolve.model import PipeSettings
@@ -117,10 +117,22 @@ def _set_link(core: Core, context: Context, request: Request) -> Json:
     if not settled.pipes:
         change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
     change["notes"] += quota_notes(core.policy.limits(owner), settled.pipes.values())
+    change["notes"] += _trace_notes(settled, change["links"][0])
     if context.dry_run:
         words = {direction: settings.options.split() for direction, settings in settled.pipes.items()}
         change["delivers"] = figures({side: core.engine.read_options(words[side], settled.tables) for side in words})
     return change
+
+
+def _trace_notes(settled: SettledLink, link: Json) -> Iterator[str]:
+    for direction, pipe in settled.pipes.items():
+        side, progress = direction.upper(), link["pipes"][direction]["trace"]
+        if pipe.trace and pipe.bandwidth_bps and (pipe.mean_rate_bps or 0) > pipe.bandwidth_bps:
+            yield f"{side}'s bw is no cap, since its trace's states replace it: lower their rates instead"
+        if progress and link["expires"] and (progress["started"] or 0) >= link["expires"]:
+            yield f"the link expires before {side}'s trace starts: give it a longer lifetime with -t"
+        if progress and progress["phase"] == "ended":
+            yield f"{side}'s trace has ended already: give a new trace-start, or delete the link and set it again"
 
 
 def _tokens(core: Core, context: Context, request: Request) -> Json:

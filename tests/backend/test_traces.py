@@ -176,7 +176,7 @@ def test_an_export_whose_recording_is_left_out_changes_nothing(alice, bob, monke
     alice.configure("client", 1, "IN trace a.down OUT trace b.down")
     document = alice.export()
     assert (list(document["recordings"].values()).count(None), alice.apply(document).action) == (1, "unchanged")
-    with pytest.raises(InvalidInputError, match="not among yours"):
+    with pytest.raises(InvalidInputError, match="the export lacks one of its traces"):
         bob.apply(document)
     assert bob.links() == []
 
@@ -189,3 +189,14 @@ def test_both_directions_take_one_random_way_and_keep_it_through_a_change(alice)
     first = seeds("IN trace random.states OUT trace random.states")
     assert (len(first), seeds("IN trace random.states plr 1% OUT trace random.states")) == (1, first)
     assert seeds("IN trace random.states trace-seed 5 OUT trace random.states") == {"5"}
+
+
+@pytest.mark.parametrize(
+    ("link", "note"),
+    [
+        ("IN trace a.down bw 1Mbit/s", None),
+        ("profile train IN bw 1Mbit/s", "IN's bw is no cap"),
+    ],
+)
+def test_a_bandwidth_that_states_replace_gets_a_note(alice, link, note):
+    assert [each.partition(",")[0] for each in alice.configure("client", 1, link).notes] == ([note] if note else [])

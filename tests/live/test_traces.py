@@ -70,6 +70,13 @@ def test_two_users_timelines_start_together_at_a_time_of_day(alice, bob, node, p
     assert "state delay 20ms" in bob.netconfig("show").stdout
 
 
+def test_a_trace_that_the_link_will_never_play_gets_a_note(alice, node):
+    link = f"client 7000 -t 1h OUT trace {node.write('path.csv', TWO_DELAYS)} trace-once trace-start"
+    for seconds, note in ((60, None), (7200, "expires before OUT's trace starts"), (-86400, "has ended already")):
+        output = alice.netconfig(f"{link} {round(time.time()) + seconds}").stdout
+        assert note in output if note else "note:" not in output
+
+
 def test_a_trace_goes_on_through_a_change_a_reset_and_restarts(alice, node, peer):
     series, actions = node.write("path.csv", TWO_DELAYS), node.write("fates.txt", "delay 20ms\n" * 100)
     alice.netconfig(f"client 7000 IN trace {actions} OUT trace {series}")
