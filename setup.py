@@ -1,4 +1,4 @@
-"""Adds the engine's two Rust programs to the wheel. Everything else is in pyproject.toml."""
+"""Adds the engine's Rust programs to the wheel. Everything else is in pyproject.toml."""
 
 import subprocess
 
@@ -21,6 +21,6 @@ setup(
     options={"bdist_wheel": {"py_limited_api": "cp310"}},
     rust_extensions=[
         RustBin(program, f"backend/dummynet/{crate}/Cargo.toml", cargo_manifest_args=["--locked"])
-        for program, crate in [("ipfw", "ipfw"), ("dummynetd", "daemon")]
+        for program, crate in [("ipfw", "ipfw"), ("dnctl", "ipfw"), ("dummynetd", "daemon")]
     ],
 )

@@ -28,8 +28,9 @@ log = logging.getLogger(__name__)
 
 
 class EngineProcess:
-    def __init__(self, run_dir: Path) -> None:
+    def __init__(self, run_dir: Path, state_dir: Path) -> None:
         self._run_dir = run_dir
+        self._state_dir = state_dir
         self._pid_file = run_dir / "supervised-engine.pid"
         # A file, as a pipe would break under the engine when the backend is killed.
         self._message_file = run_dir / "supervised-engine.log"
@@ -42,7 +43,7 @@ class EngineProcess:
 
     def start(self) -> None:
         """Return once the engine is ready, or raise EngineDownError with its own words for why it is not."""
-        command = [_find_program(), "--run-dir", str(self._run_dir)]
+        command = [_find_program(), "--run-dir", str(self._run_dir), "--state-dir", str(self._state_dir)]
         environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
         with open_private(self._pid_file) as pid_file, open_private(self._message_file) as messages:
             try_lock(pid_file)

@@ -76,8 +76,9 @@ async def serve(
         worker, aside = (parts.enter_context(closing(Worker())) for _ in range(2))
         clock, engine_socket = SteadyClock(store, cgroups.boot_id(), wall_clock), run_dir / "dummynet.sock"
         core = Core(store, Engine(engine_socket, database.with_name("traces")), policy, clock, hook.announce)
+        engine_process = EngineProcess(run_dir, database.with_name("engine"))
         supervisor = Supervisor(
-            worker, core, clock, EngineProcess(run_dir), engine_socket, may_start=not arguments.separate_engine
+            worker, core, clock, engine_process, engine_socket, may_start=not arguments.separate_engine
         )
         handler = Handler(core, worker, aside, database, lambda dry_run: reloader.reload(dry_run))
         limits = partial(channel_limits, policy=policy)

@@ -41,6 +41,7 @@ def test_a_saturating_flow_gets_a_mahimahi_traces_bytes_in_every_second(client, 
         ("delay 9ms\ndrop\nduplicate 1ms\ndelay 2ms\n", "", [0, 1, 2, 3], [9, None, 1, 2, 9]),
         (struct.pack("<3I", 1 << 30 | 7000, 0, 1 << 30 | 250), "trace-skip 1", [0, 1, 2], [None, 0.25, 7]),
         ("at 10s for 2s down\n", "delay 1ms", [9999, 10_000, 11_999, 12_000], [1, None, None, 1]),
+        ("at 0s bw 12Mbit/s\nat 1s for 1s down\n", "fq_codel", [0, 1500, 2000], [1, None, 1]),
         ("at 0s IN delay 1ms OUT delay 9ms\nat 1s for 1s stalled\nat 3s end\n", "", [0, 1500, 4250], [1, 501, 751]),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from tests.support.installation import CHECKOUT, public_directory
 
 GIT_URL = f"git+{CHECKOUT.as_uri()}"
-PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw", "netconfig-web", "netconfig-vsys"]
+PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw", "dnctl", "netconfig-web", "netconfig-vsys"]
 MAIN_JOB = "tests/live/test_pipes.py::test_a_profile_gives_its_link"
 
 

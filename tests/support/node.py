@@ -48,7 +48,8 @@ class Node(Host):
         stop(self.backend)
 
     def start_engine(self, attach: str = "auto", wrapper: str = "") -> "subprocess.Popen[str]":
-        return self._serve(f"{wrapper} dummynetd --run-dir {self.run_dir} --attach {attach}")
+        directories = f"--run-dir {self.run_dir} --state-dir {self.state_dir}/engine"
+        return self._serve(f"{wrapper} dummynetd {directories} --attach {attach}")
 
     def _serve(self, command: str) -> "subprocess.Popen[str]":
         daemon = self.root.start(command)

@@ -34,7 +34,7 @@ ENGINE_UNIT, BACKEND_UNIT, WEB_UNIT = "dummynetd.service", "netconfigd.service",
 NETCONFIG = CURRENT / "bin/netconfig"
 PROGRAMS = {
     Path("/usr/local", directory, name): CURRENT / "bin" / name
-    for directory, names in (("bin", ["netconfig"]), ("sbin", ["ipfw", "netconfig-vsys"]))
+    for directory, names in (("bin", ["netconfig"]), ("sbin", ["ipfw", "dnctl", "netconfig-vsys"]))
     for name in names
 }
 

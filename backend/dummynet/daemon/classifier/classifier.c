@@ -1,10 +1,7 @@
 // The programs on each device. They take the packets that a selector matches, and give back those that the daemon
 // sends.
 #include "owner.h"
-#include "take.h"
-
-// In `tc_index`, which survives segmentation and stacked devices. The opposite hook clears it.
-enum { EMULATED_OUT = 0x6f00, EMULATED_IN = 0x6900, FROM_GUEST = 0x6600, TO_GUEST = 0x7400 };
+#include "wire.h"
 
 INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owner) {
     choice->owner = owner;
@@ -13,6 +10,14 @@ INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owne
     if (!(packet->tcp_flags & SYN) || !choose(&packet->flow, true, !packet->inbound, choice)) return false;
     choice->verdict = ASK, choice->slack_us = 0;
     return true;
+}
+
+// Where NAT sends on what was addressed to this node, that shows only on the way out.
+GLOBAL int is_transit(struct __sk_buff *skb, const struct packet *packet) {
+    struct kinds *in_use = entry(&kinds, 0);
+    if (!packet || !in_use || !in_use->transit) return false;
+    if (packet->inbound) return !is_local(packet->flow.local, packet->flow.ipv6);
+    return skb->ingress_ifindex && translation(skb) & DESTINATION_NAT;
 }
 
 // `guest` is the sliver behind this interface, for a packet that is seen from there.
@@ -30,7 +35,8 @@ GLOBAL int classify(struct __sk_buff *skb, struct packet *packet, __u32 guest) {
     }
     if (!possible) return LEFT;
 
-    struct choice choice = {.sliver = sliver_of(holder), .run = run_of(holder)};
+    packet->transit = !guest && is_transit(skb, packet);
+    struct choice choice = {.sliver = sliver_of(holder), .run = run_of(holder), .transit = packet->transit};
     bool for_sliver = choice.sliver != ADMIN && wants(packet, &choice, choice.sliver);
     // The administrator's rules meet a guest's packet when it is seen from the node.
     return for_sliver || (!guest && wants(packet, &choice, ADMIN)) ? take(skb, packet, &choice) : LEFT;
@@ -39,17 +45,19 @@ GLOBAL int classify(struct __sk_buff *skb, struct packet *packet, __u32 guest) {
 // Redirecting to no device frees the packet and tells the sender that it went out.
 INLINE int action(int outcome) { return outcome == TAKEN ? bpf_redirect(0, 0) : TC_ACT_UNSPEC; }
 
-GLOBAL int parse_and_classify(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest) {
+GLOBAL int parse_and_classify(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest, __u32 is_bridged) {
     struct packet packet = {.of_guest = guest != ADMIN};
     if (!parse(skb, &packet, network)) return LEFT;
     if (inbound) turn_inbound(&packet);
+    // The node's own traffic is met on the bridge.
+    if (is_bridged && inbound && is_local(packet.flow.local, packet.flow.ipv6)) return LEFT;
     return classify(skb, &packet, guest);
 }
 
-INLINE struct guest guest_behind(struct __sk_buff *skb) {
+INLINE struct guest guest_behind(__u32 ifindex) {
     struct kinds *in_use = entry(&kinds, 0);
-    struct guest *guest = in_use && in_use->guests ? entry(&guests, skb->ifindex) : NULL;
-    return guest ? *guest : (struct guest){ADMIN, false};
+    struct guest *guest = in_use && in_use->guests ? entry(&guests, ifindex) : NULL;
+    return guest ? *guest : (struct guest){ADMIN, 0};
 }
 
 // First a guest's OUT, then the node's IN.
@@ -57,13 +65,16 @@ INLINE int on_ingress(struct __sk_buff *skb, __u32 network) {
     __u32 tag = skb->tc_index;
     if (tag == EMULATED_IN) return TC_ACT_UNSPEC;
     if (tag == EMULATED_OUT || tag == TO_GUEST) skb->tc_index = 0;
-    struct guest guest = guest_behind(skb);
-    if (guest.sliver && tag != FROM_GUEST && parse_and_classify(skb, network, false, guest.sliver) == TAKEN)
+    struct guest guest = guest_behind(skb->ifindex);
+    int carried = network && guest.roles & WIRED ? cross_wire(skb) : TC_ACT_UNSPEC;
+    if (carried != TC_ACT_UNSPEC) return carried;
+    if (guest.sliver && tag != FROM_GUEST && parse_and_classify(skb, network, false, guest.sliver, false) == TAKEN)
         return action(TAKEN);
     // A VLAN's packets are met again on its own device.
-    if (guest.is_port || skb->pkt_type != PACKET_HOST || (skb->vlan_present && skb->vlan_tci & VLAN_ID))
-        return TC_ACT_UNSPEC;
-    return action(parse_and_classify(skb, network, true, ADMIN));
+    bool is_ours =
+        !(guest.roles & PORT) && skb->pkt_type <= PACKET_MULTICAST && !(skb->vlan_present && skb->vlan_tci & VLAN_ID);
+    bool is_bridged = guest.roles & BRIDGED && skb->pkt_type <= PACKET_OTHERHOST;
+    return is_ours || is_bridged ? action(parse_and_classify(skb, network, true, ADMIN, is_bridged)) : TC_ACT_UNSPEC;
 }
 
 // First the node's OUT, then a guest's IN.
@@ -71,10 +82,12 @@ INLINE int on_egress(struct __sk_buff *skb, __u32 network) {
     __u32 tag = skb->tc_index;
     if (tag == TO_GUEST) return TC_ACT_UNSPEC;
     if (tag == EMULATED_IN || tag == FROM_GUEST) skb->tc_index = 0;
-    struct guest guest = guest_behind(skb);
-    if (tag != EMULATED_OUT && !guest.is_port && parse_and_classify(skb, network, false, ADMIN) == TAKEN)
+    struct guest guest = guest_behind(skb->ifindex);
+    bool is_met =
+        !(guest.roles & PORT) || (guest.roles & BRIDGED && guest_behind(skb->ingress_ifindex).roles & BRIDGED);
+    if (tag != EMULATED_OUT && is_met && parse_and_classify(skb, network, false, ADMIN, false) == TAKEN)
         return action(TAKEN);
-    return guest.sliver ? action(parse_and_classify(skb, network, true, guest.sliver)) : TC_ACT_UNSPEC;
+    return guest.sliver ? action(parse_and_classify(skb, network, true, guest.sliver, false)) : TC_ACT_UNSPEC;
 }
 
 SEC("classifier") int dummynet_in(struct __sk_buff *skb) { return on_ingress(skb, ETHERNET_BYTES); }

@@ -1,7 +1,7 @@
 // Tells from a socket which sliver holds it, and in which of its runs.
 #pragma once
 
-#include "shared.h"
+#include "packet.h"
 
 // No socket was found. One that was, and that is no sliver's, has the holder ADMIN.
 #define NOBODY 0xffffffffU
@@ -27,11 +27,23 @@ INLINE __u32 holder_of_cgroup_tree(struct sock *sock) {
     return NOBODY;
 }
 
-GLOBAL __u32 holder_of(__u64 socket) {
+// A socket that has been closed, or not yet accepted, has no file and so no gid.
+INLINE void note_credentials(struct sock *sock, struct packet *packet) {
+    struct kinds *in_use = entry(&kinds, 0);
+    if (!in_use || !in_use->credentials || !packet) return;
+    struct socket *socket = READ(sock->sk_socket);
+    struct file *file = READ(socket->file);
+    struct cred *cred = READ(file->f_cred);
+    packet->uid_plus_one = READ(sock->sk_uid.val) + 1;
+    if (socket && file && cred) packet->gid_plus_one = READ(cred->fsgid.val) + 1;
+}
+
+GLOBAL __u32 holder_of(__u64 socket, struct packet *packet) {
     struct sock *sock = (void *)socket;
     // A container's socket can reach this node's devices, and its uid means nothing here.
     struct net *net = READ(sock->__sk_common.skc_net.net);
     if (READ(net->ns.inum) != home_namespace) return NOBODY;
+    note_credentials(sock, packet);
     __u32 holder = holder_of_cgroup_tree(sock);
     if (holder != NOBODY) return holder;
     __u32 uid = READ(sock->sk_uid.val), *sliver = bpf_map_lookup_elem(&sliver_of_uid, &uid);

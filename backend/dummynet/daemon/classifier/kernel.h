@@ -25,6 +25,8 @@ HELPER(void *, map_lookup_elem, void *, const void *);
 HELPER(long, map_update_elem, void *, const void *, const void *, __u64);
 HELPER(long, map_delete_elem, void *, const void *);
 HELPER(long, skb_load_bytes, const void *, __u32, void *, __u32);
+HELPER(long, skb_store_bytes, void *, __u32, const void *, __u32, __u64);
+HELPER(long, skb_vlan_pop, void *);
 HELPER(long, skb_vlan_push, void *, __u16, __u16);
 HELPER(long, probe_read_kernel, void *, __u32, const void *);
 HELPER(long, redirect, __u32, __u64);
@@ -40,7 +42,15 @@ HELPER(void *, ringbuf_reserve, void *, __u64, __u64);
 HELPER(void, ringbuf_submit, void *, __u64);
 HELPER(__u64, ringbuf_query, void *, __u64);
 
-enum { ETHERNET_BYTES = 14, ETHER_IPV4 = 0x0800, ETHER_IPV6 = 0x86dd, LOOPBACK = 1, PACKET_HOST = 0, VLAN_ID = 0xfff };
+enum { ETHER_IPV4 = 0x0800, ETHER_ARP = 0x0806, ETHER_VLAN = 0x8100, ETHER_IPV6 = 0x86dd, ETHER_MPLS = 0x8847 };
+enum {
+    ETHERNET_BYTES = 14,
+    LOOPBACK = 1,
+    PACKET_BROADCAST = 1,
+    PACKET_MULTICAST = 2,
+    PACKET_OTHERHOST = 3,
+    VLAN_ID = 0xfff
+};
 enum { ICMP = 1, TCP = 6, UDP = 17, ICMP6 = 58 };
 enum { AF_INET = 2, AF_INET6 = 10, SOCK_STREAM = 1, SOCK_DGRAM = 2 };
 #define MICROSECOND 1000ULL
@@ -73,7 +83,19 @@ struct cgroup {
 struct sock_cgroup_data {
     struct cgroup *cgroup;
 };
+struct cred {
+    struct {
+        __u32 val;
+    } fsgid;
+};
+struct file {
+    struct cred *f_cred;
+};
+struct socket {
+    struct file *file;
+};
 struct sock {
+    struct socket *sk_socket;
     struct sock_cgroup_data sk_cgrp_data;
     struct sock_common __sk_common;
     struct {
@@ -112,12 +134,18 @@ enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_EXISTS = 2, FIELD_LEFT_SHIFT = 4,
 // The verifier forbids arithmetic on a socket or context pointer, so read it back as a plain number.
 INLINE void *plain(void *pointer) { return READ(pointer); }
 
-// Whether connection tracking rewrites this packet's addresses or ports.
-INLINE bool is_translated(struct __sk_buff *skb) {
-    enum { SOURCE_NAT = 1 << 4, DESTINATION_NAT = 1 << 5, INFO_BITS = 7 };
+enum { SOURCE_NAT = 1 << 4, DESTINATION_NAT = 1 << 5 };
+
+// Which of this packet's ends connection tracking rewrites.
+INLINE __u32 translation(struct __sk_buff *skb) {
+    enum { INFO_BITS = 7, FIRST_REPLY = 3 };
     struct sk_buff *buffer = plain(skb);
-    if (!FIELD(buffer->_nfct, FIELD_EXISTS)) return false;
-    struct nf_conn *connection = (void *)(READ(buffer->_nfct) & ~(unsigned long)INFO_BITS);
-    if (!connection || !FIELD(connection->status, FIELD_EXISTS)) return false;
-    return READ(connection->status) & (SOURCE_NAT | DESTINATION_NAT);
+    if (!FIELD(buffer->_nfct, FIELD_EXISTS)) return 0;
+    unsigned long tracked = READ(buffer->_nfct);
+    struct nf_conn *connection = (void *)(tracked & ~(unsigned long)INFO_BITS);
+    if (!connection || !FIELD(connection->status, FIELD_EXISTS)) return 0;
+    __u32 ends = READ(connection->status) & (SOURCE_NAT | DESTINATION_NAT);
+    return (tracked & INFO_BITS) < FIRST_REPLY ? ends : (ends & SOURCE_NAT) << 1 | (ends & DESTINATION_NAT) >> 1;
 }
+
+INLINE bool is_translated(struct __sk_buff *skb) { return translation(skb); }

@@ -33,7 +33,7 @@ struct datagram_key {
 };
 struct datagram {
     __u64 seen;
-    __u32 holder, bytes_seen, bytes_in_all;
+    __u32 holder, bytes_seen, bytes_in_all, uid_plus_one, gid_plus_one;
     __u16 local_port, remote_port, protocol, has_ports;
 };
 MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
@@ -88,7 +88,7 @@ INLINE __u32 asker_of_echo(struct __sk_buff *skb, const struct packet *packet) {
 
 // The attached socket counts only if the packet looks like its own. A tunnel's outer packet carries the inner socket,
 // and the kernel's resets come from a raw one.
-INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, const struct packet *packet, bool translated) {
+INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, struct packet *packet, bool translated) {
     struct bpf_sock *attached = skb->sk;
     if (!attached) return NOBODY;
     struct bpf_sock *socket = bpf_sk_fullsock(attached);
@@ -101,7 +101,7 @@ INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, const struct packe
         if (socket->type != (packet->flow.protocol == TCP ? SOCK_STREAM : SOCK_DGRAM)) return NOBODY;
         if (port && port != packet->flow.local_port && !translated) return NOBODY;
     }
-    return holder_of((__u64)plain(socket));
+    return holder_of((__u64)plain(socket), packet);
 }
 
 GLOBAL __u32 sender(struct __sk_buff *skb, struct packet *packet) {
@@ -120,7 +120,8 @@ GLOBAL __u32 sender(struct __sk_buff *skb, struct packet *packet) {
 }
 
 // With `remote_port` zero, only a listener can be found.
-INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, const struct flow *flow, __u16 remote_port) {
+INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, struct packet *packet, __u16 remote_port) {
+    const struct flow *flow = &packet->flow;
     struct bpf_sock_tuple tuple = {};
     __u32 size = flow->ipv6 ? sizeof tuple.ipv6 : sizeof tuple.ipv4;
     if (flow->ipv6) {
@@ -134,7 +135,7 @@ INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, const struct flow *fl
     struct bpf_sock *socket = flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
                                                     : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
     if (!socket) return NOBODY;
-    __u32 holder = holder_of((__u64)plain(socket));
+    __u32 holder = holder_of((__u64)plain(socket), packet);
     bpf_sk_release(socket);
     return holder;
 }
@@ -142,7 +143,8 @@ INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, const struct flow *fl
 GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REPLY)) return NOBODY;
     // A wildcard socket would also match what is forwarded or broadcast.
-    if (!is_local(packet->flow.local, packet->flow.ipv6)) return NOBODY;
+    bool is_to_many = skb->pkt_type == PACKET_BROADCAST || skb->pkt_type == PACKET_MULTICAST;
+    if (is_to_many || !is_local(packet->flow.local, packet->flow.ipv6)) return NOBODY;
     if (packet->echo) return asker_of_echo(skb, packet);
 
     // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
@@ -150,10 +152,10 @@ GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
     struct known_flow *known = recall_flow(packet->flow);
     if (known && known->translated && (continues || is_fresh(known))) return known->holder;
 
-    __u32 holder = holder_of_bound_socket(skb, &packet->flow, packet->flow.remote_port);
+    __u32 holder = holder_of_bound_socket(skb, packet, packet->flow.remote_port);
     if (opens) {
         // A connection in TIME-WAIT hides the listener.
-        if (holder == NOBODY) holder = holder_of_bound_socket(skb, &packet->flow, 0);
+        if (holder == NOBODY) holder = holder_of_bound_socket(skb, packet, 0);
         // A SYN cookie leaves without a socket.
         note_flow(packet->flow, holder, false);
     }
@@ -173,6 +175,7 @@ GLOBAL int note_first_fragment(struct packet *packet, __u32 holder) {
     datagram.seen = bpf_ktime_get_ns(), datagram.holder = holder, datagram.bytes_seen = packet->fragment_bytes;
     datagram.local_port = packet->flow.local_port, datagram.remote_port = packet->flow.remote_port;
     datagram.protocol = packet->flow.protocol, datagram.has_ports = packet->has_ports;
+    datagram.uid_plus_one = packet->uid_plus_one, datagram.gid_plus_one = packet->gid_plus_one;
     return bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
 }
 
@@ -186,6 +189,7 @@ GLOBAL __u32 recall_first_fragment(struct packet *packet) {
     __u32 holder = datagram->holder;
     packet->flow.local_port = datagram->local_port, packet->flow.remote_port = datagram->remote_port;
     packet->flow.protocol = datagram->protocol, packet->has_ports = datagram->has_ports;
+    packet->uid_plus_one = datagram->uid_plus_one, packet->gid_plus_one = datagram->gid_plus_one;
     datagram->seen = now;
     datagram->bytes_seen += packet->fragment_bytes;
     if (!packet->more_fragments) datagram->bytes_in_all = packet->fragment_start + packet->fragment_bytes;

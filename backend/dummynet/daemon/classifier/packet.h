@@ -16,10 +16,14 @@ enum { ECHO_REQUEST = 1, ECHO_REPLY };
 struct packet {
     struct flow flow;
     __u32 fragment_id, fragment_start, fragment_bytes;
+    __u32 uid_plus_one, gid_plus_one;
     __u16 network, transport;
     __u8 inbound, has_ports, more_fragments, tcp_flags, has_payload, echo;
     // Seen from the container behind a sliver's interface, and not from this node.
     __u8 of_guest;
+    // On its way through this node. With NAT, it is so where both of its addresses are those of its ends.
+    __u8 transit;
+    __u8 is_not_ip;
 };
 
 INLINE bool is_fragment(const struct packet *packet) { return packet->fragment_start || packet->more_fragments; }

@@ -4,7 +4,9 @@
 #include "packet.h"
 
 struct choice {
-    __u32 sliver, run, owner, verdict, slack_us;
+    __u32 sliver, run, transit, owner, verdict, slack_us;
+    // The interface by which a wire's frame leaves.
+    __u32 exit;
 };
 
 struct scan {
@@ -32,7 +34,9 @@ INLINE bool at_most(const struct wide *left, const struct wide *right) {
 // True once a rule has matched.
 GLOBAL int scan_term(struct scan *scan, const struct term *term) {
     if (!scan || !term) return false;
-    __u32 field = term->field % FIELDS;
+    __u64 field = term->field;
+    asm volatile("" : "+r"(field));
+    if (field >= FIELDS) return false;
     const struct wide *value = &scan->fields[field];
     if (scan->present >> field & 1 && at_most(&term->least, value) && at_most(value, &term->most))
         scan->clause_holds = true;
@@ -76,12 +80,13 @@ GLOBAL int choose(const struct flow *flow, __u32 has_ports, __u32 inbound, struc
 
     struct scan scan = {.verdict = ASK};
     scan.fields[RUN].low = choice->run;
+    scan.fields[IS_TRANSIT].low = choice->transit;
     scan.fields[PROTOCOL].low = flow->protocol;
     scan.fields[LOCAL_PORT].low = flow->local_port;
     scan.fields[REMOTE_PORT].low = flow->remote_port;
     scan.fields[LOCAL_IPV4] = scan.fields[LOCAL_IPV6] = host_order(&flow->local);
     scan.fields[REMOTE_IPV4] = scan.fields[REMOTE_IPV6] = host_order(&flow->remote);
-    scan.present = 1 << RUN | 1 << PROTOCOL | (has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0) |
+    scan.present = 1 << RUN | 1 << IS_TRANSIT | 1 << PROTOCOL | (has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0) |
                    (flow->ipv6 ? 1 << LOCAL_IPV6 | 1 << REMOTE_IPV6 : 1 << LOCAL_IPV4 | 1 << REMOTE_IPV4);
     scan_selector(&scan, selector);
 

@@ -37,16 +37,33 @@ MAP(local_addresses, HASH, 1 << 16, BPF_F_NO_PREALLOC, struct address, __u8);
 MAP(sliver_of_uid, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, __u32);
 // A holder is a sliver, plus OWNERS times the number of its run.
 MAP(holder_of_cgroup, HASH, 2 * OWNERS, BPF_F_NO_PREALLOC, __u64, __u32);
-// By interface. The node's own traffic is met on the device above a port.
+// By interface. The node's own traffic is met on the device above a PORT. Rules look at what crosses between BRIDGED
+// ones.
+enum { PORT = 1, BRIDGED = 2, WIRED = 4 };
 struct guest {
-    __u32 sliver, is_port;
+    __u32 sliver, roles;
 };
 MAP(guests, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, struct guest);
-// Whether those two maps hold anything, so that a node without such slivers pays nothing for them.
+// Whether those two maps hold anything, and whether rules ask for uids and there are entries. What a node does not use
+// costs it nothing.
 struct kinds {
-    __u32 cgroups, guests;
+    __u32 cgroups, guests, credentials, transit;
 };
 MAP(kinds, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct kinds);
+
+// A tag is zero for the whole interface, or one of these with its number.
+enum { VLAN_TAG = 1 << 24, MPLS_TAG = 2 << 24, TAG_NUMBER = (1 << 24) - 1 };
+struct wire_end {
+    __u32 ifindex, tag;
+};
+enum { KEEPS_ADDRESSES, TO_SENDER, TO_NEXT_HOP };
+struct wire {
+    struct wire_end exit;
+    __u32 pipe, slack_us;
+    __u8 next_hop[6];
+    __u16 addressing;
+};
+MAP(wires, HASH, 1 << 14, BPF_F_NO_PREALLOC, struct wire_end, struct wire);
 
 // The ports that some selector names. Other packets are let go before their owner is looked up.
 enum { TCP_LOCAL = 1, TCP_REMOTE = 2, UDP_LOCAL = 4, UDP_REMOTE = 8, PORTLESS = 16 };
@@ -67,7 +84,7 @@ struct owner {
 MAP(owners, ARRAY, OWNERS, BPF_F_MMAPABLE, __u32, struct owner);
 
 // A selector is a list of rules, a rule an AND of clauses, a clause an OR of terms, a term a range of one field.
-enum { RUN, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, FIELDS };
+enum { RUN, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, IS_TRANSIT, FIELDS };
 enum { ENDS_CLAUSE = 1, ENDS_RULE = 2 };
 // Verdicts besides a pipe's number. With `ASK`, the daemon's matcher decides.
 #define PASS 0U
@@ -91,8 +108,9 @@ struct chunk {
 MAP(chunks, HASH, CHUNKS, BPF_F_NO_PREALLOC, struct chunk_key, struct chunk);
 
 // Segments that were meant for a pipe and never reached the daemon.
+enum { OF_ADMIN, OF_SLIVERS, OF_WIRES };
 struct miss_key {
-    __u32 of_slivers, pipe;
+    __u32 space, pipe;
 };
 struct misses {
     __u64 overload_drops, unemulated;
@@ -109,6 +127,7 @@ MAP(reader, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct reader);
 
 // What a packet needs to go on as if it had not been taken.
 enum { INBOUND = 1, IPV6 = 2, HAS_PORTS = 4, FRAGMENT = 8, UNFINISHED_CHECKSUM = 16, HAS_VLAN = 32, OF_GUEST = 64 };
+enum { TRANSIT = 128, NOT_IP = 256 };
 struct origin {
     __u32 ifindex, mark, priority;
     __u16 vlan_protocol, vlan_tag;
@@ -124,7 +143,7 @@ struct record {
     __u32 length, sliver, charged_to, gso_size;
     __u16 local_port, remote_port, transport;
     __u8 network, protocol;
-    __u32 run;
+    __u32 run, came_by, uid_plus_one, gid_plus_one, wire_pipe;
 };
 struct {
     int (*type)[BPF_MAP_TYPE_RINGBUF];

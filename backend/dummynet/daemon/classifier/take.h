@@ -12,8 +12,8 @@
 enum outcome { LEFT, TAKEN };
 
 INLINE void count_miss(struct __sk_buff *skb, const struct choice *choice, bool dropped) {
-    if (choice->verdict == ASK) return;
-    struct miss_key key = {choice->owner != ADMIN, choice->verdict};
+    if (choice->verdict == ASK && choice->owner != ADMIN) return;
+    struct miss_key key = {choice->exit ? OF_WIRES : choice->owner == ADMIN ? OF_ADMIN : OF_SLIVERS, choice->verdict};
     struct misses none = {}, *counts = bpf_map_lookup_elem(&misses, &key);
     if (!counts) {
         bpf_map_update_elem(&misses, &key, &none, BPF_NOEXIST);
@@ -49,7 +49,10 @@ INLINE void copy(struct __sk_buff *skb, struct record *record, __u64 class) {
 INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct record *record) {
     record->origin = (struct origin){skb->ifindex, skb->mark, skb->priority, skb->vlan_proto, skb->vlan_tci, 0};
     record->origin.flags = packet->inbound * INBOUND | packet->flow.ipv6 * IPV6 | packet->has_ports * HAS_PORTS |
-                           is_fragment(packet) * FRAGMENT | skb->vlan_present * HAS_VLAN | packet->of_guest * OF_GUEST;
+                           is_fragment(packet) * FRAGMENT | skb->vlan_present * HAS_VLAN | packet->of_guest * OF_GUEST |
+                           packet->transit * TRANSIT | packet->is_not_ip * NOT_IP;
+    record->came_by = skb->ingress_ifindex;
+    record->uid_plus_one = packet->uid_plus_one, record->gid_plus_one = packet->gid_plus_one;
     record->length = skb->len, record->gso_size = skb->gso_size;
     record->local_port = packet->flow.local_port, record->remote_port = packet->flow.remote_port;
     record->network = packet->network, record->transport = packet->transport, record->protocol = packet->flow.protocol;
@@ -66,7 +69,11 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     // of protocols other than TCP and UDP.
     struct sk_buff *buffer = plain(skb);
     bool unfinished = READ_BITS(buffer, ip_summed) == CHECKSUM_PARTIAL;
-    if (READ_BITS(buffer, encapsulation) || ((unfinished || skb->gso_size) && !packet->has_ports)) return LEFT;
+    bool offloaded = unfinished || skb->gso_size, only_passes = choice->owner == ADMIN && skb->ingress_ifindex;
+    if (READ_BITS(buffer, encapsulation) ? offloaded || !only_passes : offloaded && !packet->has_ports) {
+        if (only_passes) count_miss(skb, choice, false);
+        return LEFT;
+    }
 
     __u64 now = bpf_ktime_get_ns(), waiting_since = ONCE(daemon->waiting_since);
     __u64 unread = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
@@ -83,13 +90,15 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->is_crowded) && held > CROWDED_SHARE);
     struct record *record = fits ? reserve(class) : NULL;
     if (!record) {
-        count_miss(skb, choice, true);
+        count_miss(skb, choice, choice->verdict != ASK);
         return choice->verdict == ASK ? LEFT : TAKEN;
     }
     copy(skb, record, class);
     describe(skb, packet, record);
     record->origin.flags |= unfinished * UNFINISHED_CHECKSUM;
     record->at = now, record->sliver = choice->sliver, record->run = choice->run, record->charged_to = choice->owner;
+    record->wire_pipe = choice->exit ? choice->verdict : 0;
+    if (choice->exit) record->origin.ifindex = choice->exit;
 
     // This also orders the reservation before the look at `awake_by`: a daemon that is about to sleep sees one or the
     // other. Waking it costs the sender more than the copy does, so do that only if it would otherwise come too late.

@@ -18,16 +18,16 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use ipfw::Recordings;
-use ipfw::protocol::{DEFAULT_RUN_DIR, SOCKET_NAME};
+use ipfw::protocol::{DEFAULT_RUN_DIR, HANDLER_SOCKET_NAME, SOCKET_NAME};
 use nix::fcntl::{Flock, FlockArg};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
-use crate::control::Engine;
+use crate::control::{Engine, PacketPath, StateDir};
 use crate::kernel::{Attach, Interfaces, Kernel, privileges};
+use crate::packets::{Update, Worker};
 
 /// The netconfig engine: ipfw and dummynet for the network namespace that it starts in.
 #[derive(Parser)]
@@ -36,6 +36,9 @@ struct Arguments {
     /// Where the control socket goes
     #[arg(long, default_value = DEFAULT_RUN_DIR, value_name = "DIR")]
     run_dir: PathBuf,
+    /// Where the administrator's ruleset persists, and where pipes spill by default
+    #[arg(long, default_value = "/var/lib/netconfig/engine", value_name = "DIR")]
+    state_dir: PathBuf,
     /// How the classifier is attached to interfaces
     #[arg(long, value_enum, default_value_t = Attach::Auto)]
     attach: Attach,
@@ -57,6 +60,10 @@ fn log(message: &str) {
     writeln!(std::io::stderr(), "dummynetd: {message}").ok();
 }
 
+fn random() -> u64 {
+    getrandom::u64().expect("Linux has getrandom")
+}
+
 fn run(arguments: &Arguments) -> Result<()> {
     // Blocked before any thread starts, so that only the descriptor receives them.
     let stop_signals = SigSet::from_iter([Signal::SIGTERM, Signal::SIGINT, Signal::SIGHUP]);
@@ -65,25 +72,32 @@ fn run(arguments: &Arguments) -> Result<()> {
 
     privileges::check()?;
     let _lock = claim(&arguments.run_dir)?;
-    let socket = arguments.run_dir.join(SOCKET_NAME);
-    let listener = control::listen(&socket)?;
+    let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
+    let (requests, handlers) = (control::listen(&sockets[0])?, control::listen(&sockets[1])?);
     let Kernel { mut interfaces, steering, ring, injector } = Kernel::load(arguments.attach)?;
     let worker = packets::spawn(ring, injector)?;
     privileges::keep_only(privileges::FOR_CONTROL)?;
-    let recordings = Recordings::with_reader_thread()?;
-    let engine = Arc::new(Mutex::new(Engine::new(interfaces.coverage.clone(), steering, worker, recordings)));
-    control::serve(listener, engine.clone());
-    println!("ready");
-    systemd::notify("READY=1");
-    let watched = engine.clone();
-    systemd::feed_watchdog(move || control::lock(&watched).await_packet_thread());
+    worker.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
+    let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
+    let path = PacketPath::new(interfaces.coverage.clone(), steering, worker.clone(), state_dir)?;
+    let engine = Arc::new(Mutex::new(Engine::new(path)));
+    control::serve(handlers, worker.clone(), control::take_handler);
+    // On a thread of its own, since this one has to attach to what the ruleset needs.
+    let served = engine.clone();
+    std::thread::spawn(move || {
+        control::lock(&served).restore();
+        control::serve(requests, served.clone(), control::take_requests);
+        println!("ready");
+        systemd::notify("READY=1");
+        systemd::feed_watchdog(move || control::lock(&served).await_packet_thread());
+    });
 
-    let outcome = follow(&mut interfaces, &stop);
+    let outcome = follow(&mut interfaces, &stop, &worker);
     // Keeping the lock to the end holds back any request that is still coming.
     let engine = control::lock(&engine);
     interfaces.detach_all();
     engine.stop();
-    std::fs::remove_file(&socket).ok();
+    sockets.iter().for_each(|socket| _ = std::fs::remove_file(socket));
     std::mem::forget(engine);
     outcome
 }
@@ -102,13 +116,15 @@ fn claim(run_dir: &Path) -> Result<Flock<File>> {
         .map_err(|_| anyhow!("another dummynetd uses {shown}; stop it, or name another directory with --run-dir"))
 }
 
-fn follow(interfaces: &mut Interfaces, stop: &SignalFd) -> Result<()> {
+fn follow(interfaces: &mut Interfaces, stop: &SignalFd, worker: &Worker) -> Result<()> {
     loop {
         let [links, guests] = interfaces.sources();
         let mut waiting = [stop.as_fd(), links, guests].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         match poll(&mut waiting, PollTimeout::NONE) {
             Ok(_) if waiting[0].any() == Some(true) => return Ok(()),
-            Ok(_) | Err(nix::Error::EINTR) => interfaces.catch_up(),
+            Ok(_) | Err(nix::Error::EINTR) => {
+                interfaces.catch_up(|surroundings| worker.apply(vec![Update::Surroundings(surroundings)]))
+            }
             Err(error) => return Err(error.into()),
         }
     }

@@ -1,28 +1,47 @@
-//! Host and service names. Only the command line resolves them; the engine never waits for a name server.
+//! Names of hosts, services and accounts. Only the command line resolves them; the engine never waits for a server.
 
+use std::collections::HashMap;
 use std::net::{IpAddr, ToSocketAddrs};
+use std::sync::LazyLock;
 
+use nix::unistd::{Group, User};
+
+/// By default, it knows no name.
 pub trait Names {
-    /// Empty if the name is unknown.
-    fn host(&self, name: &str) -> Vec<IpAddr>;
-    fn service(&self, name: &str) -> Option<u16>;
-}
-
-/// Knows no name.
-pub struct NumericOnly;
-
-impl Names for NumericOnly {
-    fn host(&self, _: &str) -> Vec<IpAddr> {
+    fn host(&self, _name: &str) -> Vec<IpAddr> {
         Vec::new()
     }
 
-    fn service(&self, _: &str) -> Option<u16> {
+    fn service(&self, _name: &str) -> Option<u16> {
+        None
+    }
+
+    fn user(&self, _name: &str) -> Option<u32> {
+        None
+    }
+
+    fn group(&self, _name: &str) -> Option<u32> {
         None
     }
 }
 
-/// The machine's resolver and `/etc/services`.
+pub struct NumericOnly;
+
+impl Names for NumericOnly {}
+
+/// The machine's resolver, accounts and `/etc/services`.
 pub struct SystemNames;
+
+static SERVICES: LazyLock<HashMap<String, u16>> = LazyLock::new(|| {
+    let mut services = HashMap::new();
+    for line in std::fs::read_to_string("/etc/services").unwrap_or_default().lines().rev() {
+        let fields: Vec<_> = line.split('#').next().unwrap_or_default().split_whitespace().collect();
+        if let Some(port) = fields.get(1).and_then(|field| field.split_once('/')?.0.parse::<u16>().ok()) {
+            services.extend(fields.iter().map(|name| (name.to_string(), port)));
+        }
+    }
+    services
+});
 
 impl Names for SystemNames {
     fn host(&self, name: &str) -> Vec<IpAddr> {
@@ -33,10 +52,14 @@ impl Names for SystemNames {
     }
 
     fn service(&self, name: &str) -> Option<u16> {
-        std::fs::read_to_string("/etc/services").ok()?.lines().find_map(|line| {
-            let fields: Vec<_> = line.split('#').next()?.split_whitespace().collect();
-            let port = fields.get(1)?.split_once('/')?.0.parse().ok()?;
-            fields.contains(&name).then_some(port)
-        })
+        SERVICES.get(name).copied()
+    }
+
+    fn user(&self, name: &str) -> Option<u32> {
+        Some(User::from_name(name).ok()??.uid.as_raw())
+    }
+
+    fn group(&self, name: &str) -> Option<u32> {
+        Some(Group::from_name(name).ok()??.gid.as_raw())
     }
 }

@@ -9,12 +9,14 @@ use dummynet_model::trace::Progress;
 use dummynet_model::{Forecast, Nanos, QueueLimit, Totals};
 use serde::{Deserialize, Serialize};
 
+use crate::listing::Style;
 use crate::{Course, Files, Refusal, Status, options_text, parse_link_options};
 
 pub const VERSION: u32 = 1;
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 pub const DEFAULT_RUN_DIR: &str = "/run/netconfig";
 pub const SOCKET_NAME: &str = "dummynet.sock";
+pub const HANDLER_SOCKET_NAME: &str = "handler.sock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -57,6 +59,14 @@ pub enum Request {
         ruleset: RulesetName,
         pipes: Option<Vec<PipeNumber>>,
     },
+    /// A page of those whose text holds `search`, the most specific first.
+    Entries {
+        #[serde(default)]
+        search: String,
+        #[serde(default)]
+        offset: usize,
+        limit: usize,
+    },
     Status,
 }
 
@@ -82,12 +92,30 @@ pub struct Batch {
     /// Where the recordings of the traces are. Without it, a check leaves them unread.
     #[serde(default)]
     pub recordings: Option<PathBuf>,
+    /// More such directories.
+    #[serde(default)]
+    pub more_recordings: Vec<PathBuf>,
+    #[serde(default)]
+    pub style: Style,
 }
 
 impl Batch {
     pub fn new(ruleset: RulesetName, commands: Vec<String>) -> Self {
-        let (check, quiet, replace, restore, files, node_memory, recordings) = Default::default();
-        Self { ruleset, commands, check, quiet, replace, restore, files, node_memory, recordings }
+        let (check, quiet, replace, restore, files, node_memory, recordings, more_recordings, style) =
+            Default::default();
+        Self {
+            ruleset,
+            commands,
+            check,
+            quiet,
+            replace,
+            restore,
+            files,
+            node_memory,
+            recordings,
+            more_recordings,
+            style,
+        }
     }
 }
 
@@ -106,7 +134,16 @@ pub enum Answer {
     LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String>, course: Option<Course> },
     Captured { captured: BTreeMap<PipeNumber, Captured> },
     Stats { pipes: BTreeMap<PipeNumber, PipeStats> },
+    Entries { entries: Vec<EntryReport>, total: usize, enabled: bool, persists: bool },
     Status(EngineStatus),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct EntryReport {
+    #[serde(rename = "match")]
+    pub pattern: String,
+    pub options: String,
+    pub counters: PipeStats,
 }
 
 /// What the backend applies its policy to.
@@ -209,6 +246,11 @@ pub struct EngineStatus {
     pub realtime: bool,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
+    /// Those of the administrator's own ruleset, and the packets that went past it unseen.
+    #[serde(default)]
+    pub admin_problems: Vec<String>,
+    #[serde(default)]
+    pub unseen: u64,
     #[serde(flatten)]
     pub usage: Usage,
     pub rules: usize,
@@ -224,6 +266,9 @@ pub struct Usage {
     pub returned: u64,
     /// By owner, which JSON can only carry as text.
     pub held_bytes: BTreeMap<String, u64>,
+    /// Likewise, what pipes with `spill` hold, on disk or on its way there.
+    #[serde(default)]
+    pub spilled_bytes: BTreeMap<String, u64>,
     pub pipes: usize,
 }
 

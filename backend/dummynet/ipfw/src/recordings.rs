@@ -38,8 +38,11 @@ impl Recordings {
         Ok(Self { loaded: HashMap::new(), reader: Some(reader) })
     }
 
-    pub fn load(&mut self, directory: &Path, recorded: &Recorded) -> Result<Recording, Refusal> {
-        let key = (directory.join(&recorded.hash), recorded.kind, recorded.entries);
+    /// From the first of the directories that has it.
+    pub fn load(&mut self, directories: &[PathBuf], recorded: &Recorded) -> Result<Recording, Refusal> {
+        let mut paths = directories.iter().map(|directory| directory.join(&recorded.hash));
+        let path = paths.clone().find(|path| path.exists()).or(paths.next()).unwrap_or_default();
+        let key = (path, recorded.kind, recorded.entries);
         if let Some(known) = self.loaded.get(&key) {
             return Ok(known.clone());
         }

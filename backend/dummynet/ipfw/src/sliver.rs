@@ -5,9 +5,7 @@ use std::num::NonZeroU32;
 
 use crate::refusal::shown;
 use crate::words::Words;
-use crate::{Refusal, Status, units};
-
-const LONGEST_INTERFACE_NAME: usize = 15;
+use crate::{Refusal, Status, fields, units};
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Identity {
@@ -22,13 +20,15 @@ pub enum Identity {
 pub struct Quota {
     /// Bytes that the engine holds for it.
     pub memory: u64,
+    /// Bytes that its pipes have spilled.
+    pub spill: u64,
     /// Segments a second.
     pub rate: Option<NonZeroU32>,
 }
 
 impl Default for Quota {
     fn default() -> Self {
-        Self { memory: 256 << 20, rate: None }
+        Self { memory: 256 << 20, spill: u64::MAX, rate: None }
     }
 }
 
@@ -50,14 +50,15 @@ impl SliverConfig {
                 "uid" => config.identity = Some(Identity::Uid(words.number("a uid", 0..=u32::MAX - 1)?)),
                 "cgroup" => config.identity = Some(Identity::Cgroup(cgroup(words)?)),
                 "interface" => config.identity = Some(Identity::Interface(interface(words)?)),
-                "memory" => {
+                "memory" | "spill" => {
                     let size = words.require("a size")?;
-                    let refuse = |cause| Status::BadValue.because(format!("memory {}: {cause}", shown(size)));
-                    config.quota.memory = units::size(size).map_err(refuse)?;
+                    let refuse = |cause| Status::BadValue.because(format!("{word} {}: {cause}", shown(size)));
+                    let Quota { memory, spill, .. } = &mut config.quota;
+                    *if word == "spill" { spill } else { memory } = units::size(size).map_err(refuse)?;
                 }
                 "pps" => config.quota.rate = NonZeroU32::new(words.number("packets a second", 0..=u32::MAX)?),
                 _ => {
-                    let known = "write uid, cgroup, interface, memory or pps";
+                    let known = "write uid, cgroup, interface, memory, spill or pps";
                     return Err(Status::Usage.because(format!("{}: unknown setting of a sliver; {known}", shown(word))));
                 }
             }
@@ -74,11 +75,7 @@ pub(crate) fn cgroup(words: &mut Words) -> Result<u64, Refusal> {
 
 fn interface(words: &mut Words) -> Result<String, Refusal> {
     let name = words.require("an interface")?;
-    if name == "lo"
-        || name.len() > LONGEST_INTERFACE_NAME
-        || name.contains(['/', ':'])
-        || name.contains(char::is_control)
-    {
+    if name == "lo" || !fields::is_interface_name(name) {
         return Err(
             Status::BadValue.because(format!("{}: expected the interface that leads to a container", shown(name)))
         );
@@ -99,10 +96,11 @@ impl fmt::Display for Identity {
 /// Each setting that is not at its default, after a blank.
 impl fmt::Display for SliverConfig {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Quota { memory, rate } = self.quota;
+        let Quota { memory, spill, rate } = self.quota;
         let stated = [
             self.identity.as_ref().map(Identity::to_string),
             (memory != Quota::default().memory).then(|| format!("memory {memory}B")),
+            (spill != Quota::default().spill).then(|| format!("spill {spill}B")),
             rate.map(|rate| format!("pps {rate}")),
         ];
         stated.into_iter().flatten().try_for_each(|setting| write!(out, " {setting}"))

@@ -18,8 +18,24 @@ impl<'a> Words<'a> {
         self.rest.first().copied()
     }
 
-    pub(crate) fn peek_second(&self) -> Option<&'a str> {
-        self.rest.get(1).copied()
+    pub(crate) fn rest(&self) -> &'a [&'a str] {
+        self.rest
+    }
+
+    /// Takes one of `known`, or the start of one, in which case the first that fits.
+    pub(crate) fn verb(&mut self, known: &[&'static str]) -> Result<&'static str, Refusal> {
+        let (last, others) = known.split_last().expect("there are verbs");
+        let listed = format!("{} or {last}", others.join(", "));
+        let word = self.require(&listed)?;
+        let found = known.iter().find(|verb| **verb == word).or(known.iter().find(|verb| verb.starts_with(word)));
+        found.copied().ok_or_else(|| Status::Usage.because(format!("{}: unknown command; write {listed}", shown(word))))
+    }
+
+    pub(crate) fn expect(&mut self, keyword: &str) -> Result<(), Refusal> {
+        match self.require(keyword)? {
+            word if word == keyword => Ok(()),
+            word => Err(Status::Usage.because(format!("{}: expected {keyword}", shown(word)))),
+        }
     }
 
     /// Takes the next word if it is `word`.
@@ -69,9 +85,19 @@ impl<'a> Iterator for Words<'a> {
 }
 
 pub(crate) fn number(word: &str, what: &str, range: RangeInclusive<u32>) -> Result<u32, Refusal> {
-    word.parse().ok().filter(|value| range.contains(value)).ok_or_else(|| {
-        Status::BadValue.because(format!("{}: expected {what} from {} to {}", shown(word), range.start(), range.end()))
-    })
+    let hexadecimal = word.strip_prefix("0x").or(word.strip_prefix("0X"));
+    hexadecimal
+        .map_or_else(|| word.parse(), |digits| u32::from_str_radix(digits, 16))
+        .ok()
+        .filter(|value| range.contains(value))
+        .ok_or_else(|| {
+            Status::BadValue.because(format!(
+                "{}: expected {what} from {} to {}",
+                shown(word),
+                range.start(),
+                range.end()
+            ))
+        })
 }
 
 /// The known word that `word` is most likely a slip for.

@@ -6,6 +6,8 @@ use crate::{Nanos, Probability};
 pub struct AirtimeTable {
     /// The caller's name for it.
     pub name: String,
+    /// The file's own.
+    pub label: String,
     /// Equally likely, in the order of the curve.
     pub(crate) times: Vec<Nanos>,
     /// A packet that draws this entry or a later one is lost.
@@ -14,7 +16,13 @@ pub struct AirtimeTable {
 
 impl AirtimeTable {
     /// `curve` has the sorted points of a cumulative distribution, at least one. Beyond its ends it is level.
-    pub fn new(name: String, curve: &[(Probability, Nanos)], samples: u64, loss_level: Probability) -> Self {
+    pub fn new(
+        name: String,
+        label: String,
+        curve: &[(Probability, Nanos)],
+        samples: u64,
+        loss_level: Probability,
+    ) -> Self {
         // Probabilities are scaled by `samples`, to keep them whole.
         let place = |point: &(Probability, Nanos)| i128::from(point.0.billionths() * samples);
         let entry = |index: u64| {
@@ -29,6 +37,11 @@ impl AirtimeTable {
             }
         };
         let first_lost = (loss_level.billionths() * samples / Probability::SCALE) as usize;
-        Self { name, times: (0..samples).map(entry).collect(), first_lost }
+        Self { name, label, times: (0..samples).map(entry).collect(), first_lost }
+    }
+
+    /// The share of its samples that get across, and their number.
+    pub fn loss_level(&self) -> (f64, usize) {
+        (self.first_lost as f64 / self.times.len() as f64, self.times.len())
     }
 }

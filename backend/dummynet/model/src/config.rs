@@ -1,10 +1,13 @@
 //! A pipe's settings, apart from its running state. `None` stands for the default, which the setting's user knows.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::masks::Mask;
+use crate::rule::QueueNumber;
 use crate::trace::Replay;
 use crate::wifi::Wifi;
 use crate::{AirtimeTable, Forecast, MILLISECOND, Nanos, Probability, Shape};
@@ -40,6 +43,12 @@ pub struct PipeConfig {
     pub retries: Option<u32>,
     pub outage: Option<Outage>,
     pub replay: Replay,
+    /// The caller may keep its packets on disk.
+    pub spill: bool,
+    /// Each flow gets all of the above for itself.
+    pub mask: Option<Mask>,
+    /// Takes the place of the queue.
+    pub scheduling: Option<Arc<Scheduling>>,
 }
 
 impl PipeConfig {
@@ -63,7 +72,7 @@ impl PipeConfig {
     /// Whether a queue can form.
     pub fn has_bottleneck(&self) -> bool {
         let has_caps = self.slots.packets.is_some() || self.slots.bytes.is_some();
-        self.has_rate() || has_caps || self.replay.has_capacity() || self.outage == Some(Outage::Stalled)
+        self.has_rate() || has_caps || self.replay.has_capacity() || self.outage.is_some()
     }
 
     /// No packet crosses faster than this.
@@ -71,11 +80,15 @@ impl PipeConfig {
         if let Some(graph) = self.replay.graph() {
             return graph.settings.iter().map(|setting| setting.config.least_delay()).min().unwrap_or(0);
         }
-        let hurried = self.reorder.chance.probability != Probability::NEVER;
-        let own = if hurried { 0 } else { crate::jitter::least_delay(self.delay, &self.jitter) };
         // Actions do nothing before their start or after their end.
         let is_sure = !self.replay.once && !matches!(self.replay.start, crate::trace::Start::At(_));
-        own + self.replay.recorded().filter(|_| is_sure).map_or(0, |recorded| recorded.least_delay)
+        self.fixed_delay() + self.replay.recorded().filter(|_| is_sure).map_or(0, |recorded| recorded.least_delay)
+    }
+
+    /// The part of `delay` that every packet gets.
+    pub fn fixed_delay(&self) -> Nanos {
+        let hurried = self.reorder.chance.probability != Probability::NEVER;
+        if hurried { 0 } else { crate::jitter::least_delay(self.delay, &self.jitter) }
     }
 
     /// About how long it takes before the link's state is independent of what it was.
@@ -116,6 +129,9 @@ impl Default for PipeConfig {
             retries: None,
             outage: None,
             replay: Replay::default(),
+            spill: false,
+            mask: None,
+            scheduling: None,
         }
     }
 }
@@ -140,6 +156,40 @@ pub enum QueueLimit {
 impl QueueLimit {
     const DEFAULT_SLOTS: u64 = 50;
     pub const DEFAULT: Self = Self::Slots(Self::DEFAULT_SLOTS);
+
+    pub fn is_reached_by(self, segments: u64, bytes: u64) -> bool {
+        match self {
+            Self::Slots(slots) => segments >= slots,
+            Self::Bytes(most) => bytes > most,
+        }
+    }
+}
+
+/// Weighted queues on one link.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Scheduling {
+    pub order: Order,
+    pub classes: BTreeMap<QueueNumber, Class>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Order {
+    Fair,
+    RoundRobin,
+    Priority,
+    Fifo,
+}
+
+/// One weighted queue.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Class {
+    pub weight: u32,
+    /// The bytes in a round, for each unit of weight.
+    pub quantum: Option<u32>,
+    /// The lowest goes first.
+    pub priority: u8,
+    /// Only its faults, queue and mask count.
+    pub config: PipeConfig,
 }
 
 /// A signed number with nine decimals.

@@ -58,7 +58,7 @@ impl Faults {
         if self.corruption.strikes() || has_errors {
             ledger.totals.corrupted += 1;
             let place = NonZeroU16::new(1 + self.random.below(u16::MAX.into()) as u16);
-            segment.changes = Changes::new(segment.changes.marked(), place);
+            segment.changes = Changes::new(segment.changes.marked(), place).on_leg(segment.changes.leg());
         }
         segment
     }

@@ -11,8 +11,11 @@ pub type RunId = u16;
 /// IP protocol numbers.
 pub mod protocol {
     pub const ICMP: u8 = 1;
+    pub const IGMP: u8 = 2;
+    pub const IPV4: u8 = 4;
     pub const TCP: u8 = 6;
     pub const UDP: u8 = 17;
+    pub const IPV6: u8 = 41;
     pub const ICMP6: u8 = 58;
 }
 
@@ -61,4 +64,24 @@ impl Flow {
             ..*self
         }
     }
+}
+
+/// What only the administrator's rules and entries ask about.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Details<'a> {
+    /// Of the local socket.
+    pub uid: Option<u32>,
+    pub gid: Option<u32>,
+    /// The interfaces by which it came and leaves.
+    pub recv: Option<&'a str>,
+    pub xmit: Option<&'a str>,
+    pub from_me: bool,
+    pub to_me: bool,
+    pub dscp: u8,
+    pub flow_label: u32,
+    /// The type and code of ICMP and IGMP.
+    pub message: Option<[u8; 2]>,
+    pub group: Option<IpAddr>,
+    /// The source and destination inside IP-in-IP.
+    pub inner: Option<[IpAddr; 2]>,
 }

@@ -54,14 +54,13 @@ impl Spread {
         if plain.delay(0) > 0 {
             return Ok(plain);
         }
-        let cut_at =
-            |floor: f64| shape::moments(plain.ranked.iter().map(move |&value| (f64::from(value) - floor).max(0.0)));
+        let cut_at = |floor| plain.ranked.moments_above(floor);
         let ratio_at = |floor| match cut_at(floor) {
             (mean, deviation) if mean > 0.0 => deviation / mean,
             _ => f64::INFINITY,
         };
         let wanted = jitter.deviation as f64 / mean as f64;
-        let floor = solve(f64::from(plain.ranked[0]), f64::from(plain.ranked[RANKS / 2]), ratio_at, wanted);
+        let floor = solve(plain.ranked.values[0].into(), plain.ranked.values[RANKS / 2].into(), ratio_at, wanted);
         if (ratio_at(floor) / wanted - 1.0).abs() > 1e-3 {
             return Err(Unreachable::Deviation { most: (ratio_at(floor) * mean as f64) as Nanos });
         }
@@ -70,7 +69,7 @@ impl Spread {
     }
 
     fn delay(&self, rank: usize) -> Nanos {
-        let offset = (i128::from(self.scale) * i128::from(self.ranked[rank])) >> UNIT.ilog2();
+        let offset = (i128::from(self.scale) * i128::from(self.ranked.values[rank])) >> UNIT.ilog2();
         (self.centre + offset as i64).max(0) as Nanos
     }
 
@@ -79,8 +78,24 @@ impl Spread {
     /// By Mehler's formula that of the delays is a power series in it. Its terms are the squares of the shape's
     /// Hermite coefficients, which for a staircase are sums over its steps.
     fn normal_correlation(&self, wanted: f64) -> Result<f64, Unreachable> {
+        let own;
+        let series = if self.delay(0) > 0 {
+            self.ranked
+                .hermite_series
+                .get_or_init(|| Self::series(self.ranked.values.iter().copied().map(f64::from).collect()))
+        } else {
+            own = Self::series((0..RANKS).map(|rank| self.delay(rank) as f64).collect());
+            &own
+        };
+        let delivered = |normal: f64| series.iter().rev().fold(0.0, |sum, term| (sum + term) * normal);
+        match delivered(-1.0) {
+            least if wanted < least => Err(Unreachable::Correlation { least }),
+            _ => Ok(solve(-1.0, 1.0, delivered, wanted)),
+        }
+    }
+
+    fn series(delays: Vec<f64>) -> Vec<f64> {
         const TERMS: usize = 48;
-        let delays: Vec<f64> = (0..RANKS).map(|rank| self.delay(rank) as f64).collect();
         let (_, deviation) = shape::moments(delays.iter().copied());
         let mut sums = [0.0; TERMS];
         let roots: [f64; TERMS + 1] = std::array::from_fn(|order| (order as f64).sqrt());
@@ -93,11 +108,7 @@ impl Spread {
         }
         let mut series: Vec<f64> = (1..).zip(sums).map(|(order, sum)| sum * sum / f64::from(order)).collect();
         series.push(1.0 - series.iter().sum::<f64>());
-        let delivered = |normal: f64| series.iter().rev().fold(0.0, |sum, term| (sum + term) * normal);
-        match delivered(-1.0) {
-            least if wanted < least => Err(Unreachable::Correlation { least }),
-            _ => Ok(solve(-1.0, 1.0, delivered, wanted)),
-        }
+        series
     }
 
     /// The root mean square of the delay's slope against the normal value: the deviation, for a normal shape.

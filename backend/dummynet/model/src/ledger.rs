@@ -1,5 +1,7 @@
 //! What a pipe has done to its segments: the counts, and the events that the caller has yet to hear of.
 
+use std::ops::AddAssign;
+
 use serde::{Deserialize, Serialize};
 
 use crate::packet::Segment;
@@ -43,6 +45,45 @@ pub struct Totals {
     pub underruns: u64,
 }
 
+impl AddAssign for Totals {
+    fn add_assign(&mut self, mut other: Self) {
+        fn counts(totals: &mut Totals) -> [&mut u64; 15] {
+            let Totals {
+                packets,
+                bytes,
+                drops: Drops { loss, queue, aqm, channel },
+                marked,
+                duplicated,
+                corrupted,
+                reordered,
+                retries,
+                carried_packets,
+                carried_bytes,
+                queue_wait_ns,
+                underruns,
+            } = totals;
+            [
+                packets,
+                bytes,
+                loss,
+                queue,
+                aqm,
+                channel,
+                marked,
+                duplicated,
+                corrupted,
+                reordered,
+                retries,
+                carried_packets,
+                carried_bytes,
+                queue_wait_ns,
+                underruns,
+            ]
+        }
+        counts(self).into_iter().zip(counts(&mut other)).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+    }
+}
+
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     pub totals: Totals,
@@ -68,7 +109,7 @@ impl Ledger {
             return None;
         }
         self.totals.marked += 1;
-        segment.changes = Changes::new(true, segment.changes.flipped());
+        segment.changes = Changes::new(true, segment.changes.flipped()).on_leg(segment.changes.leg());
         Some(segment)
     }
 }

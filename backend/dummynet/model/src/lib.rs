@@ -1,8 +1,9 @@
 //! What happens to a packet, as arithmetic: no clock, no I/O, no packet bytes.
 //!
-//! - [`rule`] and [`matcher`] decide which pipe a [`Flow`] enters.
+//! - [`rule`] and [`matcher`], or [`entries`], decide which pipe a [`Flow`] enters.
 //! - A [`Pipe`] passes each segment through faults, a queue, a link and a delay line. Give it arrivals with
 //!   [`Pipe::handle_packet`], draw [`Event`]s with [`Pipe::poll`], and come back at [`Pipe::next_deadline`].
+//! - A [`Shaper`] is one pipe, or one for each flow of a [mask](masks).
 //! - [`config`] has a pipe's settings, and [`Forecast`] what theory expects of them.
 //! - [`trace`] makes them change in time.
 //!
@@ -15,6 +16,7 @@ mod airtime;
 mod chain;
 pub mod config;
 mod delay_line;
+pub mod entries;
 mod faults;
 mod flight;
 mod flow;
@@ -23,6 +25,7 @@ mod hazard;
 mod jitter;
 mod ledger;
 mod link;
+pub mod masks;
 pub mod matcher;
 mod medium;
 mod normal;
@@ -32,6 +35,7 @@ mod queue;
 mod random;
 pub mod rule;
 mod shape;
+mod shaper;
 mod slots;
 mod stage;
 pub mod trace;
@@ -39,14 +43,15 @@ pub mod wifi;
 
 pub use airtime::AirtimeTable;
 pub use config::{PipeConfig, QueueLimit};
-pub use flow::{Direction, Flow, Ports, RunId, SliverId, protocol};
+pub use flow::{Details, Direction, Flow, Ports, RunId, SliverId, protocol};
 pub use forecast::Forecast;
 pub use jitter::{Unreachable, check_jitter};
 pub use ledger::{Drops, Totals};
 pub use packet::{Changes, DropCause, Event, Packet, Span};
 pub use pipe::Pipe;
-pub use random::Probability;
+pub use random::{Dice, Probability};
 pub use shape::{NamedShape, SampleTable, Shape};
+pub use shaper::Shaper;
 
 /// A moment on the caller's monotonic clock, or a duration.
 pub type Nanos = u64;

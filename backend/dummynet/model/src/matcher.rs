@@ -1,14 +1,17 @@
 //! Runs a packet down a list of rules.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use crate::rule::{Action, PipeNumber, Rule, RuleNumber, TableNumber, Test};
-use crate::{Flow, SliverId};
+use ipnet::IpNet;
 
-/// Every table's entries, from table and sliver to value.
-pub type Tables = BTreeMap<(TableNumber, SliverId), u32>;
+use crate::rule::{Action, Argument, HandlerNumber, Key, PipeNumber, QueueNumber, Rule, RuleNumber, TableNumber, Test};
+use crate::{Details, Flow, Nanos, Probability, SliverId};
+
+/// Every table's entries, from table and prefix to value.
+pub type Tables = BTreeMap<(TableNumber, IpNet), u32>;
 
 /// A rule with its counters, which the packet thread writes while others read.
 #[derive(Debug)]
@@ -16,21 +19,28 @@ pub struct CountedRule {
     pub rule: Rule,
     packets: AtomicU64,
     bytes: AtomicU64,
+    last_match: AtomicU64,
 }
 
 impl CountedRule {
     pub fn new(rule: Rule) -> Arc<Self> {
-        Arc::new(Self { rule, packets: AtomicU64::new(0), bytes: AtomicU64::new(0) })
+        let (packets, bytes, last_match) = Default::default();
+        Arc::new(Self { rule, packets, bytes, last_match })
     }
 
-    pub fn count(&self, packets: u64, bytes: u64) {
+    pub fn count(&self, now: Nanos, packets: u64, bytes: u64) {
         self.packets.fetch_add(packets, Relaxed);
         self.bytes.fetch_add(bytes, Relaxed);
+        self.last_match.store(now, Relaxed);
     }
 
     /// Packets and bytes.
     pub fn counters(&self) -> (u64, u64) {
         (self.packets.load(Relaxed), self.bytes.load(Relaxed))
+    }
+
+    pub fn last_match(&self) -> Option<Nanos> {
+        (self.packets.load(Relaxed) > 0).then(|| self.last_match.load(Relaxed))
     }
 
     pub fn zero(&self) {
@@ -47,11 +57,21 @@ pub enum Verdict {
     Allow,
     Deny,
     Pipe(PipeNumber),
+    Queue(QueueNumber),
+    Handler(HandlerNumber),
+}
+
+/// Where in the rules a search goes on. It outlasts a change of the rules.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    number: RuleNumber,
+    /// Among the rules of that number.
+    index: u32,
 }
 
 #[derive(Debug)]
 struct Step {
-    number: RuleNumber,
+    place: Place,
     counted: Arc<CountedRule>,
     /// A jump that all packets take, to the very next step. It stays only to be counted.
     followed: bool,
@@ -62,15 +82,27 @@ struct Step {
 pub struct Matcher {
     steps: Vec<Step>,
     tables: Tables,
+    /// The prefix lengths that each table has.
+    lengths: BTreeSet<(TableNumber, u8)>,
+    has_chances: bool,
 }
 
 impl Matcher {
     /// For packets of any owner.
     pub fn whole(rules: &Rules, tables: &Tables) -> Self {
         let steps = rules.iter().flat_map(|(&number, same)| {
-            same.iter().map(move |counted| Step { number, counted: counted.clone(), followed: false })
+            (0..).zip(same).map(move |(index, counted)| Step {
+                place: Place { number, index },
+                counted: counted.clone(),
+                followed: false,
+            })
         });
-        Self { steps: steps.collect(), tables: tables.clone() }
+        Self {
+            steps: steps.collect(),
+            tables: tables.clone(),
+            lengths: tables.keys().map(|(table, prefix)| (*table, prefix.prefix_len())).collect(),
+            has_chances: rules.values().flatten().any(|counted| counted.rule.chance.is_some()),
+        }
     }
 
     /// For one sliver's packets. It follows the jumps that they all take and stops at the rule that they all meet,
@@ -86,7 +118,7 @@ impl Matcher {
                     let (certain, argument) = matcher.settle(&counted.rule, tables, sliver);
                     let (certain, target) = (certain && !branched, jump_target(counted.rule.action, number, argument));
                     matcher.steps.push(Step {
-                        number,
+                        place: Place { number, index: 0 },
                         counted: counted.clone(),
                         followed: certain && target.is_some(),
                     });
@@ -96,7 +128,7 @@ impl Matcher {
                             continue 'jump;
                         }
                         Some(_) => branched = true,
-                        None if certain && verdict(counted.rule.action).is_some() => return matcher,
+                        None if certain && verdict(counted.rule.action, None).is_some() => return matcher,
                         None => {}
                     }
                 }
@@ -109,10 +141,11 @@ impl Matcher {
     fn settle(&mut self, rule: &Rule, tables: &Tables, sliver: SliverId) -> (bool, Option<u32>) {
         let mut argument = None;
         for test in rule.clauses.iter().flatten() {
-            if let Test::LookupSliver(table) = *test
-                && let Some(&value) = tables.get(&(table, sliver))
+            if let Test::Lookup(Key::Sliver, table) = *test
+                && let Some((&key, &value)) = tables.get_key_value(&(table, Key::of_number(sliver).into()))
             {
-                self.tables.insert((table, sliver), value);
+                self.tables.insert(key, value);
+                self.lengths.insert((table, key.1.prefix_len()));
                 argument = Some(value);
             }
         }
@@ -124,7 +157,7 @@ impl Matcher {
     pub fn about(&self, test: &Test, sliver: SliverId) -> Option<bool> {
         match *test {
             Test::Sliver(only) => Some(only == sliver),
-            Test::LookupSliver(table) => Some(self.tables.contains_key(&(table, sliver))),
+            Test::Lookup(Key::Sliver, table) => Some(self.look_up(table, Key::of_number(sliver)).is_some()),
             _ => None,
         }
     }
@@ -134,45 +167,72 @@ impl Matcher {
         self.steps.iter().filter(|step| !step.followed).map(|step| &step.counted.rule)
     }
 
-    /// Calls `matched` for each rule that the packet matches, the deciding one last.
-    pub fn decide(&self, flow: &Flow, mut matched: impl FnMut(&CountedRule)) -> Verdict {
-        let mut next = 0;
-        while let Some(Step { number, counted, .. }) = self.steps.get(next) {
+    /// Whether the segments of one packet may go different ways.
+    pub fn has_chances(&self) -> bool {
+        self.has_chances
+    }
+
+    /// For a sliver's rules, which ask for no details. Calls `matched` for each rule that matches.
+    pub fn decide(&self, flow: &Flow, matched: impl FnMut(&CountedRule)) -> Verdict {
+        self.search(flow, &Details::default(), Place::default(), |_| true, matched).0
+    }
+
+    /// Like [`Self::decide`], from any place. Also returns the place after the deciding rule.
+    #[inline]
+    pub fn search(
+        &self,
+        flow: &Flow,
+        details: &Details,
+        from: Place,
+        mut happens: impl FnMut(Probability) -> bool,
+        mut matched: impl FnMut(&CountedRule),
+    ) -> (Verdict, Place) {
+        let mut next = if from == Place::default() { 0 } else { self.steps.partition_point(|step| step.place < from) };
+        while let Some(Step { place, counted, .. }) = self.steps.get(next) {
             next += 1;
-            let mut argument = None;
-            let mut lookup =
-                |table, sliver| self.tables.get(&(table, sliver)).inspect(|&&value| argument = Some(value)).is_some();
-            if !counted.rule.clauses.iter().all(|clause| clause.iter().any(|test| test.holds(flow, &mut lookup))) {
+            let (rule, mut found) = (&counted.rule, None);
+            let mut lookup = |table, key| self.look_up(table, key).inspect(|&value| found = Some(value));
+            let holds =
+                rule.clauses.iter().all(|clause| clause.iter().any(|test| test.holds(flow, details, &mut lookup)));
+            if !holds || rule.chance.is_some_and(|chance| !happens(chance)) {
                 continue;
             }
             matched(counted);
-            if let Some(verdict) = verdict(counted.rule.action) {
-                return verdict;
+            if let Some(verdict) = verdict(rule.action, found) {
+                return (verdict, Place { index: place.index + 1, ..*place });
             }
-            if let Some(target) = jump_target(counted.rule.action, *number, argument) {
-                next = self.steps.partition_point(|step| step.number < target);
+            if let Some(target) = jump_target(rule.action, place.number, found) {
+                next = self.steps.partition_point(|step| step.place.number < target);
             }
         }
-        Verdict::Allow
+        (Verdict::Allow, Place::default())
+    }
+
+    /// The longest prefix wins.
+    fn look_up(&self, table: TableNumber, key: IpAddr) -> Option<u32> {
+        let mut lengths = self.lengths.range((table, 0)..=(table, u8::MAX)).rev();
+        lengths.find_map(|&(_, length)| self.tables.get(&(table, IpNet::new(key, length).ok()?.trunc())).copied())
     }
 }
 
+fn number(argument: Argument, found: Option<u32>) -> Option<u32> {
+    if let Argument::Number(number) = argument { Some(number) } else { found }
+}
+
 /// What a rule with this action decides, if it ends the search.
-pub fn verdict(action: Action) -> Option<Verdict> {
+fn verdict(action: Action, found: Option<u32>) -> Option<Verdict> {
     match action {
         Action::Allow => Some(Verdict::Allow),
         Action::Deny => Some(Verdict::Deny),
-        Action::Pipe(pipe) => Some(Verdict::Pipe(pipe)),
-        Action::Count | Action::SkipTo(_) | Action::SkipToTableArg => None,
+        Action::Pipe(pipe) => number(pipe, found).map(Verdict::Pipe),
+        Action::Queue(queue) => number(queue, found).map(Verdict::Queue),
+        Action::Handler(handler) => Some(Verdict::Handler(handler)),
+        Action::Count | Action::SkipTo(_) => None,
     }
 }
 
 /// A jump never goes backwards.
-fn jump_target(action: Action, from: RuleNumber, argument: Option<u32>) -> Option<RuleNumber> {
-    let target = match action {
-        Action::SkipTo(target) => target,
-        Action::SkipToTableArg => argument?,
-        _ => return None,
-    };
-    Some(target.max(from + 1))
+fn jump_target(action: Action, from: RuleNumber, found: Option<u32>) -> Option<RuleNumber> {
+    let Action::SkipTo(target) = action else { return None };
+    Some(number(target, found)?.max(from + 1))
 }

@@ -4,23 +4,41 @@ use std::num::NonZeroU16;
 
 use crate::Nanos;
 
-/// What the caller must do to a segment's bytes. It is one word, since a padded struct made every span slow to copy.
+/// What the caller must do to a segment's bytes, and how far the segment has come. It is one word, since a padded
+/// struct made every span slow to copy.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Changes(u32);
 
 impl Changes {
+    const MARKED: u32 = 1 << u16::BITS;
+    const LEG_SHIFT: u32 = u16::BITS + 1;
+    const TO_BYTES: u32 = (1 << Self::LEG_SHIFT) - 1;
+
     pub fn new(marked: bool, flipped: Option<NonZeroU16>) -> Self {
         Self(u32::from(marked) << u16::BITS | u32::from(flipped.map_or(0, NonZeroU16::get)))
     }
 
+    pub fn touch_bytes(self) -> bool {
+        self.0 & Self::TO_BYTES != 0
+    }
+
     /// Set ECN's "congestion experienced".
     pub fn marked(self) -> bool {
-        self.0 >> u16::BITS == 1
+        self.0 & Self::MARKED != 0
     }
 
     /// Flip the bit that lies this many 65,536ths of the way through the payload.
     pub fn flipped(self) -> Option<NonZeroU16> {
         NonZeroU16::new(self.0 as u16)
+    }
+
+    /// The caller's own note, of 15 bits, which pipes carry along.
+    pub fn leg(self) -> u16 {
+        (self.0 >> Self::LEG_SHIFT) as u16
+    }
+
+    pub fn on_leg(self, leg: u16) -> Self {
+        Self(self.0 & Self::TO_BYTES | u32::from(leg) << Self::LEG_SHIFT)
     }
 }
 
@@ -37,6 +55,10 @@ pub struct Span {
 impl Span {
     pub fn end(self) -> u32 {
         self.first + self.count
+    }
+
+    pub fn singly(self) -> impl Iterator<Item = Self> {
+        (self.first..self.end()).map(move |first| Self { first, count: 1, ..self })
     }
 
     pub(crate) fn is_followed_by(self, next: Span) -> bool {

@@ -4,8 +4,10 @@ use crate::config::Outage;
 use crate::delay_line::DelayLine;
 use crate::ledger::Ledger;
 use crate::link::{NEVER, Transmission};
+use crate::masks::{FlowKey, FlowReport};
 use crate::packet::Segment;
 use crate::queue::room_to_keep;
+use crate::rule::QueueNumber;
 use crate::slots::Boarding;
 use crate::stage::Stage;
 use crate::trace::{Cue, Player, Progress};
@@ -46,7 +48,12 @@ impl Pipe {
         let player = Player::new(&config, seed, cue);
         let settings = config.replay.graph().map_or(&[][..], |graph| &graph.settings);
         // Far apart, so that the states of one small seed share no sequence with another's.
-        let stage_of = |(place, config): (u64, PipeConfig)| Some(Box::new(Stage::new(config, seed ^ place << 48)));
+        let stage_of = |(place, mut setting): (u64, PipeConfig)| {
+            if config.scheduling.is_some() {
+                (setting.scheduling, setting.aqm) = (config.scheduling.clone(), config.aqm);
+            }
+            Some(Box::new(Stage::new(setting, seed ^ place << 48)))
+        };
         let mut spare: Vec<_> =
             (0..).zip(settings.iter().map(|setting| setting.config.clone())).map(stage_of).collect();
         let first = player.as_ref().and_then(|player| spare[player.setting()?].take());
@@ -107,6 +114,16 @@ impl Pipe {
 
     pub fn has_trace(&self) -> bool {
         self.player.is_some()
+    }
+
+    /// Picks the weighted queue of the next arrivals. False if there is none for them.
+    pub(crate) fn aim(&mut self, now: Nanos, queue: QueueNumber, key: &FlowKey) -> bool {
+        self.stage.queue.aim(now, queue, key)
+    }
+
+    /// `None` without weighted queues.
+    pub(crate) fn flows(&self) -> Option<impl Iterator<Item = FlowReport>> {
+        self.stage.queue.flows()
     }
 
     /// Takes an arrival, and adds to `events` the drops and duplicates so far.

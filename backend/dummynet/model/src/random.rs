@@ -4,7 +4,7 @@ use rand_xoshiro::Xoshiro256PlusPlus;
 use rand_xoshiro::rand_core::{Rng, SeedableRng};
 
 /// A probability, in parts per billion.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Probability(u32);
 
 impl Probability {
@@ -67,6 +67,7 @@ pub(crate) enum Stream {
     Reordering = 9,
     TraceLoss = 10,
     Walk = 11,
+    Rules = 12,
 }
 
 /// A named generator, because a published seed must give the same fates in every release.
@@ -86,5 +87,19 @@ impl Random {
 
     pub(crate) fn below(&mut self, bound: u64) -> u64 {
         ((u128::from(self.0.next_u64()) * u128::from(bound)) >> 64) as u64
+    }
+}
+
+/// Decides the rules that have a `prob`.
+#[derive(Debug)]
+pub struct Dice(Random);
+
+impl Dice {
+    pub fn new(seed: u64) -> Self {
+        Self(Random::new(seed, Stream::Rules))
+    }
+
+    pub fn favours(&mut self, chance: Probability) -> bool {
+        self.0.happens(chance.into())
     }
 }

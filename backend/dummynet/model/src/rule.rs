@@ -1,13 +1,16 @@
 //! Rules, as data.
 
+use std::net::{IpAddr, Ipv4Addr};
 use std::ops::RangeInclusive;
 
 use ipnet::IpNet;
 
-use crate::{Direction, Flow, RunId, SliverId};
+use crate::{Details, Direction, Flow, Probability, RunId, SliverId, protocol};
 
 pub type RuleNumber = u32;
 pub type PipeNumber = u32;
+pub type QueueNumber = u32;
+pub type HandlerNumber = u8;
 pub type TableNumber = u8;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -16,36 +19,123 @@ pub enum End {
     Destination,
 }
 
+impl End {
+    fn of<T>(self, source: T, destination: T) -> T {
+        if self == Self::Source { source } else { destination }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Way {
+    Recv,
+    Xmit,
+    Via,
+}
+
+/// What a table can be asked for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Address(End),
+    Port(End),
+    Uid,
+    Sliver,
+    Dscp,
+}
+
+impl Key {
+    /// As in the original, a number is kept as an address.
+    pub fn of_number(number: u32) -> IpAddr {
+        Ipv4Addr::from(number).into()
+    }
+
+    fn of(self, flow: &Flow, details: &Details) -> Option<IpAddr> {
+        Some(Self::of_number(match self {
+            Self::Address(end) => return Some(end.of(flow.source, flow.destination)),
+            Self::Port(end) => flow.ports.map(|ports| end.of(ports.source, ports.destination))?.into(),
+            Self::Uid => details.uid?,
+            Self::Sliver => flow.sliver?,
+            Self::Dscp => details.dscp.into(),
+        }))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Test {
     Direction(Direction),
     Protocol(u8),
+    IsIpv6(bool),
     Address(End, Vec<IpNet>),
+    Me(End),
+    /// Like [`Self::Lookup`], and may ask for one value.
+    InTable(End, TableNumber, Option<u32>),
     Port(End, Vec<RangeInclusive<u16>>),
     Sliver(SliverId),
     Run(RunId),
-    /// The table has an entry for the packet's sliver, whose value becomes `tablearg`.
-    LookupSliver(TableNumber),
+    /// The table has an entry for this, whose value becomes `tablearg`.
+    Lookup(Key, TableNumber),
+    Uid(u32),
+    Gid(u32),
+    /// See [`names_interface`].
+    Interface(Way, String),
+    Dscp(Vec<u8>),
+    /// Of this protocol's messages.
+    Types(u8, Vec<u8>),
+    IcmpCodes(Vec<u8>),
+    Group(Vec<IpNet>),
+    Inner(End, Vec<IpNet>),
+    Not(Box<Test>),
+}
+
+/// A `*` at the end stands for any rest.
+pub fn names_interface(pattern: &str, name: &str) -> bool {
+    pattern.strip_suffix('*').map_or(pattern == name, |start| name.starts_with(start))
 }
 
 impl Test {
-    /// `lookup` reads a sliver's entry in a table.
-    pub fn holds(&self, flow: &Flow, lookup: &mut impl FnMut(TableNumber, SliverId) -> bool) -> bool {
+    pub(crate) fn holds(
+        &self,
+        flow: &Flow,
+        details: &Details,
+        lookup: &mut impl FnMut(TableNumber, IpAddr) -> Option<u32>,
+    ) -> bool {
+        let has = |networks: &[IpNet], address| networks.iter().any(|network| network.contains(&address));
         match self {
             Self::Direction(direction) => flow.direction == *direction,
             Self::Protocol(protocol) => flow.protocol == *protocol,
-            Self::Address(end, networks) => {
-                let address = if *end == End::Source { &flow.source } else { &flow.destination };
-                networks.iter().any(|network| network.contains(address))
-            }
+            Self::IsIpv6(is_ipv6) => flow.source.is_ipv6() == *is_ipv6,
+            Self::Address(end, networks) => has(networks, end.of(flow.source, flow.destination)),
+            Self::Me(end) => end.of(details.from_me, details.to_me),
+            Self::InTable(end, table, wanted) => lookup(*table, end.of(flow.source, flow.destination))
+                .is_some_and(|value| wanted.is_none_or(|wanted| wanted == value)),
             Self::Port(end, ranges) => flow.ports.is_some_and(|ports| {
-                let port = if *end == End::Source { ports.source } else { ports.destination };
+                let port = end.of(ports.source, ports.destination);
                 ranges.iter().any(|range| range.contains(&port))
             }),
             Self::Sliver(sliver) => flow.sliver == Some(*sliver),
             Self::Run(run) => flow.run == Some(*run),
-            Self::LookupSliver(table) => flow.sliver.is_some_and(|sliver| lookup(*table, sliver)),
+            Self::Lookup(key, table) => key.of(flow, details).and_then(|key| lookup(*table, key)).is_some(),
+            Self::Uid(uid) => details.uid == Some(*uid),
+            Self::Gid(gid) => details.gid == Some(*gid),
+            Self::Interface(way, pattern) => {
+                let leaves = *way == Way::Xmit || (*way == Way::Via && flow.direction == Direction::Out);
+                if leaves { details.xmit } else { details.recv }.is_some_and(|name| names_interface(pattern, name))
+            }
+            Self::Dscp(classes) => classes.contains(&details.dscp),
+            Self::Types(protocol, types) => {
+                flow.protocol == *protocol && details.message.is_some_and(|[kind, _]| types.contains(&kind))
+            }
+            Self::IcmpCodes(codes) => {
+                flow.protocol != protocol::IGMP && details.message.is_some_and(|[_, code]| codes.contains(&code))
+            }
+            Self::Group(networks) => details.group.is_some_and(|group| has(networks, group)),
+            Self::Inner(end, networks) => details.inner.is_some_and(|[from, to]| has(networks, end.of(from, to))),
+            Self::Not(test) => !test.holds(flow, details, lookup),
         }
+    }
+
+    /// Without its `not`.
+    pub fn bare(&self) -> &Self {
+        if let Self::Not(test) = self { test } else { self }
     }
 }
 
@@ -53,21 +143,34 @@ impl Test {
 pub type Clause = Vec<Test>;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Argument {
+    Number(u32),
+    /// `tablearg`: the value that the rule's last lookup found.
+    Found,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum Action {
+    #[default]
     Allow,
     Deny,
     Count,
-    Pipe(PipeNumber),
-    SkipTo(RuleNumber),
-    SkipToTableArg,
+    Pipe(Argument),
+    Queue(Argument),
+    SkipTo(Argument),
+    Handler(HandlerNumber),
 }
 
-/// A rule without its number. It matches when all of its clauses hold.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// A rule without its number. It matches when all of its clauses hold, and then only by its `chance`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Rule {
     pub action: Action,
     pub clauses: Vec<Clause>,
+    pub chance: Option<Probability>,
+    pub set: u8,
     pub comment: Option<String>,
+    /// It was written with the original's word for a sliver.
+    pub says_jail: bool,
 }
 
 impl Rule {
@@ -77,5 +180,10 @@ impl Rule {
             [Test::Sliver(sliver)] => Some(*sliver),
             _ => None,
         })
+    }
+
+    /// Without their `not`.
+    pub fn tests(&self) -> impl Iterator<Item = &Test> {
+        self.clauses.iter().flatten().map(Test::bare)
     }
 }

@@ -5,7 +5,43 @@ use std::sync::{Arc, OnceLock};
 use crate::normal::{self, RANKS, TABLES, UNIT};
 
 /// Equally likely values in rising order, in [`UNIT`]s.
-pub(crate) type Ranked = Arc<[i32]>;
+#[derive(Debug)]
+pub(crate) struct Ranks {
+    pub values: Vec<i32>,
+    /// For each rank, the sum of the values from there on, and of their squares.
+    sums: Vec<[f64; 2]>,
+    /// Kept here by whoever works it out, since many pipes may share a shape.
+    pub hermite_series: OnceLock<Vec<f64>>,
+}
+
+pub(crate) type Ranked = Arc<Ranks>;
+
+impl PartialEq for Ranks {
+    fn eq(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+}
+
+impl Eq for Ranks {}
+
+impl Ranks {
+    fn new(values: Vec<i32>) -> Self {
+        let mut sums = vec![[0.0; 2]; values.len() + 1];
+        for (rank, value) in values.iter().copied().map(f64::from).enumerate().rev() {
+            sums[rank] = [sums[rank + 1][0] + value, sums[rank + 1][1] + value * value];
+        }
+        Self { values, sums, hermite_series: OnceLock::new() }
+    }
+
+    /// The mean and deviation of how far each value lies above `floor`.
+    pub(crate) fn moments_above(&self, floor: f64) -> (f64, f64) {
+        let first = self.values.partition_point(|&value| f64::from(value) <= floor);
+        let (count, [sum, squares]) = ((RANKS - first) as f64, self.sums[first]);
+        let mean = (sum - count * floor) / RANKS as f64;
+        let mean_square = (squares - 2.0 * floor * sum + count * floor * floor) / RANKS as f64;
+        (mean, (mean_square - mean * mean).max(0.0).sqrt())
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum NamedShape {
@@ -76,5 +112,5 @@ pub(crate) fn moments(values: impl Iterator<Item = f64> + Clone) -> (f64, f64) {
 fn standardise(values: &[f64]) -> Option<Ranked> {
     let (mean, deviation) = moments(values.iter().copied());
     let scaled = values.iter().map(|value| ((value - mean) / deviation * UNIT as f64).round() as i32);
-    (values.first() != values.last() && deviation.is_normal()).then(|| scaled.collect())
+    (values.first() != values.last() && deviation.is_normal()).then(|| Ranks::new(scaled.collect()).into())
 }

@@ -24,7 +24,10 @@ impl Stage {
     pub(crate) fn new(config: PipeConfig, seed: u64) -> Self {
         let (faults, slots, flight) =
             (Faults::new(&config, seed), Slots::new(&config.slots, seed), Flight::new(&config, seed));
-        let is_plain = !config.has_rate() && config.outage.is_none() && config.replay.trace.is_none();
+        let is_plain = !config.has_rate()
+            && config.outage.is_none()
+            && config.replay.trace.is_none()
+            && config.scheduling.is_none();
         Self {
             only_delays: is_plain && faults.is_none() && slots.is_none() && flight.is_none(),
             least_delay: config.least_delay(),

@@ -1,51 +1,67 @@
 //! Answers requests, and commits each batch to the packet thread and the classifier, or to neither.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::Arc;
+use ipfw::protocol::{Answer, Batch, EngineStatus, EntryReport, Request, RulesetName};
+use ipfw::script::{self, Script};
+use ipfw::{Refusal, Status, Switch, options_text, pattern_text};
 
-use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
-use dummynet_model::rule::PipeNumber;
-use dummynet_model::trace::Cue;
-use dummynet_model::{Pipe, PipeConfig};
-use ipfw::protocol::{Answer, Batch, Captured, EngineStatus, PipeStats, Request, RulesetName};
-use ipfw::{Recordings, Refusal, Status};
-
-use super::draft::{Draft, Effects};
-use super::plan::Plan;
+use super::draft::{Draft, Effects, Gauges, entry_text, ranked_entries};
+use super::dump;
+use super::packet_path::{PacketPath, Prepared};
 use super::ruleset::Ruleset;
-use crate::kernel::{Coverage, Covered, Misses, Steering};
-use crate::log;
-use crate::packets::{self, PipeId, TapOrder, Worker};
+use crate::kernel::Covered;
+use crate::packets::{Space, TapOrder};
+use crate::{log, random};
 
 pub(crate) struct Engine {
     rulesets: [Ruleset; 2],
-    coverage: Arc<Coverage>,
     path: PacketPath,
     instance: u64,
-}
-
-/// The two halves of the packet path, which count apart.
-struct PacketPath {
-    steering: Steering,
-    worker: Worker,
-    recordings: Recordings,
-    /// As last reported among the pipes that moved.
-    reported_misses: HashMap<PipeId, Misses>,
-}
-
-fn random() -> u64 {
-    getrandom::u64().expect("Linux has getrandom")
+    /// Why the ruleset that was to persist is not there.
+    restore_problem: Option<String>,
 }
 
 impl Engine {
-    pub(crate) fn new(coverage: Arc<Coverage>, steering: Steering, worker: Worker, recordings: Recordings) -> Self {
-        if !worker.realtime {
+    pub(crate) fn new(path: PacketPath) -> Self {
+        if !path.worker.realtime {
             log("real-time priority is not allowed here, so a busy node will make packets late");
         }
         let rulesets = [RulesetName::Admin, RulesetName::Slivers].map(Ruleset::new);
-        let path = PacketPath { steering, worker, recordings, reported_misses: HashMap::new() };
-        Self { rulesets, coverage, path, instance: random() }
+        Self { rulesets, path, instance: random(), restore_problem: None }
+    }
+
+    /// Brings back the administrator's ruleset, if it was to persist. One that is refused keeps no sliver waiting.
+    pub(crate) fn restore(&mut self) {
+        let loaded = self.path.state_dir.load().map_err(|error| Status::Unavailable.because(error.to_string()));
+        let restored = loaded.and_then(|text| {
+            let Some(Script { commands, files, recordings, .. }) = text.as_deref().map(Script::parse).transpose()?
+            else {
+                return Ok(());
+            };
+            let (numbers, mut commands): (Vec<_>, Vec<_>) = commands.into_iter().unzip();
+            commands.push("enable persist".into());
+            let batch = Batch {
+                quiet: true,
+                replace: true,
+                files,
+                more_recordings: recordings,
+                ..Batch::new(RulesetName::Admin, commands)
+            };
+            self.run(&batch, false).map(drop).map_err(|refusal| {
+                match refusal.command.and_then(|place| numbers.get(place)) {
+                    Some(&number) => script::at_line(number, refusal),
+                    None => refusal,
+                }
+            })
+        });
+        if let Err(refusal) = restored {
+            let file = self.path.state_dir.set_aside();
+            let problem = format!(
+                "the saved ruleset was not loaded ({refusal}); mend {0}, and run: ipfw {0}; ipfw enable persist",
+                file.display()
+            );
+            log(&problem);
+            self.restore_problem = Some(problem);
+        }
     }
 
     /// Gives back the packets that it holds.
@@ -61,25 +77,46 @@ impl Engine {
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         self.path.recordings.sweep();
         Ok(match request {
-            Request::Run(batch) => Answer::Output { output: self.run(&batch)? },
+            Request::Run(batch) => Answer::Output { output: self.run(&batch, true)? },
             Request::LinkOptions { words, files, course } => Answer::link_options(&words, &files, course)?,
             Request::Capture { ruleset, pipes, id, snap_bytes, stop } => {
                 let orders =
-                    pipes.iter().map(|&number| TapOrder { pipe: PipeId { ruleset, number }, id, snap_bytes, stop });
+                    pipes.iter().map(|&number| TapOrder { pipe: Space::of(ruleset).id(number), id, snap_bytes, stop });
                 Answer::Captured { captured: self.path.capture(orders.collect()) }
             }
             Request::Stats { ruleset, pipes } => {
                 let numbers = pipes.unwrap_or_else(|| self.path.take_moved(ruleset));
-                let found = numbers.iter().zip(self.path.stats(ruleset, &numbers));
+                let ids: Vec<_> = numbers.iter().map(|&number| Space::of(ruleset).id(number)).collect();
+                let found = numbers.iter().zip(self.path.stats_if_any(&ids));
                 Answer::Stats { pipes: found.filter_map(|(number, stats)| Some((*number, stats?))).collect() }
             }
+            Request::Entries { search, offset, limit } => self.entries(&search.to_lowercase(), offset, limit),
             Request::Status => Answer::Status(self.status()),
         })
     }
 
+    fn entries(&self, search: &str, offset: usize, limit: usize) -> Answer {
+        let admin = &self.rulesets[RulesetName::Admin as usize].admin;
+        let is_wanted = |entry: &_| search.is_empty() || entry_text(admin, *entry).to_lowercase().contains(search);
+        let found: Vec<_> = ranked_entries(admin).filter(is_wanted).collect();
+        let (total, page) = (found.len(), Vec::from_iter(found.into_iter().skip(offset).take(limit)));
+        let stats = self.path.stats(&Vec::from_iter(page.iter().map(|entry| entry.0)));
+        let entries = page.into_iter().zip(stats).map(|((id, pattern), counters)| EntryReport {
+            pattern: pattern_text(pattern),
+            options: options_text(&admin.links[&id]),
+            counters,
+        });
+        Answer::Entries {
+            entries: entries.collect(),
+            total,
+            enabled: admin.is_on(Switch::Entries),
+            persists: admin.is_on(Switch::Persist),
+        }
+    }
+
     fn status(&self) -> EngineStatus {
-        self.coverage.await_news();
-        let Covered { method, interfaces, problems } = self.coverage.covered();
+        self.path.coverage.await_news();
+        let Covered { method, interfaces, problems, wire_problems, .. } = self.path.coverage.covered();
         EngineStatus {
             instance: format!("{:016x}", self.instance),
             pid: std::process::id(),
@@ -88,6 +125,8 @@ impl Engine {
             realtime: self.path.worker.realtime,
             interfaces,
             problems,
+            admin_problems: self.restore_problem.iter().cloned().chain(wire_problems).collect(),
+            unseen: self.path.unseen(),
             usage: self.path.worker.usage(),
             rules: self.rulesets.iter().flat_map(|ruleset| ruleset.rules.values()).map(Vec::len).sum(),
             slivers: self.rulesets[RulesetName::Slivers as usize].slivers.len(),
@@ -95,108 +134,48 @@ impl Engine {
         }
     }
 
-    fn run(&mut self, batch: &Batch) -> Result<String, Refusal> {
+    fn run(&mut self, batch: &Batch, may_save: bool) -> Result<String, Refusal> {
         // What is acknowledged must hold on an interface that appeared just before it was asked.
-        self.coverage.await_news();
+        self.path.coverage.await_news();
+        let prepared = self.prepare(batch, may_save && !batch.check);
         let ruleset = &mut self.rulesets[batch.ruleset as usize];
-        let prepared = self.path.prepare(ruleset, batch);
+        let is_touched = ruleset.is_touched();
         ruleset.settle(prepared.is_ok() && !batch.check);
-        let (plan, effects) = prepared?;
+        if is_touched && batch.ruleset == RulesetName::Admin {
+            dump::forget_unused(ruleset);
+            self.restore_problem.take_if(|_| ruleset.admin.is_on(Switch::Persist));
+        }
+        let (prepared, effects) = prepared?;
         if !batch.check {
             effects.zeroed_rules.iter().for_each(|rule| rule.zero());
-            if let Err(error) = self.path.install(plan) {
+            if let Err(error) = self.path.install(prepared) {
                 // Half a change must not stand. Ending lets traffic flow, and the backend starts over from its database.
                 log(&format!("the kernel refused a change, so the engine stops: {error:#}"));
                 self.stop();
                 std::process::exit(1);
             }
-            // A sliver's interface may have to be attached to.
-            self.coverage.await_news();
+            // An interface may have to be attached to.
+            self.path.coverage.await_news();
         }
         Ok(effects.output)
     }
-}
 
-impl PacketPath {
-    /// Everything that can refuse the batch.
-    fn prepare(&mut self, ruleset: &mut Ruleset, batch: &Batch) -> Result<(Plan, Effects), Refusal> {
-        let effects = Draft::run(ruleset, batch, |numbers| self.stats(batch.ruleset, numbers))?;
-        // One moment for the whole batch, so that a link's two directions keep step.
-        let (now, unix_now) = (packets::now(), Some(packets::unix_now()));
-        let plan = Plan::new(ruleset, batch, &effects, |number, config| {
-            let resume = batch.restore.get(&number.to_string()).and_then(|stats| stats.trace.as_ref());
-            self.build(config, batch, Cue { now, unix_now, recording: None, resume })
-        })?;
-        if !self.steering.has_room(&plan.selectors, plan.holders.iter().filter(|(_, holder)| holder.is_some()).count())
-        {
-            return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
+    /// Everything that can refuse the batch. What is to persist is on disk before it takes effect.
+    fn prepare(&mut self, batch: &Batch, saves: bool) -> Result<(Prepared, Effects), Refusal> {
+        let ruleset = &mut self.rulesets[batch.ruleset as usize];
+        let effects = Draft::run(ruleset, batch, &self.path)?;
+        let prepared = self.path.prepare(ruleset, batch, &effects)?;
+        let persists = ruleset.admin.is_on(Switch::Persist);
+        let is_switched = ruleset.admin.flipped.changed().any(|(switch, _)| switch == Switch::Persist);
+        if saves && (is_switched || (persists && ruleset.is_touched())) {
+            self.path.state_dir.save(persists.then(|| dump::whole(ruleset)).as_deref()).map_err(|error| {
+                let file = self.path.state_dir.ruleset_file();
+                Status::Unavailable.because(format!(
+                    "cannot write {} ({error}), so nothing was changed; make room, or disable persist",
+                    file.display()
+                ))
+            })?;
         }
-        Ok((plan, effects))
-    }
-
-    fn build(&mut self, config: &PipeConfig, batch: &Batch, mut cue: Cue) -> Result<Pipe, Refusal> {
-        match (config.replay.recorded(), &batch.recordings) {
-            (Some(recorded), Some(directory)) => match self.recordings.load(directory, recorded) {
-                Ok(recording) => cue.recording = Some(recording),
-                // One lost file must not keep a whole node's links from coming back. Its pipe counts underruns.
-                Err(refusal) if batch.replace => log(&refusal.message),
-                Err(refusal) => return Err(refusal),
-            },
-            (Some(_), None) if !batch.check => {
-                return Err(Status::Usage.because("the request does not say where its traces' recordings are"));
-            }
-            _ => {}
-        }
-        Ok(Pipe::cued(config.clone(), random(), cue))
-    }
-
-    fn capture(&self, orders: Vec<TapOrder>) -> BTreeMap<PipeNumber, Captured> {
-        let unix_at_zero_ns = packets::unix_now() - packets::now() as i64;
-        let found = self.worker.capture(orders.clone()).into_iter().zip(orders);
-        let found = found.filter_map(|(gathered, order)| Some((order.pipe.number, gathered?)));
-        found
-            .map(|(number, gathered)| {
-                let (records, now_ns) = (BASE64_STANDARD.encode(gathered.records), gathered.until);
-                (
-                    number,
-                    Captured { records, missed: gathered.missed, unix_at_zero_ns, now_ns, rate_bps: gathered.rate },
-                )
-            })
-            .collect()
-    }
-
-    /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
-    fn install(&mut self, plan: Plan) -> Result<()> {
-        self.worker.apply(plan.updates);
-        for (owner, direction, selector) in plan.selectors {
-            self.steering.install(owner, direction, selector)?;
-        }
-        for pipe in plan.restarted {
-            self.steering.forget_misses(pipe);
-            self.reported_misses.remove(&pipe);
-        }
-        plan.holders.into_iter().try_for_each(|(identity, holder)| self.steering.set_holder(identity, holder))
-    }
-
-    fn stats(&self, ruleset: RulesetName, numbers: &[PipeNumber]) -> Vec<Option<PipeStats>> {
-        let ids: Vec<_> = numbers.iter().map(|&number| PipeId { ruleset, number }).collect();
-        let with_misses = |(counters, id): (Option<_>, _)| {
-            let (mut stats, misses) = (PipeStats::from(counters?), self.steering.misses(id));
-            stats.overload_drops += misses.overload_drops;
-            stats.unemulated += misses.unemulated;
-            Some(stats)
-        };
-        self.worker.counters(ids.clone()).into_iter().zip(ids).map(with_misses).collect()
-    }
-
-    fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
-        let mut moved = BTreeSet::from_iter(self.worker.take_moved(ruleset));
-        for id in self.steering.pipes_with_misses().filter(|id| id.ruleset == ruleset) {
-            let misses = self.steering.misses(id);
-            if self.reported_misses.insert(id, misses) != Some(misses) {
-                moved.insert(id.number);
-            }
-        }
-        moved.into_iter().collect()
+        Ok((prepared, effects))
     }
 }

@@ -37,6 +37,10 @@ impl<K: Ord + Clone, V: Clone> Journaled<K, V> {
         }
     }
 
+    pub(super) fn clear(&mut self) {
+        self.remove_where(|_| true);
+    }
+
     /// Each key that was set, with its value before and now. The two may be equal.
     pub(super) fn touched(&self) -> impl Iterator<Item = (K, Option<&V>, Option<&V>)> {
         self.before.iter().map(|(key, before)| (key.clone(), before.as_ref(), self.current.get(key)))
@@ -48,9 +52,20 @@ impl<K: Ord + Clone, V: Clone> Journaled<K, V> {
     {
         self.touched().filter(|(_, before, now)| before != now).map(|(key, _, now)| (key, now))
     }
+}
 
+pub(super) trait Journal {
+    fn is_touched(&self) -> bool;
     /// Keeps or undoes what was set since the last call.
-    pub(super) fn settle(&mut self, keep: bool) {
+    fn settle(&mut self, keep: bool);
+}
+
+impl<K: Ord, V> Journal for Journaled<K, V> {
+    fn is_touched(&self) -> bool {
+        !self.before.is_empty()
+    }
+
+    fn settle(&mut self, keep: bool) {
         for (key, before) in std::mem::take(&mut self.before).into_iter().filter(|_| !keep) {
             put(&mut self.current, key, before);
         }

@@ -1,15 +1,22 @@
 //! The control side: from a line on the socket to a committed change.
 
 mod draft;
+mod dump;
 mod engine;
+mod handler_socket;
 mod journal;
+mod packet_path;
 mod plan;
 mod ruleset;
 mod slivers;
 mod socket;
+mod state_dir;
 
 pub(crate) use engine::Engine;
-pub(crate) use socket::{listen, lock, serve};
+pub(crate) use handler_socket::converse as take_handler;
+pub(crate) use packet_path::PacketPath;
+pub(crate) use socket::{listen, lock, serve, take_requests};
+pub(crate) use state_dir::StateDir;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

@@ -1,17 +1,23 @@
 //! Turns a ruleset's uncommitted changes into work for the packet thread and the classifier. No I/O.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use dummynet_model::rule::PipeNumber;
-use dummynet_model::{Direction, Pipe, PipeConfig};
-use ipfw::protocol::{Batch, PipeStats};
-use ipfw::{Identity, Quota, Refusal};
+use dummynet_model::entries::EntryTable;
+use dummynet_model::matcher::Matcher;
+use dummynet_model::rule::{Key, Test};
+use dummynet_model::{Direction, PipeConfig};
+use ipfw::protocol::{Batch, PipeStats, RulesetName};
+use ipfw::{Identity, Quota, Refusal, Shaping, Switch};
 
-use super::draft::Effects;
+use super::draft::{Effects, wire_pipe};
+use super::journal::Journal;
 use super::ruleset::Ruleset;
-use crate::kernel::Selector;
-use crate::kernel::abi::{Holder, OwnerId};
-use crate::packets::{Counters, PipeId, Update};
+use crate::kernel::abi::{Holder, OwnerId, Term};
+use crate::kernel::{Crossing, Selector, Wishes};
+use crate::packets::{Counters, Fresh, PipeId, Routing, Space, Update};
+
+/// Under which the classifier counts what the administrator's rules did not get to see.
+pub(super) const UNSEEN: PipeId = PipeId { space: Space::Admin, number: Term::ASK };
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -19,6 +25,7 @@ pub(super) struct Plan {
     pub updates: Vec<Update>,
     pub selectors: Vec<(OwnerId, Direction, Selector)>,
     pub holders: Vec<(Identity, Option<Holder>)>,
+    pub wishes: Option<Wishes>,
     /// Pipes whose counters start over.
     pub restarted: Vec<PipeId>,
 }
@@ -28,46 +35,88 @@ impl Plan {
         ruleset: &Ruleset,
         batch: &Batch,
         effects: &Effects,
-        mut build: impl FnMut(PipeNumber, &PipeConfig) -> Result<Pipe, Refusal>,
+        mut build: impl FnMut(PipeId, &PipeConfig) -> Result<Fresh, Refusal>,
     ) -> Result<Self, Refusal> {
-        let mut plan = Self::default();
-        let id = |number| PipeId { ruleset: ruleset.name, number };
-        let mut deletions = Vec::new();
-        for (number, before, now) in ruleset.pipes.touched() {
-            let is_new = before.is_none() || effects.deleted_pipes.contains(&number);
+        fn config(shaping: Option<&Shaping>) -> Option<&PipeConfig> {
+            shaping.map(|shaping| &shaping.config)
+        }
+        let (mut plan, mut deletions, space) = (Self::default(), Vec::new(), Space::of(ruleset.name));
+        let pipes =
+            ruleset.pipes.touched().map(|(number, before, now)| (space.id(number), config(before), config(now)));
+        for (id, before, now) in pipes.chain(ruleset.admin.links.touched()) {
+            let is_new = before.is_none() || effects.deleted_pipes.contains(&id);
             match now {
-                None => deletions.push(id(number)),
+                None => deletions.push(id),
                 Some(_) if batch.replace && before == now => {}
                 Some(config) => {
-                    let fresh = Box::new(build(number, config)?);
-                    plan.updates.push(Update::Pipe { id: id(number), fresh, is_new });
-                    if is_new {
-                        plan.restart(id(number), &batch.restore);
+                    plan.updates.push(Update::Pipe { id, fresh: build(id, config)?.into(), is_new });
+                    if is_new && matches!(id.space, Space::Admin | Space::Slivers | Space::Wire) {
+                        plan.restart(id, &batch.restore);
                     }
                 }
             }
         }
-        for &number in &effects.zeroed_pipes {
-            plan.restart(id(number), &BTreeMap::new());
-        }
+        effects.zeroed_pipes.iter().for_each(|&id| plan.restart(id, &BTreeMap::new()));
         plan.updates.extend(batch.node_memory.map(Update::NodeMemory));
         for (sliver, before, now) in ruleset.slivers.touched() {
             let [before, now] = [before, now].map(|config| config.map_or_else(Quota::default, |config| config.quota));
             plan.updates.extend((before != now).then_some(Update::Quota(sliver, now)));
         }
+        if ruleset.name == RulesetName::Admin {
+            plan.follow_admin(ruleset);
+            plan.restarted.extend(effects.forgets_unseen.then_some(UNSEEN));
+        }
         for owner in ruleset.affected_owners() {
             let matcher = ruleset.matcher(owner);
             for direction in Direction::BOTH {
-                let delay_of = |pipe| ruleset.pipes.get(&pipe).map_or(0, PipeConfig::least_delay);
-                let selector = matcher.as_ref().map(|matcher| Selector::compile(matcher, owner, direction, delay_of));
-                plan.selectors.push((owner, direction, selector.transpose()?.unwrap_or_default()));
+                let delay_of = |pipe| config(ruleset.pipes.get(&pipe)).map_or(0, PipeConfig::least_delay);
+                let selector = Selector::compile(
+                    matcher.as_ref().unwrap_or(&Matcher::default()),
+                    owner,
+                    direction,
+                    ruleset.admin.has_entries(),
+                    delay_of,
+                );
+                plan.selectors.push((owner, direction, selector?));
             }
             plan.updates.push(Update::Rules(owner, matcher));
         }
         plan.updates.extend(deletions.iter().copied().map(Update::DeletePipe));
-        plan.restarted.extend(deletions);
+        plan.restarted.extend(deletions.into_iter().filter(|id| !matches!(id.space, Space::Sched | Space::Entry)));
         plan.holders = ruleset.holders.changed().map(|(identity, holder)| (identity, holder.copied())).collect();
         Ok(plan)
+    }
+
+    fn follow_admin(&mut self, ruleset: &Ruleset) {
+        let admin = &ruleset.admin;
+        if admin.queues.is_touched() || admin.flipped.is_touched() {
+            let parents = admin.queues.iter().filter_map(|(&number, queue)| Some((number, queue.parent?))).collect();
+            self.updates.push(Update::Routing(Routing { cascades: !admin.is_on(Switch::OnePass), parents }));
+        }
+        let entries_differ = admin.entries.is_touched() || admin.flipped.is_touched();
+        if entries_differ {
+            let entries = admin.entries.iter().map(|(pattern, &number)| (pattern, number));
+            self.updates.push(Update::Entries(admin.has_entries().then(|| EntryTable::new(entries))));
+        }
+        if !(entries_differ || ruleset.rules.is_touched() || admin.wires.is_touched()) {
+            return;
+        }
+        let tests = || ruleset.rules.values().flatten().flat_map(|counted| counted.rule.tests());
+        let named = tests()
+            .filter_map(|test| if let Test::Interface(_, pattern) = test { Some(pattern.clone()) } else { None });
+        let crossings = admin.wires.iter().flat_map(|(&number, wire)| {
+            [0, 1].map(|from| {
+                let side = from % wire.pipes.len();
+                let (pipe, least_delay) = (wire_pipe(number, side).number, wire.pipes[side].least_delay());
+                Crossing { from: wire.ends[from].clone(), to: wire.ends[1 - from].clone(), pipe, least_delay }
+            })
+        });
+        self.wishes = Some(Wishes {
+            credentials: tests().any(|test| matches!(test, Test::Uid(_) | Test::Gid(_) | Test::Lookup(Key::Uid, _))),
+            transit: admin.has_entries(),
+            named: BTreeSet::from_iter(named).into_iter().collect(),
+            crossings: crossings.collect(),
+        });
     }
 
     fn restart(&mut self, id: PipeId, restore: &BTreeMap<String, PipeStats>) {

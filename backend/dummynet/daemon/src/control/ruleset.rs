@@ -1,16 +1,20 @@
 //! One ruleset's rules, pipes, tables and slivers, and which owners a change to them concerns. No I/O.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
 
+use dummynet_model::entries::Pattern;
 use dummynet_model::matcher::{CountedRule, Matcher};
-use dummynet_model::rule::{Action, PipeNumber, Rule, RuleNumber, TableNumber};
+use dummynet_model::rule::{PipeNumber, QueueNumber, Rule, RuleNumber, TableNumber};
 use dummynet_model::{PipeConfig, RunId, SliverId};
 use ipfw::protocol::RulesetName;
-use ipfw::{Identity, SliverConfig};
+use ipfw::{Identity, Shaping, SliverConfig, Switch, Tag, Wire};
+use ipnet::IpNet;
 
-use super::journal::Journaled;
+use super::journal::{Journal, Journaled};
 use crate::kernel::abi::{ADMIN, Holder, OwnerId};
+use crate::packets::PipeId;
 
 /// The administrator's last rule, which is fixed and allows.
 pub(super) const DEFAULT_RULE: RuleNumber = 65_535;
@@ -18,23 +22,53 @@ pub(super) const DEFAULT_RULE: RuleNumber = 65_535;
 pub(super) struct Ruleset {
     pub name: RulesetName,
     pub rules: Journaled<RuleNumber, Vec<Arc<CountedRule>>>,
-    pub pipes: Journaled<PipeNumber, PipeConfig>,
-    pub tables: Journaled<(TableNumber, u32), u32>,
+    pub pipes: Journaled<PipeNumber, Shaping>,
+    pub tables: Journaled<(TableNumber, IpNet), u32>,
     pub slivers: Journaled<SliverId, SliverConfig>,
     /// Each run's cgroup.
     pub runs: Journaled<(SliverId, RunId), u64>,
     pub holders: Journaled<Identity, Holder>,
     /// For each pipe that rules name: its one owner, and how many rules.
     pub users: Journaled<PipeNumber, (OwnerId, u32)>,
+    pub admin: AdminParts,
+}
+
+/// What only the administrator's ruleset has.
+#[derive(Default)]
+pub(super) struct AdminParts {
+    pub queues: Journaled<QueueNumber, Shaping>,
+    pub scheds: Journaled<PipeNumber, Shaping>,
+    /// Each with the number of its pipe.
+    pub entries: Journaled<Pattern, PipeNumber>,
+    pub last_entry: PipeNumber,
+    pub wires: Journaled<u32, Wire>,
+    pub wire_ends: Journaled<(String, Tag), u32>,
+    /// The pipes behind schedulers, entries and wires.
+    pub links: Journaled<PipeId, PipeConfig>,
+    /// Those that are not at their defaults.
+    pub flipped: Journaled<Switch, ()>,
+    pub spill: Journaled<(), Vec<PathBuf>>,
+    /// What a dump needs: the tables' texts by name, and the directories of the recordings.
+    pub texts: BTreeMap<String, String>,
+    pub recordings: BTreeSet<PathBuf>,
+}
+
+impl AdminParts {
+    pub(super) fn is_on(&self, switch: Switch) -> bool {
+        self.flipped.contains_key(&switch) == (switch == Switch::Persist)
+    }
+
+    pub(super) fn has_entries(&self) -> bool {
+        !self.entries.is_empty() && self.is_on(Switch::Entries)
+    }
 }
 
 impl Ruleset {
     pub(super) fn new(name: RulesetName) -> Self {
-        let (rules, pipes, tables, slivers, runs, holders, users) = Default::default();
-        let mut ruleset = Self { name, rules, pipes, tables, slivers, runs, holders, users };
+        let (rules, pipes, tables, slivers, runs, holders, users, admin) = Default::default();
+        let mut ruleset = Self { name, rules, pipes, tables, slivers, runs, holders, users, admin };
         if name == RulesetName::Admin {
-            let allow = Rule { action: Action::Allow, clauses: Vec::new(), comment: None };
-            ruleset.rules.set(DEFAULT_RULE, Some(vec![CountedRule::new(allow)]));
+            ruleset.rules.set(DEFAULT_RULE, Some(vec![CountedRule::new(Rule::default())]));
             ruleset.settle(true);
         }
         ruleset
@@ -72,24 +106,38 @@ impl Ruleset {
         }
         owners.extend(self.pipes.changed().filter_map(|(pipe, _)| self.users.get(&pipe)).map(|user| Some(user.0)));
         owners.extend(self.slivers.changed().map(|(sliver, _)| Some(sliver)));
-        owners.extend(self.tables.changed().filter_map(|((_, key), _)| match self.name {
-            RulesetName::Admin => Some(Some(ADMIN)),
-            RulesetName::Slivers => self.slivers.contains_key(&key).then_some(Some(key)),
+        owners.extend(self.tables.changed().filter_map(|((_, key), _)| match (self.name, key) {
+            (RulesetName::Admin, _) => Some(Some(ADMIN)),
+            (_, IpNet::V4(key)) => Some(key.addr().into()).filter(|key| self.slivers.contains_key(key)).map(Some),
+            _ => None,
         }));
+        owners.extend((self.admin.entries.is_touched() || self.admin.flipped.is_touched()).then_some(Some(ADMIN)));
         if owners.remove(&None) {
             owners.extend(self.slivers.keys().copied().map(Some));
         }
         owners.into_iter().flatten().collect()
     }
 
+    /// The settings of every pipe that runs.
+    pub(super) fn configs(&self) -> impl Iterator<Item = &PipeConfig> {
+        self.pipes.values().map(|shaping| &shaping.config).chain(self.admin.links.values())
+    }
+
+    pub(super) fn is_touched(&mut self) -> bool {
+        self.journals().iter().any(|journal| journal.is_touched())
+    }
+
     /// Keeps or undoes the uncommitted changes.
     pub(super) fn settle(&mut self, keep: bool) {
-        self.rules.settle(keep);
-        self.pipes.settle(keep);
-        self.tables.settle(keep);
-        self.slivers.settle(keep);
-        self.runs.settle(keep);
-        self.holders.settle(keep);
-        self.users.settle(keep);
+        self.journals().into_iter().for_each(|journal| journal.settle(keep));
+    }
+
+    fn journals(&mut self) -> [&mut dyn Journal; 15] {
+        let Self { rules, pipes, tables, slivers, runs, holders, users, admin, .. } = self;
+        let AdminParts { queues, scheds, entries, wires, wire_ends, links, flipped, spill, .. } = admin;
+        [
+            rules, pipes, tables, slivers, runs, holders, users, queues, scheds, entries, wires, wire_ends, links,
+            flipped, spill,
+        ]
     }
 }

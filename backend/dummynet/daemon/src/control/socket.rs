@@ -1,4 +1,4 @@
-//! The control socket: one line of JSON in, one out.
+//! The engine's sockets, which are for root only.
 
 use std::io::{self, BufReader};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -18,7 +18,9 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 pub(crate) fn listen(path: &Path) -> Result<UnixListener> {
     std::fs::remove_file(path).ok();
     umask(Mode::S_IXUSR | Mode::S_IRWXG | Mode::S_IRWXO);
-    UnixListener::bind(path).with_context(|| format!("cannot listen on {}; name another --run-dir", path.display()))
+    let listener = UnixListener::bind(path);
+    umask(Mode::S_IRWXG | Mode::S_IRWXO);
+    listener.with_context(|| format!("cannot listen on {}; name another --run-dir", path.display()))
 }
 
 pub(crate) fn lock(engine: &Mutex<Engine>) -> MutexGuard<'_, Engine> {
@@ -26,12 +28,16 @@ pub(crate) fn lock(engine: &Mutex<Engine>) -> MutexGuard<'_, Engine> {
 }
 
 /// Each connection has a thread, so that one that stalls holds nobody up.
-pub(crate) fn serve(listener: UnixListener, engine: Arc<Mutex<Engine>>) {
+pub(crate) fn serve<T: Clone + Send + 'static>(
+    listener: UnixListener,
+    shared: T,
+    converse: fn(&UnixStream, &T) -> io::Result<()>,
+) {
     std::thread::spawn(move || {
         for stream in listener.incoming() {
-            let engine = engine.clone();
+            let shared = shared.clone();
             let started =
-                stream.and_then(|stream| std::thread::Builder::new().spawn(move || converse(&stream, &engine)));
+                stream.and_then(|stream| std::thread::Builder::new().spawn(move || converse(&stream, &shared)));
             if let Err(error) = started {
                 log(&format!("cannot take a connection: {error}"));
                 std::thread::sleep(ACCEPT_PAUSE);
@@ -40,6 +46,7 @@ pub(crate) fn serve(listener: UnixListener, engine: Arc<Mutex<Engine>>) {
     });
 }
 
-fn converse(stream: &UnixStream, engine: &Mutex<Engine>) -> io::Result<()> {
+/// One line of JSON in, one out.
+pub(crate) fn take_requests(stream: &UnixStream, engine: &Arc<Mutex<Engine>>) -> io::Result<()> {
     ipfw::protocol::converse(BufReader::new(stream), stream, |request| lock(engine).answer(request))
 }

@@ -77,6 +77,7 @@ pub(crate) enum Field {
     RemoteIpv4,
     LocalIpv6,
     RemoteIpv6,
+    IsTransit,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
@@ -105,7 +106,36 @@ unsafe impl aya::Pod for Term {}
 pub(crate) struct Kinds {
     pub cgroups: AtomicU32,
     pub guests: AtomicU32,
+    pub credentials: AtomicU32,
+    pub transit: AtomicU32,
 }
+
+pub(crate) mod role {
+    pub(crate) const PORT: u32 = 1;
+    pub(crate) const BRIDGED: u32 = 2;
+    pub(crate) const WIRED: u32 = 4;
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]
+#[repr(C)]
+pub(crate) struct WireExit {
+    /// The interface and the tag.
+    pub end: [u32; 2],
+    pub pipe: u32,
+    pub slack_us: u32,
+    pub next_hop: [u8; 6],
+    pub addressing: u16,
+}
+
+impl WireExit {
+    pub(crate) const VLAN_TAG: u32 = 1 << 24;
+    pub(crate) const MPLS_TAG: u32 = 2 << 24;
+    pub(crate) const TO_SENDER: u16 = 1;
+    pub(crate) const TO_NEXT_HOP: u16 = 2;
+}
+
+// SAFETY: `WireExit` is `bytemuck::Pod`, which promises the same.
+unsafe impl aya::Pod for WireExit {}
 
 #[repr(C)]
 pub(crate) struct Reader {
@@ -130,6 +160,8 @@ impl Origin {
     pub(crate) const FRAGMENT: u32 = 8;
     pub(crate) const UNFINISHED_CHECKSUM: u32 = 16;
     pub(crate) const OF_GUEST: u32 = 64;
+    pub(crate) const TRANSIT: u32 = 128;
+    pub(crate) const NOT_IP: u32 = 256;
 
     pub(crate) fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
@@ -154,4 +186,8 @@ pub(crate) struct Record {
     pub network: u8,
     pub protocol: u8,
     pub run: u32,
+    pub came_by: u32,
+    pub uid_plus_one: u32,
+    pub gid_plus_one: u32,
+    pub wire_pipe: u32,
 }

@@ -8,6 +8,7 @@ use dummynet_model::SliverId;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::netlink::LinkEvents;
+use super::wires::Crossing;
 
 /// Attaching takes tens of milliseconds an interface, and hundreds may appear at once. The backend would take an
 /// engine that waited for them all to be stuck.
@@ -18,6 +19,29 @@ pub(crate) struct Covered {
     pub method: &'static str,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
+    /// These concern only the administrator.
+    pub wire_problems: Vec<String>,
+    /// By name, for every interface.
+    pub fitness: BTreeMap<String, Fitness>,
+}
+
+/// For a wire.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Fitness {
+    Fit,
+    HasAddress,
+    IsPort,
+    NotEthernet,
+}
+
+/// What the administrator's ruleset asks of the classifier and the interfaces.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Wishes {
+    pub credentials: bool,
+    pub transit: bool,
+    /// The interfaces that rules name, among which may be a bridge's ports.
+    pub named: Vec<String>,
+    pub crossings: Vec<Crossing>,
 }
 
 #[derive(Default)]
@@ -25,13 +49,14 @@ struct State {
     covered: Covered,
     /// The interfaces that are slivers, by name.
     guests: BTreeMap<String, SliverId>,
-    has_new_guests: bool,
+    wishes: Wishes,
+    has_orders: bool,
     is_working: bool,
 }
 
 pub(crate) struct Coverage {
     pub(super) events: LinkEvents,
-    /// Rings when the guests change.
+    /// Rings when the guests or the wishes change.
     pub(super) bell: EventFd,
     state: Mutex<State>,
     caught_up: Condvar,
@@ -45,12 +70,16 @@ impl Coverage {
 
     /// Waits a little for interfaces and addresses that appeared just before the call.
     pub(crate) fn await_news(&self) {
-        let has_news = |state: &mut State| state.is_working || state.has_new_guests || self.events.are_pending();
+        let has_news = |state: &mut State| state.is_working || state.has_orders || self.events.are_pending();
         drop(self.caught_up.wait_timeout_while(self.lock(), PATIENCE, has_news));
     }
 
     pub(crate) fn covered(&self) -> Covered {
         self.lock().covered.clone()
+    }
+
+    pub(crate) fn fitness(&self, interface: &str) -> Option<Fitness> {
+        self.lock().covered.fitness.get(interface).copied()
     }
 
     pub(super) fn set_guest(&self, interface: String, sliver: Option<SliverId>) {
@@ -59,7 +88,23 @@ impl Coverage {
             Some(sliver) => state.guests.insert(interface, sliver),
             None => state.guests.remove(&interface),
         };
-        state.has_new_guests = true;
+        self.ring(state);
+    }
+
+    pub(super) fn set_wishes(&self, wishes: Wishes) {
+        let mut state = self.lock();
+        if state.wishes != wishes {
+            state.wishes = wishes;
+            self.ring(state);
+        }
+    }
+
+    pub(super) fn wishes(&self) -> Wishes {
+        self.lock().wishes.clone()
+    }
+
+    fn ring(&self, mut state: MutexGuard<'_, State>) {
+        state.has_orders = true;
         self.bell.write(1).ok();
     }
 
@@ -70,7 +115,7 @@ impl Coverage {
     /// Returns the interfaces that went away. Follow it with [`Self::publish`].
     pub(super) fn take_news(&self) -> Vec<u32> {
         let mut state = self.lock();
-        (state.is_working, state.has_new_guests) = (true, false);
+        (state.is_working, state.has_orders) = (true, false);
         self.bell.read().ok();
         drop(state);
         self.events.drain()

@@ -34,6 +34,8 @@ pub(super) struct Hook {
     made_qdisc: bool,
     /// A filter of the administrator's holds the first priority.
     pub comes_late: bool,
+    /// It was asked to outlast the engine, which only a clsact filter does.
+    pub is_lasting: bool,
 }
 
 impl Drop for Hook {
@@ -78,10 +80,10 @@ impl Hooks {
     pub(super) fn new(bpf: Ebpf, attach: Attach, device: PrivateDevice) -> Result<Self> {
         let index = device.index;
         let mut hooks = Self { bpf, uses_tcx: attach != Attach::Clsact, private_hook: None, device };
-        let mut hook = hooks.attach_programs(index, private_device::NAME, PRIVATE);
+        let mut hook = hooks.attach_programs(index, private_device::NAME, PRIVATE, hooks.uses_tcx);
         if hook.is_err() && attach == Attach::Auto {
             hooks.uses_tcx = false;
-            hook = hooks.attach_programs(index, private_device::NAME, PRIVATE);
+            hook = hooks.attach_programs(index, private_device::NAME, PRIVATE, false);
         }
         hooks.private_hook = Some(hook.context(match hooks.uses_tcx {
             true => "the kernel lacks tcx; use --attach clsact",
@@ -91,8 +93,9 @@ impl Hooks {
     }
 
     /// `None` for an interface that carries no IP.
-    pub(super) fn attach(&mut self, link: &Link) -> Result<Option<Hook>> {
+    pub(super) fn attach(&mut self, link: &Link, is_lasting: bool) -> Result<Option<Hook>> {
         const RAW_IP: u16 = 519;
+        let uses_tcx = self.uses_tcx;
         let programs = match link.hardware {
             libc::ARPHRD_ETHER => ETHERNET,
             libc::ARPHRD_LOOPBACK => LOOPBACK,
@@ -101,18 +104,26 @@ impl Hooks {
             libc::ARPHRD_CAN | libc::ARPHRD_IEEE80211_RADIOTAP => return Ok(None),
             other => bail!("its link type, {other}, is not supported"),
         };
-        self.attach_programs(link.index, &link.name, programs).map(Some)
+        let mut attach = |by_tcx| self.attach_programs(link.index, &link.name, programs, by_tcx);
+        let mut hook = match uses_tcx && is_lasting {
+            true => attach(false).or_else(|_| attach(true)),
+            false => attach(uses_tcx),
+        }?;
+        hook.is_lasting = is_lasting;
+        Ok(Some(hook))
     }
 
-    fn attach_programs(&mut self, index: u32, interface: &str, programs: Programs) -> Result<Hook> {
-        let mut hook = Hook { index, links: Vec::new(), made_qdisc: false, comes_late: false };
-        if !self.uses_tcx {
+    fn attach_programs(&mut self, index: u32, interface: &str, programs: Programs, by_tcx: bool) -> Result<Hook> {
+        let mut hook = Hook { index, links: Vec::new(), made_qdisc: false, comes_late: false, is_lasting: false };
+        if !by_tcx {
             hook.made_qdisc = prepare_clsact(index, interface, programs)?;
+        } else if remove_stale_filters(interface, programs) {
+            netlink::delete_clsact_if_empty(index).ok();
         }
         for &(name, side) in programs {
             let program = program(&mut self.bpf, name)?;
             let mut attach = |options| program.attach_with_options(interface, side, options);
-            let id = if self.uses_tcx {
+            let id = if by_tcx {
                 attach(TcAttachOptions::TcxOrder(LinkOrder::first()))?
             } else {
                 let options = |priority| TcAttachOptions::Netlink(NlOptions { priority, ..NlOptions::default() });
@@ -131,10 +142,11 @@ impl Hooks {
 fn prepare_clsact(index: u32, interface: &str, programs: Programs) -> Result<bool> {
     match netlink::filter_qdisc(index)?.as_deref() {
         None => tc::qdisc_add_clsact(interface).map(|()| true).map_err(Into::into),
-        Some("clsact") => {
-            let stale = programs.iter().filter(|(name, side)| tc::qdisc_detach_program(interface, *side, name).is_ok());
-            Ok(stale.count() > 0)
-        }
+        Some("clsact") => Ok(remove_stale_filters(interface, programs)),
         Some(other) => bail!("its {other} qdisc has no egress hook; replace that qdisc with clsact"),
     }
+}
+
+fn remove_stale_filters(interface: &str, programs: Programs) -> bool {
+    programs.iter().filter(|(name, side)| tc::qdisc_detach_program(interface, *side, name).is_ok()).count() > 0
 }

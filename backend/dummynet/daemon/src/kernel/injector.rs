@@ -69,8 +69,7 @@ impl Injector {
 
             let target = &mut targets[place];
             target.sll_family = libc::AF_PACKET as u16;
-            target.sll_protocol =
-                (if origin.has(Origin::IPV6) { libc::ETH_P_IPV6 } else { libc::ETH_P_IP } as u16).to_be();
+            target.sll_protocol = piece.ether_type.to_be();
             // Only loopback carries longer packets, and its own program gives those back.
             target.sll_ifindex = if piece.fits_private_device { self.private_device } else { origin.ifindex } as i32;
 

@@ -13,6 +13,7 @@ pub(crate) mod privileges;
 mod ring;
 mod selector;
 mod steering;
+mod wires;
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 
-pub(crate) use coverage::{Coverage, Covered};
+pub(crate) use coverage::{Coverage, Covered, Fitness, Wishes};
 pub(crate) use hooks::Attach;
 use hooks::Hooks;
 pub(crate) use injector::Injector;
@@ -31,6 +32,7 @@ use private_device::PrivateDevice;
 pub(crate) use ring::Ring;
 pub(crate) use selector::Selector;
 pub(crate) use steering::{Misses, Steering};
+pub(crate) use wires::Crossing;
 
 const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 
@@ -67,7 +69,8 @@ impl Kernel {
         let coverage = Coverage::new(LinkEvents::subscribe()?).map(Arc::new)?;
         let steering = Steering::new(&mut bpf, owners, interest, kinds, coverage.clone())?;
         let (addresses, guests) = (take_map(&mut bpf, "local_addresses")?, take_map(&mut bpf, "guests")?);
-        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, addresses, guests, kinds)?;
+        let wires = wires::Wires::new(take_map(&mut bpf, "wires")?);
+        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, addresses, guests, kinds, wires)?;
         Ok(Self { interfaces, steering, ring, injector })
     }
 }

@@ -26,6 +26,8 @@ pub(super) struct Link {
     pub hardware: u16,
     /// The kind of device that this one is a port of.
     pub port_of: Option<String>,
+    pub master: Option<u32>,
+    pub is_promiscuous: bool,
 }
 
 pub(super) fn links() -> io::Result<Vec<Link>> {
@@ -37,17 +39,24 @@ pub(super) fn links() -> io::Result<Vec<Link>> {
             name: text(attribute(attributes, libc::IFLA_IFNAME)?),
             hardware: header.link_layer_type.into(),
             port_of: info.and_then(|info| attribute(info, libc::IFLA_INFO_SLAVE_KIND)).map(text),
+            master: attribute(attributes, libc::IFLA_MASTER)
+                .and_then(|bytes| bytes.try_into().ok())
+                .map(u32::from_ne_bytes),
+            is_promiscuous: header.flags.contains(LinkFlags::Promisc),
         })
     };
     Ok(ask(Message::GetLink(LinkMessage::default()), NLM_F_DUMP)?.iter().filter_map(link).collect())
 }
 
-pub(super) fn addresses() -> io::Result<Vec<IpAddr>> {
+/// Each with its interface.
+pub(super) fn addresses() -> io::Result<Vec<(u32, IpAddr)>> {
     let address = |payload: &Vec<u8>| {
         let attributes = payload.get(ADDRESS_HEADER..)?;
         // On a point-to-point link `IFA_ADDRESS` is the peer's.
         let bytes = attribute(attributes, libc::IFA_LOCAL).or_else(|| attribute(attributes, libc::IFA_ADDRESS))?;
-        <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
+        let address =
+            <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from));
+        Some((u32::from_ne_bytes(*payload[..ADDRESS_HEADER].last_chunk()?), address.ok()?))
     };
     Ok(ask(Message::GetAddress(AddressMessage::default()), NLM_F_DUMP)?.iter().filter_map(address).collect())
 }
@@ -56,6 +65,14 @@ pub(super) fn bring_up(index: u32, mtu: u32) -> io::Result<()> {
     let mut link = LinkMessage::default();
     link.header = LinkHeader { index, flags: LinkFlags::Up, change_mask: LinkFlags::Up, ..link.header };
     link.attributes.push(LinkAttribute::Mtu(mtu));
+    ask(Message::SetLink(link), NLM_F_ACK).map(drop)
+}
+
+/// Turning it on also brings the interface up.
+pub(super) fn set_promiscuous(index: u32, is_on: bool) -> io::Result<()> {
+    let flags = if is_on { LinkFlags::Promisc | LinkFlags::Up } else { LinkFlags::empty() };
+    let mut link = LinkMessage::default();
+    link.header = LinkHeader { index, flags, change_mask: flags | LinkFlags::Promisc, ..link.header };
     ask(Message::SetLink(link), NLM_F_ACK).map(drop)
 }
 

@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use dummynet_model::matcher::Matcher;
-use dummynet_model::rule::{Action, Clause, End, PipeNumber, Test};
+use dummynet_model::rule::{Action, Argument, Clause, End, Key, PipeNumber, Test};
 use dummynet_model::{Direction, MICROSECOND, Nanos, protocol};
 use ipfw::{Refusal, Status};
 
@@ -29,29 +29,34 @@ pub(crate) struct Selector {
 enum Known {
     Holds,
     Fails,
-    /// It asks for the sliver, which the administrator's selector cannot see.
+    /// It asks for what the selector cannot see.
     Unknowable,
     IfAny(Vec<Term>),
 }
 
 impl Selector {
-    /// `delay_of` gives the least time that a pipe holds a packet.
+    /// `delay_of` gives the least time that a pipe holds a packet. With `takes_transit`, the entries get their packets.
     pub(crate) fn compile(
         matcher: &Matcher,
         owner: OwnerId,
         direction: Direction,
+        takes_transit: bool,
         delay_of: impl Fn(PipeNumber) -> Nanos,
     ) -> Result<Self, Refusal> {
         let mut selector = Self::default();
-        let mut through_last_take = 0;
+        if takes_transit {
+            selector.push_rule(vec![vec![term(Field::IsTransit, 1..=1)]], Term::ASK, 0);
+            selector.wanted.push(Wanted::any_port(u8::MAX));
+        }
+        let mut through_last_take = selector.terms.len();
         for rule in matcher.rules() {
             let clauses: Vec<_> = rule.clauses.iter().map(|clause| know(clause, matcher, owner, direction)).collect();
-            let unknowable = clauses.iter().any(|clause| matches!(clause, Known::Unknowable));
+            let unknowable = rule.chance.is_some() || clauses.iter().any(|clause| matches!(clause, Known::Unknowable));
             let (verdict, slack) = match rule.action {
                 _ if clauses.iter().any(|clause| matches!(clause, Known::Fails)) => continue,
                 Action::Allow if unknowable => continue,
                 Action::Allow => (Term::PASS, 0),
-                Action::Pipe(pipe) if !unknowable => (pipe, (delay_of(pipe) / 2).min(MAX_SLACK)),
+                Action::Pipe(Argument::Number(pipe)) if !unknowable => (pipe, slack(delay_of(pipe))),
                 _ => (Term::ASK, 0),
             };
             let terms = clauses.into_iter().filter_map(|clause| match clause {
@@ -65,7 +70,10 @@ impl Selector {
             }
         }
         selector.terms.truncate(through_last_take);
-        if selector.terms.len() > MAX_TERMS {
+        if selector.terms.len() > MAX_TERMS && owner == ADMIN {
+            selector = Self { terms: Vec::new(), wanted: vec![Wanted::any_port(u8::MAX)] };
+            selector.push_rule(Vec::new(), Term::ASK, 0);
+        } else if selector.terms.len() > MAX_TERMS {
             return Err(Status::Unavailable.because(format!(
                 "the rules test {} ports, ranges and addresses in one direction; use at most {MAX_TERMS}",
                 selector.terms.len()
@@ -94,15 +102,22 @@ impl Selector {
     }
 }
 
+/// How long a packet for a pipe of this delay may lie in the ring.
+pub(super) fn slack(least_delay: Nanos) -> Nanos {
+    (least_delay / 2).min(MAX_SLACK)
+}
+
 fn know(clause: &Clause, matcher: &Matcher, owner: OwnerId, direction: Direction) -> Known {
     let mut terms = Vec::new();
     for test in clause {
         match test {
             Test::Direction(only) if *only == direction => return Known::Holds,
             Test::Direction(_) => {}
-            Test::Sliver(_) | Test::LookupSliver(_) if owner == ADMIN => return Known::Unknowable,
-            Test::Sliver(_) | Test::LookupSliver(_) if matcher.about(test, owner) == Some(true) => return Known::Holds,
-            Test::Sliver(_) | Test::LookupSliver(_) => {}
+            Test::Sliver(_) | Test::Lookup(Key::Sliver, _) if owner != ADMIN => {
+                if matcher.about(test, owner) == Some(true) {
+                    return Known::Holds;
+                }
+            }
             Test::Run(run) => terms.push(term(Field::Run, (*run).into()..=(*run).into())),
             Test::Protocol(number) => terms.push(term(Field::Protocol, (*number).into()..=(*number).into())),
             Test::Port(end, ranges) => {
@@ -118,6 +133,7 @@ fn know(clause: &Clause, matcher: &Matcher, owner: OwnerId, direction: Direction
                 };
                 term(field, mapped(network.network())..=mapped(network.broadcast()))
             })),
+            _ => return Known::Unknowable,
         }
     }
     if terms.is_empty() { Known::Fails } else { Known::IfAny(terms) }

@@ -8,15 +8,14 @@ use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
 use dummynet_model::{Direction, SliverId};
 use ipfw::Identity;
-use ipfw::protocol::RulesetName;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::abi::{
     CGROUPS, CHUNKS, CHUNKS_IN_SELECTOR, Holder, InterestTable, Kinds, OWNERS, Owner, OwnerId, TERMS_IN_CHUNK, Term,
 };
 use super::interest::{Interest, Wanted};
-use super::{Coverage, Selector, take_map};
-use crate::packets::PipeId;
+use super::{Coverage, Selector, Wishes, take_map};
+use crate::packets::{PipeId, Space};
 
 /// Segments that were meant for a pipe and never reached the daemon.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -120,14 +119,21 @@ impl Steering {
         Ok(())
     }
 
+    /// What the administrator's ruleset needs beyond its selectors.
+    pub(crate) fn set_wishes(&mut self, wishes: Wishes) {
+        self.kinds.credentials.store(wishes.credentials.into(), SeqCst);
+        self.kinds.transit.store(wishes.transit.into(), SeqCst);
+        self.coverage.set_wishes(wishes);
+    }
+
     pub(crate) fn misses(&self, pipe: PipeId) -> Misses {
         let [overload_drops, unemulated] = self.misses.get(&miss_key(pipe), 0).unwrap_or_default();
         Misses { overload_drops, unemulated }
     }
 
     pub(crate) fn pipes_with_misses(&self) -> impl Iterator<Item = PipeId> {
-        self.misses.keys().map_while(Result::ok).map(|[of_slivers, number]| PipeId {
-            ruleset: if of_slivers == 1 { RulesetName::Slivers } else { RulesetName::Admin },
+        self.misses.keys().map_while(Result::ok).map(|[space, number]| PipeId {
+            space: [Space::Admin, Space::Slivers, Space::Wire][space as usize],
             number,
         })
     }
@@ -148,5 +154,5 @@ impl Steering {
 }
 
 fn miss_key(pipe: PipeId) -> [u32; 2] {
-    [u32::from(pipe.ruleset == RulesetName::Slivers), pipe.number]
+    [pipe.space as u32, pipe.number]
 }

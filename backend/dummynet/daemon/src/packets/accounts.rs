@@ -1,4 +1,4 @@
-//! What each owner may still use: bytes held, and segments a second. No I/O.
+//! What each owner may still use: bytes held and spilled, and segments a second. No I/O.
 
 use std::collections::BTreeMap;
 
@@ -23,6 +23,9 @@ pub(super) enum Shortage {
 struct Account {
     quota: Quota,
     held: u64,
+    spilled: u64,
+    /// The part of `held` that is spools' chunks.
+    buffered: u64,
     /// At its rate, the segments so far would have taken until then.
     paid_until: Nanos,
     carry: u64,
@@ -43,8 +46,8 @@ impl Default for Accounts {
 impl Accounts {
     pub(super) fn set_quota(&mut self, owner: OwnerId, quota: Quota) {
         let account = self.by_owner.entry(owner).or_default();
-        *account = Account { quota, held: account.held, ..Account::default() };
-        if account.held == 0 && quota == Quota::default() {
+        *account = Account { quota, paid_until: 0, carry: 0, ..*account };
+        if account.held + account.spilled == 0 && quota == Quota::default() {
             self.by_owner.remove(&owner);
         }
     }
@@ -86,8 +89,43 @@ impl Accounts {
         self.held -= bytes;
     }
 
+    /// Whether the owner can spare memory for reading ahead.
+    pub(super) fn is_roomy(&self, owner: OwnerId) -> bool {
+        self.by_owner.get(&owner).is_none_or(|account| account.held < self.most_for(account) / 2)
+    }
+
+    /// Chunks do not count here, since only bringing packets back frees them.
+    pub(super) fn may_readmit(&self, owner: OwnerId) -> bool {
+        self.by_owner.get(&owner).is_none_or(|account| account.held - account.buffered <= self.most_for(account))
+    }
+
+    fn most_for(&self, account: &Account) -> u64 {
+        account.quota.memory.min(self.node_memory.saturating_sub(self.held))
+    }
+
+    pub(super) fn may_spill(&self, owner: OwnerId) -> bool {
+        self.by_owner.get(&owner).is_none_or(|account| account.spilled < account.quota.spill)
+    }
+
+    /// Follows a change in what a pipe has spilled, and in how much of that is in memory.
+    pub(super) fn follow_spill(&mut self, owner: OwnerId, before: [u64; 2], [spilled, held]: [u64; 2]) {
+        let account = self.by_owner.entry(owner).or_default();
+        account.spilled = account.spilled + spilled - before[0];
+        account.held = account.held + held - before[1];
+        account.buffered = account.buffered + held - before[1];
+        self.held = self.held + held - before[1];
+    }
+
     pub(super) fn holdings(&self) -> BTreeMap<String, u64> {
-        let holding = self.by_owner.iter().filter(|(_, account)| account.held > 0);
-        holding.map(|(owner, account)| (owner.to_string(), account.held)).collect()
+        self.listed(|account| account.held)
+    }
+
+    pub(super) fn spilled(&self) -> BTreeMap<String, u64> {
+        self.listed(|account| account.spilled)
+    }
+
+    fn listed(&self, bytes: impl Fn(&Account) -> u64) -> BTreeMap<String, u64> {
+        let using = self.by_owner.iter().filter(|(_, account)| bytes(account) > 0);
+        using.map(|(owner, account)| (owner.to_string(), bytes(account))).collect()
     }
 }

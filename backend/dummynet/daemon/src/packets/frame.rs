@@ -28,6 +28,7 @@ pub(crate) struct Piece<'a> {
     pub head: &'a [u8],
     pub body: &'a [u8],
     pub fits_private_device: bool,
+    pub ether_type: u16,
 }
 
 /// The TCP or UDP header of a packet that is not a fragment.
@@ -52,6 +53,8 @@ impl Transport {
 pub(super) struct Frame {
     bytes: Vec<u8>,
     ipv6: bool,
+    /// A wire carries other frames too.
+    is_ip: bool,
     /// Where the IP header and its extensions end.
     ip_end: usize,
     transport: Option<Transport>,
@@ -66,7 +69,7 @@ impl Frame {
             bytes.extend([0; 12].into_iter().chain(if ipv6 { [0x86, 0xdd] } else { [0x08, 0x00] }));
         }
         bytes.extend_from_slice(taken);
-        let mut frame = Self { bytes, ipv6, ip_end: 0, transport: None };
+        let mut frame = Self { bytes, ipv6, is_ip: !record.origin.has(Origin::NOT_IP), ip_end: 0, transport: None };
         let start = usize::from(record.transport) + IP - usize::from(record.network) - frame.remove_jumbo_option();
         frame.ip_end = start;
         frame.remove_padding(record);
@@ -85,12 +88,20 @@ impl Frame {
             let (source, rest) = bytes.split_first_chunk::<N>()?;
             Some(((*source).into(), (*rest.first_chunk::<N>()?).into()))
         }
+        if record.origin.has(Origin::NOT_IP) {
+            return Some(([0; 4].into(), [0; 4].into()));
+        }
         let ip = taken.get(record.network.into()..)?;
         if record.origin.has(Origin::IPV6) { pair::<16>(ip.get(8..)?) } else { pair::<4>(ip.get(12..)?) }
     }
 
     pub(super) fn len(&self) -> usize {
         self.bytes.len()
+    }
+
+    /// The IP header with its extensions, and what follows.
+    pub(super) fn layers(&self) -> (&[u8], &[u8]) {
+        self.bytes[IP..].split_at(self.ip_end.min(self.bytes.len()) - IP)
     }
 
     /// Some kernels mark IPv6 packets above 64 KiB with this option, which no segment carries. Returns its length.
@@ -106,6 +117,9 @@ impl Frame {
 
     /// Ethernet pads short frames, and a link is charged for IP bytes only.
     fn remove_padding(&mut self, record: &Record) {
+        if !self.is_ip {
+            return;
+        }
         let stated = usize::from(read(&self.bytes, if self.ipv6 { IP + 4 } else { IP + 2 }));
         if record.gso_size == 0 && (self.ipv6 || stated >= IPV4_HEADER) {
             self.bytes.truncate(IP + stated + if self.ipv6 { IPV6_HEADER } else { 0 });
@@ -184,6 +198,16 @@ impl Frame {
         tcp.map_or(1, |(tcp, each)| ((MAX_IP_LENGTH + IP).saturating_sub(tcp.end) / each).max(1) as u32)
     }
 
+    /// Cuts `span` into spans that each fit one piece.
+    pub(super) fn pieces(&self, span: Span) -> impl Iterator<Item = Span> + use<> {
+        let most = self.segments_in_piece();
+        (span.first..span.end()).step_by(most as usize).map(move |first| Span {
+            first,
+            count: most.min(span.end() - first),
+            ..span
+        })
+    }
+
     /// These segments, as the model sees them.
     pub(super) fn describe(&self, span: Span) -> Packet {
         let size = |index| match self.cut() {
@@ -196,7 +220,7 @@ impl Frame {
             segment_bytes,
             last_bytes,
             flow: 0,
-            ecn_capable: changes::is_ecn_capable(&self.bytes[IP..], self.ipv6),
+            ecn_capable: self.is_ip && changes::is_ecn_capable(&self.bytes[IP..], self.ipv6),
         }
     }
 
@@ -220,7 +244,7 @@ impl Frame {
             head.extend_from_slice(&self.bytes[..transport.end]);
             self.rewrite_headers(&mut head[VIRTIO_HEADER..], transport, span, each);
         }
-        if span.changes != Changes::default() {
+        if span.changes.touch_bytes() {
             head.extend_from_slice(std::mem::take(&mut body));
             self.change(&mut head[VIRTIO_HEADER..], span.changes);
         }
@@ -230,13 +254,32 @@ impl Frame {
             self.write_virtio_header(&mut head[..VIRTIO_HEADER], transport, span);
         }
         let fits_private_device = span.count > 1 || head.len() - VIRTIO_HEADER + body.len() <= IP + PRIVATE_MTU;
-        Piece { head, body, fits_private_device }
+        let ether_type = match (self.is_ip, self.ipv6) {
+            (false, _) => read(&self.bytes, IP - 2),
+            (true, ipv6) => [0x0800, 0x86dd][usize::from(ipv6)],
+        };
+        Piece { head, body, fits_private_device, ether_type }
     }
 
     /// One segment from its IP header on, in two parts.
     pub(super) fn ip_packet<'a>(&'a self, segment: Span, scratch: &'a mut Vec<u8>) -> [&'a [u8]; 2] {
         let Piece { head, body, .. } = self.piece(segment, scratch);
         head.get(VIRTIO_HEADER + IP..).map_or_else(|| [&[], &body[IP..]], |headers| [headers, body])
+    }
+
+    /// One piece as the classifier would have taken it, in two parts, so that it can be read as a frame of its own.
+    pub(super) fn extract<'a>(
+        &'a self,
+        mut record: Record,
+        span: Span,
+        scratch: &'a mut Vec<u8>,
+    ) -> (Record, [&'a [u8]; 2]) {
+        let Piece { head, body, .. } = self.piece(span, scratch);
+        (record.network, record.transport) = (IP as u8, self.ip_end as u16);
+        record.gso_size = self.cut().filter(|_| span.count > 1).map_or(0, |(_, each)| each as u32);
+        record.origin.flags &= !Origin::UNFINISHED_CHECKSUM;
+        record.origin.flags |= if head[0] == 0 { 0 } else { Origin::UNFINISHED_CHECKSUM };
+        (record, [&head[VIRTIO_HEADER..], body])
     }
 
     /// Damage spares the headers, so that it cannot steer a packet to another's socket.

@@ -36,6 +36,11 @@ impl Lateness {
         self.max_us = self.max_us.max(micros);
     }
 
+    /// For segments that will leave on time, by a link that stood idle while they were being read.
+    pub(super) fn add_late(&mut self, segments: u64) {
+        self.late += segments;
+    }
+
     pub(super) fn restore(stats: &PipeStats) -> Self {
         let mut lateness = Self { buckets: Vec::new(), late: stats.late, max_us: stats.lateness_us.max };
         stats.lateness_buckets.iter().for_each(|&(bucket, segments)| lateness.add(bucket.into(), segments));

@@ -1,4 +1,4 @@
-//! The packet path. Only `worker` touches the clock and the kernel.
+//! The packet path. Only `worker` touches the clock and the kernel, and only `spill::disks` a disk.
 
 mod accounts;
 mod changes;
@@ -6,17 +6,26 @@ mod checksum;
 mod duty;
 mod emulator;
 mod frame;
+mod handlers;
+mod headers;
 mod lateness;
 mod outbox;
 mod pacer;
 mod pipes;
+mod router;
+mod spill;
 mod store;
 mod taps;
 mod tuning;
+mod way;
 mod worker;
 
-pub(crate) use emulator::Update;
+pub(crate) use emulator::{Fresh, Update};
 pub(crate) use frame::Piece;
-pub(crate) use pipes::{Counters, PipeId};
+pub(crate) use handlers::{Attachment, HandlerCounts, MOST_OPEN, Notice, Ruling};
+pub(crate) use headers::Surroundings;
+pub(crate) use pipes::{Counters, PipeId, Space};
+pub(crate) use router::Routing;
+pub(crate) use spill::Disks;
 pub(crate) use taps::TapOrder;
-pub(crate) use worker::{Worker, now, spawn, unix_now};
+pub(crate) use worker::{Worker, now, spawn, unix_at_zero, unix_now};

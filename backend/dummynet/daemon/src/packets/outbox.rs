@@ -5,7 +5,6 @@ use std::collections::VecDeque;
 use dummynet_model::{Nanos, Span};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::pipes::PipeId;
 use crate::kernel::abi::OwnerId;
 
 /// The room that an owner's empty queue keeps.
@@ -17,8 +16,6 @@ const CROWD: usize = 4096;
 pub(super) struct Due {
     pub span: Span,
     pub due: Nanos,
-    /// The pipes that it crossed, one in each ruleset at most. Both answer for its lateness.
-    pub pipes: [Option<PipeId>; 2],
 }
 
 #[derive(Default)]

@@ -3,9 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
-use dummynet_model::rule::PipeNumber;
+use dummynet_model::masks::{FlowKey, FlowReport};
+use dummynet_model::rule::{PipeNumber, QueueNumber};
 use dummynet_model::trace::Progress;
-use dummynet_model::{Event, Nanos, Packet, Pipe, SECOND, Totals};
+use dummynet_model::{Event, Nanos, Packet, SECOND, Shaper, Totals};
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
 
@@ -20,10 +21,38 @@ const RATE_WINDOW: Nanos = 2 * SECOND;
 /// A pipe with a trace counts as moved for this long after a packet, so that a chart shows an outage that stops a flow.
 const WATCHED: Nanos = 60 * SECOND;
 
+/// Each has numbers of its own. The classifier knows the first three by these values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Space {
+    Admin = 0,
+    Slivers = 1,
+    Wire = 2,
+    /// The link that a pipe's weighted queues share.
+    Sched,
+    Entry,
+}
+
+impl Space {
+    pub(crate) fn of(ruleset: RulesetName) -> Self {
+        if ruleset == RulesetName::Admin { Self::Admin } else { Self::Slivers }
+    }
+
+    pub(crate) fn id(self, number: PipeNumber) -> PipeId {
+        PipeId { space: self, number }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct PipeId {
-    pub ruleset: RulesetName,
+    pub space: Space,
     pub number: PipeNumber,
+}
+
+pub(super) enum Polled {
+    Nothing,
+    /// The deadline no longer counts, or must wait for the next round.
+    Skipped,
+    Ran(PipeId, Nanos),
 }
 
 /// A copy of a pipe's counters, cheap to take on the packet thread.
@@ -33,6 +62,15 @@ pub(crate) struct Counters {
     queued: (u64, u64),
     machine: Machine,
     trace: Option<Progress>,
+}
+
+impl Counters {
+    /// Adds what waits on disk, and has yet to reach the model.
+    pub(super) fn with_spilled(mut self, segments: u64, bytes: u64) -> Self {
+        self.totals += Totals { packets: segments, bytes, ..Totals::default() };
+        self.queued = (self.queued.0 + segments, self.queued.1 + bytes);
+        self
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +113,7 @@ impl From<Counters> for PipeStats {
 }
 
 struct Running {
-    pipe: Pipe,
+    pipe: Shaper,
     /// Known from its packets.
     owner: OwnerId,
     machine: Machine,
@@ -83,6 +121,8 @@ struct Running {
     scheduled: Option<Nanos>,
     /// Another, for a trace's states. It is far off, so it stays there while packets come and go.
     chore: Option<Nanos>,
+    /// And one for what it has spilled.
+    alarm: Option<Nanos>,
     last_packet: Option<Nanos>,
     /// Listed in `Pipes::moved`.
     moved: bool,
@@ -90,7 +130,7 @@ struct Running {
 
 impl Running {
     fn is_due_at(&self, deadline: Nanos) -> bool {
-        self.scheduled == Some(deadline) || self.chore == Some(deadline)
+        [self.scheduled, self.chore, self.alarm].contains(&Some(deadline))
     }
 }
 
@@ -102,30 +142,30 @@ pub(crate) struct Pipes {
     work: FxHashMap<OwnerId, usize>,
     put_off: Vec<Reverse<(Nanos, PipeId)>>,
     /// Deleted, and not yet empty.
-    leaving: VecDeque<(RulesetName, Box<Running>)>,
+    leaving: VecDeque<Box<Running>>,
     /// By ruleset, the pipes whose counters moved since `take_moved`.
     moved: [Vec<PipeNumber>; 2],
 }
 
 impl Pipes {
-    pub(super) fn create(&mut self, id: PipeId, pipe: Pipe) {
-        let (machine, scheduled, chore, last_packet, moved) = Default::default();
+    pub(super) fn create(&mut self, id: PipeId, pipe: Shaper) {
+        let (machine, scheduled, chore, alarm, last_packet, moved) = Default::default();
         self.running
-            .insert(id, Box::new(Running { pipe, owner: ADMIN, machine, scheduled, chore, last_packet, moved }));
+            .insert(id, Box::new(Running { pipe, owner: ADMIN, machine, scheduled, chore, alarm, last_packet, moved }));
     }
 
-    pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Pipe) {
+    pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Shaper) {
         self.change(id, |running| running.pipe.reconfigure(now, fresh));
         self.forget_dead_deadlines();
     }
 
     pub(super) fn delete(&mut self, now: Nanos, id: PipeId, events: &mut Vec<Event>) {
         if let Some(mut running) = self.running.remove(&id) {
-            if running.moved {
-                self.moved[id.ruleset as usize].retain(|&number| number != id.number);
+            if let Some(moved) = self.moved.get_mut(id.space as usize).filter(|_| running.moved) {
+                moved.retain(|&number| number != id.number);
             }
             running.pipe.release(now);
-            self.leaving.push_front((id.ruleset, running));
+            self.leaving.push_front(running);
             self.poll_leaving(now, events);
         }
         self.forget_dead_deadlines();
@@ -133,17 +173,17 @@ impl Pipes {
 
     /// Churn on pipes with far deadlines must not pile them up.
     fn forget_dead_deadlines(&mut self) {
-        if self.deadlines.len() > 3 * self.running.len() {
+        if self.deadlines.len() > 4 * self.running.len() {
             self.deadlines.retain(|Reverse((at, id))| self.running.get(id).is_some_and(|pipe| pipe.is_due_at(*at)));
         }
     }
 
-    /// Takes some of what one deleted pipe still holds, and returns that pipe's ruleset.
-    pub(super) fn poll_leaving(&mut self, now: Nanos, events: &mut Vec<Event>) -> Option<RulesetName> {
-        let (ruleset, mut running) = self.leaving.pop_front()?;
-        running.pipe.poll(now, events);
-        self.leaving.extend(running.pipe.next_deadline().map(|_| (ruleset, running)));
-        Some(ruleset)
+    /// Takes some of what one deleted pipe still holds.
+    pub(super) fn poll_leaving(&mut self, now: Nanos, events: &mut Vec<Event>) {
+        if let Some(mut running) = self.leaving.pop_front() {
+            running.pipe.poll(now, events);
+            self.leaving.extend(running.pipe.next_deadline().map(|_| running));
+        }
     }
 
     pub(super) fn start_round(&mut self) {
@@ -164,27 +204,25 @@ impl Pipes {
     }
 
     pub(super) fn mtu(&self, id: PipeId) -> Option<u32> {
-        self.running.get(&id).map(|running| running.pipe.config().mtu)
+        self.running.get(&id).map(|running| running.pipe.whole.config().mtu)
     }
 
-    /// False if there is no such pipe, or if it is too far behind to take the packet.
+    /// False if there is no such pipe, or if it cannot take the packet.
     pub(super) fn handle_packet(
         &mut self,
         now: Nanos,
         id: PipeId,
         owner: OwnerId,
         packet: Packet,
+        (queue, key): (Option<QueueNumber>, impl Fn() -> FlowKey),
         events: &mut Vec<Event>,
     ) -> bool {
         let taken = self.change(id, |running| {
-            running.owner = if id.ruleset == RulesetName::Admin { ADMIN } else { owner };
+            running.owner = if id.space == Space::Slivers { owner } else { ADMIN };
             running.last_packet = Some(now);
-            let is_ready = running.pipe.catch_up(now);
-            match is_ready {
-                true => running.pipe.handle_packet(now, packet, events),
-                false => running.machine.overload_drops += u64::from(packet.span.count),
-            }
-            is_ready
+            let is_taken = running.pipe.handle_packet(now, packet, queue, key, events);
+            running.machine.overload_drops += if is_taken { 0 } else { packet.span.count.into() };
+            is_taken
         });
         taken == Some(true)
     }
@@ -195,30 +233,57 @@ impl Pipes {
     }
 
     /// Runs the pipe whose deadline is first, up to that deadline, if it has come.
-    pub(super) fn poll_first(&mut self, now: Nanos, events: &mut Vec<Event>) -> Option<PipeId> {
-        self.next_deadline().filter(|&deadline| deadline <= now)?;
-        let Reverse((deadline, id)) = self.deadlines.pop()?;
+    pub(super) fn poll_first(&mut self, now: Nanos, events: &mut Vec<Event>) -> Polled {
+        let Some(&Reverse((deadline, id))) = self.deadlines.peek().filter(|first| first.0.0 <= now) else {
+            return Polled::Nothing;
+        };
+        self.deadlines.pop();
         let Some(running) = self.running.get_mut(&id).filter(|running| running.is_due_at(deadline)) else {
-            return Some(id);
+            return Polled::Skipped;
         };
         let work = self.work.entry(running.owner).or_default();
         if *work >= WORK_IN_ROUND {
             self.put_off.push(Reverse((deadline, id)));
-        } else {
-            running.scheduled.take_if(|at| *at == deadline);
-            running.chore.take_if(|at| *at == deadline);
-            running.pipe.poll(deadline, events);
-            *work += if running.pipe.is_behind() { WORK_IN_ROUND } else { 1 + events.len() };
-            self.change(id, |_| {});
+            return Polled::Skipped;
         }
-        Some(id)
+        for entered in [&mut running.scheduled, &mut running.chore, &mut running.alarm] {
+            entered.take_if(|at| *at == deadline);
+        }
+        running.pipe.poll(deadline, events);
+        *work += if running.pipe.whole.is_behind() { WORK_IN_ROUND } else { 1 + events.len() };
+        self.change(id, |_| {});
+        Polled::Ran(id, deadline)
+    }
+
+    /// Has the pipe polled by then at the latest, and counts `work` that was done for it.
+    pub(super) fn set_alarm(&mut self, id: PipeId, time: Option<Nanos>, work: usize) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        *self.work.entry(running.owner).or_default() += work;
+        if let Some(time) = time.filter(|&time| running.alarm.is_none_or(|entered| time < entered)) {
+            running.alarm = Some(time);
+            self.deadlines.push(Reverse((time, id)));
+        }
+    }
+
+    /// Segments and bytes that wait for the link of a pipe without a mask.
+    pub(super) fn queued(&mut self, now: Nanos, id: PipeId) -> (u64, u64) {
+        self.running.get_mut(&id).map_or((0, 0), |running| running.pipe.whole.queued(now))
+    }
+
+    /// For what befell segments outside the model, on its behalf.
+    pub(super) fn add_totals(&mut self, id: PipeId, mut totals: Totals, late: u64) {
+        self.change(id, |Running { pipe, machine, .. }| {
+            totals += pipe.whole.totals();
+            pipe.whole.set_totals(totals);
+            machine.lateness.add_late(late);
+        });
     }
 
     /// False if there is no such pipe.
-    pub(super) fn count_overload(&mut self, id: PipeId, segments: u32, cause: Shortage) -> bool {
+    pub(super) fn count_overload(&mut self, id: PipeId, segments: u64, cause: Shortage) -> bool {
         let counted = self.change(id, |Running { machine, .. }| {
-            machine.overload_drops += u64::from(segments);
-            machine.quota_drops += if cause == Shortage::Quota { segments.into() } else { 0 };
+            machine.overload_drops += segments;
+            machine.quota_drops += if cause == Shortage::Quota { segments } else { 0 };
         });
         counted.is_some()
     }
@@ -229,12 +294,16 @@ impl Pipes {
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
         let Running { pipe, machine, .. } = &mut **self.running.get_mut(&id)?;
-        let queued = pipe.queued(now);
-        Some(Counters { queued, totals: pipe.totals(), machine: machine.clone(), trace: pipe.progress(RATE_WINDOW) })
+        let (totals, queued) = pipe.counters(now);
+        Some(Counters { queued, totals, machine: machine.clone(), trace: pipe.whole.progress(RATE_WINDOW) })
+    }
+
+    pub(super) fn flows(&mut self, now: Nanos, id: PipeId) -> Vec<FlowReport> {
+        self.running.get_mut(&id).map_or_else(Vec::new, |running| running.pipe.flows(now))
     }
 
     pub(super) fn progress(&mut self, now: Nanos, id: PipeId, window: Nanos) -> Option<Progress> {
-        let pipe = &mut self.running.get_mut(&id)?.pipe;
+        let pipe = &mut self.running.get_mut(&id)?.pipe.whole;
         pipe.catch_up(now);
         pipe.progress(window)
     }
@@ -249,8 +318,9 @@ impl Pipes {
     pub(super) fn take_moved(&mut self, now: Nanos, ruleset: RulesetName) -> Vec<PipeNumber> {
         let moved = std::mem::take(&mut self.moved[ruleset as usize]);
         for &number in &moved {
-            if let Some(running) = self.running.get_mut(&PipeId { ruleset, number }) {
-                running.moved = running.pipe.has_trace() && running.last_packet.is_some_and(|at| now < at + WATCHED);
+            if let Some(running) = self.running.get_mut(&Space::of(ruleset).id(number)) {
+                running.moved =
+                    running.pipe.whole.has_trace() && running.last_packet.is_some_and(|at| now < at + WATCHED);
                 self.moved[ruleset as usize].extend(running.moved.then_some(number));
             }
         }
@@ -262,14 +332,16 @@ impl Pipes {
         let running = self.running.get_mut(&id)?;
         let result = change(running);
         let Running { pipe, scheduled, chore, .. } = &mut **running;
-        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.next_chore(), chore)] {
+        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.whole.next_chore(), chore)] {
             if let Some(deadline) = wanted.filter(|&wanted| entered.is_none_or(|entered| wanted < entered)) {
                 *entered = Some(deadline);
                 self.deadlines.push(Reverse((deadline, id)));
             }
         }
-        if !std::mem::replace(&mut running.moved, true) {
-            self.moved[id.ruleset as usize].push(id.number);
+        if !std::mem::replace(&mut running.moved, true)
+            && let Some(moved) = self.moved.get_mut(id.space as usize)
+        {
+            moved.push(id.number);
         }
         Some(result)
     }

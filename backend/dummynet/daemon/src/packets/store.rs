@@ -1,25 +1,61 @@
 //! The packets that the engine holds, each charged to its owner. No I/O.
 
-use std::ops::Index;
+use std::hash::BuildHasher;
+use std::ops::{Index, IndexMut};
 
-use dummynet_model::{Flow, Nanos, Span};
+use dummynet_model::{Direction, Flow, Nanos, Packet, Ports, Span};
+use rustc_hash::FxBuildHasher;
 use slab::Slab;
 
 use super::accounts::{Accounts, Shortage};
 use super::frame::Frame;
-use crate::kernel::abi::{Origin, OwnerId};
+use super::way::Way;
+use crate::kernel::abi::{ADMIN, Origin, OwnerId, Record};
 
 /// What a packet and each of its segments cost beside their bytes, rounded up.
-const PACKET_OVERHEAD: u64 = 256;
+const PACKET_OVERHEAD: u64 = 320;
 const SEGMENT_OVERHEAD: u64 = 128;
 
 pub(super) struct Held {
     pub frame: Frame,
     pub flow: Flow,
-    pub flow_hash: u32,
-    pub origin: Origin,
-    pub owner: OwnerId,
-    pub taken_at: Nanos,
+    flow_hash: u32,
+    pub record: Record,
+    pub way: Way,
+}
+
+impl Held {
+    pub(super) fn new(record: &Record, taken: &[u8]) -> Option<Self> {
+        let (source, destination) = Frame::addresses(record, taken)?;
+        let (direction, ports) = match record.origin.has(Origin::INBOUND) {
+            true => (Direction::In, Ports { source: record.remote_port, destination: record.local_port }),
+            false => (Direction::Out, Ports { source: record.local_port, destination: record.remote_port }),
+        };
+        let flow = Flow {
+            direction,
+            protocol: record.protocol,
+            source,
+            destination,
+            ports: record.origin.has(Origin::HAS_PORTS).then_some(ports),
+            sliver: Some(record.sliver).filter(|&id| id != ADMIN),
+            run: (record.run > 0).then_some(record.run as u16),
+            of_guest: record.origin.has(Origin::OF_GUEST),
+        };
+        let flow_hash = FxBuildHasher.hash_one(flow) as u32;
+        Some(Self { frame: Frame::new(record, taken), flow, flow_hash, record: *record, way: Way::default() })
+    }
+
+    pub(super) fn owner(&self) -> OwnerId {
+        self.record.charged_to
+    }
+
+    pub(super) fn describe(&self, span: Span) -> Packet {
+        Packet { flow: self.flow_hash, ..self.frame.describe(span) }
+    }
+
+    fn cost(&self, segments: u32) -> u64 {
+        self.frame.len() as u64 + PACKET_OVERHEAD + u64::from(segments) * SEGMENT_OVERHEAD
+    }
 }
 
 struct Entry {
@@ -39,20 +75,33 @@ impl Store {
     /// Returns all of the packet's segments.
     pub(super) fn insert(&mut self, now: Nanos, held: Held, is_metered: bool) -> Result<Span, Shortage> {
         let count = held.frame.segments();
-        let cost = held.frame.len() as u64 + PACKET_OVERHEAD + u64::from(count) * SEGMENT_OVERHEAD;
-        self.accounts.admit(now, held.owner, cost, is_metered.then_some(count))?;
-        Ok(Span {
-            handle: self.packets.insert(Entry { held, remaining: count, cost }) as u32,
-            count,
-            ..Span::default()
-        })
+        self.accounts.admit(now, held.owner(), held.cost(count), is_metered.then_some(count))?;
+        Ok(self.keep(held, count))
+    }
+
+    /// For a packet that was admitted once, and comes back from the disk.
+    pub(super) fn readmit(&mut self, held: Held) -> Span {
+        let count = held.frame.segments();
+        self.accounts.charge(held.owner(), held.cost(count), 0);
+        self.keep(held, count)
+    }
+
+    #[inline(always)]
+    fn keep(&mut self, held: Held, count: u32) -> Span {
+        let cost = held.cost(count);
+        Span { handle: self.packets.insert(Entry { held, remaining: count, cost }) as u32, count, ..Span::default() }
+    }
+
+    /// Of the span's packet, copies included.
+    pub(super) fn segments_left(&self, span: Span) -> u32 {
+        self.packets[span.handle as usize].remaining
     }
 
     /// The copy shares the packet's bytes.
     pub(super) fn duplicate(&mut self, span: Span) {
         let (entry, cost) = (&mut self.packets[span.handle as usize], u64::from(span.count) * SEGMENT_OVERHEAD);
         (entry.remaining, entry.cost) = (entry.remaining + span.count, entry.cost + cost);
-        self.accounts.charge(entry.held.owner, cost, span.count);
+        self.accounts.charge(entry.held.owner(), cost, span.count);
     }
 
     /// The packet goes with its last segment.
@@ -61,7 +110,7 @@ impl Store {
         *remaining -= span.count;
         if *remaining == 0 {
             let Entry { held, cost, .. } = self.packets.remove(span.handle as usize);
-            self.accounts.refund(held.owner, cost);
+            self.accounts.refund(held.owner(), cost);
         }
     }
 
@@ -81,5 +130,11 @@ impl Index<Span> for Store {
 
     fn index(&self, span: Span) -> &Held {
         &self.packets[span.handle as usize].held
+    }
+}
+
+impl IndexMut<Span> for Store {
+    fn index_mut(&mut self, span: Span) -> &mut Held {
+        &mut self.packets[span.handle as usize].held
     }
 }

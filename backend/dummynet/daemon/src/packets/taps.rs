@@ -8,6 +8,8 @@ use super::store::Held;
 
 /// Past this, segments are counted and not kept.
 const MOST_BYTES: usize = 4 << 20;
+/// Small enough for the allocator to reuse, since mapping fresh memory would hold up the packet thread.
+const PART_BYTES: usize = 128 << 10;
 /// A capture that is not fetched for this long has lost its reader.
 const LAPSE: Nanos = 15 * SECOND;
 
@@ -29,7 +31,7 @@ pub(crate) struct TapOrder {
 /// `records` are as `docs/engine-protocol.md` gives them.
 #[derive(Default)]
 pub(crate) struct Gathered {
-    pub records: Vec<u8>,
+    pub records: Vec<Vec<u8>>,
     pub missed: u64,
     pub since: Nanos,
     pub until: Nanos,
@@ -71,8 +73,8 @@ impl Taps {
         self.open.retain(|_, tap| now < tap.gathered.since + LAPSE);
     }
 
-    pub(super) fn note_missed(&mut self, pipes: [Option<PipeId>; 2], segments: u32) {
-        for pipe in pipes.into_iter().flatten() {
+    pub(super) fn note_missed(&mut self, pipes: &[PipeId], segments: u32) {
+        for &pipe in pipes {
             self.open.entry(pipe).and_modify(|tap| tap.gathered.missed += u64::from(segments));
         }
     }
@@ -83,15 +85,28 @@ impl Taps {
         }
     }
 
+    /// The segments come back from the disk as another packet's.
+    pub(super) fn forget_copies(&mut self, pipe: PipeId, span: Span) {
+        if let Some(tap) = self.open.get_mut(&pipe) {
+            span.singly().for_each(|segment| _ = tap.settle_copy(segment, false));
+        }
+    }
+
     #[inline(always)]
-    pub(super) fn note(&mut self, pipes: [Option<PipeId>; 2], now: Nanos, held: &Held, span: Span, fate: Fate) {
+    pub(super) fn note(
+        &mut self,
+        pipes: impl Iterator<Item = PipeId>,
+        now: Nanos,
+        held: &Held,
+        span: Span,
+        fate: Fate,
+    ) {
         if self.open.is_empty() {
             return;
         }
-        for pipe in pipes.into_iter().flatten() {
+        for pipe in pipes {
             if let Some(tap) = self.open.get_mut(&pipe) {
-                let singly = (span.first..span.end()).map(|first| Span { first, count: 1, ..span });
-                singly.for_each(|segment| tap.keep(now, held, segment, fate, &mut self.scratch));
+                span.singly().for_each(|segment| tap.keep(now, held, segment, fate, &mut self.scratch));
             }
         }
     }
@@ -101,11 +116,15 @@ impl Tap {
     fn keep(&mut self, now: Nanos, held: &Held, segment: Span, fate: Fate, scratch: &mut Vec<u8>) {
         let is_copy = self.settle_copy(segment, matches!(fate, Fate::Delivered { .. }));
         let Gathered { records, missed, .. } = &mut self.gathered;
-        if records.len() >= MOST_BYTES {
-            return *missed += 1;
+        if records.last().is_none_or(|last| last.len() >= PART_BYTES) {
+            if records.len() == MOST_BYTES / PART_BYTES {
+                return *missed += 1;
+            }
+            records.push(Vec::new());
         }
+        let records = records.last_mut().expect("there is a part");
         let (code, delay, late) = match fate {
-            Fate::Delivered { due } => (u8::from(is_copy), due.saturating_sub(held.taken_at), now.saturating_sub(due)),
+            Fate::Delivered { due } => (u8::from(is_copy), due.saturating_sub(held.record.at), now.saturating_sub(due)),
             Fate::Dropped(cause) => (2 + cause as u8, 0, 0),
             Fate::Overload => (6, 0, 0),
         };

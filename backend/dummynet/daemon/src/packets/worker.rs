@@ -6,7 +6,8 @@ use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Result;
-use dummynet_model::rule::PipeNumber;
+use dummynet_model::masks::FlowReport;
+use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::{Nanos, SECOND};
 use ipfw::protocol::{RulesetName, Usage};
 use nix::poll::{PollFd, PollFlags, ppoll};
@@ -15,6 +16,7 @@ use nix::time::ClockId;
 
 use super::duty::Duty;
 use super::emulator::{Emulator, Update};
+use super::handlers::{Attachment, HandlerCounts};
 use super::pacer::{Pacer, Wait};
 use super::pipes::{Counters, PipeId};
 use super::taps::{Gathered, TapOrder};
@@ -34,7 +36,8 @@ const WORTH_RETURNING: usize = 4 << 20;
 
 type Job = Box<dyn FnOnce(&mut Emulator) + Send>;
 
-/// The control thread's end. Each method returns once the packet thread has done it.
+/// The other threads' end. Each method returns once the packet thread has done it.
+#[derive(Clone)]
 pub(crate) struct Worker {
     jobs: Sender<Job>,
     bell: Arc<EventFd>,
@@ -68,6 +71,19 @@ impl Worker {
     /// `None` for a pipe that does not exist.
     pub(crate) fn capture(&self, orders: Vec<TapOrder>) -> Vec<Option<Gathered>> {
         self.each(orders, Emulator::capture)
+    }
+
+    pub(crate) fn flows(&self, pipes: Vec<PipeId>) -> Vec<Vec<FlowReport>> {
+        self.each(pipes, Emulator::flows)
+    }
+
+    /// False if the number is taken.
+    pub(crate) fn attach(&self, handler: HandlerNumber, attachment: Attachment) -> bool {
+        self.call(move |emulator| emulator.attach(handler, attachment))
+    }
+
+    pub(crate) fn handler_counts(&self) -> Vec<(HandlerNumber, HandlerCounts)> {
+        self.call(|emulator| emulator.handler_counts())
     }
 
     pub(crate) fn take_moved(&self, ruleset: RulesetName) -> Vec<PipeNumber> {
@@ -109,6 +125,11 @@ pub(crate) fn now() -> Nanos {
 
 pub(crate) fn unix_now() -> i64 {
     read_clock(ClockId::CLOCK_REALTIME) as i64
+}
+
+/// What to add to a time of ours for the time since the Unix epoch.
+pub(crate) fn unix_at_zero() -> i64 {
+    unix_now() - now() as i64
 }
 
 fn read_clock(clock: ClockId) -> Nanos {

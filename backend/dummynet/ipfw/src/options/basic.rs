@@ -5,7 +5,7 @@ use std::ops::RangeInclusive;
 use dummynet_model::PipeConfig;
 
 use super::values::{size_in, stated_time};
-use super::{Setting, faults, require, set};
+use super::{Setting, faults, flag, require, set};
 use crate::units;
 
 /// The least leaves room for a payload behind the longest IP and TCP headers.
@@ -39,7 +39,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     )
     .checked(|config| {
         require(config.wifi.rate.is_none(), "an 802.11 channel saves no credit; leave out burst or wifi")?;
-        require(config.has_rate(), "it has no effect without a rate; add, for example, bw 2Mbit/s")
+        require(config.has_rate() || config.outage.is_some(), "only bw earns credit; add, for example, bw 2Mbit/s")
     }),
     Setting::new(
         "mtu",
@@ -52,6 +52,11 @@ pub(super) const SETTINGS: &[Setting] = &[
         "7",
         |config, word, _| set(&mut config.seed, seed(word).map(Some)),
         |config| config.seed.map(|seed| seed.to_string()),
+    ),
+    Setting::new("spill", "", |config, _, _| set(&mut config.spill, Ok(true)), |config| flag(config.spill)).checked(
+        |config| {
+            require(config.aqm.discipline.is_none(), "a queue on disk drops only at its tail; leave out the discipline")
+        },
     ),
     // dummynet's word for what always holds here.
     Setting::new("noerror", "", |_, _, _| Ok(()), |_| None),

@@ -51,6 +51,11 @@ const FOREIGN: [(&str, &str); 12] = [
     ("start", "trace-start"),
 ];
 
+/// Its scripts may leave these in where they have no effect, as on a pipe without a rate.
+const NEVER_REFUSED_BY_DUMMYNET: [&str; 6] = ["burst", "red", "gred", "codel", "pie", "fq_codel"];
+/// dummynet's, which we lack.
+const ABSENT: [&str; 6] = ["nocapdrop", "noderand", "dre", "onoff", "backfill", "fq_pie"];
+
 /// What a value is read with.
 struct Context<'a> {
     dialect: Dialect,
@@ -156,6 +161,9 @@ fn setting(word: &str, dialect: Dialect) -> Option<&'static Setting> {
 }
 
 fn unknown_option(word: &str) -> Refusal {
+    if ABSENT.contains(&word) {
+        return Status::BadValue.because(format!("{word}: this option of dummynet's is not supported; leave it out"));
+    }
     let names = || settings().map(|setting| setting.name);
     let foreign = FOREIGN.iter().find(|(theirs, _)| theirs.eq_ignore_ascii_case(word)).map(|(_, ours)| *ours);
     let joined = word.split_once(['=', ':', ' ']).filter(|(name, _)| setting(name, Dialect::Link).is_some());
@@ -174,7 +182,14 @@ pub(crate) fn parse_options(words: &mut Words, dialect: Dialect, files: &Files) 
         trace::read_file(&mut config, &name, context).map_err(|cause| cause.refusal("trace", Some(&name)))?;
     }
     // With states, the other options have been checked in each, since a state may give what they need.
-    check_options(&config, if config.replay.graph().is_some() { "trace" } else { "" })?;
+    let has_states = config.replay.graph().is_some();
+    check_options(&config, |name| match has_states {
+        true => name.starts_with("trace"),
+        false => dialect == Dialect::Link || !NEVER_REFUSED_BY_DUMMYNET.contains(&name),
+    })?;
+    if has_states && config.spill {
+        return Err(Status::BadValue.because("spill: states may change the queue and the delay; use a series instead"));
+    }
     Ok(config)
 }
 
@@ -198,14 +213,17 @@ fn read_options(words: &mut Words, config: &mut PipeConfig, context: &Context) -
             let cause = format!("the unit stands apart; write {name} {}", shown(&format!("{value}{unit}")));
             return Err(Cause::Bad(cause).refusal(word, Some(value)));
         }
-        read(config, value.unwrap_or_default(), context).map_err(|cause| cause.refusal(word, value))?;
+        let hexadecimal = value.and_then(|value| value.strip_prefix("0x")).filter(|_| dialect == Dialect::Ipfw);
+        let decimal =
+            hexadecimal.and_then(|digits| u64::from_str_radix(digits, 16).ok()).map(|whole| whole.to_string());
+        read(config, decimal.as_deref().or(value).unwrap_or_default(), context)
+            .map_err(|cause| cause.refusal(word, value))?;
     }
     Ok(())
 }
 
-/// Checks those whose names start with `prefix`.
-fn check_options(config: &PipeConfig, prefix: &str) -> Result<(), Refusal> {
-    for setting in settings().filter(|setting| setting.name.starts_with(prefix)) {
+fn check_options(config: &PipeConfig, is_checked: impl Fn(&str) -> bool) -> Result<(), Refusal> {
+    for setting in settings().filter(|setting| is_checked(setting.name)) {
         if let Some(text) = setting.text(config) {
             (setting.check)(config).map_err(|cause| Status::BadValue.because(format!("{text}: {cause}")))?;
         }
@@ -219,6 +237,10 @@ pub fn parse_link_options(words: &[&str], files: &Files) -> Result<PipeConfig, R
         return Err(Status::Usage.because(format!("{} words of options; write at most {MAX_WORDS}", words.len())));
     }
     parse_options(&mut Words::new(words), Dialect::Link, files)
+}
+
+pub(crate) fn is_option(word: &str) -> bool {
+    setting(word, Dialect::Ipfw).is_some()
 }
 
 /// The canonical form, which reads back as the same values. Defaults are left out, and the seed comes last.

@@ -127,6 +127,10 @@ pub(super) const SETTINGS: &[Setting] = &[
     .checked(|config| {
         needs_pie(config).and(require(config.aqm.ecn == Some(true), "it has no effect without marks; add ecn"))
     }),
+    // dummynet's words for what our PIE always does.
+    Setting::new("capdrop", "", |_, _, _| Ok(()), |_| None),
+    Setting::new("derand", "", |_, _, _| Ok(()), |_| None),
+    Setting::new("ts", "", |_, _, _| Ok(()), |_| None),
 ];
 
 fn is(config: &PipeConfig, discipline: Discipline) -> bool {

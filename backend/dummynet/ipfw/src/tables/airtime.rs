@@ -17,6 +17,7 @@ const MAX_SAMPLES: u32 = 4096;
 
 pub(super) struct Profile {
     pub bandwidth: Option<NonZeroU64>,
+    label: String,
     samples: u32,
     loss_level: Probability,
     /// Known from the line that heads the columns.
@@ -28,6 +29,7 @@ impl Profile {
     pub(super) fn parse(text: &str) -> Result<Self, String> {
         let mut profile = Self {
             bandwidth: None,
+            label: String::new(),
             samples: 100,
             loss_level: Probability::ALWAYS,
             delay_comes_first: None,
@@ -57,7 +59,7 @@ impl Profile {
         let keyword = first.to_ascii_lowercase().replace("profile_no", "samples");
         let about = |cause| format!("{} {}: {cause}", shown(first), shown(second));
         match (keyword.as_str(), second.to_ascii_lowercase().as_str()) {
-            ("name", _) => {}
+            ("name", _) => self.label = second.chars().filter(|letter| !letter.is_control()).take(31).collect(),
             ("bw", _) => self.bandwidth = units::rate(second, Dialect::Ipfw).map_err(about)?,
             ("samples", _) => self.samples = whole(second, 1..=MAX_SAMPLES).map_err(about)?,
             ("loss-level", _) => self.loss_level = units::probability(second).map_err(about)?,
@@ -85,13 +87,16 @@ impl Profile {
     }
 
     pub(super) fn table(&self, name: String) -> AirtimeTable {
-        AirtimeTable::new(name, &self.curve, self.samples.into(), self.loss_level)
+        AirtimeTable::new(name, self.label.clone(), &self.curve, self.samples.into(), self.loss_level)
     }
 }
 
 /// The canonical form. The bandwidth is left out, since the options state it.
 impl fmt::Display for Profile {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        if !self.label.is_empty() {
+            writeln!(out, "name {}", self.label)?;
+        }
         writeln!(out, "samples {}\nloss-level {}\nprob delay", self.samples, units::probability_text(self.loss_level))?;
         self.curve.iter().try_for_each(|&(probability, delay)| {
             writeln!(out, "{} {}", units::probability_text(probability), decimal_text(delay, MILLISECOND))

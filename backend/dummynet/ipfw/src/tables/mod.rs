@@ -39,18 +39,13 @@ impl<'a> Files<'a> {
 
     /// The canonical text of each table that `config` uses, by the name that its canonical options give.
     pub fn cited_by(&self, config: &PipeConfig) -> BTreeMap<String, String> {
-        let airtime = config.airtime.as_ref().map(|table| &table.name);
-        let shape = match &config.jitter.shape {
-            Some(Shape::Table(table)) => Some(&table.name),
-            _ => None,
-        };
         let canonical = self.canonical.borrow();
-        let trace = config.replay.trace.as_ref().map(|trace| &trace.name);
-        [airtime, shape, trace]
-            .into_iter()
-            .flatten()
-            .filter_map(|name| Some((name.clone(), canonical.get(name)?.clone())))
-            .collect()
+        table_names(config).filter_map(|name| Some((name.clone(), canonical.get(name)?.clone()))).collect()
+    }
+
+    /// The same for all that have been parsed.
+    pub fn into_canonical(self) -> BTreeMap<String, String> {
+        self.canonical.into_inner()
     }
 
     pub(crate) fn airtime(&self, name: &str) -> Result<Airtime, FileError> {
@@ -106,4 +101,13 @@ pub(crate) fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     let text = text.trim_start_matches('\u{feff}');
     let lines = text.split(if text.contains('\n') { '\n' } else { '\r' });
     (1..).zip(lines.map(|line| line.split('#').next().unwrap_or_default().trim())).filter(|(_, line)| !line.is_empty())
+}
+
+pub fn table_names(config: &PipeConfig) -> impl Iterator<Item = &String> {
+    let shape = match &config.jitter.shape {
+        Some(Shape::Table(table)) => Some(&table.name),
+        _ => None,
+    };
+    let airtime = config.airtime.as_ref().map(|table| &table.name);
+    [airtime, shape, config.replay.trace.as_ref().map(|trace| &trace.name)].into_iter().flatten()
 }

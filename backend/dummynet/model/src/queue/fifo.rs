@@ -26,11 +26,16 @@ pub(crate) struct Backlog {
 }
 
 impl Backlog {
+    pub(super) fn with(self, more: Self) -> Self {
+        Self { segments: self.segments + more.segments, bytes: self.bytes + more.bytes }
+    }
+
+    pub(super) fn without(self, part: Self) -> Self {
+        Self { segments: self.segments - part.segments, bytes: self.bytes - part.bytes }
+    }
+
     pub(super) fn fills(self, limit: QueueLimit) -> bool {
-        match limit {
-            QueueLimit::Slots(slots) => self.segments >= slots,
-            QueueLimit::Bytes(bytes) => self.bytes > bytes,
-        }
+        limit.is_reached_by(self.segments, self.bytes)
     }
 
     pub(super) fn length(self, in_bytes: bool) -> u64 {
@@ -45,6 +50,17 @@ pub(super) struct Fifo {
 }
 
 impl Fifo {
+    /// In order of arrival.
+    pub(super) fn merged(parts: impl Iterator<Item = Self>) -> Self {
+        let mut all: Vec<_> = parts.flat_map(|part| part.waiting).collect();
+        all.sort_by_key(|waiting| waiting.since);
+        Self { bytes: all.iter().map(|waiting| u64::from(waiting.segment.bytes)).sum(), waiting: all.into() }
+    }
+
+    pub(super) fn first(&self) -> Option<&Waiting> {
+        self.waiting.front()
+    }
+
     #[inline(always)]
     pub(super) fn push(&mut self, waiting: Waiting) {
         self.bytes += u64::from(waiting.segment.bytes);

@@ -86,10 +86,10 @@ impl FqCodel {
             let place = *turns.front()?;
             let flow = &mut self.flows[place];
             if flow.credit > 0 {
-                let others = without(self.backlog, flow.fifo.backlog());
+                let others = self.backlog.without(flow.fifo.backlog());
                 let popped = flow.codel.pop(now, &mut flow.fifo, others.bytes, &self.settings, ledger);
                 flow.fifo.trim();
-                self.backlog = with(others, flow.fifo.backlog());
+                self.backlog = others.with(flow.fifo.backlog());
                 if let Some(Waiting { segment, .. }) = popped {
                     flow.credit -= i64::from(segment.bytes).min(MOST_DEBT * self.quantum);
                     return popped;
@@ -108,11 +108,7 @@ impl FqCodel {
 
     /// Everything that waits, in order of arrival.
     pub(super) fn take_all(&mut self) -> Fifo {
-        let mut all: Vec<_> = self.flows.iter_mut().flat_map(|flow| std::iter::from_fn(|| flow.fifo.pop())).collect();
-        all.sort_by_key(|waiting| waiting.since);
-        let mut fifo = Fifo::default();
-        all.into_iter().for_each(|waiting| fifo.push(waiting));
-        fifo
+        Fifo::merged(self.flows.iter_mut().map(|flow| std::mem::take(&mut flow.fifo)))
     }
 
     fn place_of(&mut self, flow: u32) -> usize {
@@ -134,7 +130,7 @@ impl FqCodel {
         let place =
             *active.max_by_key(|&&place| self.flows[place].fifo.backlog().bytes).unwrap_or(&self.fattest_arrival);
         let fifo = &mut self.flows[place].fifo;
-        let (others, half) = (without(self.backlog, fifo.backlog()), fifo.backlog().bytes / 2);
+        let (others, half) = (self.backlog.without(fifo.backlog()), fifo.backlog().bytes / 2);
         let mut drops = 0..MOST_DROPS_AT_ONCE;
         while fifo.backlog().bytes > half
             && drops.next().is_some()
@@ -142,14 +138,6 @@ impl FqCodel {
         {
             ledger.discard(waiting.segment, DropCause::Queue);
         }
-        self.backlog = with(others, fifo.backlog());
+        self.backlog = others.with(fifo.backlog());
     }
-}
-
-fn with(some: Backlog, more: Backlog) -> Backlog {
-    Backlog { segments: some.segments + more.segments, bytes: some.bytes + more.bytes }
-}
-
-fn without(all: Backlog, part: Backlog) -> Backlog {
-    Backlog { segments: all.segments - part.segments, bytes: all.bytes - part.bytes }
 }

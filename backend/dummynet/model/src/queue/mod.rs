@@ -6,6 +6,8 @@ mod fifo;
 mod fq_codel;
 mod pie;
 mod red;
+mod scheduler;
+mod turns;
 
 use codel::Codel;
 use drd::Drd;
@@ -14,11 +16,15 @@ use fifo::{Fifo, Waiting};
 use fq_codel::FqCodel;
 use pie::Pie;
 use red::Red;
+use scheduler::Scheduler;
+use turns::Head;
 
 use crate::config::{Aqm, Discipline};
 use crate::ledger::Ledger;
+use crate::masks::{FlowKey, FlowReport};
 use crate::packet::Segment;
 use crate::random::{Random, Stream};
+use crate::rule::QueueNumber;
 use crate::{DropCause, Forecast, Nanos, PipeConfig, QueueLimit};
 
 /// What a discipline makes of an arrival.
@@ -33,8 +39,9 @@ enum Manager {
     Drd(Drd),
     Pie(Pie),
     Codel(codel::Settings, Codel),
-    /// Has queues of its own.
+    /// These two have queues of their own.
     FqCodel(FqCodel),
+    Scheduler(Scheduler),
 }
 
 #[derive(Debug)]
@@ -64,7 +71,35 @@ impl Queue {
                 Discipline::FqCodel => Manager::FqCodel(FqCodel::new(aqm, config.mtu, random)),
             })
         });
-        Self { limit, fifo: Fifo::default(), manager }
+        let scheduler =
+            config.scheduling.clone().map(|settings| Box::new(Manager::Scheduler(Scheduler::new(settings, seed))));
+        Self { limit, fifo: Fifo::default(), manager: scheduler.or(manager) }
+    }
+
+    /// Picks the weighted queue of the next arrivals. False if there is none for them.
+    pub(crate) fn aim(&mut self, now: Nanos, queue: QueueNumber, key: &FlowKey) -> bool {
+        let Some(Manager::Scheduler(scheduler)) = self.manager.as_deref_mut() else { return false };
+        scheduler.aim(now, queue, key)
+    }
+
+    pub(crate) fn flows(&self) -> Option<impl Iterator<Item = FlowReport>> {
+        let Some(Manager::Scheduler(scheduler)) = self.manager.as_deref() else { return None };
+        Some(scheduler.flows())
+    }
+
+    fn take_all(&mut self) -> Fifo {
+        match self.manager.as_deref_mut() {
+            Some(Manager::FqCodel(flows)) => flows.take_all(),
+            Some(Manager::Scheduler(scheduler)) => scheduler.take_all(),
+            _ => std::mem::take(&mut self.fifo),
+        }
+    }
+
+    /// With `fq_codel`, which has no one first segment, it is one of the mean size.
+    fn head(&self) -> Option<Head> {
+        let Backlog { segments, bytes } = self.backlog();
+        let first = self.fifo.first().map(|first| Head { bytes: first.segment.bytes, since: first.since });
+        first.or(bytes.checked_div(segments).map(|mean| Head { bytes: mean as u32, since: 0 }))
     }
 
     /// Takes over what waits in `old` and, with `same_discipline`, what its discipline has learnt.
@@ -73,14 +108,13 @@ impl Queue {
             std::mem::swap(&mut self.manager, &mut old.manager);
             return std::mem::swap(&mut self.fifo, &mut old.fifo);
         }
-        if let Some(Manager::FqCodel(flows)) = old.manager.as_deref_mut() {
-            old.fifo = flows.take_all();
-        }
-        match self.manager.as_deref_mut() {
-            Some(Manager::FqCodel(flows)) => {
-                std::iter::from_fn(|| old.fifo.pop()).for_each(|waiting| flows.add(waiting))
+        match (self.manager.as_deref_mut(), old.manager.as_deref_mut()) {
+            (Some(Manager::Scheduler(scheduler)), Some(Manager::Scheduler(earlier))) => scheduler.take_from(earlier),
+            (Some(Manager::FqCodel(flows)), _) => {
+                let mut all = old.take_all();
+                std::iter::from_fn(|| all.pop()).for_each(|waiting| flows.add(waiting));
             }
-            _ => self.fifo = std::mem::take(&mut old.fifo),
+            _ => self.fifo = old.take_all(),
         }
     }
 
@@ -93,6 +127,7 @@ impl Queue {
             Some(Manager::Drd(drd)) => drd.judge(backlog),
             Some(Manager::Pie(pie)) => pie.judge(now, backlog),
             Some(Manager::FqCodel(flows)) => return flows.push(Waiting { segment, since: now }, self.limit, ledger),
+            Some(Manager::Scheduler(scheduler)) => return scheduler.push(now, segment, ledger),
         };
         if backlog.fills(self.limit) {
             return ledger.discard(segment, DropCause::Queue);
@@ -122,6 +157,7 @@ impl Queue {
             }
             Some(Manager::Codel(settings, codel)) => codel.pop(now, &mut self.fifo, 0, settings, ledger),
             Some(Manager::FqCodel(flows)) => flows.pop(now, ledger),
+            Some(Manager::Scheduler(scheduler)) => return scheduler.pop(now, ledger),
         }?;
         ledger.totals.queue_wait_ns = ledger.totals.queue_wait_ns.saturating_add(now - since);
         Some(segment)
@@ -139,6 +175,7 @@ impl Queue {
     pub(crate) fn backlog(&self) -> Backlog {
         match self.manager.as_deref() {
             Some(Manager::FqCodel(flows)) => flows.backlog,
+            Some(Manager::Scheduler(scheduler)) => scheduler.backlog,
             _ => self.fifo.backlog(),
         }
     }

@@ -37,7 +37,7 @@ impl Dwell {
                 (-libm::log(1.0 - share as f64 / Probability::SCALE as f64) * mean as f64) as Nanos
             }
             Self::Normal { mean, deviation } => {
-                let z = shape::ranked(None)[(share * RANKS as u64 / Probability::SCALE) as usize];
+                let z = shape::ranked(None).values[(share * RANKS as u64 / Probability::SCALE) as usize];
                 mean.saturating_add_signed((i128::from(deviation) * i128::from(z) / i128::from(UNIT)) as i64)
             }
             Self::Curve(ref points) => {

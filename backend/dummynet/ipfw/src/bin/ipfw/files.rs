@@ -7,27 +7,28 @@ use std::path::{self, PathBuf};
 
 use ipfw::{Files, MAX_FILE_BYTES, Refusal, Status};
 
+#[derive(Default)]
 pub(crate) struct Supplied {
     pub texts: BTreeMap<String, String>,
-    /// The directory of a trace's file, beside which its recordings lie.
-    pub recordings: Option<PathBuf>,
+    /// The directories of the traces' files, beside which their recordings lie.
+    pub recordings: Vec<PathBuf>,
 }
 
-/// Parses again with each file that `parse` asks for.
-pub(crate) fn supply<T>(parse: impl Fn(&Files) -> Result<T, Refusal>) -> Result<(T, Supplied), Refusal> {
-    let (mut texts, mut recordings) = (BTreeMap::new(), None);
-    loop {
-        match parse(&Files::new(&texts)) {
-            Ok(parsed) => return Ok((parsed, Supplied { texts, recordings })),
-            Err(Refusal { file: Some(name), message, is_trace, .. }) => {
-                if is_trace {
-                    recordings = path::absolute(&name).ok().and_then(|path| path.parent().map(Into::into));
+impl Supplied {
+    /// Parses again with each file that `parse` asks for.
+    pub(crate) fn supply<T>(&mut self, mut parse: impl FnMut(&Files) -> Result<T, Refusal>) -> Result<T, Refusal> {
+        loop {
+            match parse(&Files::new(&self.texts)) {
+                Err(Refusal { file: Some(name), message, is_trace, .. }) => {
+                    let directory = path::absolute(&name).ok().and_then(|path| path.parent().map(Into::into));
+                    self.recordings
+                        .extend(directory.filter(|directory| is_trace && !self.recordings.contains(directory)));
+                    let text = read(&name, MAX_FILE_BYTES)
+                        .map_err(|cause| Status::Unavailable.because(format!("{message} ({cause})")))?;
+                    self.texts.insert(name, text);
                 }
-                let text = read(&name, MAX_FILE_BYTES)
-                    .map_err(|cause| Status::BadValue.because(format!("{message} ({cause})")))?;
-                texts.insert(name, text);
+                outcome => return outcome,
             }
-            Err(refusal) => return Err(refusal),
         }
     }
 }

@@ -69,7 +69,8 @@ pub(crate) fn run(words: &[String]) -> Result<io::Result<()>, Refusal> {
         Err(error) => return Err(Status::Usage.because(error.to_string().trim_start_matches("error: ").trim_end())),
     };
     let options: Vec<_> = arguments.words.iter().map(|word| word.replace(MINUS, "-")).collect();
-    let (mut config, supplied) = files::supply(|files| simulate::parse_pipe(&options, files))?;
+    let mut supplied = files::Supplied::default();
+    let mut config = supplied.supply(|files| simulate::parse_pipe(&options, files))?;
     let seed = *config.seed.get_or_insert_with(|| RandomState::new().hash_one(0) >> 32);
 
     let Arguments { load, size, packets, time, poisson, flows, ecn, .. } = arguments;
@@ -82,9 +83,11 @@ pub(crate) fn run(words: &[String]) -> Result<io::Result<()>, Refusal> {
     let arrivals = arguments.arrivals.map(read).transpose()?;
     let load = LoadWords { load, size, packets, time, poisson, flows, ecn, arrivals }.parse(&config)?;
 
-    let recorded = config.replay.recorded().zip(supplied.recordings);
-    let recording =
-        recorded.map(|(recorded, directory)| Recordings::default().load(&directory, recorded)).transpose()?;
+    let recording = config
+        .replay
+        .recorded()
+        .map(|recorded| Recordings::default().load(&supplied.recordings, recorded))
+        .transpose()?;
 
     let mut out = BufWriter::new(io::stdout().lock());
     let mut written = Ok(());

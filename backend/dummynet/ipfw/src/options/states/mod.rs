@@ -121,7 +121,7 @@ impl Settings<'_> {
     fn apply(&self, config: &mut PipeConfig, line: &Line, words: &[&str]) -> Result<(), String> {
         let words = self.ours(words);
         let is_the_pipes = |word: &&&str| {
-            ["mtu", "seed", "trace"]
+            ["mtu", "seed", "spill", "trace"]
                 .iter()
                 .any(|name| word.split('-').next().is_some_and(|it| it.eq_ignore_ascii_case(name)))
         };
@@ -142,7 +142,7 @@ impl Settings<'_> {
                 line.blame(format!("the limit is {MAX_SETTINGS} different settings; write a time series as CSV"))
             );
         }
-        check_options(config, "")
+        check_options(config, |_| true)
             .map_err(|refusal| line.blame(format!("{refusal} (in: {})", shown(&options_text(config)))))?;
         // Moving packets in and out of its queues at each change would hold up the packet thread.
         let has_flows = |config: &PipeConfig| config.aqm.discipline == Some(Discipline::FqCodel);

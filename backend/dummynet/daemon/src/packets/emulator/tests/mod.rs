@@ -1,23 +1,27 @@
+mod admin;
+mod spill;
+
 use dummynet_model::SECOND;
 use dummynet_model::matcher::{CountedRule, Rules, Tables};
 use ipfw::protocol::PipeStats;
 use ipfw::{Command, Files, NumericOnly};
 
-use super::super::frame::tests::{PLAIN, Sample};
 use super::*;
+use crate::control::tests::updates_of;
+use crate::packets::frame::tests::{PLAIN, Sample};
 
 const MS: Nanos = MILLISECOND;
 
 /// Gives `owner` one pipe, of the same number, for all of its packets.
 fn add_link(emulator: &mut Emulator, owner: OwnerId, options: &str) -> PipeId {
-    let id = PipeId { ruleset: if owner == ADMIN { Admin } else { Slivers }, number: owner + 1 };
+    let id = if owner == ADMIN { Space::Admin } else { Space::Slivers }.id(owner + 1);
     let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), &Files::default()).unwrap();
     let Ok(Command::Add { rule, .. }) =
         Command::parse(&format!("add pipe {}", id.number), &NumericOnly, &Files::default())
     else {
         panic!()
     };
-    emulator.apply(Update::Pipe { id, fresh: Pipe::new(config, 0).into(), is_new: true });
+    emulator.apply(Update::Pipe { id, fresh: Fresh::new(config, 0, Cue::default()).into(), is_new: true });
     let rules = Rules::from([(1, vec![CountedRule::new(rule)])]);
     emulator.apply(Update::Rules(owner, Some(Matcher::whole(&rules, &Tables::new()))));
     id
@@ -44,8 +48,37 @@ fn send(emulator: &mut Emulator, now: Nanos) -> Vec<OwnerId> {
     owners
 }
 
+/// Runs the administrator's commands on an emulator.
+fn configured(commands: &str) -> Emulator {
+    let mut emulator = Emulator::default();
+    updates_of(&[commands]).into_iter().flatten().for_each(|update| emulator.apply(update));
+    emulator
+}
+
+/// Of 1000 IP bytes, outbound from this port, with which it is also marked.
+fn from_port(port: u16) -> (Record, Vec<u8>) {
+    let (mut record, bytes) = Sample { payload: 960, ..PLAIN }.taken();
+    (record.local_port, record.origin.mark) = (port, port.into());
+    (record, bytes)
+}
+
+fn offer_from(emulator: &mut Emulator, port: u16, packets: usize) {
+    let (record, bytes) = from_port(port);
+    (0..packets).for_each(|_| emulator.handle_record(&Record { at: emulator.clock, ..record }, &bytes));
+}
+
+/// Runs until `end` or until nothing is left, and returns each departure's time and mark.
+fn departures(emulator: &mut Emulator, end: Nanos) -> Vec<(Nanos, u32)> {
+    let (mut all, mut next) = (Vec::new(), Some(emulator.clock));
+    while let Some(now) = next.filter(|&now| now <= end) {
+        all.extend(send(emulator, now).into_iter().map(|mark| (now, mark)));
+        next = emulator.next_deadline();
+    }
+    all
+}
+
 fn limit(emulator: &mut Emulator, owner: OwnerId, memory: u64, rate: u32) {
-    emulator.apply(Update::Quota(owner, Quota { memory, rate: rate.try_into().ok() }));
+    emulator.apply(Update::Quota(owner, Quota { memory, rate: rate.try_into().ok(), ..Quota::default() }));
 }
 
 fn stats(emulator: &mut Emulator, id: PipeId) -> PipeStats {
@@ -86,8 +119,8 @@ fn what_the_machine_does_is_counted_apart_from_the_model() {
     assert_eq!(send(&mut emulator, 600 * MS), [1, 1]);
     let stats = stats(&mut emulator, id);
     assert_eq!((stats.totals.drops.queue, stats.overload_drops, stats.delivered, stats.late), (2, 1, 2, 1));
-    assert_eq!((stats.lateness_us.max, emulator.take_moved(Slivers)), (200_000, vec![id.number]));
-    assert!(emulator.store.is_empty() && emulator.take_moved(Slivers).is_empty());
+    assert_eq!((stats.lateness_us.max, emulator.take_moved(RulesetName::Slivers)), (200_000, vec![id.number]));
+    assert!(emulator.store.is_empty() && emulator.take_moved(RulesetName::Slivers).is_empty());
 }
 
 #[test]
@@ -174,7 +207,7 @@ fn copies_count_against_the_packet_rate() {
 fn a_pipe_that_lets_go_of_a_great_deal_at_once_holds_nobody_else_up() {
     let change = |options: &str| {
         let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), &Files::default()).unwrap();
-        move |id| Update::Pipe { id, fresh: Pipe::new(config.clone(), 0).into(), is_new: false }
+        move |id| Update::Pipe { id, fresh: Fresh::new(config.clone(), 0, Cue::default()).into(), is_new: false }
     };
     let table: [(&str, &dyn Fn(PipeId) -> Update); 4] = [
         ("delay 1s", &Update::DeletePipe),
@@ -192,7 +225,7 @@ fn a_pipe_that_lets_go_of_a_great_deal_at_once_holds_nobody_else_up() {
         emulator.run_until(MS);
         let mut first_round = Vec::from_iter(std::iter::from_fn(|| emulator.outbox.pop()));
         assert!(
-            first_round.len() < 2000 && first_round[..2].iter().any(|due| emulator.store[due.span].owner == 2),
+            first_round.len() < 2000 && first_round[..2].iter().any(|due| emulator.store[due.span].owner() == 2),
             "{options}"
         );
         assert_eq!(first_round.len() + send(&mut emulator, 2 * MS).len(), 100_001, "{options}");

@@ -1,0 +1,203 @@
+//! The control side's hold on the two halves of the packet path, which count apart.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+use base64::prelude::{BASE64_STANDARD, Engine as _};
+use dummynet_model::PipeConfig;
+use dummynet_model::masks::FlowReport;
+use dummynet_model::rule::{HandlerNumber, PipeNumber};
+use dummynet_model::trace::Cue;
+use ipfw::protocol::{Batch, Captured, PipeStats, RulesetName};
+use ipfw::{Recordings, Refusal, Status};
+
+use super::draft::{Effects, Gauges};
+use super::plan::{Plan, UNSEEN};
+use super::ruleset::Ruleset;
+use super::state_dir::StateDir;
+use crate::kernel::{Coverage, Fitness, Misses, Steering};
+use crate::packets::{self, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Worker};
+use crate::{log, random};
+
+pub(crate) struct PacketPath {
+    pub(super) coverage: Arc<Coverage>,
+    pub(super) steering: Steering,
+    pub(super) worker: Worker,
+    pub(super) recordings: Recordings,
+    pub(super) state_dir: StateDir,
+    /// Those that the packet thread spills to. None is opened until a pipe needs one.
+    spill_directories: Vec<PathBuf>,
+    /// As last reported among the pipes that moved.
+    reported_misses: HashMap<PipeId, Misses>,
+}
+
+pub(super) struct Prepared {
+    plan: Plan,
+    spill_directories: Option<Vec<PathBuf>>,
+}
+
+impl PacketPath {
+    pub(crate) fn new(
+        coverage: Arc<Coverage>,
+        steering: Steering,
+        worker: Worker,
+        state_dir: StateDir,
+    ) -> Result<Self> {
+        let (recordings, (spill_directories, reported_misses)) =
+            (Recordings::with_reader_thread()?, Default::default());
+        Ok(Self { coverage, steering, worker, recordings, state_dir, spill_directories, reported_misses })
+    }
+
+    pub(super) fn prepare(&mut self, ruleset: &Ruleset, batch: &Batch, effects: &Effects) -> Result<Prepared, Refusal> {
+        // One moment for the whole batch, so that a link's two directions keep step.
+        let (now, unix_now, mut spills) = (packets::now(), Some(packets::unix_now()), false);
+        let directories: Vec<_> =
+            batch.recordings.iter().chain(&batch.more_recordings).chain(&ruleset.admin.recordings).cloned().collect();
+        let mut plan = Plan::new(ruleset, batch, effects, |id, config| {
+            let resume = batch.restore.get(&id.number.to_string()).and_then(|stats| stats.trace.as_ref());
+            spills |= config.spill;
+            self.build(config, batch, &directories, Cue { now, unix_now, recording: None, resume })
+        })?;
+        if !self.steering.has_room(&plan.selectors, plan.holders.iter().filter(|(_, holder)| holder.is_some()).count())
+        {
+            return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
+        }
+        let (is_unused, named) = (self.spill_directories.is_empty(), ruleset.admin.spill.get(&()));
+        let is_renamed = ruleset.admin.spill.touched().next().is_some() && (named.is_some() || !is_unused);
+        let mut spill_directories = (is_renamed || (spills && is_unused))
+            .then(|| named.cloned().unwrap_or_else(|| vec![self.state_dir.0.clone()]));
+        match spill_directories.as_deref().map(|directories| self.open_disks(directories)) {
+            Some(Ok(disks)) => plan.updates.insert(0, Update::Disks(disks)),
+            // One lost directory must not keep all from coming back. What has to spill is dropped, and counted.
+            Some(Err(refusal)) if batch.replace => {
+                log(&refusal.message);
+                spill_directories = None;
+            }
+            Some(Err(refusal)) => return Err(refusal),
+            None => {}
+        }
+        Ok(Prepared { plan, spill_directories })
+    }
+
+    fn open_disks(&self, directories: &[PathBuf]) -> Result<Disks, Refusal> {
+        if directories.contains(&self.state_dir.0) {
+            self.state_dir.make().ok();
+        }
+        Disks::open(directories).map_err(|(directory, error)| {
+            let remedy = "the administrator names directories that root may write with: ipfw spill config";
+            Status::Unavailable.because(format!("cannot spill to {} ({error}); {remedy}", directory.display()))
+        })
+    }
+
+    fn build(
+        &mut self,
+        config: &PipeConfig,
+        batch: &Batch,
+        directories: &[PathBuf],
+        mut cue: Cue,
+    ) -> Result<Fresh, Refusal> {
+        match config.replay.recorded() {
+            Some(_) if directories.is_empty() && batch.check => {}
+            Some(recorded) => match self.recordings.load(directories, recorded) {
+                Ok(recording) => cue.recording = Some(recording),
+                // One lost file must not keep a whole node's links from coming back. Its pipe counts underruns.
+                Err(refusal) if batch.replace => log(&refusal.message),
+                Err(refusal) => return Err(refusal),
+            },
+            None => {}
+        }
+        Ok(Fresh::new(config.clone(), random(), cue))
+    }
+
+    /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
+    pub(super) fn install(&mut self, Prepared { plan, spill_directories }: Prepared) -> Result<()> {
+        self.worker.apply(plan.updates);
+        spill_directories.into_iter().for_each(|directories| self.spill_directories = directories);
+        plan.wishes.into_iter().for_each(|wishes| self.steering.set_wishes(wishes));
+        for (owner, direction, selector) in plan.selectors {
+            self.steering.install(owner, direction, selector)?;
+        }
+        for pipe in plan.restarted {
+            self.steering.forget_misses(pipe);
+            self.reported_misses.remove(&pipe);
+        }
+        plan.holders.into_iter().try_for_each(|(identity, holder)| self.steering.set_holder(identity, holder))
+    }
+
+    pub(super) fn capture(&self, orders: Vec<TapOrder>) -> BTreeMap<PipeNumber, Captured> {
+        let unix_at_zero_ns = packets::unix_at_zero();
+        let found = self.worker.capture(orders.clone()).into_iter().zip(orders);
+        let found = found.filter_map(|(gathered, order)| Some((order.pipe.number, gathered?)));
+        found
+            .map(|(number, gathered)| {
+                let (records, now_ns) = (BASE64_STANDARD.encode(gathered.records.concat()), gathered.until);
+                (
+                    number,
+                    Captured { records, missed: gathered.missed, unix_at_zero_ns, now_ns, rate_bps: gathered.rate },
+                )
+            })
+            .collect()
+    }
+
+    /// `None` for a pipe that does not exist.
+    pub(super) fn stats_if_any(&self, ids: &[PipeId]) -> Vec<Option<PipeStats>> {
+        let with_misses = |(counters, &id): (Option<_>, _)| {
+            let (mut stats, misses) = (PipeStats::from(counters?), self.steering.misses(id));
+            stats.overload_drops += misses.overload_drops;
+            stats.unemulated += misses.unemulated;
+            Some(stats)
+        };
+        self.worker.counters(ids.to_vec()).into_iter().zip(ids).map(with_misses).collect()
+    }
+
+    pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
+        let mut moved = BTreeSet::from_iter(self.worker.take_moved(ruleset));
+        for id in self.steering.pipes_with_misses().filter(|id| id.space == Space::of(ruleset)) {
+            let misses = self.steering.misses(id);
+            if self.reported_misses.insert(id, misses) != Some(misses) {
+                moved.insert(id.number);
+            }
+        }
+        moved.into_iter().collect()
+    }
+}
+
+impl Gauges for PacketPath {
+    fn stats(&self, pipes: &[PipeId]) -> Vec<PipeStats> {
+        self.stats_if_any(pipes).into_iter().map(Option::unwrap_or_default).collect()
+    }
+
+    fn flows(&self, pipes: &[PipeId]) -> Vec<Vec<FlowReport>> {
+        self.worker.flows(pipes.to_vec())
+    }
+
+    fn handlers(&self) -> Vec<(HandlerNumber, HandlerCounts)> {
+        self.worker.handler_counts()
+    }
+
+    fn unseen(&self) -> u64 {
+        self.steering.misses(UNSEEN).unemulated
+    }
+
+    fn spill(&self) -> String {
+        let directories = if self.spill_directories.is_empty() {
+            std::slice::from_ref(&self.state_dir.0)
+        } else {
+            &self.spill_directories
+        };
+        let owner = |id: String| if id == "0" { "administrator".into() } else { format!("sliver {id}") };
+        let uses =
+            self.worker.usage().spilled_bytes.into_iter().map(|(id, bytes)| format!("{} {bytes} bytes\n", owner(id)));
+        directories.iter().map(|directory| format!("directory {}\n", directory.display())).chain(uses).collect()
+    }
+
+    fn fitness(&self, interface: &str) -> Option<Fitness> {
+        self.coverage.fitness(interface)
+    }
+
+    fn unix_at_zero(&self) -> i64 {
+        packets::unix_at_zero()
+    }
+}

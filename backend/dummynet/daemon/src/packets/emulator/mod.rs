@@ -1,0 +1,304 @@
+//! A packet's way from the ring, through its pipes, to the outbox, in modelled time. No I/O.
+
+mod routes;
+mod spilling;
+#[cfg(test)]
+mod tests;
+
+use dummynet_model::entries::EntryTable;
+use dummynet_model::masks::FlowReport;
+use dummynet_model::matcher::Matcher;
+use dummynet_model::rule::{HandlerNumber, PipeNumber};
+use dummynet_model::trace::Cue;
+use dummynet_model::{Event, MILLISECOND, Nanos, Pipe, PipeConfig, Shaper, Span};
+use ipfw::Quota;
+use ipfw::protocol::{RulesetName, Usage};
+use rustc_hash::FxHashMap;
+
+use super::accounts::Shortage;
+use super::frame::Piece;
+use super::handlers::{Attachment, HandlerCounts, Handlers, Ruling};
+use super::headers::Surroundings;
+use super::outbox::{Due, Outbox};
+use super::pipes::{Counters, PipeId, Pipes, Polled, Space};
+use super::router::{Router, Routing};
+use super::spill::{Disks, Side, Spill, SpillPlan};
+use super::store::{Held, Store};
+use super::taps::{Fate, Gathered, TapOrder, Taps};
+use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
+
+/// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
+/// It outlasts two of the 100 ms periods for which a host stops a virtual machine that is past its CPU quota.
+const TOO_LATE: Nanos = 250 * MILLISECOND;
+/// Keeps one system call under about 100 µs.
+const BATCH_BYTES: u64 = 256 << 10;
+/// Dropping is quick, but not so quick that a whole backlog can go between two batches.
+const LOOKED_AT_FOR_BATCH: usize = 512;
+
+/// A pipe that has been built off the packet thread.
+pub(crate) struct Fresh {
+    shaper: Shaper,
+    spill: Option<SpillPlan>,
+}
+
+impl Fresh {
+    pub(crate) fn new(mut config: PipeConfig, spare_seed: u64, cue: Cue) -> Self {
+        let spill = SpillPlan::take_from(&mut config);
+        Self { shaper: Shaper::new(Pipe::cued(config, spare_seed, cue), spare_seed), spill }
+    }
+}
+
+/// A change from another thread.
+pub(crate) enum Update {
+    /// With `is_new`, a pipe that had this number is deleted in the same step. Otherwise it is changed in place.
+    Pipe {
+        id: PipeId,
+        fresh: Box<Fresh>,
+        is_new: bool,
+    },
+    Counters(PipeId, Box<Counters>),
+    Rules(OwnerId, Option<Matcher>),
+    Entries(Option<EntryTable>),
+    Routing(Routing),
+    DeletePipe(PipeId),
+    Quota(OwnerId, Quota),
+    NodeMemory(u64),
+    Surroundings(Surroundings),
+    Disks(Disks),
+    /// With the question that it answers, unless it is given ahead.
+    Ruling(HandlerNumber, Option<u64>, Ruling),
+    Detach(HandlerNumber),
+}
+
+#[derive(Default)]
+pub(crate) struct Emulator {
+    /// The model has run up to here.
+    clock: Nanos,
+    taken: u64,
+    returned: u64,
+    router: Router,
+    pipes: Pipes,
+    spills: FxHashMap<PipeId, Box<Spill>>,
+    disks: Disks,
+    handlers: Handlers,
+    store: Store,
+    outbox: Outbox,
+    taps: Taps,
+    batch: Vec<Due>,
+    heads: [Vec<u8>; BATCH],
+    /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
+    departures: Vec<Event>,
+    drops: Vec<Event>,
+}
+
+impl Emulator {
+    pub(super) fn handle_record(&mut self, record: &Record, taken: &[u8]) {
+        self.run_until(record.at);
+        let Some(mut held) = Held::new(record, taken) else { return };
+        let pipes = self.router.pipes_of(&held, &held.flow);
+        self.taken += 1;
+        self.returned += u64::from(pipes.is_empty());
+        let least_mtu = |pipes: &[PipeId]| pipes.iter().filter_map(|&id| self.pipes.mtu(id)).min();
+        let mtu = least_mtu(&pipes);
+        if let Some(mtu) = mtu {
+            held.frame.limit_segments(mtu);
+        }
+        // A SYN's MSS governs what comes back.
+        if held.frame.is_syn()
+            && let Some(mtu) = least_mtu(&self.router.pipes_of(&held, &held.flow.reversed())).or(mtu)
+        {
+            held.frame.clamp_mss(mtu);
+        }
+        let (segments, stop) = (held.frame.segments(), Router::first_stop(&held, &held.flow));
+        let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN));
+        match self.store.insert(record.at, held, is_metered) {
+            Ok(span) => self.route(stop, record.at, Due { span, due: record.at }),
+            Err(shortage) => {
+                pipes.iter().for_each(|&id| _ = self.pipes.count_overload(id, segments.into(), shortage));
+                self.taps.note_missed(&pipes, segments);
+            }
+        }
+    }
+
+    /// Each owner's pipes get only so much work in a round, so that a backlog of one's holds up no other's.
+    pub(super) fn start_round(&mut self) {
+        self.pipes.start_round();
+        self.pipes.poll_leaving(self.clock, &mut self.departures);
+        self.pass_on(None);
+    }
+
+    pub(super) fn run_until(&mut self, now: Nanos) {
+        self.clock = self.clock.max(now);
+        loop {
+            let until = self.handlers.next_deadline().map_or(now, |deadline| deadline.min(now));
+            match self.pipes.poll_first(until, &mut self.departures) {
+                Polled::Ran(id, deadline) => {
+                    self.pass_on(Some(id));
+                    self.tend_spill(id, deadline);
+                }
+                Polled::Skipped => {}
+                Polled::Nothing if self.handlers.poll(now, now, &mut self.departures) => self.pass_on(None),
+                Polled::Nothing => return,
+            }
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Nanos> {
+        self.pipes.next_deadline().into_iter().chain(self.handlers.next_deadline()).min()
+    }
+
+    pub(super) fn has_due(&self) -> bool {
+        !self.outbox.is_empty() || self.pipes.has_work_left()
+    }
+
+    /// Owners that have fallen far behind, or have caught up again.
+    pub(super) fn take_crowding(&mut self) -> impl Iterator<Item = (OwnerId, bool)> {
+        self.outbox.crowding.drain(..)
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        let (Self { taken, returned, .. }, accounts) = (self, &self.store.accounts);
+        Usage {
+            taken: *taken,
+            returned: *returned,
+            held_bytes: accounts.holdings(),
+            spilled_bytes: accounts.spilled(),
+            pipes: self.pipes.len(),
+        }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.store.shrink();
+    }
+
+    /// Takes one batch of what is due. Report its fate with [`Self::finish_batch`].
+    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>)> {
+        let (mut bytes, mut looks) = (0, 0..LOOKED_AT_FOR_BATCH);
+        while self.batch.len() < BATCH
+            && bytes < BATCH_BYTES
+            && looks.next().is_some()
+            && let Some(due) = self.outbox.pop()
+        {
+            if now > due.due + TOO_LATE && self.count_overload(due.span, Shortage::Machine) {
+                self.finish(now, due.span, Fate::Overload);
+            } else {
+                bytes += self.store[due.span].frame.describe(due.span).bytes();
+                self.batch.push(due);
+            }
+        }
+        let store = &self.store;
+        let heads = self.batch.iter().zip(&mut self.heads);
+        heads.map(move |(due, head)| (&store[due.span].record.origin, store[due.span].frame.piece(due.span, head)))
+    }
+
+    /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
+    pub(super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) {
+        let mut batch = std::mem::take(&mut self.batch);
+        let count = batch.len() as u64;
+        for (place, Due { span, due }) in (0..).zip(batch.drain(..)) {
+            if refused >> place & 1 == 1 {
+                self.count_overload(span, Shortage::Machine);
+                self.finish(ended, span, Fate::Overload);
+            } else {
+                let left = began + (ended - began) * (place + 1) / count;
+                for id in self.store[span].way.pipes(span) {
+                    self.pipes.count_delivered(id, span.count, left.saturating_sub(due));
+                }
+                self.finish(left, span, Fate::Delivered { due });
+            }
+        }
+        self.batch = batch;
+    }
+
+    pub(super) fn apply(&mut self, update: Update) {
+        match update {
+            Update::Pipe { id, fresh, is_new: true } => {
+                self.apply(Update::DeletePipe(id));
+                self.pipes.create(id, fresh.shaper);
+                self.spills.extend(fresh.spill.map(|plan| (id, Spill::new(plan).into())));
+            }
+            Update::Pipe { id, fresh, .. } => self.reconfigure(id, fresh),
+            Update::Counters(id, counters) => self.pipes.set_counters(id, *counters),
+            Update::Rules(owner, Some(matcher)) => drop(self.router.matchers.insert(owner, matcher)),
+            Update::Rules(owner, None) => {
+                self.router.matchers.remove(&owner);
+                self.outbox.forget_if_idle(owner);
+            }
+            Update::Entries(table) => self.router.entries = table,
+            Update::Routing(routing) => self.router.routing = routing,
+            Update::Surroundings(surroundings) => self.router.surroundings = surroundings,
+            Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
+            Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
+            Update::Disks(disks) => self.disks = disks,
+            Update::Ruling(handler, id, ruling) => self.handlers.rule(self.clock, handler, id, ruling),
+            Update::Detach(handler) => self.handlers.detach(self.clock, handler),
+            Update::DeletePipe(id) => {
+                self.taps.close(id);
+                self.close_spill(id);
+                self.pipes.delete(self.clock, id, &mut self.departures);
+                self.pass_on(None);
+            }
+        }
+    }
+
+    /// Lets every packet go, for an engine that is stopping.
+    pub(super) fn release_all(&mut self) {
+        self.router = Router::default();
+        self.pipes.ids().into_iter().for_each(|id| self.apply(Update::DeletePipe(id)));
+        while self.handlers.poll(Nanos::MAX, self.clock, &mut self.departures) {
+            self.pass_on(None);
+        }
+    }
+
+    pub(super) fn counters(&mut self, id: PipeId) -> Option<Counters> {
+        let spilled = self.spills.get(&id).map(|spill| spill.load(Side::Queue)).unwrap_or_default();
+        Some(self.pipes.counters(self.clock, id)?.with_spilled(spilled.segments, spilled.bytes))
+    }
+
+    pub(super) fn flows(&mut self, id: PipeId) -> Vec<FlowReport> {
+        let mut flows = self.pipes.flows(self.clock, id);
+        if let Some((flow, spill)) = flows.first_mut().zip(self.spills.get(&id)) {
+            let spilled = spill.load(Side::Queue);
+            (flow.packets, flow.queued_packets) =
+                (flow.packets + spilled.segments, flow.queued_packets + spilled.segments);
+            (flow.bytes, flow.queued_bytes) = (flow.bytes + spilled.bytes, flow.queued_bytes + spilled.bytes);
+        }
+        flows
+    }
+
+    /// False if the number is taken.
+    pub(super) fn attach(&mut self, handler: HandlerNumber, attachment: Attachment) -> bool {
+        self.handlers.attach(handler, attachment)
+    }
+
+    pub(super) fn handler_counts(&self) -> Vec<(HandlerNumber, HandlerCounts)> {
+        self.handlers.counts()
+    }
+
+    pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
+        self.taps.close_lapsed(self.clock);
+        self.pipes.take_moved(self.clock, ruleset)
+    }
+
+    pub(super) fn capture(&mut self, order: TapOrder) -> Option<Gathered> {
+        self.pipes.mtu(order.pipe)?;
+        let gathered = self.taps.fetch(self.clock, order);
+        let progress = self.pipes.progress(self.clock, order.pipe, gathered.until - gathered.since);
+        Some(Gathered { rate: progress.and_then(|progress| progress.rate_bps), ..gathered })
+    }
+
+    /// The engine is done with these segments. Only the last pipe answers for a drop of the model's.
+    #[inline(always)]
+    fn finish(&mut self, now: Nanos, span: Span, fate: Fate) {
+        let held = &self.store[span];
+        let pipes = held.way.pipes(span).take(if matches!(fate, Fate::Dropped(_)) { 1 } else { usize::MAX });
+        self.taps.note(pipes, now, held, span, fate);
+        self.store.release(span);
+    }
+
+    /// False if no pipe is there to count it.
+    fn count_overload(&mut self, span: Span, cause: Shortage) -> bool {
+        let pipes = self.store[span].way.pipes(span);
+        pipes.filter(|&id| self.pipes.count_overload(id, span.count.into(), cause)).count() > 0
+    }
+}

@@ -1,0 +1,101 @@
+//! From one pipe to the next.
+
+use dummynet_model::masks::FlowKey;
+use dummynet_model::rule::QueueNumber;
+use dummynet_model::{Event, Nanos, Span};
+
+use super::Emulator;
+use crate::packets::accounts::Shortage;
+use crate::packets::headers;
+use crate::packets::outbox::Due;
+use crate::packets::pipes::PipeId;
+use crate::packets::router::Turn;
+use crate::packets::taps::Fate;
+use crate::packets::way::Stop;
+
+/// Of one packet. A cascade of pipes that duplicate would otherwise have no end.
+const MOST_COPIES: u32 = 16_384;
+
+impl Emulator {
+    /// Sends on what has left a pipe, or with `None` a handler or a pipe that has been deleted.
+    pub(super) fn pass_on(&mut self, from: Option<PipeId>) {
+        let mut departures = std::mem::take(&mut self.departures);
+        for event in departures.drain(..) {
+            match event {
+                Event::Drop { span, .. } if from.is_none() => self.store.release(span),
+                Event::Drop { span, cause } => self.finish(self.clock, span, Fate::Dropped(cause)),
+                Event::Duplicate { span } => self.duplicate(from, span),
+                Event::Departure { span, due, at } => match from {
+                    Some(id) if self.spills.contains_key(&id) => self.spill_departure(id, at, Due { span, due }),
+                    Some(_) => self.go_on(at, Due { span, due }),
+                    None => {
+                        let span = self.store[span].way.without_last_pipe(span);
+                        self.go_on(at, Due { span, due });
+                    }
+                },
+            }
+        }
+        self.departures = departures;
+    }
+
+    pub(super) fn go_on(&mut self, at: Nanos, due: Due) {
+        self.route(self.store[due.span].way.next(due.span), at, due);
+    }
+
+    /// Puts the segments in the next pipe from `stop` on, or else in the outbox.
+    pub(super) fn route(&mut self, stop: Stop, at: Nanos, due: Due) {
+        let (span, held) = (due.span, &self.store[due.span]);
+        if span.count > 1 && stop != Stop::Exit && self.router.has_chances() {
+            return span.singly().for_each(|span| self.route(stop, at, Due { span, ..due }));
+        }
+        let tally = (at, span.count.into(), held.frame.describe(span).bytes());
+        match self.router.turn(held, &held.flow, stop, Some(tally)) {
+            Turn::Exit => held.frame.pieces(span).for_each(|span| self.outbox.push(held.owner(), Due { span, ..due })),
+            Turn::Deny => self.store.release(span),
+            Turn::Pipe(id, queue, next) => match self.begin_leg(at, span, Some(id), next) {
+                Some(span) if self.spills.contains_key(&id) => self.spill_arrival(id, at, span),
+                Some(span) => self.enter(id, queue, at, span),
+                None => {}
+            },
+            Turn::Handler(number, next) => {
+                for segment in self.begin_leg(at, span, None, next).into_iter().flat_map(Span::singly) {
+                    self.handlers.offer(at, number, &self.store[segment], segment);
+                }
+            }
+        }
+    }
+
+    /// Drops segments whose cascade has gone too far.
+    fn begin_leg(&mut self, at: Nanos, span: Span, pipe: Option<PipeId>, next: Stop) -> Option<Span> {
+        let is_bounded = span.changes.leg() == 0 || self.store.segments_left(span) <= MOST_COPIES;
+        let begun = self.store[span].way.go_on(span, pipe, next).filter(|_| is_bounded);
+        if begun.is_none() {
+            pipe.inspect(|&id| _ = self.pipes.count_overload(id, span.count.into(), Shortage::Machine));
+            self.finish(at, span, Fate::Overload);
+        }
+        begun
+    }
+
+    /// As in dummynet, a pipe that does not exist drops.
+    pub(super) fn enter(&mut self, id: PipeId, queue: Option<QueueNumber>, at: Nanos, span: Span) {
+        let held = &self.store[span];
+        let key = || FlowKey::of(&held.flow, headers::in_headers(&held.flow, &held.frame).flow_label);
+        if !self.pipes.handle_packet(at, id, held.owner(), held.describe(span), (queue, key), &mut self.drops) {
+            self.finish(at, span, Fate::Overload);
+        }
+        let mut drops = std::mem::take(&mut self.drops);
+        for event in drops.drain(..) {
+            match event {
+                Event::Duplicate { span } => self.duplicate(Some(id), span),
+                Event::Drop { span, cause } => self.finish(at, span, Fate::Dropped(cause)),
+                Event::Departure { span, .. } => self.store.release(span),
+            }
+        }
+        self.drops = drops;
+    }
+
+    fn duplicate(&mut self, pipe: Option<PipeId>, span: Span) {
+        self.taps.note_duplicate(pipe, span);
+        self.store.duplicate(span);
+    }
+}

@@ -1,0 +1,135 @@
+//! Finds a packet's next pipe. Outbound it meets the slivers' rules, the entries and the administrator's rules; inbound
+//! the slivers' come last. A wire's frames meet none of those. No I/O.
+
+use dummynet_model::entries::EntryTable;
+use dummynet_model::matcher::{CountedRule, Matcher, Place, Verdict};
+use dummynet_model::rule::{HandlerNumber, PipeNumber, QueueNumber};
+use dummynet_model::{Dice, Direction, Flow, Nanos};
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+
+use super::headers::{self, Surroundings};
+use super::pipes::{PipeId, Space};
+use super::store::Held;
+use super::way::Stop;
+use crate::kernel::abi::{ADMIN, Origin, OwnerId};
+
+/// The administrator's settings beside the rules.
+#[derive(Default)]
+pub(crate) struct Routing {
+    /// `one_pass` is off.
+    pub cascades: bool,
+    /// For each queue, its scheduler.
+    pub parents: FxHashMap<QueueNumber, PipeNumber>,
+}
+
+pub(super) enum Turn {
+    Exit,
+    Deny,
+    Pipe(PipeId, Option<QueueNumber>, Stop),
+    Handler(HandlerNumber, Stop),
+}
+
+/// What a rule that matches is to count: the time, segments and bytes.
+pub(super) type Tally = (Nanos, u64, u64);
+
+pub(super) struct Router {
+    pub matchers: FxHashMap<OwnerId, Matcher>,
+    pub entries: Option<EntryTable>,
+    pub routing: Routing,
+    pub surroundings: Surroundings,
+    dice: Dice,
+}
+
+impl Default for Router {
+    fn default() -> Self {
+        let (matchers, entries, routing, surroundings) = Default::default();
+        Self { matchers, entries, routing, surroundings, dice: Dice::new(crate::random()) }
+    }
+}
+
+impl Router {
+    pub(super) fn first_stop(held: &Held, flow: &Flow) -> Stop {
+        match flow.direction {
+            _ if held.record.wire_pipe != 0 => Stop::Wire,
+            Direction::Out => Stop::Slivers,
+            Direction::In => Stop::Entries,
+        }
+    }
+
+    /// Whether each segment has to be asked about alone.
+    pub(super) fn has_chances(&self) -> bool {
+        self.matchers.get(&ADMIN).is_some_and(Matcher::has_chances)
+    }
+
+    /// The first pipes that `flow` would cross, which is the packet's own or that of its answer. Counts nothing.
+    pub(super) fn pipes_of(&mut self, held: &Held, flow: &Flow) -> SmallVec<[PipeId; 4]> {
+        let (mut pipes, mut stop) = (SmallVec::new(), Self::first_stop(held, flow));
+        while pipes.len() < pipes.inline_size() {
+            stop = match self.turn(held, flow, stop, None) {
+                Turn::Exit | Turn::Deny => break,
+                Turn::Handler(_, next) => next,
+                Turn::Pipe(id, _, next) => {
+                    pipes.push(id);
+                    next
+                }
+            };
+        }
+        pipes
+    }
+
+    /// Without a tally nothing is counted, and every chance is taken.
+    #[inline]
+    pub(super) fn turn(&mut self, held: &Held, flow: &Flow, mut stop: Stop, tally: Option<Tally>) -> Turn {
+        let count =
+            |rule: &CountedRule| tally.into_iter().for_each(|(now, packets, bytes)| rule.count(now, packets, bytes));
+        let is_out = flow.direction == Direction::Out;
+        loop {
+            let (space, verdict, next) = match stop {
+                Stop::Exit => return Turn::Exit,
+                Stop::Wire => (Space::Wire, Verdict::Pipe(held.record.wire_pipe), Stop::Exit),
+                Stop::Slivers => {
+                    let matcher = flow.sliver.and_then(|sliver| self.matchers.get(&sliver));
+                    let verdict = matcher.map_or(Verdict::Allow, |matcher| matcher.decide(flow, count));
+                    (Space::Slivers, verdict, if is_out { Stop::Entries } else { Stop::Exit })
+                }
+                Stop::Entries => {
+                    let table = self.entries.as_mut().filter(|_| held.record.origin.has(Origin::TRANSIT));
+                    let found = table.and_then(|table| table.find(flow, &headers::in_headers(flow, &held.frame)));
+                    (Space::Entry, found.map_or(Verdict::Allow, Verdict::Pipe), Stop::Rules(Place::default()))
+                }
+                Stop::Rules(from) => {
+                    // The administrator's rules meet a guest's packet later, when it is seen from the node.
+                    let matcher = self.matchers.get(&ADMIN).filter(|_| !flow.of_guest);
+                    let (verdict, place) = matcher.map_or((Verdict::Allow, from), |matcher| {
+                        let details = self.surroundings.details(flow, &held.record, &held.frame);
+                        matcher.search(
+                            flow,
+                            &details,
+                            from,
+                            |chance| tally.is_none() || self.dice.favours(chance),
+                            count,
+                        )
+                    });
+                    let goes_on =
+                        matches!(verdict, Verdict::Handler(_)) || (self.routing.cascades && verdict != Verdict::Allow);
+                    let after_rules = if is_out { Stop::Exit } else { Stop::Slivers };
+                    (Space::Admin, verdict, if goes_on { Stop::Rules(place) } else { after_rules })
+                }
+            };
+            return match verdict {
+                Verdict::Allow => {
+                    stop = next;
+                    continue;
+                }
+                Verdict::Deny => Turn::Deny,
+                Verdict::Pipe(number) => Turn::Pipe(PipeId { space, number }, None, next),
+                Verdict::Handler(number) => Turn::Handler(number, next),
+                // As in dummynet, a queue that does not exist drops.
+                Verdict::Queue(queue) => (self.routing.parents.get(&queue)).map_or(Turn::Deny, |&number| {
+                    Turn::Pipe(PipeId { space: Space::Sched, number }, Some(queue), next)
+                }),
+            };
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! Pipes that may hold more than memory does.
+//!
+//! The model keeps only the head of such a pipe's queue and the start of its delay. The rest of the queue waits in one
+//! spool before it, and the rest of the delay passes in another behind it. So memory does not grow with either.
+
+mod disks;
+mod spool;
+
+use bytemuck::{Pod, Zeroable};
+pub(crate) use disks::Disks;
+use dummynet_model::{MILLISECOND, Nanos, PipeConfig, QueueLimit, Span};
+pub(super) use spool::Load;
+use spool::{Front, Means, Spool};
+
+use super::accounts::Shortage;
+use super::pipes::Space;
+use super::store::{Held, Store};
+use super::way::Way;
+use crate::kernel::abi::{ADMIN, OwnerId, Record};
+
+/// With a queue this long, the model asks to be polled often enough to be refilled in time.
+const SEGMENTS_IN_MODEL: u64 = 4096 + 256;
+const BYTES_IN_MODEL: u64 = 16 << 20;
+const DELAY_IN_MODEL: Nanos = 10 * MILLISECOND;
+/// Rules would have to change this often under one backlog.
+const MOST_WAYS: usize = 1024;
+
+/// What is taken out of the model's hands.
+#[derive(Clone, Copy)]
+pub(super) struct SpillPlan {
+    pub delay: Nanos,
+    pub limit: QueueLimit,
+}
+
+impl SpillPlan {
+    /// Leaves in `config` what the model is to do.
+    pub(super) fn take_from(config: &mut PipeConfig) -> Option<Self> {
+        let plan = config.spill.then(|| Self {
+            delay: config.fixed_delay().saturating_sub(DELAY_IN_MODEL),
+            limit: config.queue_limit(),
+        })?;
+        (config.delay, config.queue) = (config.delay - plan.delay, Some(QueueLimit::Slots(u64::MAX)));
+        Some(plan)
+    }
+}
+
+pub(super) fn fills_model((segments, bytes): (u64, u64)) -> bool {
+    segments >= SEGMENTS_IN_MODEL || bytes >= BYTES_IN_MODEL
+}
+
+#[derive(Clone, Copy)]
+pub(super) enum Side {
+    Queue,
+    Flight,
+}
+
+/// The frame follows.
+#[derive(Clone, Copy, Pod, Zeroable)]
+#[repr(C)]
+struct Frozen {
+    record: Record,
+    due: Nanos,
+    way: u32,
+    leg: u32,
+}
+
+pub(super) enum Thawed {
+    Nothing,
+    NotBefore(Nanos),
+    /// It was ready then, and the disk has yet to give it back.
+    Unread(Nanos),
+    Packet {
+        span: Span,
+        ready: Nanos,
+        due: Nanos,
+    },
+}
+
+pub(super) struct Spill {
+    pub plan: SpillPlan,
+    /// Since when the link has had nothing to send, for want of a chunk.
+    pub starved_since: Option<Nanos>,
+    pub owner: OwnerId,
+    spools: [Spool; 2],
+    /// Each is kept once, and packets on disk have its place.
+    ways: Vec<Way>,
+    scratch: Vec<u8>,
+}
+
+impl Spill {
+    pub(super) fn new(plan: SpillPlan) -> Self {
+        let (starved_since, spools, ways, scratch) = Default::default();
+        Self { plan, starved_since, owner: ADMIN, spools, ways, scratch }
+    }
+
+    pub(super) fn load(&self, side: Side) -> Load {
+        self.spools[side as usize].load
+    }
+
+    pub(super) fn first_load(&self, side: Side) -> Load {
+        self.spools[side as usize].first_load()
+    }
+
+    /// Copies one piece to the spool's end. The caller then releases it.
+    pub(super) fn freeze(
+        &mut self,
+        (space, side): (Space, Side),
+        store: &mut Store,
+        disks: &Disks,
+        span: Span,
+        [ready, due]: [Nanos; 2],
+    ) -> Result<(), Shortage> {
+        let held = &store[span];
+        if self.spools.iter().all(Spool::is_empty) {
+            self.owner = if space == Space::Slivers { held.owner() } else { ADMIN };
+            self.ways.clear();
+        }
+        let way = self.ways.iter().position(|known| *known == held.way).unwrap_or(self.ways.len());
+        match way {
+            MOST_WAYS => return Err(Shortage::Machine),
+            _ if way == self.ways.len() => self.ways.push(held.way.clone()),
+            _ => {}
+        }
+        let load = Load { segments: span.count.into(), bytes: held.describe(span).bytes() };
+        let (record, [head, body]) = held.frame.extract(held.record, span, &mut self.scratch);
+        let frozen = Frozen { record, due, way: way as u32, leg: span.changes.leg().into() };
+        // What only moves on from the other spool must not have to compete with arrivals.
+        let is_paid_for = self.spools[side as usize].has_room(size_of::<Frozen>() + head.len() + body.len())
+            || (matches!(side, Side::Flight) && !self.spools[Side::Queue as usize].is_empty());
+        if !is_paid_for && !store.accounts.may_spill(self.owner) {
+            return Err(Shortage::Quota);
+        }
+        let (spool, means) =
+            (&mut self.spools[side as usize], Means { disks, is_roomy: store.accounts.is_roomy(self.owner) });
+        let before = spool.size();
+        let is_kept = spool.push(means, ready, load, &[bytemuck::bytes_of(&frozen), head, body]);
+        store.accounts.follow_spill(self.owner, before, spool.size());
+        if is_kept { Ok(()) } else { Err(Shortage::Machine) }
+    }
+
+    /// Brings the first packet back, if it is ready by `now`.
+    pub(super) fn thaw(&mut self, side: Side, store: &mut Store, disks: &Disks, now: Nanos) -> Thawed {
+        let (ready, bytes) = match self.spools[side as usize].front() {
+            Front::Empty => return Thawed::Nothing,
+            Front::Item { ready, .. } | Front::Unread { ready } if ready > now => return Thawed::NotBefore(ready),
+            Front::Unread { ready } => return Thawed::Unread(ready),
+            Front::Item { ready, bytes } => (ready, bytes),
+        };
+        let (frozen, frame) = bytes.split_at(size_of::<Frozen>());
+        let Frozen { record, due, way, leg } = bytemuck::pod_read_unaligned(frozen);
+        let mut held = Held::new(&record, frame).expect("it was a packet before");
+        held.way = self.ways[way as usize].clone();
+        let span = store.readmit(held);
+        self.change(side, store, disks, Spool::pop);
+        Thawed::Packet { span: Span { changes: span.changes.on_leg(leg as u16), ..span }, ready, due }
+    }
+
+    /// Returns what is lost with it.
+    pub(super) fn drop_chunk(&mut self, side: Side, store: &mut Store, disks: &Disks) -> Load {
+        let load = self.first_load(side);
+        self.change(side, store, disks, Spool::drop_chunk);
+        load
+    }
+
+    /// Returns the segments that are lost with it.
+    pub(super) fn close(self, store: &mut Store) -> u64 {
+        self.spools.iter().for_each(|spool| store.accounts.follow_spill(self.owner, spool.size(), [0; 2]));
+        self.spools.iter().map(|spool| spool.load.segments).sum()
+    }
+
+    #[cfg(test)]
+    pub(super) fn is_waiting_for_disk(&self) -> bool {
+        self.spools.iter().any(Spool::is_waiting_for_disk)
+    }
+
+    fn change(&mut self, side: Side, store: &mut Store, disks: &Disks, change: fn(&mut Spool, Means)) {
+        let spool = &mut self.spools[side as usize];
+        let before = spool.size();
+        change(spool, Means { disks, is_roomy: store.accounts.is_roomy(self.owner) });
+        store.accounts.follow_spill(self.owner, before, spool.size());
+    }
+}
