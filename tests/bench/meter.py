@@ -22,7 +22,7 @@ class Sample:
 
 def metered(route: Route, run: Callable[[], float]) -> Sample:
     def clocks() -> tuple[float, float, float]:
-        return time.monotonic(), _process_seconds(route.emulator_pid), _machine_seconds()
+        return time.monotonic(), process_seconds(route.emulator_pid), _machine_seconds()
 
     route.reset_fidelity()
     before = clocks()
@@ -31,7 +31,7 @@ def metered(route: Route, run: Callable[[], float]) -> Sample:
     return Sample(value, emulator / elapsed, machine / elapsed, route.fidelity())
 
 
-def _process_seconds(pid: int | None) -> float:
+def process_seconds(pid: int | None) -> float:
     """From the process's own clock, since the ticks of /proc are too coarse for an idle one."""
     if pid is None:
         return 0

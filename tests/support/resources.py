@@ -20,6 +20,10 @@ def heap_kib(pid: int) -> int:
     return _fields(Path(f"/proc/{pid}/status"))["RssAnon"]
 
 
+def peak_resident_kib(pid: int) -> int:
+    return _fields(Path(f"/proc/{pid}/status"))["VmHWM"]
+
+
 def descriptors(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 

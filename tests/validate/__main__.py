@@ -5,9 +5,17 @@ from pathlib import Path
 
 from tests.support.installation import CHECKOUT, installed_programs
 from tests.support.lab import Lab
-from tests.validate import traces, wifi
+from tests.validate import calibration, entries, spill, traces, wifi
 
-PARTS = {"wifi": wifi.report, "deliveries": traces.report_deliveries, "actions": traces.report_actions}
+PARTS = {
+    "wifi": wifi.report,
+    "deliveries": traces.report_deliveries,
+    "actions": traces.report_actions,
+    "netpath": calibration.report_netpath,
+    "nistnet": calibration.report_nist_net,
+    "entries": entries.report,
+    "spill": spill.report,
+}
 
 
 def main() -> int:
