@@ -10,6 +10,7 @@ The names below are the public API. The modules behind them may change.
 
 from netconfig.admin import Admin
 from netconfig.client import Client
+from netconfig.entries import Entry, EntryChange, EntryPage
 from netconfig.errors import (
     BadTokenError,
     FidelityError,
@@ -87,6 +88,9 @@ __all__ = [
     "Client",
     "CompletedRun",
     "Delay",
+    "Entry",
+    "EntryChange",
+    "EntryPage",
     "Fate",
     "FidelityError",
     "Gap",

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 
-from netconfig.backend import link_key
+from netconfig.backend import link_key, link_words
+from netconfig.entries import EntryChange, EntryPage
 from netconfig.errors import InvalidInputError, NetconfigError, quote
 from netconfig.monitoring import Ruleset
 from netconfig.names import resolve_sliver
@@ -14,6 +15,8 @@ from netconfig.reports import Change
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from netconfig.backend import Backend
     from netconfig.reports import Json
 
@@ -74,6 +77,30 @@ class Admin:
     def resume(self, sliver: str | int, *, dry_run: bool = False) -> SliverChange:
         return SliverChange(self._about(sliver, {"op": "admin_resume", "dry_run": dry_run}))
 
+    def entries(self, *, search: str | None = None, offset: int | None = None, limit: int | None = None) -> EntryPage:
+        """Return 100 of the router's entries, or `limit` up to 200, the most specific first."""
+        return EntryPage(
+            self._backend.call({"op": "admin_entries", "search": search, "offset": offset, "limit": limit})
+        )
+
+    def set_entry(
+        self, match: str, options: str | Sequence[str], *, replaces: str | None = None, dry_run: bool = False
+    ) -> EntryChange:
+        """Add an entry, or change it in place. `replaces` is the match of an entry that goes in the same step."""
+        return self._change_entries(
+            "admin_entry_set", dry_run, match=match, words=link_words(options), replaces=replaces
+        )
+
+    def delete_entry(self, match: str, *, dry_run: bool = False) -> EntryChange:
+        return self._change_entries("admin_entry_delete", dry_run, match=match)
+
+    def zero_entries(self, *, dry_run: bool = False) -> EntryChange:
+        return self._change_entries("admin_entries_zero", dry_run)
+
+    def enable_entries(self, enabled: bool = True, *, dry_run: bool = False) -> EntryChange:
+        """Turn the whole table on or off. Its entries stay."""
+        return self._change_entries("admin_entries_enable" if enabled else "admin_entries_disable", dry_run)
+
     def backup(self, file: str | os.PathLike[str] | None = None, *, dry_run: bool = False) -> Backup:
         """Have the backend copy its database while it serves, and copy that to `file`, for its owner's eyes only."""
         output = None if file is None else OutputFile(file, "backup", mode=0o600)
@@ -87,6 +114,9 @@ class Admin:
     def reload(self, *, dry_run: bool = False) -> Reload:
         """Have the backend read its policy again. If the file is bad, the old policy stays."""
         return Reload(self._backend.call({"op": "admin_reload", "dry_run": dry_run}))
+
+    def _change_entries(self, op: str, dry_run: bool, **fields: object) -> EntryChange:
+        return EntryChange(self._backend.call({"op": op, "dry_run": dry_run, **fields}))
 
     def _about(self, sliver: str | int, request: Json) -> Json:
         return self._backend.acting_for(resolve_sliver(sliver)).call(request)

@@ -68,6 +68,7 @@ def engine_checks(status: Json) -> list[Json]:
     checks += (check("interfaces", "warning", problem) for problem in status["problems"])
     if not status["problems"]:
         checks.append(check("interfaces", "ok", f"all {len(status['interfaces'])} interfaces are emulated"))
+    checks += (check("ruleset", "warning", problem) for problem in status.get("admin_problems", []))
     return checks
 
 

@@ -64,6 +64,7 @@ class FidelityError(NetconfigError):
 
 
 _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
+    "bad_entry": InvalidInputError,
     "bad_file": InvalidInputError,
     "bad_link": InvalidInputError,
     "bad_lifetime": InvalidInputError,
@@ -72,6 +73,7 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
     "bad_request": InvalidInputError,
     "bad_selector": InvalidInputError,
     "bad_trace": InvalidInputError,
+    "entry_not_found": InvalidInputError,
     "unknown_profile": InvalidInputError,
     "unknown_sliver": InvalidInputError,
     "link_not_found": LinkNotFoundError,

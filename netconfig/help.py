@@ -43,6 +43,7 @@ OPTIONS   bw 1.5Mbit/s    bandwidth, in IP bytes        delay 20ms      one way
           wifi 54|auto    802.11b or g at that rate     snr 25, fading 4, netload 10%, collision 5%
           airtime FILE    a dummynet delay profile      overhead 10, atm, slot 1ms-5ms
           codel, fq_codel, pie, red, gred, drd, ecn     netem "delay 100ms 10ms loss 1%"
+          spill           keep a long queue or delay on disk, if your quota has spill_bytes
           trace FILE      Mahimahi, CSV, JSON, RplTrc, a graph of states or a timeline; it loops
           trace-once, trace-offset 30s, trace-start first-packet|2030-01-31T12:00:00Z, trace-per-flow
 LOAD      --load 5Mbit/s|200pps|80%|burst   --size BYTES   --packets N | --time 10s   --poisson   --flows N   --ecn

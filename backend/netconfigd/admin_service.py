@@ -57,13 +57,14 @@ class AdminService:
 
     def usage(self, owners: Iterable[Owner]) -> list[Json]:
         status, _ = self.engine_state()
-        return [self._usage(owner, status["held_bytes"] if status else {}) for owner in owners]
+        return [self._usage(owner, status) for owner in owners]
 
     def node_usage(self) -> Json:
         config, (status, _) = self._policy.config, self.engine_state()
         return {
             "links": self._store.find_links(None, None, [], Page(0, 0))[0],
             "buffered_bytes": sum(status["held_bytes"].values()) if status else 0,
+            "spill_bytes": sum(status["spilled_bytes"].values()) if status else 0,
             "stored_bytes": self._store.used_bytes(),
             "trace_bytes": self._store.recordings.node_bytes(),
             "trace_memory_bytes": self._store.recordings.node_memory_bytes(),
@@ -121,7 +122,7 @@ class AdminService:
         if self._engine.connected:
             self._emulation.repair()
 
-    def _usage(self, owner: Owner, held_bytes: dict[str, int]) -> Json:
+    def _usage(self, owner: Owner, status: Json | None) -> Json:
         sliver = self._store.find_sliver(owner)
         selectors, runs, pipe_numbers = self._store.outline(sliver) if sliver else ([], 0, [])
         storage = self._store.storage(sliver) if sliver else Storage(0, 0)
@@ -135,7 +136,8 @@ class AdminService:
             "use": {
                 "links": len(selectors),
                 "selector_entries": sum(map(count_entries, selectors)),
-                "buffered_bytes": held_bytes.get(str(sliver.id), 0) if sliver else 0,
+                "buffered_bytes": status["held_bytes"].get(str(sliver.id), 0) if sliver and status else 0,
+                "spill_bytes": status["spilled_bytes"].get(str(sliver.id), 0) if sliver and status else 0,
                 "profiles": storage.profiles,
                 "stored_bytes": storage.bytes,
                 "trace_bytes": self._store.recordings.use(sliver)[1] if sliver else 0,

@@ -19,7 +19,7 @@ _ONLY_LOOK = (
     *("show_links", "show_rules", "show_pipes", "link_list", "link_digest", "link_fetch", "link_series", "run_traffic"),
     *("profile_list", "profile_show", "profile_fetch", "table_fetch", "trace_fetch", "report_list", "report_fetch"),
     *("history", "usage", "node", "export", "capture", "token_list", "whoami", "doctor"),
-    *("admin_slivers", "admin_audit", "admin_ruleset"),
+    *("admin_slivers", "admin_audit", "admin_ruleset", "admin_entries"),
 )
 _READ_ONLY = (*_ONLY_LOOK, "login_redeem", "logout")
 

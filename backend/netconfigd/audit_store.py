@@ -10,6 +10,8 @@ ACTIONS = (
     *get_args(Action),
     *("profile added", "profile replaced", "profile deleted", "suspended", "resumed"),
     *("logged in", "token created", "token revoked"),
+    *("entry added", "entry changed", "entry deleted", "entry change failed"),
+    *("entries zeroed", "entries enabled", "entries disabled"),
 )
 ENTRIES_KEPT_PER_SLIVER = 5000
 ENTRIES_KEPT = 200_000

@@ -43,6 +43,7 @@ _LIMITS: _Readers = {
     "links": partial(values.number, least=0, most=4000),
     "selector_entries": partial(values.number, least=0, most=4096),
     "buffered_bytes": partial(values.size, least=16 * 1024, most=2**40),
+    "spill_bytes": partial(values.size, least=0, most=2**48),
     "packets_per_second": partial(values.number, least=0, most=2**32 - 1),
     "profiles": partial(values.number, least=0, most=10_000),
     "stored_bytes": partial(values.size, least=0, most=128 * MIB),

@@ -8,6 +8,7 @@ from netconfigd.captures import Captures
 from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
+from netconfigd.entry_service import EntryService
 from netconfigd.export_service import ExportService
 from netconfigd.ledger import Ledger
 from netconfigd.model import Json
@@ -41,5 +42,6 @@ class Core:
         self.profiles = ProfileService(store, library, ledger, engine.read_options)
         self.exports = ExportService(store, emulation, ledger, self.links, engine.read_options, clock)
         self.admin = AdminService(store, engine, emulation, ledger, policy, clock)
+        self.entries = EntryService(engine, ledger)
         self.overview = Overview(store, engine, emulation, self.links, self.admin, policy, clock)
         self.tokens = TokenService(store, ledger, policy, clock)

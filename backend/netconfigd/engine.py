@@ -18,6 +18,8 @@ _EXTRA_SECONDS_PER_BYTE = 2e-6
 _EXTRA_SECONDS_PER_TRACE = 5
 _MAX_EXTRA_SECONDS_FOR_TRACES = 60
 _RULESET = "slivers"
+# The status of a refusal whose command is well formed, but cannot be carried out.
+_UNAVAILABLE = 69
 
 
 class EngineDownError(RequestError):
@@ -88,6 +90,21 @@ class Engine:
 
     def show_admin(self, command: str) -> list[str]:
         return str(self._call("run", ruleset="admin", commands=[command], check=True)["output"]).splitlines()
+
+    def run_admin(self, commands: Sequence[str], *, check: bool = False) -> None:
+        self._call("run", ruleset="admin", commands=commands, check=check)
+
+    def entries(self, search: str, offset: int, limit: int) -> Json:
+        return self._call("entries", search=search, offset=offset, limit=limit)
+
+    def has_entries(self, *matches: str) -> bool:
+        """Say whether each match has an entry of its own. Words that are more or less than a match are refused."""
+        reply = self._exchange(
+            "run", ruleset="admin", commands=[f"entry delete {each}" for each in matches], check=True
+        )
+        if not reply["ok"] and reply["error"]["status"] != _UNAVAILABLE:
+            raise RequestError("bad_entry", f"in the match, {reply['error']['message']}")
+        return bool(reply["ok"])
 
     def replace(
         self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, Counters], node_memory: int

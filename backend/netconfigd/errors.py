@@ -6,6 +6,7 @@ from netconfig.errors import NetconfigError
 
 Code = Literal[
     "account_unavailable",
+    "bad_entry",
     "bad_file",
     "bad_link",
     "bad_lifetime",
@@ -18,6 +19,7 @@ Code = Literal[
     "capture_ended",
     "engine_refused",
     "engine_unavailable",
+    "entry_not_found",
     "internal_error",
     "limit_exceeded",
     "link_not_found",

@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from netconfig.errors import NetconfigError
-from netconfigd import doctor
+from netconfigd import doctor, identity
 from netconfigd.admission import admit, check_not_on_hold
 from netconfigd.backup import back_up
 from netconfigd.core import Core
@@ -72,7 +72,7 @@ class Handler:
                 read = partial(self._core.recordings.files.read, request.name, request.offset or 0, MAX_PART_BYTES)
                 return {"size": size, "data": base64.b64encode(await self._aside.run(read)).decode()}
             case "doctor":
-                facts = await self._worker.run(lambda: self._facts(context.owner))
+                facts = await self._worker.run(lambda: self._facts(context))
                 return {"checks": await self._aside.run(lambda: doctor.examine(facts))}
             case "admin_slivers":
                 return await self._list_slivers(request)
@@ -132,8 +132,11 @@ class Handler:
             slivers += await self._worker.run(partial(admin.usage, owners[start : start + _SLIVERS_PER_JOB]))
         return {"slivers": slivers, "total": total, "node": await self._worker.run(admin.node_usage)}
 
-    def _facts(self, owner: Owner) -> Json:
-        status, problem = self._core.admin.engine_state()
+    def _facts(self, context: Context) -> Json:
+        owner, (status, problem) = context.owner, self._core.admin.engine_state()
+        if status and identity.own_sliver(context.caller, self._policy) is not None:
+            # They tell of the administrator's own ruleset, which no sliver may see.
+            status["admin_problems"] = []
         return {
             "engine": status,
             "engine_problem": problem,

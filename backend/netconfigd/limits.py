@@ -1,6 +1,6 @@
 """How much one sliver may hold. Use that is already past a limit, as after a stricter policy, may stay or shrink."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from netconfig.render import format_duration, format_size
@@ -25,6 +25,7 @@ class Limits:
     # The classifier takes 4096 tests a direction. A service link tests its ports twice, and each link a protocol.
     selector_entries: int = 1500
     buffered_bytes: int = 256 * MIB
+    spill_bytes: int = 0
     packets_per_second: int = 2_000_000
     profiles: int = 100
     stored_bytes: int = 4 * MIB
@@ -64,6 +65,12 @@ def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -
     now, wanted = (sum(link.trace_memory_bytes for link in links) for links in (before, after))
     remedy = "use a shorter trace, or delete a link that plays one"
     _check("trace_memory_bytes", "bytes of traces in memory", now, wanted, limits.trace_memory_bytes, remedy)
+    if not limits.spill_bytes and _spilling(after) - _spilling(before):
+        raise RequestError(
+            "limit_exceeded",
+            "this link would spill to disk, and your limit (spill_bytes) is 0: "
+            "leave out 'spill', or ask the administrator to set spill_bytes in the policy",
+        )
 
 
 def check_recordings(limits: Limits, count: int, size_bytes: int, added_bytes: int) -> None:
@@ -115,14 +122,24 @@ def check_node_tables(size_bytes: int) -> None:
         )
 
 
-def quota_notes(limits: Limits, pipes: Iterable[PipeSettings]) -> Iterator[str]:
+def quota_notes(limits: Limits, pipes: Collection[PipeSettings]) -> Iterator[str]:
     """Warn of a link that its sliver's quota could not fill."""
-    in_flight = sum((pipe.mean_rate_bps or 0) * pipe.delay_ns // (8 * 10**9) for pipe in pipes)
-    if in_flight > limits.buffered_bytes:
-        yield (
-            f"at full rate this link holds {format_size(in_flight)} in flight, and your limit (buffered_bytes) is "
-            f"{format_size(limits.buffered_bytes)}: what is past it is dropped, and degrades fidelity"
-        )
+    for key, limit, spills in (
+        ("buffered_bytes", limits.buffered_bytes, False),
+        ("spill_bytes", limits.spill_bytes, True),
+    ):
+        charged = (pipe for pipe in pipes if pipe.spills == spills)
+        in_flight = sum((pipe.mean_rate_bps or 0) * pipe.delay_ns // (8 * 10**9) for pipe in charged)
+        if in_flight > limit:
+            yield (
+                f"at full rate this link holds {format_size(in_flight)} in flight, and your limit ({key}) is "
+                f"{format_size(limit)}: what is past it is dropped, and degrades fidelity"
+            )
+
+
+def _spilling(links: Iterable[Link]) -> set[tuple[int, str]]:
+    pipes = (pipe for link in links for pipe in link.pipes.values())
+    return {(pipe.number, pipe.settings.options) for pipe in pipes if pipe.settings.spills}
 
 
 def _check_node(what: str, size_bytes: int, key: str, most_bytes: int) -> None:

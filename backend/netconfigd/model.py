@@ -59,6 +59,7 @@ class Binding:
 
     identity: str | None
     memory_bytes: int
+    spill_bytes: int
     packets_per_second: int
     # Why there is no identity.
     problem: str | None = None

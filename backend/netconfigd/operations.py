@@ -93,6 +93,16 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
             return core.admin.suspend(context, request.reason)
         case "admin_resume":
             return core.admin.suspend(context, None)
+        case "admin_entries":
+            return core.entries.listing(request.search, read_page(request.offset, request.limit))
+        case "admin_entry_set":
+            return core.entries.set(context, request.match, request.words, request.replaces)
+        case "admin_entry_delete":
+            return core.entries.delete(context, request.match)
+        case "admin_entries_zero":
+            return core.entries.zero(context)
+        case "admin_entries_enable" | "admin_entries_disable":
+            return core.entries.switch(context, is_on=request.op == "admin_entries_enable")
     raise AssertionError(f"the protocol let the op {request.op} through")
 
 

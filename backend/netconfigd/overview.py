@@ -24,7 +24,7 @@ MAX_SLIVERS_OF_RULES = 20
 MAX_LINES = 2000
 
 _ENGINE_FIELDS = ("release", "attach", "realtime", "problems")
-_ENGINE_DETAILS = ("pid", "interfaces", "pipes", "rules", "taken", "returned")
+_ENGINE_DETAILS = ("pid", "interfaces", "pipes", "rules", "taken", "returned", "admin_problems")
 
 
 class Overview:
@@ -81,11 +81,12 @@ class Overview:
         """Describe the node, as one sliver may see it or, with None, the administrator."""
         status, problem = self._admin.engine_state()
         shown = _ENGINE_FIELDS if owner else _ENGINE_FIELDS + _ENGINE_DETAILS
+        has_problems = status and (status["problems"] or (not owner and status["admin_problems"]))
         return {
             "hostname": os.uname().nodename,
             "release": __version__,
             "kernel": os.uname().release,
-            "health": "down" if status is None else "warning" if status["problems"] or not status["realtime"] else "ok",
+            "health": "down" if status is None else "warning" if has_problems or not status["realtime"] else "ok",
             "engine": status and {name: status[name] for name in shown},
             "engine_problem": problem,
             "links": self._store.find_links(owner, None, [], Page(0, 0))[0],

@@ -60,4 +60,4 @@ class Policy:
             identity = f"cgroup {cgroup.id}"
         else:
             problem = f"the sliver's cgroup, {value}, does not exist now: its links take effect when it does"
-        return Binding(identity, limits.buffered_bytes, limits.packets_per_second, problem)
+        return Binding(identity, limits.buffered_bytes, limits.spill_bytes, limits.packets_per_second, problem)

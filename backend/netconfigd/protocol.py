@@ -71,6 +71,12 @@ _FIELDS_BY_OP = {
     "admin_remove": (*_LINK_FIELDS, "run"),
     "admin_suspend": ("reason", "dry_run"),
     "admin_resume": ("dry_run",),
+    "admin_entries": ("search", "offset", "limit"),
+    "admin_entry_set": ("match", "words", "replaces", "dry_run"),
+    "admin_entry_delete": ("match", "dry_run"),
+    "admin_entries_zero": ("dry_run",),
+    "admin_entries_enable": ("dry_run",),
+    "admin_entries_disable": ("dry_run",),
     "admin_backup": ("dry_run",),
     "admin_reload": ("dry_run",),
 }
@@ -106,6 +112,8 @@ class Request:
     # Base64.
     data: str = ""
     stop: bool = False
+    match: str = ""
+    replaces: str | None = None
 
 
 def decode_request(line: bytes) -> Request:

@@ -64,6 +64,10 @@ def describe_link(
     }
 
 
+def describe_counters(counters: Counters) -> Json:
+    return {name: counters.get(name, nothing) for name, nothing in _NOTHING_COUNTED.items()}
+
+
 def cut_short(described: Json, unsent_bytes: int) -> Json:
     """Add to the last report of a run's link that traffic which is still to cross it will not."""
     if held := sum(pipe["held_packets"] for pipe in described["pipes"].values()):
@@ -128,8 +132,8 @@ def _counter_reasons(totals: Mapping[str, int]) -> list[str]:
         reasons.append(f"the machine could not keep up and dropped {_count(overload_drops, 'packet')}")
     if quota_drops:
         reasons.append(
-            f"your quota of packets_per_second or buffered_bytes dropped {_count(quota_drops, 'packet')}; "
-            "'netconfig quota' shows both"
+            f"your quota of packets_per_second, buffered_bytes or spill_bytes dropped {_count(quota_drops, 'packet')}; "
+            "'netconfig quota' shows them"
         )
     if late * 100 > delivered * MAX_LATE_PERCENT:
         reasons.append(f"{late} of {_count(delivered, 'packet')} left more than 1 ms late")

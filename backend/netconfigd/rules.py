@@ -23,7 +23,8 @@ def dispatch_commands(reserved_ports: str) -> list[str]:
 
 def binding_command(sliver: Sliver, binding: Binding) -> str:
     identity = f" {binding.identity}" if binding.identity else ""
-    return f"sliver {sliver.id} config{identity} memory {binding.memory_bytes}B pps {binding.packets_per_second}"
+    quotas = f"memory {binding.memory_bytes}B spill {binding.spill_bytes}B pps {binding.packets_per_second}"
+    return f"sliver {sliver.id} config{identity} {quotas}"
 
 
 def entry_command(sliver: Sliver, *, is_open: bool) -> str:

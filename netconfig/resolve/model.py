@@ -39,6 +39,10 @@ class PipeSettings:
         return None if seed is None else int(seed)
 
     @property
+    def spills(self) -> bool:
+        return "spill" in self.options.split()
+
+    @property
     def trace(self) -> str | None:
         return option_value(self.options, "trace")
 

@@ -18,7 +18,7 @@ BOB = Caller(uid=40002, pid=12)
 ROOT = Caller(uid=0, pid=1)
 START_MS = 1_700_000_000_000
 JITTER = "delay 9ms jitter 1ms distribution"
-BINDING = Binding("uid 40001", 4096, 50)
+BINDING = Binding("uid 40001", 4096, 8192, 50)
 
 
 class Inline:

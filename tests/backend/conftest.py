@@ -37,11 +37,14 @@ class ParsingEngine(Engine):
     def connected(self):
         return True
 
+    def entries(self, *_):
+        return {"entries": [], "total": 0, "enabled": True, "persists": False}
+
     def _call(self, op, commands=(), files=None, check=False, **_):
         for command in () if check else commands:
             if command.startswith("pipe") and " config " in command:
                 self.configured.append(self.read_options(command.split()[3:], files).text)
-        return {"output": "", "pipes": {}, "held_bytes": {}}
+        return {"output": "", "pipes": {}, "held_bytes": {}, "spilled_bytes": {}}
 
 
 @pytest.fixture

@@ -151,3 +151,23 @@ def test_a_link_that_its_quota_cannot_fill_says_so(backend, alice):
     assert alice.configure("client", 1, "IN bw 1Gbit/s delay 8ms").notes == []
     (note,) = alice.configure("client", 1, "IN bw 1Gbit/s delay 9ms").notes
     assert "holds 1.073 MiB in flight, and your limit (buffered_bytes) is 1 MiB" in note
+
+
+def test_spilling_needs_a_quota_and_a_link_that_spills_already_may_stay(backend, alice):
+    link = "OUT bw 1Mbit/s queue 500GB spill"
+    with pytest.raises(NotPermittedError, match="ask the administrator to set spill_bytes"):
+        alice.configure("client", 1, link)
+    backend.set_policy('limits.spill_bytes = "1TiB"')
+    assert f" spill {2**40}B " in alice.configure("client", 1, link).commands[0]
+    backend.set_policy("")
+    alice.refresh("client", 1)
+    alice.configure("client", 2, "IN delay 1")
+    with pytest.raises(NotPermittedError, match="spill_bytes"):
+        alice.configure("client", 1, f"{link} delay 1s")
+
+
+def test_what_a_spilling_link_holds_in_flight_is_set_against_the_spill_quota(backend, alice):
+    backend.set_policy('limits.spill_bytes = "2GiB"')
+    assert alice.configure("client", 1, "IN bw 1Gbit/s delay 10s spill").notes == []
+    (note,) = alice.configure("client", 1, "IN bw 1Gbit/s delay 20s spill").notes
+    assert "your limit (spill_bytes) is 2 GiB" in note

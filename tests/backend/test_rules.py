@@ -15,7 +15,7 @@ def change_commands(owner, before, after):
 
 def test_a_first_link_sets_up_the_sliver():
     assert change_commands(sliver(), [], [link("client 22,80@10.0.0.5", BOTH)]) == [
-        "sliver 1 config uid 40001 memory 4096B pps 50",
+        "sliver 1 config uid 40001 memory 4096B spill 8192B pps 50",
         "pipe 10000 config delay 10ms",
         "pipe 10001 config delay 10ms",
         "add 10000 pipe 10000 in src-ip 10.0.0.5 src-port 22,80 sliver 1 // client 22,80@10.0.0.5",

@@ -15,7 +15,13 @@ from netconfig import (
     UnavailableError,
 )
 
-_STATUS_BY_CODE = {"engine_refused": 409, "throttled": 429, "token_not_found": 404, "not_found": 404}
+_STATUS_BY_CODE = {
+    "engine_refused": 409,
+    "throttled": 429,
+    "entry_not_found": 404,
+    "token_not_found": 404,
+    "not_found": 404,
+}
 _STATUS_BY_CLASS = {
     BadTokenError: 401,
     InvalidInputError: 400,

@@ -4,7 +4,7 @@ from flask.typing import ResponseReturnValue
 
 from netconfig import __version__
 from netconfig_webui.api.operations import OPERATIONS, PREFIX, Operation, operation
-from netconfig_webui.api.schemas import PARAMETERS, REPLIES, TEXT, Schema, ref
+from netconfig_webui.api.schemas import PARAMETERS, REPLIES, REQUIRED_PARAMETERS, TEXT, Schema, ref
 
 _FAILURES = {
     "400": "Something in the request is misspelt or out of range.",
@@ -46,7 +46,12 @@ def _describe(entry: Operation) -> Schema:
         "summary": entry.view.__doc__,
         "tags": [entry.view.__module__.rpartition(".")[2]],
         "parameters": [
-            {"name": name, "in": place, "required": place == "path", "schema": PARAMETERS[name]}
+            {
+                "name": name,
+                "in": place,
+                "required": place == "path" or name in REQUIRED_PARAMETERS,
+                "schema": PARAMETERS[name],
+            }
             for name, place in places.items()
         ],
         "responses": {

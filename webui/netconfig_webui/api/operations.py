@@ -13,7 +13,7 @@ from flask.typing import ResponseReturnValue
 from netconfig import InvalidInputError
 from netconfig.errors import quote
 from netconfig_webui import auth
-from netconfig_webui.api.schemas import PARAMETERS, Schema
+from netconfig_webui.api.schemas import PARAMETERS, REQUIRED_PARAMETERS, Schema
 
 PREFIX = "/api/v1"
 
@@ -78,6 +78,8 @@ def _query(entry: Operation) -> dict[str, str]:
             raise _refusal(f"unknown parameter {quote(name)}: this takes {', '.join(entry.query) or 'none'}")
         if len(values) > 1:
             raise _refusal(f"the parameter {name} is given twice: keep one")
+    for name in REQUIRED_PARAMETERS.intersection(entry.query).difference(request.args):
+        raise _refusal(f"the parameter {name} is missing: add ?{name}=...")
     return request.args.to_dict()
 
 

@@ -56,6 +56,7 @@ LINK_TYPE = one_of("client", "server", "service")
 LINK_WORDS = text(8192, "The link, as the netconfig command takes it.", "profile 3g IN plr 1%")
 LIFETIME = text(64, "A time such as 30s, 2hours or 1week.", "2hours")
 FILES = mapping(TEXT) | {"maxProperties": 11, "description": "The texts of the files that are named, by name."}
+MATCH = text(4096, "What an entry matches, as 'ipfw entry' takes it, in numbers.", "udp from 192.0.2.0/24 to any 53")
 
 _LARGEST = 2**48
 _SLIVER = text(64, "A uid, a user's name or a name from the policy.") | {"pattern": "^[A-Za-z0-9_][A-Za-z0-9_.@-]*$"}
@@ -73,7 +74,9 @@ PARAMETERS: dict[str, Schema] = {
     "limit": whole(1, 200, "The most to return; 100 by default."),
     "before": whole(0, _LARGEST, "The `next` of the page before."),
     "since": whole(0, 2**40, "Leave out what is older, in Unix seconds."),
+    "match": MATCH,
 }
+REQUIRED_PARAMETERS = frozenset({"match"})
 
 _LINES = listing(TEXT)
 _RULES = each("rules pipes", _LINES)
@@ -195,6 +198,24 @@ REPLIES: dict[str, Schema] = {
     ),
     "Ruleset": record(
         administrator=record(**_RULES), dispatch=_LINES, slivers=listing(record(sliver=TEXT, **_RULES)), total=WHOLE
+    ),
+    "Entries": record(
+        entries=listing(
+            record(
+                **each("match options", TEXT),
+                counters=record(
+                    drops=mapping(WHOLE),
+                    lateness_us=record(**each("p50 p99 max", WHOLE)),
+                    **each("packets bytes carried_bytes overload_drops unemulated underruns delivered late", WHOLE),
+                    **each("marked duplicated corrupted reordered retries queued_packets queued_bytes", WHOLE),
+                ),
+            )
+        ),
+        total=WHOLE,
+        **each("enabled persists", FLAG),
+    ),
+    "EntryChange": record(
+        action=one_of("added", "changed", "deleted", "zeroed", "enabled", "disabled"), dry_run=FLAG, commands=_LINES
     ),
     "Fleet": record(
         nodes=listing(

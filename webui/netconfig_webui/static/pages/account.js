@@ -7,6 +7,7 @@ const QUOTAS = {
   links: ["Links and runs", count],
   selector_entries: ["Ports and addresses", count],
   buffered_bytes: ["Packets held", size],
+  spill_bytes: ["Packets on disk", size],
   profiles: ["Stored profiles", count],
   stored_bytes: ["Profiles and tables", size],
   trace_bytes: ["Traces", size],

@@ -17,6 +17,7 @@ const refresh = keepFresh(async () => {
     Traffic: (each) => rate(each.load.throughput_bps),
     Packets: (each) => perSecond(each.load.packets_per_second),
     Held: (each) => size(each.use.buffered_bytes),
+    "On disk": (each) => size(each.use.spill_bytes),
     State: sliverState,
     Actions: actions,
   };
@@ -27,7 +28,7 @@ const refresh = keepFresh(async () => {
 
 function showHealth({ health, engine, engine_problem, release, kernel, links, use }) {
   const [tone, label] = HEALTH[health];
-  const problems = engine ? [...engine.problems] : [`Nothing is being emulated: ${engine_problem}`];
+  const problems = engine ? [...engine.problems, ...engine.admin_problems] : [`Nothing is being emulated: ${engine_problem}`];
   if (engine && !engine.realtime) problems.push("The engine has no real-time priority, so a busy node makes packets late.");
   show(byId("problems"), problems.map((problem) => element(`p.notice.${tone}`, problem)));
   show(

@@ -1,0 +1,130 @@
+import { call, keepFresh } from "../api.js";
+import { about, ask, button, byId, element, pill, show, table, toast } from "../dom.js";
+import { count, size } from "../format.js";
+import { Pager } from "../lists.js";
+
+const PATH = "/admin/entries";
+
+const pager = new Pager(50, () => refresh());
+const editForm = byId("edit-entry");
+let page;
+// The entry whose row has fields in it, as it was then.
+let edited = null;
+
+const refresh = keepFresh(async () => {
+  page = await call("GET", PATH, pager.query);
+  showState(page);
+  showEntries();
+  pager.show(page.total);
+});
+
+function showState({ enabled, persists, total }) {
+  Object.assign(byId("switch"), { textContent: enabled ? "Turn off" : "Turn on", hidden: false });
+  show(
+    byId("state"),
+    !enabled && element("p.notice.warn", "The table is off, so no entry takes a packet."),
+    !persists && total > 0 && element("p.notice.plain", "These entries end with the engine. To keep them, run “ipfw enable persist” on the node."),
+  );
+}
+
+function showEntries() {
+  const isEdited = (entry) => entry.match === edited?.match;
+  // A refresh patches the fields' attributes, which leaves what has been typed alone.
+  const field = (name, label) => element("input", { name, form: editForm.id, value: edited[name], "aria-label": label, maxlength: 4096, spellcheck: "false" });
+  const cell = (name, label) => (entry) => (isEdited(entry) ? field(name, label) : element("code.wrap", entry[name]));
+  const columns = {
+    Match: cell("match", "Its match"),
+    Options: cell("options", "Its options"),
+    Packets: ({ counters }) => count(counters.packets),
+    Bytes: ({ counters }) => size(counters.bytes),
+    Dropped: ({ counters }) => count(Object.values(counters.drops).reduce((sum, drops) => sum + drops, 0)),
+    Queued: ({ counters }) => count(counters.queued_packets),
+    Overload: ({ counters: { overload_drops, unemulated } }) => overload(overload_drops, unemulated),
+    Actions: (entry) => element("span", { "data-key": String(isEdited(entry)) }, isEdited(entry) ? editActions() : actions(entry)),
+  };
+  // What is being typed must not vanish because its entry was deleted, or moved to another page.
+  const entries = edited && !page.entries.some(isEdited) ? [edited, ...page.entries] : page.entries;
+  const whenEmpty = pager.query.search ? "No entry fits that search." : "No entries yet. A forwarded packet takes the most specific one that matches it.";
+  keepingFields(() => show(byId("entries"), table(entries, (entry) => entry.match, columns, whenEmpty)));
+}
+
+// A row is built anew when others come or go above it.
+function keepingFields(redraw) {
+  const before = [...editForm.elements].filter((field) => field.name).map((field) => [field, field === document.activeElement]);
+  redraw();
+  for (const [old, hadFocus] of before) {
+    const fresh = editForm.elements[old.name];
+    if (!fresh || fresh === old) continue;
+    fresh.replaceWith(old);
+    if (hadFocus) old.focus();
+  }
+}
+
+function overload(dropped, unemulated) {
+  return dropped || unemulated ? pill("bad", `${count(dropped)} dropped, ${count(unemulated)} let past`) : "–";
+}
+
+function actions(entry) {
+  const remove = () => {
+    ask({ title: `Delete ${entry.match}?`, text: "Its packets go to the next entry that matches them, if any.", confirm: "Delete" }, async () => {
+      await call("DELETE", PATH, { match: entry.match });
+      done(`Deleted ${entry.match}`);
+    });
+  };
+  return [button(".quiet.changes", "Edit", () => edit(entry), about(entry.match)), button(".quiet.danger.changes", "Delete", remove, about(entry.match))];
+}
+
+const editActions = () => [element("button.quiet", { form: editForm.id }, "Save"), button(".quiet", "Cancel", stopEditing)];
+
+function edit(entry) {
+  stopEditing();
+  edited = entry;
+  showEntries();
+  editForm.elements.options.focus();
+}
+
+function stopEditing() {
+  edited = null;
+  editForm.querySelector(".notice").hidden = true;
+  showEntries();
+}
+
+function done(text) {
+  toast(text);
+  return refresh();
+}
+
+// A refusal is shown in the form, which keeps what was typed.
+function whenSubmitted(form, replaced, close) {
+  const notice = form.querySelector(".notice");
+  let isBusy = false;
+  form.onsubmit = async (event) => {
+    event.preventDefault();
+    if (isBusy) return;
+    isBusy = true;
+    const [match, options] = ["match", "options"].map((name) => form.elements[name].value.replace(/\s+/g, " ").trim());
+    try {
+      const { action } = await call("POST", PATH, {}, { match, options, replaces: replaced() });
+      notice.hidden = true;
+      close();
+      await done(`${action === "added" ? "Added" : "Changed"} ${match}`);
+    } catch (error) {
+      Object.assign(notice, { textContent: error.message, hidden: false }).scrollIntoView({ block: "nearest" });
+    }
+    isBusy = false;
+  };
+}
+
+whenSubmitted(byId("new-entry"), () => undefined, () => byId("new-entry").reset());
+whenSubmitted(editForm, () => edited.match, stopEditing);
+byId("entries").onkeydown = ({ key }) => void (key === "Escape" && edited && stopEditing());
+byId("zero").onclick = () => {
+  ask({ title: "Zero the counters?", text: "Those of every entry start again, whatever the search.", confirm: "Zero" }, async () => {
+    await call("POST", `${PATH}/zero`);
+    done("Zeroed the counters");
+  });
+};
+byId("switch").onclick = () => {
+  const enabled = !page.enabled;
+  call("PUT", `${PATH}/enabled`, {}, { enabled }).then(() => done(`Turned the table ${enabled ? "on" : "off"}`), (error) => toast(error.message));
+};
