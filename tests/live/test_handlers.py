@@ -7,6 +7,7 @@ import socket
 import pytest
 
 from tests.support.checks import wait_until
+from tests.support.installation import CHECKOUT
 from tests.support.lab import ALICE, NODE_V4, PEER_V4
 from tests.support.shaping import UNSHAPED, assert_delays
 from tests.support.traffic import arrivals, now, number_of, send_burst, udp_flow
@@ -53,6 +54,15 @@ def test_a_handler_passes_drops_duplicates_and_delays(lab, flow):
     assert [number_of(arrival) for arrival in received] == [2, 2, 3, 0]
     assert received[-1].at - start >= 2000
     assert counters(lab.node) == ["4", "1", "0", "attached"]
+
+
+def test_the_manuals_example(lab, flow):
+    example = (CHECKOUT / "docs/handlers.md").read_text().split("```python")[1].split("```")[0]
+    patient = example.replace('"handler": 1', '"handler": 1, "timeout_ms": 5000')
+    lab.node.root.start(["python", "-c", patient.replace("/run/netconfig", str(lab.node.run_dir))])
+    wait_until("it is attached", lambda: counters(lab.node)[-1] == "attached")
+    send_burst(flow.client, 21, size=100)
+    assert {number_of(arrival) for arrival in arrivals(flow.server, 19)} == set(range(21)) - {9, 19}
 
 
 def test_a_generator_gives_fates_ahead_and_the_next_rule_follows(lab, flow):

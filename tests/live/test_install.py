@@ -14,7 +14,16 @@ from tests.support.traffic import udp_flow
 
 UNIT = "lib/systemd/system/netconfigd.service"
 WEB_UNIT = "lib/systemd/system/netconfig-web.service"
-INSTALLED = ["bin/netconfig", "sbin/netconfigd", "sbin/dummynetd", "sbin/ipfw", "sbin/dnctl", "lib/netconfig", UNIT, WEB_UNIT]
+INSTALLED = [
+    "bin/netconfig",
+    "sbin/netconfigd",
+    "sbin/dummynetd",
+    "sbin/ipfw",
+    "sbin/dnctl",
+    "lib/netconfig",
+    UNIT,
+    WEB_UNIT,
+]
 
 
 @pytest.fixture

@@ -80,6 +80,10 @@ def test_a_full_disk_gives_counted_drops_and_holds_up_no_other_pipe(lab, flow):
     # One may be on the link.
     assert 80_000 - stats["overload_drops"] - stats["queued_packets"] - stats["delivered"] in (0, 1)
 
+    larger = add_disk(node, "larger", 100)
+    node.ipfw(f"spill config {larger}")
+    wait_until("what waited is on the new disk", lambda: used_mib(node, larger) > 50)
+
 
 def test_a_directory_that_cannot_be_used_is_refused(lab, flow):
     refused = lab.node.root.run("ipfw spill config /no/such/place", check=False)

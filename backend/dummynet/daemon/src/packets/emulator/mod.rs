@@ -229,7 +229,7 @@ impl Emulator {
             Update::Surroundings(surroundings) => self.router.surroundings = surroundings,
             Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
             Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
-            Update::Disks(disks) => self.disks = disks,
+            Update::Disks(disks) => self.disks.replace(disks),
             Update::Ruling(handler, id, ruling) => self.handlers.rule(self.clock, handler, id, ruling),
             Update::Detach(handler) => self.handlers.detach(self.clock, handler),
             Update::DeletePipe(id) => {

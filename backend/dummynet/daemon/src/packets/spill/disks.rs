@@ -53,7 +53,7 @@ struct Write {
 
 /// Without directories, nothing is ever written.
 #[derive(Default)]
-pub(crate) struct Disks(Option<Sender<Write>>);
+pub(crate) struct Disks(Option<(Sender<Write>, Receiver<Write>)>);
 
 impl Disks {
     /// A refusal has the directory.
@@ -65,12 +65,20 @@ impl Disks {
                 .and_then(|disk| std::thread::Builder::new().name("spill".into()).spawn(move || disk.serve(writes)));
             started.map_err(|error| (directory.clone(), error))?;
         }
-        Ok(Self(Some(sender)))
+        Ok(Self(Some((sender, writes))))
+    }
+
+    /// What still waits for the former directories, which may be full, goes to the new ones.
+    pub(in crate::packets) fn replace(&mut self, new: Self) {
+        if let (Some((_, waiting)), Some((writes, _))) = (&self.0, &new.0) {
+            waiting.try_iter().for_each(|write| _ = writes.send(Write { again: writes.clone(), ..write }));
+        }
+        *self = new;
     }
 
     pub(super) fn write(&self, bytes: &Arc<Vec<u8>>) -> Written {
         let written = Written::default();
-        if let Some(writes) = &self.0 {
+        if let Some((writes, _)) = &self.0 {
             writes
                 .send(Write { bytes: Arc::downgrade(bytes), written: Arc::downgrade(&written), again: writes.clone() })
                 .ok();
