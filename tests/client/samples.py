@@ -8,7 +8,7 @@ import pytest
 TOML = '# Ours\ndescription = "The office"\nin = "bw 2Mbit/s delay 5ms"\nout = "bw 1Mbit/s delay 7ms"\n'
 NETEM = "# As tc takes it\ndelay 100ms 10ms\nloss 1% rate 1mbit\n"
 DELAY_PROFILE_WITHOUT_RATE = "samples 100\ndelay prob\n0.5 0\n1.5 1\n"
-DELAY_PROFILE = "name demo\nbw 12Mbit/s\n" + DELAY_PROFILE_WITHOUT_RATE
+DELAY_PROFILE = "name 802.11\nbw 12Mbit/s\n" + DELAY_PROFILE_WITHOUT_RATE
 DISTRIBUTION = "# Two levels\n" + "-8192 -8192 8192 8192\n" * 4
 
 

@@ -59,6 +59,8 @@ def test_a_link_from_creation_to_deletion(alice, peer):
 def test_the_papers_commands_and_the_helps_work_as_written(node, alice):
     node.name_hosts({"xyz": PEER_V4, "example.org": PEER_V6})
     node.write("myconfigs_802.11b-11", DELAY_PROFILE)
+    for trace in ("lte.down", "lte.up"):
+        node.write(trace, "1\n2\n4\n")
     examples = HELP.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
     for command in (
         "netconfig client 80,443@10.20.0.0/16 SHARED profile myconfigs_802.11b-11",

@@ -4,6 +4,7 @@ import pytest
 
 from tests.support.checks import assert_delay, assert_near
 from tests.support.lab import ALICE, NODE_V4, NODE_V6, PEER_V4, PEER_V6
+from tests.support.rulesets import rule_counters
 from tests.support.shaping import AT_CLIENT, IN_MS, LINK, OUT_MS, UNSHAPED, assert_delays, median_gap, packets
 from tests.support.traffic import ROUNDS, Delays, arrivals, ping, send_burst, tcp_flow, udp_flow
 
@@ -15,12 +16,6 @@ ALL_UDP = ("add 100 pipe 1 udp from any to any in", "add 200 pipe 2 udp from any
 def engine_only(lab):
     lab.node.start_engine()
     return lab.node
-
-
-def rule_counters(node, number):
-    """Packets and bytes."""
-    (line,) = [line.split() for line in node.ipfw("show").splitlines() if int(line.split()[0]) == number]
-    return int(line[1]), int(line[2])
 
 
 @pytest.mark.parametrize("address", [PEER_V4, PEER_V6])

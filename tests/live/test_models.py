@@ -163,7 +163,7 @@ DISCIPLINES = [
     "gred 0.2/5/15/0.1",
     "drd 5/200",
     "codel interval 20ms",
-    "pie max_burst 0 target 2ms",
+    "pie max_burst 0 target 2ms tupdate 2ms alpha 4",
     "fq_codel interval 20ms",
 ]
 
