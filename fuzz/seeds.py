@@ -107,6 +107,22 @@ _TRACES = (
     "\x02# kbps\n1,5\n2\n",
     "\x03rtt_ms\n12.5\nlost\n",
 )
+_MAPS = (
+    'version = 1\nlink = "delay 5"\nrouters = ["r", "s"]\n[hosts]\n'
+    'a = { router = "r", access = "profile 3g", position = [1, 2.5], machine = "m" }\n'
+    '[[edges]]\nfrom = "r"\nto = "s"\none_way = true\nweight = 3\n',
+    'version = 1\n[radio]\nrange = 250\nlink = "bw 2Mbit/s"\n[hosts]\na = { position = [0, 0] }\n',
+    'graph [ node [ id 0 label "A" Longitude 1.5 Latitude 2 ] node [ id 1 host_bandwidth_up "1 Gbit" ]\n'
+    'edge [ source 0 target 1 LinkSpeedRaw 1000.0 ] edge [ source 1 target 1 latency "1 ms" packet_loss 0.1 ] ]',
+    '<graphml><key id="d" for="edge" attr.name="delay" attr.type="string"/><graph edgedefault="directed">'
+    '<node id="a"/><node id="b"/><edge source="a" target="b"><data key="d">5ms</data></edge></graph></graphml>',
+    '<topology><vertices><vertex int_idx="0" role="gateway"/><vertex int_idx="1" role="virtnode" int_vn="0"/>'
+    '</vertices><edges><edge int_src="0" int_dst="1" specs="s"/><edge int_src="1" int_dst="0" dbl_plr="0.1"/></edges>'
+    '<specs><s dbl_kbps="64" int_delayms="1" int_qlen="10"/></specs></topology>',
+    "# serial-2\n1|2|-1|bgp\n2|3|0|mlp\n",
+    "rtt_ms;a;b\na;0;1,5\nb;2;-\n",
+    "from,to,rtt_ms,bandwidth,loss\na,b,20,10Mbit/s,1%\n",
+)
 _ACTIONS = (2**30 + 5000, 0, 2**31 + 7, 2**30 + 9)
 
 
@@ -161,6 +177,7 @@ PYTHON_SEEDS = {
         *(b"\0" + struct.pack(f"{order}4I", *_ACTIONS) for order in "<>"),
         b"\0" + gzip.compress("1\n2\n".encode("utf-16"), mtime=0),
     ],
+    "topology": _encoded(*_MAPS),
 }
 RUST_SEEDS = {
     "commands": _encoded(*_COMMANDS),

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from netconfig.errors import NetconfigError
@@ -11,6 +12,9 @@ from netconfig.formats.netem import expand_netem
 from netconfig.formats.profile import translate_profile
 from netconfig.resolve.grammar import split_link
 from netconfig.resolve.profiles import parse_profile
+from netconfig.topology.map_options import MapOptions
+from netconfig.topology.reading import read_map
+from netconfig.topology.writing import to_toml
 from netconfig.traces import writing
 from netconfig.traces.reading import Hints, read_trace
 from netconfigd.config import parse_config
@@ -114,6 +118,19 @@ def trace(data: bytes) -> None:
             assert again.text == found.text or (found.kind == "actions" and found.sides["both"].loss), written
 
 
+def topology(data: bytes) -> None:
+    """A map in any format. It must come back the same from our TOML."""
+    with _may_refuse(NetconfigError):
+        found = read_map("map", MapOptions(), content=data)
+        assert all(note.isprintable() for note in found.notes), found.notes
+        written = to_toml(found).encode()
+        try:
+            again = read_map("written", MapOptions(), content=written)
+        except NetconfigError as error:
+            raise AssertionError(error) from None
+        assert replace(again, notes=found.notes) == found, written
+
+
 TARGETS: dict[str, Callable[[bytes], None]] = {
-    target.__name__: target for target in (request, link, profile, export, policy, vsys, trace)
+    target.__name__: target for target in (request, link, profile, export, policy, vsys, trace, topology)
 }

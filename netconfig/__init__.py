@@ -59,6 +59,8 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from netconfig.capture import Capture
     from netconfig.pcapng import Capacity, CapturedPacket
+    from netconfig.topology.api import Topologies
+    from netconfig.topology.records import Route, Topology
     from netconfig.traces.hints import Hints
     from netconfig.traces.trace import Trace
 
@@ -70,6 +72,9 @@ _LATE_NAMES = {
     "Capture": "capture",
     "CapturedPacket": "pcapng",
     "Hints": "traces.hints",
+    "Route": "topology.records",
+    "Topologies": "topology.api",
+    "Topology": "topology.records",
     "Trace": "traces.trace",
 }
 
@@ -116,6 +121,7 @@ __all__ = [
     "Reload",
     "Report",
     "ReportSummary",
+    "Route",
     "Ruleset",
     "Run",
     "Series",
@@ -123,6 +129,8 @@ __all__ = [
     "Simulation",
     "SliverChange",
     "Token",
+    "Topologies",
+    "Topology",
     "Trace",
     "TraceProgress",
     "UnavailableError",

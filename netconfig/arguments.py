@@ -9,7 +9,10 @@ from netconfig.load import Load
 LINK_TYPES = ("client", "server", "service")
 
 # Commands that have a module of their own in netconfig.commands, and read their own words.
-FAMILIES = ("run", "report", "export", "apply", "quota", "doctor", "login", "admin", "trace", "fit", "capture", "plot")
+FAMILIES = (
+    *("run", "report", "export", "apply", "quota", "doctor", "login", "admin"),
+    *("trace", "fit", "capture", "plot", "topology"),
+)
 
 _LINK_VERBS = ("config", "delete", "refresh", "reset")
 _COMMANDS = (*LINK_TYPES, *_LINK_VERBS, "show", "profile", "simulate", *FAMILIES, "help")

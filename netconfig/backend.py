@@ -38,8 +38,8 @@ class Backend:
     def acting_for(self, sliver: str | None) -> Backend:
         return Backend(self.path, sliver, self.timeout, self.token, self.on_progress)
 
-    def call(self, request: Json) -> Json:
-        reply = exchange(self.path, request | {"sliver": self.sliver}, self.timeout, self.token)
+    def call(self, request: Json, descriptors: Sequence[int] = ()) -> Json:
+        reply = exchange(self.path, request | {"sliver": self.sliver}, self.timeout, self.token, descriptors)
         if not reply["ok"]:
             raise backend_error(**reply["error"])
         return {name: value for name, value in reply.items() if name not in ("version", "ok")}

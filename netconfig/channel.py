@@ -22,6 +22,8 @@ from netconfig.wire import (
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Sequence
+
     from netconfig.reports import Json
 
 DEFAULT_SOCKET = "/run/netconfig/netconfig.sock"
@@ -55,7 +57,9 @@ def carries_pid(path: str) -> bool:
     return os.path.basename(_way_in(path)) not in _FIFOS
 
 
-def exchange(socket_path: str, request: Json, timeout: float, token: str | None = None) -> Json:
+def exchange(
+    socket_path: str, request: Json, timeout: float, token: str | None = None, descriptors: Sequence[int] = ()
+) -> Json:
     """Return the backend's reply, which may be a refusal."""
     path = _way_in(socket_path)
     where = path if path.isprintable() else quote(path)
@@ -66,7 +70,7 @@ def exchange(socket_path: str, request: Json, timeout: float, token: str | None 
         # Whoever serves many tokens must not sleep for one of them, so a refusal for the rate is passed on.
         reply = _ask(path, where, b"%s%s %s" % (TOKEN_PREFIX, token.encode(), line), timeout)
     elif carries_pid(path):
-        reply = ask_patiently(lambda: _ask(path, where, line, timeout), timeout)
+        reply = ask_patiently(lambda: _ask(path, where, line, timeout, descriptors), timeout)
     else:
         from netconfig.vsys_fifos import Fifos
 
@@ -84,7 +88,7 @@ def _way_in(path: str) -> str:
     return next(filter(os.path.exists, ways), ways[0])
 
 
-def _ask(path: str, where: str, line: bytes, timeout: float) -> Json:
+def _ask(path: str, where: str, line: bytes, timeout: float, descriptors: Sequence[int] = ()) -> Json:
     with socket.socket(socket.AF_UNIX) as channel:
         # Only a blocking connect waits for room in the backlog, which another user may be filling.
         channel.settimeout(None)
@@ -106,4 +110,4 @@ def _ask(path: str, where: str, line: bytes, timeout: float) -> Json:
                 f"the backend, netconfigd, is not running at {where} ({error.strerror or error}): ask the "
                 f"administrator to start it{remedy}, or set NETCONFIG_SOCKET to its socket"
             ) from None
-        return decode_reply(converse(channel, line, timeout), where)
+        return decode_reply(converse(channel, line, timeout, descriptors), where)

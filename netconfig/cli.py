@@ -65,6 +65,8 @@ def _run_family(name: str, arguments: list[str]) -> int:
     if (name, first.lower()) == ("trace", "generate"):
         at = arguments.index(first)
         name, arguments = "trace_generate", [*arguments[:at], *arguments[at + 1 :]]
+    elif name == "topology" and first.lower() in ("check", "convert", "generate"):
+        name = "topology_maps"
     module = import_module(f"netconfig.commands.{name}")
     invocation = Invocation(name, arguments, module.SWITCHES, module.VALUE_EXAMPLES)
     if "--help" in invocation.flags:

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from netconfig.backend import Lifetime
     from netconfig.offline import OfflineLink
     from netconfig.reports import Json
+    from netconfig.topology.api import Topologies
 
     OnOffline = Callable[[NetconfigError], object]
 
@@ -77,6 +78,13 @@ class Client(Experiments, Monitoring, Logins, Tracing):
     def admin(self) -> Admin:
         """The administrator's requests, for root."""
         return Admin(self._backend)
+
+    @property
+    def topologies(self) -> Topologies:
+        """Whole networks, on whose hosts programs run."""
+        from netconfig.topology.api import Topologies
+
+        return Topologies(self._backend)
 
     def configure(
         self,

@@ -32,7 +32,18 @@ def examine(backend: Backend) -> list[Json]:
         if error.code in ("unknown_sliver", "usage"):
             raise
         return [check("access", "failed", str(error)), *_without_backend(backend.path)]
-    return [check("channel", "ok", f"netconfigd answers at {backend.path}"), *checks]
+    return [check("channel", "ok", f"netconfigd answers at {backend.path}"), *checks, *_namespace_checks(backend)]
+
+
+def _namespace_checks(backend: Backend) -> list[Json]:
+    from netconfig.topology.keeping import probe
+
+    # What root or a token's carrier may do says nothing of the user.
+    if backend.token or backend.sliver:
+        return []
+    if problem := probe():
+        return [check("topologies", "warning", f"they cannot be used, since {problem}")]
+    return [check("topologies", "ok", "you may make user and network namespaces")]
 
 
 def kernel_checks(root: str = "/") -> list[Json]:

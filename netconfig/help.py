@@ -18,12 +18,13 @@ usage:
   netconfig trace info|convert|generate ...          recorded and synthetic traces, for the option 'trace'
   netconfig fit FILE                                 make a profile from the output of ping or irtt
   netconfig capture [TYPE SELECTOR] -o FILE          a link's packets as pcapng, each with its fate
-  netconfig plot FILE -o IMAGE                       draw a trace, a fit or a capture
+  netconfig topology up|exec|down|...                run programs on the hosts of a whole network
+  netconfig plot FILE -o IMAGE                       draw a trace, a fit, a capture or a map
   netconfig quota                                    your limits, and how much of them you use
   netconfig doctor                                   check the node, and learn why a link matches nothing
   netconfig login [--token]                          a link to the dashboard, or a token for its API
   netconfig admin ...                                for root: slivers, audit log, suspension, backup
-  netconfig help run|report|export|apply|trace|fit|capture|plot|quota|doctor|login|admin
+  netconfig help run|report|export|apply|trace|fit|capture|topology|plot|quota|doctor|login|admin
 
 TYPE      client    your programs connect to these remote ports
           server    your programs listen on these local ports

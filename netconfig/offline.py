@@ -8,11 +8,11 @@ from functools import cache
 
 from netconfig.errors import InvalidInputError, NotPermittedError, UnavailableError
 from netconfig.ipfw_program import ask_offline, offline_parser
-from netconfig.resolve.grammar import split_link
+from netconfig.resolve.grammar import LinkWords, split_link
 from netconfig.resolve.library import DEFAULT_SITE_DIR, ProfileLibrary
 from netconfig.resolve.model import Direction, Json, PipeSettings
-from netconfig.resolve.options import decode_options
-from netconfig.resolve.pipes import SEED_BITS, settle_pipes
+from netconfig.resolve.options import ReadOptions, decode_options
+from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
 from netconfig.resolve.profiles import Profile, parse_profile
 from netconfig.resolve.summary import by_name, summarise
 from netconfig.transfer import download
@@ -59,21 +59,42 @@ def show_profile(name: str) -> Json:
         return files.supply(lambda: summarise(library.find(name, files.profiles, files.tables), read_options))
 
 
-def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend) -> OfflineLink:
-    """With a `seed`, the first pipe takes it and the second the next, so that their fates are not alike."""
-    if seed is not None and not 0 <= seed < _SEEDS:
-        raise InvalidInputError("bad_load", f"the seed must be a whole number from 0 to {_SEEDS - 1}")
-    link, files = split_link(words), UserFiles(words)
-    if not link.profile and not link.sections:
-        raise InvalidInputError("bad_link", "there is no link to simulate: give one, such as profile 3g")
-    library = ProfileLibrary(DEFAULT_SITE_DIR)
-    seeds = itertools.count(seed or 0)
+class Settler:
+    """Works out any number of links, and reads each profile and file once."""
 
-    @cache
-    def fetch(op: str, name: str) -> Json | None:
+    def __init__(self, read_options: ReadOptions, ask_backend: AskBackend) -> None:
+        self.read_options = read_options
+        self._ask_backend = ask_backend
+        self._library = ProfileLibrary(DEFAULT_SITE_DIR)
+        self._words: list[str] = []
+        self.files = UserFiles(self._words)
+        self._fetch = cache(self._fetch_anew)
+
+    def settle(
+        self, link: LinkWords, words: Sequence[str], draw_seed: Callable[[], int], *, replace_seeds: bool = False
+    ) -> SettledLink:
+        self._words[:] = words
+        return self.files.supply(
+            lambda: settle_pipes(
+                link,
+                find_profile=self._find_profile,
+                find_table=self._find_table,
+                read_options=self.read_options,
+                draw_seed=draw_seed,
+                replace_seeds=replace_seeds,
+            )
+        )
+
+    def read_recording(self, sha256: str) -> Iterator[bytes]:
+        if sha256 not in self.files.recordings:
+            return download(self._ask_backend, sha256)
+        size, read = self.files.recordings[sha256]
+        return (read(offset, _PART_BYTES) for offset in range(0, size, _PART_BYTES))
+
+    def _fetch_anew(self, op: str, name: str) -> Json | None:
         """Return None if no backend serves this user, or if it has no such profile."""
         try:
-            return ask_backend({"op": op, "name": name})
+            return self._ask_backend({"op": op, "name": name})
         except (UnavailableError, NotPermittedError):
             return None
         except InvalidInputError as error:
@@ -81,30 +102,28 @@ def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend)
                 raise
             return None
 
-    def find_profile(name: str) -> Profile:
-        if found := fetch("profile_fetch", name):
+    def _find_profile(self, name: str) -> Profile:
+        if found := self._fetch("profile_fetch", name):
             return parse_profile(found["name"], found["origin"], found["definition"], found["files"].get)
-        return library.find(name, files.profiles, files.tables)
+        return self._library.find(name, self.files.profiles, self.files.tables)
 
-    def find_table(name: str) -> str | None:
-        stored = fetch("table_fetch", name) if name.startswith("table:") else None
-        return (stored or {}).get("text") or files.tables.get(name)
+    def _find_table(self, name: str) -> str | None:
+        stored = self._fetch("table_fetch", name) if name.startswith("table:") else None
+        return (stored or {}).get("text") or self.files.tables.get(name)
 
-    def read_recording(sha256: str) -> Iterator[bytes]:
-        if sha256 not in files.recordings:
-            return download(ask_backend, sha256)
-        size, read = files.recordings[sha256]
-        return (read(offset, _PART_BYTES) for offset in range(0, size, _PART_BYTES))
+
+def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend) -> OfflineLink:
+    """With a `seed`, the first pipe takes it and the second the next, so that their fates are not alike."""
+    if seed is not None and not 0 <= seed < _SEEDS:
+        raise InvalidInputError("bad_load", f"the seed must be a whole number from 0 to {_SEEDS - 1}")
+    link, seeds = split_link(words), itertools.count(seed or 0)
+    if not link.profile and not link.sections:
+        raise InvalidInputError("bad_link", "there is no link to simulate: give one, such as profile 3g")
+
+    def draw_seed() -> int:
+        return secrets.randbits(SEED_BITS) if seed is None else next(seeds) % _SEEDS
 
     with offline_parser() as read_options:
-        settled = files.supply(
-            lambda: settle_pipes(
-                link,
-                find_profile=find_profile,
-                find_table=find_table,
-                read_options=read_options,
-                draw_seed=lambda: secrets.randbits(SEED_BITS) if seed is None else next(seeds) % _SEEDS,
-                replace_seeds=seed is not None,
-            )
-        )
-    return OfflineLink(settled.pipes, settled.tables, read_recording, files.notes)
+        settler = Settler(read_options, ask_backend)
+        settled = settler.settle(link, words, draw_seed, replace_seeds=seed is not None)
+    return OfflineLink(settled.pipes, settled.tables, settler.read_recording, settler.files.notes)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import socket
 import time
 from contextlib import suppress
 
@@ -10,8 +11,7 @@ from netconfig.errors import UnavailableError
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    import socket
-    from collections.abc import Callable
+    from collections.abc import Callable, Sequence
 
     from netconfig.reports import Json
 
@@ -25,12 +25,12 @@ def encode_line(message: Json) -> bytes:
     return json.dumps(message).encode() + b"\n"
 
 
-def converse(channel: socket.socket, request: bytes, timeout: float) -> bytes:
+def converse(channel: socket.socket, request: bytes, timeout: float, descriptors: Sequence[int] = ()) -> bytes:
     channel.settimeout(timeout)
     try:
         # A backend that refuses early hangs up on the rest, and its reply says why.
         with suppress(ConnectionError):
-            channel.sendall(request)
+            channel.sendall(request[socket.send_fds(channel, [request[:1]], descriptors) if descriptors else 0 :])
         with channel.makefile("rb") as replies:
             line = replies.readline()
     except TimeoutError:

@@ -126,6 +126,7 @@ class AdminService:
         sliver = self._store.find_sliver(owner)
         selectors, runs, pipe_numbers = self._store.outline(sliver) if sliver else ([], 0, [])
         storage = self._store.storage(sliver) if sliver else Storage(0, 0)
+        topologies = self._store.topologies.living(sliver) if sliver else []
         kind, identity = self._policy.known_by(owner)
         return {
             "name": self._policy.name(owner),
@@ -142,6 +143,8 @@ class AdminService:
                 "stored_bytes": storage.bytes,
                 "trace_bytes": self._store.recordings.use(sliver)[1] if sliver else 0,
                 "trace_memory_bytes": self._store.recordings.memory_bytes(block(sliver)) if sliver else 0,
+                "topologies": len(topologies),
+                "topology_bytes": sum(each.bytes for each in topologies),
             },
             "load": self._emulation.series.load(pipe_numbers),
             "limits": dict(vars(self._policy.limits(owner))),

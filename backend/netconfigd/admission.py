@@ -11,14 +11,15 @@ from netconfigd.protocol import Request
 from netconfigd.worker import Worker
 
 _STANDING_GRANTS = ("config", "refresh", "apply")
-_OTHER_GRANTS = ("run_start", "profile_add", "trace_upload")
+_OTHER_GRANTS = ("run_start", "profile_add", "trace_upload", "topology_up", "topology_change", "topology_refresh")
 _ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume")
 # A stolen token must not outlive its revocation, move the process that carries it, or read packets or files.
-_NEVER_BY_TOKEN = ("login", "run_start", "capture", "admin_backup", "admin_reload")
+_NEVER_BY_TOKEN = ("login", "run_start", "topology_up", "topology_attach", "capture", "admin_backup", "admin_reload")
 _ONLY_LOOK = (
     *("show_links", "show_rules", "show_pipes", "link_list", "link_digest", "link_fetch", "link_series", "run_traffic"),
     *("profile_list", "profile_show", "profile_fetch", "table_fetch", "trace_fetch", "report_list", "report_fetch"),
     *("history", "usage", "node", "export", "capture", "token_list", "whoami", "doctor"),
+    *("topology_list", "topology_show", "topology_plan", "topology_keeper", "topology_path"),
     *("admin_slivers", "admin_audit", "admin_ruleset", "admin_entries"),
 )
 _READ_ONLY = (*_ONLY_LOOK, "login_redeem", "logout")
@@ -58,9 +59,9 @@ def check_not_on_hold(context: Context, request: Request, hold_file: Path) -> No
     """An upgrade may yet put the old database back, so meanwhile only its own trial, on root's sliver, is let in."""
     only_looks = request.dry_run or request.op in _ONLY_LOOK
     is_trial = context.owner == ROOT and not context.caller.token and request.op in ("config", "delete")
-    # A run that has ended is ended again if need be, and the other two leave the database alone.
+    # A run that has ended is ended again if need be, and the others leave the database alone.
     if (
-        not (only_looks or is_trial or request.op in ("run_finish", "admin_backup", "admin_reload"))
+        not (only_looks or is_trial or request.op in ("run_finish", "topology_attach", "admin_backup", "admin_reload"))
         and hold_file.exists()
     ):
         message = "this node is being upgraded, so nothing was changed: try again shortly, or tell the administrator"
@@ -92,6 +93,8 @@ async def _named_by_root(request: Request, core: Core, worker: Worker, *, is_sta
         return ROOT
     if request.op == "run_start":
         raise RequestError("bad_request", "a run belongs to whoever starts it: leave out the sliver")
+    if request.op == "topology_up":
+        raise RequestError("bad_request", "a topology belongs to whoever brings it up: do so without sudo or --sliver")
     if identity.is_account_name(name, core.policy):
         # A sliver that the policy has dropped still has links to remove.
         if await worker.run(lambda: core.admin.is_recorded(Owner("name", name))):

@@ -10,6 +10,7 @@ ACTIONS = (
     *get_args(Action),
     *("profile added", "profile replaced", "profile deleted", "suspended", "resumed"),
     *("logged in", "token created", "token revoked"),
+    *("topology up", "topology changed", "topology refreshed", "topology down"),
     *("entry added", "entry changed", "entry deleted", "entry change failed"),
     *("entries zeroed", "entries enabled", "entries disabled"),
 )

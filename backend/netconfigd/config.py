@@ -13,6 +13,7 @@ from netconfig.wire import DEFAULT_DASHBOARD_URL
 from netconfigd import config_values as values
 from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.limits import MIB, Limits
+from netconfigd.topologies.tunnel import Fleet, parse_fleet
 from netconfigd.vsys.conf import VsysSettings, check_name, parse_settings, read_file
 
 # /etc/netconfig is taken: it is libtirpc's file.
@@ -37,6 +38,7 @@ _NODE: _Readers = {
     "disk": partial(values.size, least=256 * 1024, most=2**44),
     "trace_disk": partial(values.size, least=0, most=2**48),
     "trace_memory": partial(values.size, least=0, most=2**40),
+    "topology_memory": partial(values.size, least=0, most=2**40),
 }
 _LIMITS: _Readers = {
     "allowed": values.flag,
@@ -49,6 +51,8 @@ _LIMITS: _Readers = {
     "stored_bytes": partial(values.size, least=0, most=128 * MIB),
     "trace_bytes": partial(values.size, least=0, most=2**44),
     "trace_memory_bytes": partial(values.size, least=0, most=2**40),
+    "topologies": partial(values.number, least=0, most=100),
+    "topology_bytes": partial(values.size, least=0, most=2**40),
     "reports": partial(values.number, least=1, most=10_000),
     "max_lifetime": values.duration,
     "requests_per_second": partial(values.number, least=0, most=1_000_000),
@@ -91,6 +95,8 @@ class Config:
     disk: int = 2048 * MIB
     trace_disk: int = 16_384 * MIB
     trace_memory: int = 512 * MIB
+    topology_memory: int = 2048 * MIB
+    fleet: Fleet | None = None
     limits: Limits = field(default_factory=Limits)
     # In the file's order, since a later group overrides an earlier one.
     by_group: dict[str, Overrides] = field(default_factory=dict)
@@ -120,7 +126,7 @@ def load_config(named_file: Path | None) -> Config:
 
 
 def parse_config(text: str, path: Path) -> Config:
-    top = values.table("", parse_toml(text), (*_TOP, "node", "limits", "groups", "slivers", "vsys"))
+    top = values.table("", parse_toml(text), (*_TOP, "node", "limits", "groups", "slivers", "vsys", "fleet"))
     groups = values.table("[groups]", top.get("groups", {}))
     by_sliver, definitions = _read_slivers(values.table("[slivers]", top.get("slivers", {})))
     return Config(
@@ -129,6 +135,7 @@ def parse_config(text: str, path: Path) -> Config:
         parse_settings(top.get("vsys", {}), path.parent),
         **{key: read(key, top[key]) for key, read in _TOP.items() if key in top},
         **_read("[node]", top.get("node", {}), _NODE),
+        fleet=parse_fleet(top["fleet"], path.parent) if "fleet" in top else None,
         limits=Limits(**_read("[limits]", top.get("limits", {}), _LIMITS)),
         by_group={name: _read(_heading("groups", name), table, _LIMITS) for name, table in groups.items()},
         by_sliver=by_sliver,

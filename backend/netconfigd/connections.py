@@ -5,7 +5,7 @@ import resource
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller
@@ -28,6 +28,8 @@ class Connection:
     # From when the handler has a request until its reply is ready. Hanging up then would hide what became of it.
     in_hand: bool = False
     replying: bool = False
+    # The descriptors that came with the request.
+    passed: list[int] = field(default_factory=list)
 
 
 class Connections:

@@ -22,6 +22,7 @@ from netconfigd.run_service import RunService
 from netconfigd.service import Service
 from netconfigd.store import Store
 from netconfigd.token_service import TokenService
+from netconfigd.topologies.records import TopologyRecords
 
 
 class Core:
@@ -45,3 +46,4 @@ class Core:
         self.entries = EntryService(engine, ledger)
         self.overview = Overview(store, engine, emulation, self.links, self.admin, policy, clock)
         self.tokens = TokenService(store, ledger, policy, clock)
+        self.topologies = TopologyRecords(store, ledger, self.recordings, policy, clock)

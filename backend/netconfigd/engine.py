@@ -19,7 +19,7 @@ _EXTRA_SECONDS_PER_TRACE = 5
 _MAX_EXTRA_SECONDS_FOR_TRACES = 60
 _RULESET = "slivers"
 # The status of a refusal whose command is well formed, but cannot be carried out.
-_UNAVAILABLE = 69
+UNAVAILABLE = 69
 
 
 class EngineDownError(RequestError):
@@ -39,7 +39,7 @@ class Engine:
 
     def __init__(self, socket_path: Path, recordings_dir: Path) -> None:
         self.recordings_dir = recordings_dir
-        self._socket_path = socket_path
+        self.socket_path = socket_path
         self._connection: tuple[socket.socket, BufferedReader] | None = None
         self._down_reason = "it has not started yet"
 
@@ -51,10 +51,10 @@ class Engine:
         channel = socket.socket(socket.AF_UNIX)
         channel.settimeout(REPLY_TIMEOUT_SECONDS)
         try:
-            channel.connect(str(self._socket_path))
+            channel.connect(str(self.socket_path))
         except OSError as error:
             channel.close()
-            raise EngineDownError(f"nothing answers at {self._socket_path} ({error.strerror or error})") from None
+            raise EngineDownError(f"nothing answers at {self.socket_path} ({error.strerror or error})") from None
         self._connection = channel, channel.makefile("rb")
 
     def disconnect(self, reason: str) -> None:
@@ -102,7 +102,7 @@ class Engine:
         reply = self._exchange(
             "run", ruleset="admin", commands=[f"entry delete {each}" for each in matches], check=True
         )
-        if not reply["ok"] and reply["error"]["status"] != _UNAVAILABLE:
+        if not reply["ok"] and reply["error"]["status"] != UNAVAILABLE:
             raise RequestError("bad_entry", f"in the match, {reply['error']['message']}")
         return bool(reply["ok"])
 

@@ -19,6 +19,8 @@ from netconfigd.model import Caller, Context, Json, Owner
 from netconfigd.operations import carry_out, lifetime_of
 from netconfigd.paging import read_page
 from netconfigd.protocol import MAX_PART_BYTES, Request, decode_request, encode_refusal, encode_reply
+from netconfigd.topologies.emulation import TopologyEmulation
+from netconfigd.topologies.service import TopologyService
 from netconfigd.worker import Result, Worker
 
 # Takes `dry_run`.
@@ -34,6 +36,8 @@ class Handler:
     """`aside` is a second thread, for what takes long and needs neither the engine nor the worker's connection."""
 
     def __init__(self, core: Core, worker: Worker, aside: Worker, database: Path, reload: Reload) -> None:
+        self.topologies = TopologyEmulation(core, worker)
+        self._topology_service = TopologyService(core, worker, self.topologies)
         self._core = core
         self._policy = core.policy
         self._worker = worker
@@ -62,6 +66,8 @@ class Handler:
             return encode_refusal(RequestError("internal_error", message))
 
     async def _dispatch(self, context: Context, request: Request) -> Json:
+        if request.op.startswith("topology_"):
+            return await self._topology_service.carry_out(context, request)
         match request.op:
             case "apply":
                 return await self._apply(context, request)

@@ -31,6 +31,8 @@ class Limits:
     stored_bytes: int = 4 * MIB
     trace_bytes: int = 1024 * MIB
     trace_memory_bytes: int = 64 * MIB
+    topologies: int = 4
+    topology_bytes: int = 512 * MIB
     reports: int = 200
     max_lifetime: int = 30 * DAY_SECONDS
     requests_per_second: int = 200
@@ -98,6 +100,17 @@ def check_counts(limits: Limits, use: Mapping[str, int], links: int, profiles: i
     """Refuse a document that is plainly too much, before the work of reading its options."""
     _check("links", "links", use["links"], links, limits.links, "list fewer")
     _check("profiles", "stored profiles", use["profiles"], profiles, limits.profiles, "list fewer")
+
+
+def check_topologies(limits: Limits, count: int) -> None:
+    _check("topologies", "topologies", count, count + 1, limits.topologies, "end one with 'netconfig topology down'")
+
+
+def check_topology_bytes(limits: Limits, own_bytes: int, added_bytes: int, node_bytes: int, node_limit: int) -> None:
+    remedy = "use fewer edges, or give fewer of them jitter, wifi, fq_codel or a trace"
+    _check("topology_bytes", "bytes of topologies", own_bytes, own_bytes + added_bytes, limits.topology_bytes, remedy)
+    if added_bytes > 0:
+        _check_node("topologies would take", node_bytes + added_bytes, "topology_memory", node_limit)
 
 
 def check_lifetime(limits: Limits, seconds: int) -> None:

@@ -91,7 +91,8 @@ async def serve(
         stop = asyncio.Event()
         for number, action in ((signal.SIGTERM, stop.set), (signal.SIGINT, stop.set), (signal.SIGHUP, reloader.ask)):
             asyncio.get_running_loop().add_signal_handler(number, action)
-        for last_step in (supervisor.shut_down, server.stop, channels.stop):
+        stop_topologies = partial(handler.topologies.stop, engine_goes_on=lambda: not engine_process.is_running())
+        for last_step in (supervisor.shut_down, stop_topologies, server.stop, channels.stop):
             parts.push_async_callback(last_step)
 
         # Without an engine the backend still serves, so that users learn why there is none.
@@ -103,6 +104,7 @@ async def serve(
             stop.wait(),
             supervisor.keep_engine_running(),
             supervisor.keep_ending_links(),
+            handler.topologies.keep_in_step(),
             reloader.keep_obeying_signals(),
             reloader.keep_accounts_fresh(),
         )

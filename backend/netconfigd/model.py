@@ -95,6 +95,8 @@ class Caller:
     is_contained: bool = False
     # With one, the request is its owner's, whoever carries it.
     token: Token | None = None
+    # Those that came with the request in hand. They are closed after it.
+    descriptors: tuple[int, ...] = ()
 
     def __str__(self) -> str:
         process = f"uid {self.uid} (pid {self.pid})" + (f" with token {self.token.id}" if self.token else "")

@@ -1,21 +1,13 @@
 """What we ask the kernel: the node's sockets, where NAT sends a flow, and the devices of containers."""
 
-import os
 import socket
 import struct
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address
+from ipaddress import IPv6Address, ip_address
 
-Address = IPv4Address | IPv6Address
-
-_HEADER = struct.Struct("IHHII")
-_ATTRIBUTE = struct.Struct("HH")
-_REQUEST, _DUMP = 0x1, 0x300
-_ERROR, _DONE = 2, 3
-_NESTED = 0x8000
-_TIMEOUT_SECONDS = 2
+from netconfig.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Address, Netlink, attributes, pack
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
 _DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
@@ -30,7 +22,7 @@ _ADDRESS_ATTRIBUTES = {4: (1, 2), 6: (3, 4)}
 
 _GET_LINK, _GET_NAMESPACE_ID = 18, 90
 _LINK_MESSAGE_BYTES = 16
-_LINK_NAME, _LINK_INFO, _LINK_NAMESPACE_ID, _INFO_PORT_OF = 3, 18, 37, 4
+_LINK_NAMESPACE_ID, _INFO_PORT_OF = 37, 4
 _NAMESPACE_ID, _NAMESPACE_PID = 1, 2
 
 _PROTOCOLS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
@@ -92,7 +84,7 @@ def _sockets(states: int, protocols: dict[str, int]) -> Iterator[Socket]:
             request = struct.pack("BB2xI48x", family, protocol, states)
             for message in _ask(_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, request, dump=True):
                 _, _, local_port, remote_port, local, remote, unsent, uid, inode = _DIAG_MESSAGE.unpack_from(message)
-                cgroup = _attributes(message[_DIAG_MESSAGE.size :]).get(_DIAG_CGROUP_ID)
+                cgroup = attributes(message[_DIAG_MESSAGE.size :]).get(_DIAG_CGROUP_ID)
                 far = _end(remote[:size], remote_port)
                 cgroup_id = struct.unpack("Q", cgroup)[0] if cgroup else None
                 near = _end(local[:size], local_port)
@@ -104,20 +96,18 @@ def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:
     if not _tracks_connections() or local.address.version != remote.address.version:
         return local, remote
     source, destination = _ADDRESS_ATTRIBUTES[local.address.version]
-    addresses = _pack(source, local.address.packed) + _pack(destination, remote.address.packed)
-    ports = _pack(_PROTOCOL_NUMBER, bytes([_PROTOCOLS[protocol]]))
-    ports += _pack(_SOURCE_PORT, local.port.to_bytes(2, "big")) + _pack(
-        _DESTINATION_PORT, remote.port.to_bytes(2, "big")
-    )
-    sent = _pack(_TUPLE_IP | _NESTED, addresses) + _pack(_TUPLE_PROTOCOL | _NESTED, ports)
+    addresses = pack(source, local.address.packed) + pack(destination, remote.address.packed)
+    ports = pack(_PROTOCOL_NUMBER, bytes([_PROTOCOLS[protocol]]))
+    ports += pack(_SOURCE_PORT, local.port.to_bytes(2, "big")) + pack(_DESTINATION_PORT, remote.port.to_bytes(2, "big"))
+    sent = pack(_TUPLE_IP | NESTED, addresses) + pack(_TUPLE_PROTOCOL | NESTED, ports)
     family = socket.AF_INET if local.address.version == 4 else socket.AF_INET6
-    request = struct.pack("B3x", family) + _pack(_TUPLE_ORIGINAL | _NESTED, sent)
+    request = struct.pack("B3x", family) + pack(_TUPLE_ORIGINAL | NESTED, sent)
     # The kernel finds a flow by either of its tuples. One is what the socket sends, and the other is what comes back.
     with suppress(OSError):
         for message in _ask(_NETLINK_NETFILTER, _CONNTRACK_GET, request):
             for kind in (_TUPLE_ORIGINAL, _TUPLE_REPLY):
-                parts = _attributes(_attributes(message[4:])[kind])
-                found, numbers = _attributes(parts[_TUPLE_IP]), _attributes(parts[_TUPLE_PROTOCOL])
+                parts = attributes(attributes(message[4:])[kind])
+                found, numbers = attributes(parts[_TUPLE_IP]), attributes(parts[_TUPLE_PROTOCOL])
                 ends = _end(found[source], numbers[_SOURCE_PORT]), _end(found[destination], numbers[_DESTINATION_PORT])
                 if ends != (local, remote):
                     return ends[1], ends[0]
@@ -127,20 +117,20 @@ def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:
 def devices_to_namespaces() -> list[Device]:
     devices = []
     for message in _ask(socket.NETLINK_ROUTE, _GET_LINK, bytes(_LINK_MESSAGE_BYTES), dump=True):
-        found = _attributes(message[_LINK_MESSAGE_BYTES:])
+        found = attributes(message[_LINK_MESSAGE_BYTES:])
         if _LINK_NAMESPACE_ID in found:
-            name = found[_LINK_NAME].rstrip(b"\0").decode(errors="backslashreplace")
-            is_bridged = _attributes(found.get(_LINK_INFO, b"")).get(_INFO_PORT_OF) == b"bridge\0"
+            name = found[LINK_NAME].rstrip(b"\0").decode(errors="backslashreplace")
+            is_bridged = attributes(found.get(LINK_INFO, b"")).get(_INFO_PORT_OF) == b"bridge\0"
             devices.append(Device(name, struct.unpack("i", found[_LINK_NAMESPACE_ID])[0], is_bridged))
     return devices
 
 
 def namespace_id(pid: int) -> int | None:
     """Return the number by which our devices know a process's network namespace."""
-    request = bytes(4) + _pack(_NAMESPACE_PID, struct.pack("I", pid))
+    request = bytes(4) + pack(_NAMESPACE_PID, struct.pack("I", pid))
     with suppress(OSError):
         for message in _ask(socket.NETLINK_ROUTE, _GET_NAMESPACE_ID, request):
-            return int(struct.unpack("i", _attributes(message[4:])[_NAMESPACE_ID])[0])
+            return int(struct.unpack("i", attributes(message[4:])[_NAMESPACE_ID])[0])
     return None
 
 
@@ -154,41 +144,8 @@ def _tracks_connections() -> bool:
 
 
 def _ask(protocol: int, kind: int, request: bytes, *, dump: bool = False) -> Iterator[bytes]:
-    with socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol) as channel:
-        channel.settimeout(_TIMEOUT_SECONDS)
-        channel.send(_HEADER.pack(_HEADER.size + len(request), kind, _REQUEST | (_DUMP if dump else 0), 1, 0) + request)
-        while True:
-            batch, offset = channel.recv(1 << 16), 0
-            while offset < len(batch):
-                length, answer, *_ = _HEADER.unpack_from(batch, offset)
-                body = batch[offset + _HEADER.size : offset + length]
-                if answer == _DONE:
-                    return
-                if answer == _ERROR:
-                    number = -struct.unpack_from("i", body)[0]
-                    raise OSError(number, os.strerror(number))
-                yield body
-                if not dump:
-                    return
-                offset += _aligned(length)
-
-
-def _attributes(data: bytes) -> dict[int, bytes]:
-    found, offset = {}, 0
-    while offset + _ATTRIBUTE.size <= len(data):
-        length, kind = _ATTRIBUTE.unpack_from(data, offset)
-        found[kind & 0x3FFF] = data[offset + _ATTRIBUTE.size : offset + length]
-        offset += _aligned(max(length, _ATTRIBUTE.size))
-    return found
-
-
-def _pack(kind: int, value: bytes) -> bytes:
-    length = _ATTRIBUTE.size + len(value)
-    return (_ATTRIBUTE.pack(length, kind) + value).ljust(_aligned(length), b"\0")
-
-
-def _aligned(length: int) -> int:
-    return (length + 3) & ~3
+    with closing(Netlink(protocol)) as channel:
+        yield from channel.ask(kind, request, DUMP if dump else 0)
 
 
 def _end(packed: bytes, port: bytes) -> End:

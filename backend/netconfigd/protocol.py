@@ -48,6 +48,16 @@ _FIELDS_BY_OP = {
     "run_finish": ("run",),
     "report_list": (),
     "report_fetch": ("id", "run", "type", "selector"),
+    "topology_up": ("name", "document", "lifetime", "dry_run"),
+    "topology_attach": ("name", "keeper"),
+    "topology_list": (),
+    "topology_show": ("name",),
+    "topology_plan": ("name",),
+    "topology_keeper": ("name",),
+    "topology_path": ("name", "source", "destination"),
+    "topology_change": ("name", "document", "dry_run"),
+    "topology_refresh": ("name", "lifetime", "dry_run"),
+    "topology_down": ("name", "dry_run"),
     "export": (),
     "apply": ("document", "lifetime", "dry_run"),
     "usage": (),
@@ -113,7 +123,10 @@ class Request:
     data: str = ""
     stop: bool = False
     match: str = ""
+    keeper: str = ""
     replaces: str | None = None
+    source: int = 0
+    destination: int = 0
 
 
 def decode_request(line: bytes) -> Request:
@@ -174,7 +187,7 @@ def _check_field(name: str, value: Any) -> None:
     if name in ("dry_run", "with_replaced_files", "api", "read_only", "stop"):
         if not isinstance(value, bool):
             raise _malformed(f"{name} must be true or false")
-    elif name in ("run", "id", "since", "before", "offset", "limit", "size"):
+    elif name in ("run", "id", "since", "before", "offset", "limit", "size", "source", "destination"):
         if type(value) is not int or not 0 <= value <= MAX_NUMBER:
             raise _malformed(f"{name} must be a whole number from 0 to {MAX_NUMBER}")
     elif name in ("words", "command"):

@@ -42,7 +42,7 @@ def describe_link(
 ) -> Json:
     pipes = {direction: _describe_pipe(pipe, counters.get(pipe.number, {})) for direction, pipe in link.pipes.items()}
     totals = add_up(link.retired, *pipes.values())
-    reasons = _gap_reasons(gaps) + _counter_reasons(totals)
+    reasons = gap_reasons(gaps) + counter_reasons(totals)
     return {
         "id": link.key.id,
         "run": link.key.run,
@@ -55,13 +55,17 @@ def describe_link(
         "fidelity": "degraded" if reasons else "ok",
         "fidelity_reasons": reasons,
         "counted_since": link.counted_since_ms // 1000,
-        "gaps": [
-            {"start": gap.start_ms // 1000, "end": None if gap.end_ms is None else _round_up_to_seconds(gap.end_ms)}
-            for gap in gaps[-MAX_GAPS_LISTED:]
-        ],
+        "gaps": describe_gaps(gaps),
         "problems": list(problems),
         "pipes": pipes,
     }
+
+
+def describe_gaps(gaps: Sequence[Gap]) -> list[Json]:
+    return [
+        {"start": gap.start_ms // 1000, "end": None if gap.end_ms is None else _round_up_to_seconds(gap.end_ms)}
+        for gap in gaps[-MAX_GAPS_LISTED:]
+    ]
 
 
 def describe_counters(counters: Counters) -> Json:
@@ -71,16 +75,16 @@ def describe_counters(counters: Counters) -> Json:
 def cut_short(described: Json, unsent_bytes: int) -> Json:
     """Add to the last report of a run's link that traffic which is still to cross it will not."""
     if held := sum(pipe["held_packets"] for pipe in described["pipes"].values()):
-        reason = f"the link ended with {_count(held, 'packet')} still on it, which left early"
+        reason = f"the link ended with {count_of(held, 'packet')} still on it, which left early"
     elif unsent_bytes and described["matched"]:
-        reason = f"the link ended while TCP still had {_count(unsent_bytes, 'byte')} of the command's to send"
+        reason = f"the link ended while TCP still had {count_of(unsent_bytes, 'byte')} of the command's to send"
     else:
         return described
     return described | {"fidelity": "degraded", "fidelity_reasons": [*described["fidelity_reasons"], reason]}
 
 
 def is_degraded_by(totals: Mapping[str, int]) -> bool:
-    return bool(_counter_reasons(totals))
+    return bool(counter_reasons(totals))
 
 
 def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:
@@ -105,42 +109,42 @@ def _describe_trace(progress: Json) -> Json:
     return {name: progress[name] for name in shown} | {"started": None if started is None else started // 1000 / 1e6}
 
 
-def _gap_reasons(gaps: Sequence[Gap]) -> list[str]:
+def gap_reasons(gaps: Sequence[Gap]) -> list[str]:
     reasons = []
     for cause, (now, then) in _GAP_WORDS.items():
         if any(gap.cause == cause and gap.end_ms is None for gap in gaps):
             reasons.append(f"{now}, so traffic is not being emulated")
         if lengths_ms := [gap.end_ms - gap.start_ms for gap in gaps if gap.cause == cause and gap.end_ms is not None]:
             seconds = _round_up_to_seconds(sum(lengths_ms))
-            reasons.append(f"{_count(len(lengths_ms), 'gap')} in emulation, up to {seconds} s in all, {then}")
+            reasons.append(f"{count_of(len(lengths_ms), 'gap')} in emulation, up to {seconds} s in all, {then}")
     return reasons
 
 
-def _counter_reasons(totals: Mapping[str, int]) -> list[str]:
+def counter_reasons(totals: Mapping[str, int]) -> list[str]:
     quota_drops, unemulated, late, delivered = map(
         totals.__getitem__, ("quota_drops", "unemulated", "late", "delivered")
     )
     overload_drops = totals["overload_drops"] - quota_drops
     reasons = []
     if unemulated:
-        reasons.append(f"a gap in emulation let {_count(unemulated, 'packet')} past while the engine was stalled")
+        reasons.append(f"a gap in emulation let {count_of(unemulated, 'packet')} past while the engine was stalled")
     if underruns := totals["underruns"]:
         reasons.append(
-            f"a trace underrun let {_count(underruns, 'packet')} past, as the trace could not be read in time"
+            f"a trace underrun let {count_of(underruns, 'packet')} past, as the trace could not be read in time"
         )
     if overload_drops:
-        reasons.append(f"the machine could not keep up and dropped {_count(overload_drops, 'packet')}")
+        reasons.append(f"the machine could not keep up and dropped {count_of(overload_drops, 'packet')}")
     if quota_drops:
         reasons.append(
-            f"your quota of packets_per_second, buffered_bytes or spill_bytes dropped {_count(quota_drops, 'packet')}; "
-            "'netconfig quota' shows them"
+            "your quota of packets_per_second, buffered_bytes or spill_bytes dropped "
+            f"{count_of(quota_drops, 'packet')}; 'netconfig quota' shows them"
         )
     if late * 100 > delivered * MAX_LATE_PERCENT:
-        reasons.append(f"{late} of {_count(delivered, 'packet')} left more than 1 ms late")
+        reasons.append(f"{late} of {count_of(delivered, 'packet')} left more than 1 ms late")
     return reasons
 
 
-def _count(number: int, noun: str) -> str:
+def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 

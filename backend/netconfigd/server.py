@@ -4,11 +4,13 @@ import asyncio
 import socket
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from weakref import WeakValueDictionary
 
 from netconfig.errors import NetconfigError
 from netconfigd.connections import Connection, Connections, refuse
+from netconfigd.descriptors import Descriptors
 from netconfigd.errors import RequestError
 from netconfigd.listener import Listener, listen_in_run_dir
 from netconfigd.model import Caller, ChannelLimits
@@ -42,6 +44,7 @@ class ChannelServer:
         self._path = path
         self._idle_seconds = idle_seconds
         self._connections = Connections()
+        self._descriptors = Descriptors()
         self._authenticate = authenticate
         # One request of each sliver's is in hand at a time, so slivers take turns however many connections they open.
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
@@ -89,6 +92,7 @@ class ChannelServer:
         def clear_up(task: "asyncio.Task[None]") -> None:
             self._conversations.discard(task)
             self._connections.remove(connection)
+            self._descriptors.release(connection.key, connection.passed)
             channel.close()
 
         connection.task = asyncio.create_task(self._converse(connection, answer))
@@ -107,6 +111,7 @@ class ChannelServer:
             try:
                 while not self._is_stopping and (line := await self._receive(connection, unread)):
                     reply = await self._reply_to(connection, line, answer)
+                    self._descriptors.release(connection.key, connection.passed)
                     del line
                     await self._send(connection, reply)
                     del reply
@@ -120,7 +125,9 @@ class ChannelServer:
             end = unread.find(b"\n") + 1
             while not end and len(unread) <= most:
                 self._connections.hold(connection, len(unread))
-                piece = await asyncio.get_running_loop().sock_recv(connection.socket, _READ_BYTES)
+                piece = await self._descriptors.receive(
+                    connection.socket, _READ_BYTES, connection.key, connection.passed
+                )
                 unread += piece
                 if not piece:
                     break
@@ -154,7 +161,9 @@ class ChannelServer:
                 return encode_refusal(refusal)
             connection.in_hand = True
             try:
-                return await answer(caller, line)
+                return await answer(
+                    replace(caller, descriptors=(*connection.passed,)) if connection.passed else caller, line
+                )
             finally:
                 connection.in_hand = False
 

@@ -32,6 +32,7 @@ from netconfigd.report_store import ReportStore
 from netconfigd.rules import MAX_SLIVER_ID, block
 from netconfigd.selector import parse_selector
 from netconfigd.token_store import TokenStore
+from netconfigd.topologies.store import TopologyStore
 
 CHANGES_KEPT = 100
 
@@ -40,7 +41,7 @@ _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
     "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
-    "UNION SELECT sliver_id FROM recordings))"
+    "UNION SELECT sliver_id FROM recordings UNION SELECT sliver_id FROM topologies))"
 )
 
 
@@ -51,6 +52,7 @@ class Store:
         self.recordings = RecordingStore(connection)
         self.reports = ReportStore(connection)
         self.tokens = TokenStore(connection)
+        self.topologies = TopologyStore(connection)
         self.runs = run_store.RunStore(connection)
 
     @contextmanager
@@ -293,7 +295,8 @@ class Store:
         self._db.execute(
             "DELETE FROM tables WHERE sliver_id = ?1 AND NOT EXISTS (SELECT 1 FROM links JOIN pipes "
             "ON link_id = links.id WHERE links.sliver_id = ?1 AND instr(options, tables.name)) AND NOT EXISTS "
-            "(SELECT 1 FROM profiles WHERE profiles.sliver_id = ?1 AND instr(profiles.tables, tables.name))",
+            "(SELECT 1 FROM profiles WHERE profiles.sliver_id = ?1 AND instr(profiles.tables, tables.name)) "
+            "AND name NOT IN (SELECT name FROM topology_parts WHERE sliver_id = ?1 AND kind = 'table')",
             (sliver.id,),
         )
         self.recordings.drop_unused(sliver.id)
@@ -364,6 +367,7 @@ class Store:
             self._db.execute("UPDATE gaps SET start_ms = start_ms + ?1, end_ms = end_ms + ?1", (step_ms,))
             self._db.execute("UPDATE slivers SET suspended_ms = suspended_ms + ?", (step_ms,))
             self._db.execute("UPDATE changes SET time_ms = time_ms + ?", (step_ms,))
+            self._db.execute("UPDATE topologies SET expires_ms = expires_ms + ?1, seen_ms = seen_ms + ?1", (step_ms,))
             self._db.execute("UPDATE engine SET seen_ms = seen_ms + ?", (step_ms,))
 
 

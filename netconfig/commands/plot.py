@@ -12,6 +12,7 @@ from netconfig.output_file import OutputFile
 from netconfig.plots import canvas
 from netconfig.printing import print_note
 from netconfig.statistics.options import READING_EXAMPLES, either, read_as_flagged
+from netconfig.topology import reading as maps
 from netconfig.traces.hints import FLAG_EXAMPLES, FLAGS_HELP, Hints, duration_ns
 from netconfig.traces.lines import is_same_file
 from netconfig.traces.reading import Trace, read_trace
@@ -33,6 +34,7 @@ VALUE_EXAMPLES = {
     "--as": "fit",
     "--title": "'LTE, driving'",
     "--bin": "500ms",
+    **maps.FLAG_EXAMPLES,
     **FLAG_EXAMPLES,
     **READING_EXAMPLES,
 }
@@ -43,8 +45,9 @@ Draws what FILE holds, which its content tells:
   a trace              its capacity, delay and loss, over time or over packets
   a measurement        ping's or irtt's output, against the profile that 'netconfig fit' makes of it
   a capture            each direction's capacity, throughput, delay and drops, from 'netconfig capture'
+  a map                its hosts, routers and edges; it takes the flags of 'netconfig topology check'
 
-  --as KIND            trace, fit or capture. A column of delays needs --as fit, and takes the options of 'fit'
+  --as KIND            trace, fit, capture or map. A column of delays needs --as fit, and takes the options of 'fit'
   --bin TIME           the time over which each point of a trace or a capture is a mean
   --title TEXT         in place of the file's name; --no-title leaves it out
 
@@ -52,12 +55,14 @@ Draws what FILE holds, which its content tells:
 
 examples:
   netconfig plot lte.down -o lte.png
-  netconfig plot ping.txt -o fit.svg --no-title"""
+  netconfig plot ping.txt -o fit.svg --no-title
+  netconfig plot Geant2012.gml -o geant.png"""
 
 _FLAGS_BY_KIND = {
     "trace": {"--bin", *FLAG_EXAMPLES},
     "fit": {"--one-way", "--round-trip", "--overtake", "--in-order", *READING_EXAMPLES},
     "capture": {"--bin"},
+    "map": {*maps.FLAG_EXAMPLES},
 }
 
 
@@ -80,9 +85,12 @@ def main(invocation: Invocation) -> int:
     kind, trace = _recognise(path, flags)
     if unused := flags.keys() & set().union(*_FLAGS_BY_KIND.values()) - _FLAGS_BY_KIND[kind]:
         raise usage_error(f"{min(unused)} has no meaning for the plot of a {kind}: leave it out")
-    draw, about, notes = (
-        _trace(trace, bin_ns) if trace else _fit(path, flags) if kind == "fit" else _capture(path, bin_ns)
-    )
+    if trace:
+        draw, about, notes = _trace(trace, bin_ns)
+    elif kind == "map":
+        draw, about, notes = _map(path, invocation)
+    else:
+        draw, about, notes = _fit(path, flags) if kind == "fit" else _capture(path, bin_ns)
     title = flags.get("--title", f"{'standard input' if path == '-' else os.path.basename(path)}: {about}")
     output.write([canvas.render(draw, "" if "--no-title" in flags else title, image_format)])
     invocation.print({"file": name, "kind": kind, "notes": notes}, [f"drew the {kind} in {quote(name)}"])
@@ -97,12 +105,14 @@ def _recognise(path: str, flags: dict[str, str]) -> tuple[str, Trace | None]:
         raise unknown_word("kind of plot", kind, tuple(_FLAGS_BY_KIND))
     if kind is None and flags.keys() & _FLAGS_BY_KIND["fit"] - _FLAGS_BY_KIND["trace"]:
         kind = "fit"
-    if kind in ("fit", "capture"):
+    if kind in ("fit", "capture", "map"):
         return kind, None
     try:
         return "trace", read_trace(path, Hints.from_flags(flags))
     except InvalidInputError as error:
         found = {"measurement": "fit", "capture": "capture"}.get(error.details.get("holds", ""))
+        if kind is None and found is None and maps.is_map(path):
+            return "map", None
         if kind is None and found is None and "--from delays" in error.message:
             raise InvalidInputError(error.code, f"{error}. To draw a fit to its delays, add --as fit") from None
         if kind is not None or found is None:
@@ -129,6 +139,25 @@ def _fit(path: str, flags: dict[str, str]) -> Drawing:
     measurement = read_as_flagged(path, flags, one_way=either(flags, "--one-way", "--round-trip"))
     fitted = fit(measurement, overtake=either(flags, "--overtake", "--in-order"))
     return partial(draw, fitted=fitted), f"{measurement.sent} probes and their fit", list(fitted.notes)
+
+
+def _map(path: str, invocation: Invocation) -> Drawing:
+    extras.require("plot", "scipy")
+    from netconfig.commands.topology_maps import open_pipes
+    from netconfig.plots.map_layout import lay_out
+    from netconfig.plots.topology import draw
+    from netconfig.topology.describe import edge_rates, render_counts, summarise
+
+    with open_pipes(invocation) as pipes:
+        network = maps.load_map(path, maps.MapOptions.from_flags(invocation.flags), pipes)
+        summary, rates = summarise(network, pipes), edge_rates(network, pipes)
+    places, guessed = lay_out(network)
+    notes = [f"nodes without a position, drawn beside their neighbours: {guessed}"] if guessed else []
+    return (
+        partial(draw, network=network, places=places, rates=rates),
+        render_counts(summary["counts"]),
+        summary["notes"] + notes,
+    )
 
 
 def _capture(path: str, bin_ns: int | None) -> Drawing:

@@ -66,6 +66,7 @@ INLINE int on_ingress(struct __sk_buff *skb, __u32 network) {
     if (tag == EMULATED_IN) return TC_ACT_UNSPEC;
     if (tag == EMULATED_OUT || tag == TO_GUEST) skb->tc_index = 0;
     struct guest guest = guest_behind(skb->ifindex);
+    if (guest.roles & SEALED) return skb->protocol == NET16(ETHER_ENGINES) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
     int carried = network && guest.roles & WIRED ? cross_wire(skb) : TC_ACT_UNSPEC;
     if (carried != TC_ACT_UNSPEC) return carried;
     if (guest.sliver && tag != FROM_GUEST && parse_and_classify(skb, network, false, guest.sliver, false) == TAKEN)

@@ -38,8 +38,9 @@ MAP(sliver_of_uid, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, __u32);
 // A holder is a sliver, plus OWNERS times the number of its run.
 MAP(holder_of_cgroup, HASH, 2 * OWNERS, BPF_F_NO_PREALLOC, __u64, __u32);
 // By interface. The node's own traffic is met on the device above a PORT. Rules look at what crosses between BRIDGED
-// ones.
-enum { PORT = 1, BRIDGED = 2, WIRED = 4 };
+// ones. Anyone can send to a SEALED one, so it takes only the frames of other engines, which are signed.
+enum { PORT = 1, BRIDGED = 2, WIRED = 4, SEALED = 8 };
+enum { ETHER_ENGINES = 0x88b5 };
 struct guest {
     __u32 sliver, roles;
 };

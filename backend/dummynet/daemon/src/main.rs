@@ -18,15 +18,16 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow};
 use clap::Parser;
-use ipfw::protocol::{DEFAULT_RUN_DIR, HANDLER_SOCKET_NAME, SOCKET_NAME};
+use ipfw::protocol::{DEFAULT_RUN_DIR, HANDLER_SOCKET_NAME, SOCKET_NAME, TOPOLOGY_SOCKET_NAME};
 use nix::fcntl::{Flock, FlockArg};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
-use crate::control::{Engine, PacketPath, StateDir};
+use crate::control::{Engine, PacketPath, StateDir, Topologies};
 use crate::kernel::{Attach, Interfaces, Kernel, privileges};
+use crate::packets::topology::{Governor, Tunnel};
 use crate::packets::{Update, Worker};
 
 /// The netconfig engine: ipfw and dummynet for the network namespace that it starts in.
@@ -72,11 +73,14 @@ fn run(arguments: &Arguments) -> Result<()> {
 
     privileges::check()?;
     let _lock = claim(&arguments.run_dir)?;
-    let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
+    let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME, TOPOLOGY_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
     let (requests, handlers) = (control::listen(&sockets[0])?, control::listen(&sockets[1])?);
+    let maps = control::listen(&sockets[2])?;
     let Kernel { mut interfaces, steering, ring, injector } = Kernel::load(arguments.attach)?;
     let worker = packets::spawn(ring, injector)?;
+    let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;
+    control::serve(maps, Topologies::new(tunnel, governor)?, control::take_topology_requests);
     worker.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
     let path = PacketPath::new(interfaces.coverage.clone(), steering, worker.clone(), state_dir)?;

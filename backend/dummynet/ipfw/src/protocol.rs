@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use dummynet_model::rule::PipeNumber;
 use dummynet_model::trace::Progress;
 use dummynet_model::{Forecast, Nanos, QueueLimit, Totals};
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::listing::Style;
@@ -17,6 +18,7 @@ const MAX_REQUEST_BYTES: u64 = 256 << 20;
 pub const DEFAULT_RUN_DIR: &str = "/run/netconfig";
 pub const SOCKET_NAME: &str = "dummynet.sock";
 pub const HANDLER_SOCKET_NAME: &str = "handler.sock";
+pub const TOPOLOGY_SOCKET_NAME: &str = "topology.sock";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -120,10 +122,10 @@ impl Batch {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Reply {
+pub struct Reply<A = Answer> {
     pub ok: bool,
     #[serde(flatten)]
-    pub answer: Answer,
+    pub answer: A,
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -273,26 +275,32 @@ pub struct Usage {
 }
 
 /// Answers each line of `input` until it ends.
-pub fn converse(
+pub fn converse<Q: DeserializeOwned, A: Serialize>(
     mut input: impl BufRead,
     mut output: impl Write,
-    answer: impl Fn(Request) -> Result<Answer, Refusal>,
+    mut answer: impl FnMut(Q) -> Result<A, Refusal>,
 ) -> io::Result<()> {
     loop {
         let mut line = Vec::new();
         if input.by_ref().take(MAX_REQUEST_BYTES).read_until(b'\n', &mut line)? == 0 {
             return Ok(());
         }
-        let answered = decode(&line).and_then(&answer);
-        let body = Reply { ok: answered.is_ok(), answer: answered.unwrap_or_else(|error| Answer::Refused { error }) };
-        output.write_all((serde_json::to_string(&Versioned { version: VERSION, body })? + "\n").as_bytes())?;
+        let reply = match decode(&line).and_then(&mut answer) {
+            Ok(answer) => encode(true, answer),
+            Err(error) => encode(false, Answer::Refused { error }),
+        };
+        output.write_all((reply? + "\n").as_bytes())?;
         if !line.ends_with(b"\n") {
             return Ok(());
         }
     }
 }
 
-fn decode(line: &[u8]) -> Result<Request, Refusal> {
+fn encode(ok: bool, answer: impl Serialize) -> serde_json::Result<String> {
+    serde_json::to_string(&Versioned { version: VERSION, body: Reply { ok, answer } })
+}
+
+fn decode<Q: DeserializeOwned>(line: &[u8]) -> Result<Q, Refusal> {
     #[derive(Deserialize)]
     struct Envelope {
         version: u32,

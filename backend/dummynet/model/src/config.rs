@@ -270,7 +270,7 @@ pub struct Framing {
 }
 
 impl Framing {
-    pub(crate) fn on_wire(self, ip_bytes: u32) -> u32 {
+    pub fn on_wire(self, ip_bytes: u32) -> u32 {
         let bytes = ip_bytes.saturating_add_signed(self.overhead).max(1);
         self.cell.map_or(bytes, |(payload, size)| bytes.div_ceil(payload) * size)
     }

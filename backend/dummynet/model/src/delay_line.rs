@@ -17,8 +17,8 @@ struct Run {
 }
 
 impl Run {
-    fn takes(&self, span: Span, due: Nanos) -> bool {
-        self.span.is_followed_by(span) && due <= self.first_due + TOGETHER
+    fn takes(&self, span: Span, due: Nanos, keeps_apart: bool) -> bool {
+        self.span.is_followed_by(span) && due <= self.first_due + if keeps_apart { 0 } else { TOGETHER }
     }
 }
 
@@ -63,6 +63,7 @@ pub(crate) struct DelayLine {
     /// Segments that may overtake, and be overtaken.
     loose: BinaryHeap<Reverse<Loose>>,
     places: u64,
+    pub keeps_apart: bool,
 }
 
 impl DelayLine {
@@ -71,7 +72,7 @@ impl DelayLine {
     pub(crate) fn push(&mut self, span: Span, due: Nanos) {
         let due = self.runs.back().map_or(due, |last| due.max(last.last_due));
         match self.runs.back_mut() {
-            Some(last) if last.takes(span, due) => {
+            Some(last) if last.takes(span, due, self.keeps_apart) => {
                 last.span.count += span.count;
                 last.last_due = due;
             }
@@ -89,7 +90,7 @@ impl DelayLine {
     #[inline(always)]
     pub(crate) fn next_departure(&self, coming: Option<(Span, Nanos)>) -> Option<Nanos> {
         let in_order = match (self.runs.front(), coming) {
-            (Some(run), Some((span, due))) if self.runs.len() == 1 && run.takes(span, due) => {
+            (Some(run), Some((span, due))) if self.runs.len() == 1 && run.takes(span, due, self.keeps_apart) => {
                 Some(due.max(run.last_due))
             }
             (Some(run), _) => Some(run.last_due),

@@ -18,6 +18,15 @@ pub struct Drops {
 }
 
 impl Drops {
+    pub fn of(&mut self, cause: DropCause) -> &mut u64 {
+        match cause {
+            DropCause::Loss => &mut self.loss,
+            DropCause::Queue => &mut self.queue,
+            DropCause::Aqm => &mut self.aqm,
+            DropCause::Channel => &mut self.channel,
+        }
+    }
+
     pub fn total(&self) -> u64 {
         self.loss + self.queue + self.aqm + self.channel
     }
@@ -92,13 +101,7 @@ pub(crate) struct Ledger {
 
 impl Ledger {
     pub(crate) fn discard(&mut self, segment: Segment, cause: DropCause) {
-        let drops = &mut self.totals.drops;
-        *match cause {
-            DropCause::Loss => &mut drops.loss,
-            DropCause::Queue => &mut drops.queue,
-            DropCause::Aqm => &mut drops.aqm,
-            DropCause::Channel => &mut drops.channel,
-        } += 1;
+        *self.totals.drops.of(cause) += 1;
         self.unreported.push(Event::Drop { span: segment.span(), cause });
     }
 

@@ -6,12 +6,14 @@
 //! - A [`Shaper`] is one pipe, or one for each flow of a [mask](masks).
 //! - [`config`] has a pipe's settings, and [`Forecast`] what theory expects of them.
 //! - [`trace`] makes them change in time.
+//! - [`routes`] and [`air`] join pipes into a topology.
 //!
 //! Time and seed are arguments, so the same input gives the same fates, live or in a test. A packet meets only
 //! integers. Floating point builds tables, in [`Pipe::new`], with `libm` so that every machine gets the same ones.
 
 #![forbid(unsafe_code)]
 
+pub mod air;
 mod airtime;
 mod chain;
 pub mod config;
@@ -33,6 +35,7 @@ mod packet;
 mod pipe;
 mod queue;
 mod random;
+pub mod routes;
 pub mod rule;
 mod shape;
 mod shaper;

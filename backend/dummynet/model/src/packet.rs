@@ -61,7 +61,7 @@ impl Span {
         (self.first..self.end()).map(move |first| Self { first, count: 1, ..self })
     }
 
-    pub(crate) fn is_followed_by(self, next: Span) -> bool {
+    pub fn is_followed_by(self, next: Span) -> bool {
         let alike = self.changes == next.changes && self.changes.flipped().is_none();
         self.handle == next.handle && self.end() == next.first && alike
     }

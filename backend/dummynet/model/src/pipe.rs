@@ -72,6 +72,11 @@ impl Pipe {
         pipe
     }
 
+    /// Each segment is to leave at its own time, as it must where another pipe follows and the waits would add up.
+    pub fn keep_segments_apart(&mut self) {
+        self.line.keeps_apart = true;
+    }
+
     /// With a graph, that of the current state.
     pub fn config(&self) -> &PipeConfig {
         &self.stage.config

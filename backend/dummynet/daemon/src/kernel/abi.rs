@@ -114,6 +114,7 @@ pub(crate) mod role {
     pub(crate) const PORT: u32 = 1;
     pub(crate) const BRIDGED: u32 = 2;
     pub(crate) const WIRED: u32 = 4;
+    pub(crate) const SEALED: u32 = 8;
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Pod, Zeroable)]

@@ -13,6 +13,7 @@ use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socket, sockopt};
 
 use super::abi::{BATCH, Origin, OriginSlot};
+use super::packet_socket::{Outgoing, PACKET_VNET_HDR, describe, send_all};
 use crate::packets::Piece;
 
 /// Frames that wait in an administrator's qdisc still count against the socket.
@@ -28,7 +29,6 @@ struct MarkMessage {
 
 /// A send-only packet socket, and the cookie by which the classifier knows it.
 pub(super) fn open_socket() -> Result<(OwnedFd, u64)> {
-    const PACKET_VNET_HDR: libc::c_int = 15;
     let socket = socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC, None)
         .context("cannot open a packet socket; the kernel needs CONFIG_PACKET")?;
     setsockopt(&socket, sockopt::SndBufForce, &SEND_BUFFER).context(super::hooks::REFUSED)?;
@@ -63,42 +63,24 @@ impl Injector {
             [libc::mmsghdr; BATCH],
         ) = unsafe { std::mem::zeroed() };
         let mut count = 0;
-        for (place, (origin, piece)) in pieces.enumerate() {
+        let rooms = targets.iter_mut().zip(&mut parts).zip(&mut marks).zip(&mut messages);
+        for ((((target, parts), mark), message), (origin, piece)) in rooms.zip(pieces) {
             let words: [u32; size_of::<Origin>() / 4] = bytemuck::cast(*origin);
-            self.origins[place].iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
+            self.origins[count].iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
 
-            let target = &mut targets[place];
-            target.sll_family = libc::AF_PACKET as u16;
-            target.sll_protocol = piece.ether_type.to_be();
             // Only loopback carries longer packets, and its own program gives those back.
-            target.sll_ifindex = if piece.fits_private_device { self.private_device } else { origin.ifindex } as i32;
+            let interface = if piece.fits_private_device { self.private_device } else { origin.ifindex };
+            let frame = Outgoing { interface, ether_type: piece.ether_type, parts: [piece.head, piece.body] };
+            let header = &mut message.msg_hdr;
+            describe(&frame, target, parts, header);
 
-            parts[place] = [piece.head, piece.body]
-                .map(|bytes| libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() });
-
-            let mark = &mut marks[place];
             mark.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<u32>()) as _;
             (mark.header.cmsg_level, mark.header.cmsg_type, mark.mark) =
-                (libc::SOL_SOCKET, libc::SO_MARK, place as u32);
+                (libc::SOL_SOCKET, libc::SO_MARK, count as u32);
+            (header.msg_control, header.msg_controllen) = ((&raw mut *mark).cast(), size_of::<MarkMessage>() as _);
             count += 1;
         }
-        let described = targets.iter_mut().zip(&mut parts).zip(&mut marks);
-        for (message, ((target, parts), mark)) in messages[..count].iter_mut().zip(described) {
-            let header = &mut message.msg_hdr;
-            (header.msg_name, header.msg_namelen) = ((&raw mut *target).cast(), size_of::<libc::sockaddr_ll>() as u32);
-            (header.msg_iov, header.msg_iovlen) = (parts.as_mut_ptr(), 2);
-            (header.msg_control, header.msg_controllen) = ((&raw mut *mark).cast(), size_of::<MarkMessage>() as _);
-        }
-
-        let (mut next, mut refused) = (0, 0);
-        while next < count {
-            let rest = &mut messages[next..count];
-            // SAFETY: every pointer in `rest` is to a local above or into a piece, and all outlive the call.
-            match unsafe { libc::sendmmsg(self.socket.as_raw_fd(), rest.as_mut_ptr(), rest.len() as u32, 0) } {
-                sent @ 1.. => next += sent as usize,
-                _ => (refused, next) = (refused | 1 << next, next + 1),
-            }
-        }
-        refused
+        // SAFETY: every pointer is to a local above or into a piece, and all outlive the call.
+        unsafe { send_all(&self.socket, &mut messages[..count]) }
     }
 }

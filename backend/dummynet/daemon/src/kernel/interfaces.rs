@@ -18,6 +18,9 @@ use super::wires::Wires;
 use crate::log;
 use crate::packets::Surroundings;
 
+/// The backend's VXLAN device, which carries topologies between machines.
+const TUNNEL: &str = "netconfig0";
+
 /// A packet that crosses a port of these crosses the device above it too, which is where sockets bind.
 const UPPER_DEVICES: [&str; 3] = ["bridge", "bond", "team"];
 
@@ -172,7 +175,8 @@ impl Interfaces {
         let bridges: BTreeSet<_> = links.iter().filter(is_named).filter_map(bridge_of).collect();
         let guest = |link: &Link| {
             let roles = (role::BRIDGED * u32::from(bridge_of(link).is_some_and(|bridge| bridges.contains(&bridge))))
-                | (role::WIRED * u32::from(self.wires.interfaces.contains(&link.index)));
+                | (role::WIRED * u32::from(self.wires.interfaces.contains(&link.index)))
+                | (role::SEALED * u32::from(link.name == TUNNEL));
             let sliver = self.coverage.guest(&link.name).or((roles != 0).then_some(0))?;
             Some((link.index, [sliver, roles | (role::PORT * u32::from(is_port(link)))]))
         };

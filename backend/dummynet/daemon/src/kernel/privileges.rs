@@ -1,7 +1,7 @@
 //! The capabilities that the engine needs to start, and the few that it keeps.
 
 use anyhow::{Context, Result, ensure};
-use caps::Capability::{self, CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW, CAP_PERFMON, CAP_SYS_ADMIN};
+use caps::Capability::{self, CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW, CAP_PERFMON, CAP_SYS_ADMIN, CAP_SYS_NICE};
 use caps::{CapSet, CapsHashSet};
 
 /// Each with what stands in for it on a kernel that does not know it.
@@ -12,6 +12,9 @@ const TO_START: [[Capability; 2]; 4] =
 pub(crate) const FOR_CONTROL: &[[Capability; 2]] = &[[CAP_NET_ADMIN; 2], [CAP_BPF, CAP_SYS_ADMIN]];
 /// To send with a mark.
 pub(crate) const FOR_PACKETS: &[[Capability; 2]] = &[[CAP_NET_ADMIN; 2]];
+
+/// To set the priority of topologies' threads.
+pub(crate) const FOR_GOVERNOR: &[[Capability; 2]] = &[[CAP_SYS_NICE; 2]];
 
 /// Names what is missing before anything is touched.
 pub(crate) fn check() -> Result<()> {

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use crate::kernel::abi::OwnerId;
 
-const DEFAULT_NODE_MEMORY: u64 = 2 << 30;
+pub(super) const DEFAULT_NODE_MEMORY: u64 = 2 << 30;
 /// An owner may run this far ahead of its rate, as TCP does with each window.
 const BURST: Nanos = 100 * MILLISECOND;
 
@@ -87,6 +87,10 @@ impl Accounts {
     pub(super) fn refund(&mut self, owner: OwnerId, bytes: u64) {
         self.by_owner.entry(owner).and_modify(|account| account.held -= bytes);
         self.held -= bytes;
+    }
+
+    pub(super) fn held(&self) -> u64 {
+        self.held
     }
 
     /// Whether the owner can spare memory for reading ahead.

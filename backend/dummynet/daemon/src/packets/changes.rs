@@ -1,4 +1,4 @@
-//! What the model may do to a packet's bytes: an ECN mark, or a flipped bit. No I/O.
+//! What the model may do to a packet's bytes: an ECN mark, a flipped bit, or a lower hop limit. No I/O.
 
 use std::num::NonZeroU16;
 
@@ -17,9 +17,21 @@ pub(super) fn mark_congestion(ip: &mut [u8], ipv6: bool) {
     let before = checksum::sum(&ip[..2]);
     ip[1] |= ecn_bits(ipv6);
     if !ipv6 {
-        let mended = !checksum::add(&[!checksum::sum(&ip[10..12]), !before, checksum::sum(&ip[..2])]);
-        ip[10..12].copy_from_slice(&mended.to_be_bytes());
+        mend_ipv4_checksum(ip, before, checksum::sum(&ip[..2]));
     }
+}
+
+pub(super) fn set_hop_limit(ip: &mut [u8], ipv6: bool, hops: u8) {
+    let before = checksum::sum(&ip[8..10]);
+    ip[if ipv6 { 7 } else { 8 }] = hops;
+    if !ipv6 {
+        mend_ipv4_checksum(ip, before, checksum::sum(&ip[8..10]));
+    }
+}
+
+fn mend_ipv4_checksum(ip: &mut [u8], before: u16, after: u16) {
+    let mended = !checksum::add(&[!checksum::sum(&ip[10..12]), !before, after]);
+    ip[10..12].copy_from_slice(&mended.to_be_bytes());
 }
 
 /// Does what checksum offload would have done later, when it would have covered the damage up.

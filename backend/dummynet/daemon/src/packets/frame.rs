@@ -9,13 +9,13 @@ use super::{changes, checksum};
 use crate::kernel::abi::{Origin, PRIVATE_MTU, Record};
 
 /// Where the IP header starts. A packet from a device without an Ethernet header is given a blank one.
-const IP: usize = 14;
+pub(super) const IP: usize = 14;
 const IPV4_HEADER: usize = 20;
 const IPV6_HEADER: usize = 40;
 const TCP_HEADER: usize = 20;
 const UDP_HEADER: usize = 8;
 const MAX_IP_LENGTH: usize = 65_535;
-const VIRTIO_HEADER: usize = 10;
+pub(super) const VIRTIO_HEADER: usize = 10;
 
 const TCP_FLAGS: usize = 13;
 const FIN: u8 = 0x01;
@@ -69,6 +69,13 @@ impl Frame {
             bytes.extend([0; 12].into_iter().chain(if ipv6 { [0x86, 0xdd] } else { [0x08, 0x00] }));
         }
         bytes.extend_from_slice(taken);
+        Self::holding(record, bytes)
+    }
+
+    /// For bytes that start with an Ethernet header.
+    #[inline(always)]
+    pub(super) fn holding(record: &Record, bytes: Vec<u8>) -> Self {
+        let ipv6 = record.origin.has(Origin::IPV6);
         let mut frame = Self { bytes, ipv6, is_ip: !record.origin.has(Origin::NOT_IP), ip_end: 0, transport: None };
         let start = usize::from(record.transport) + IP - usize::from(record.network) - frame.remove_jumbo_option();
         frame.ip_end = start;
@@ -102,6 +109,10 @@ impl Frame {
     /// The IP header with its extensions, and what follows.
     pub(super) fn layers(&self) -> (&[u8], &[u8]) {
         self.bytes[IP..].split_at(self.ip_end.min(self.bytes.len()) - IP)
+    }
+
+    pub(super) fn set_hop_limit(&mut self, hops: u8) {
+        changes::set_hop_limit(&mut self.bytes[IP..], self.ipv6, hops);
     }
 
     /// Some kernels mark IPv6 packets above 64 KiB with this option, which no segment carries. Returns its length.

@@ -1,4 +1,4 @@
-//! The packet path. Only `worker` touches the clock and the kernel, and only `spill::disks` a disk.
+//! The packet path. Only the threads' own files touch the clock and the kernel, and only `spill::disks` a disk.
 
 mod accounts;
 mod changes;
@@ -16,6 +16,7 @@ mod router;
 mod spill;
 mod store;
 mod taps;
+pub(crate) mod topology;
 mod tuning;
 mod way;
 mod worker;

@@ -13,8 +13,10 @@ use super::way::Way;
 use crate::kernel::abi::{ADMIN, Origin, OwnerId, Record};
 
 /// What a packet and each of its segments cost beside their bytes, rounded up.
-const PACKET_OVERHEAD: u64 = 320;
-const SEGMENT_OVERHEAD: u64 = 128;
+pub(super) const PACKET_OVERHEAD: u64 = 320;
+pub(super) const SEGMENT_OVERHEAD: u64 = 128;
+/// Of one packet. A cascade of pipes that duplicate would otherwise have no end.
+pub(super) const MOST_COPIES: u32 = 16_384;
 
 pub(super) struct Held {
     pub frame: Frame,

@@ -3,22 +3,41 @@
 #![allow(unsafe_code)]
 
 /// Above every ordinary program, and below the kernel's threads for interrupts.
-const PRIORITY: libc::c_int = 10;
+pub(super) const PRIORITY: libc::c_int = 10;
+pub(super) const THIS_THREAD: libc::pid_t = 0;
 
 /// For the calling thread. False where real time is not allowed, as in some containers.
 pub(super) fn ask_for_real_time() -> bool {
+    wake_punctually();
+    schedule(THIS_THREAD, Some(PRIORITY), -20)
+}
+
+pub(super) fn wake_punctually() {
     nix::sys::prctl::set_timerslack(1).ok();
-    // SAFETY: `sched_param` is plain data, for which zeros are valid, and it outlives the call.
+}
+
+/// Gives a thread that real-time priority or, without one or without the right, that niceness. True for the first.
+pub(super) fn schedule(thread: libc::pid_t, priority: Option<libc::c_int>, niceness: libc::c_int) -> bool {
+    // SAFETY: `sched_param` is plain data, for which zeros are valid, and it outlives the calls. On Linux both calls
+    // act on one thread.
     unsafe {
         let mut parameters: libc::sched_param = std::mem::zeroed();
-        parameters.sched_priority = PRIORITY;
-        if libc::pthread_setschedparam(libc::pthread_self(), libc::SCHED_FIFO, &parameters) == 0 {
+        parameters.sched_priority = priority.unwrap_or(0);
+        let policy = if priority.is_some() { libc::SCHED_FIFO } else { libc::SCHED_OTHER };
+        if libc::sched_setscheduler(thread, policy, &parameters) == 0 && priority.is_some() {
             return true;
         }
-        // On Linux this too is the calling thread's alone.
-        libc::setpriority(libc::PRIO_PROCESS, 0, -20);
+        libc::setpriority(libc::PRIO_PROCESS, thread as _, niceness);
     }
     false
+}
+
+/// The clock of the calling thread's CPU time, which other threads can read.
+pub(super) fn own_cpu_clock() -> nix::time::ClockId {
+    let mut clock = 0;
+    // SAFETY: the thread is the caller, and `clock` outlives the call.
+    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock) };
+    clock.into()
 }
 
 /// Without this, glibc hands packets' memory back to the kernel and faults it in again many times a second.

@@ -132,7 +132,7 @@ pub(crate) fn unix_at_zero() -> i64 {
     unix_now() - now() as i64
 }
 
-fn read_clock(clock: ClockId) -> Nanos {
+pub(super) fn read_clock(clock: ClockId) -> Nanos {
     let time = clock.now().expect("Linux has this clock");
     time.tv_sec() as u64 * SECOND + time.tv_nsec() as u64
 }

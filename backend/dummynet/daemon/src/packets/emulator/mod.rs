@@ -29,9 +29,9 @@ use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
 
 /// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
 /// It outlasts two of the 100 ms periods for which a host stops a virtual machine that is past its CPU quota.
-const TOO_LATE: Nanos = 250 * MILLISECOND;
+pub(super) const TOO_LATE: Nanos = 250 * MILLISECOND;
 /// Keeps one system call under about 100 µs.
-const BATCH_BYTES: u64 = 256 << 10;
+pub(super) const BATCH_BYTES: u64 = 256 << 10;
 /// Dropping is quick, but not so quick that a whole backlog can go between two batches.
 const LOOKED_AT_FOR_BATCH: usize = 512;
 

@@ -10,11 +10,9 @@ use crate::packets::headers;
 use crate::packets::outbox::Due;
 use crate::packets::pipes::PipeId;
 use crate::packets::router::Turn;
+use crate::packets::store::MOST_COPIES;
 use crate::packets::taps::Fate;
 use crate::packets::way::Stop;
-
-/// Of one packet. A cascade of pipes that duplicate would otherwise have no end.
-const MOST_COPIES: u32 = 16_384;
 
 impl Emulator {
     /// Sends on what has left a pipe, or with `None` a handler or a pipe that has been deleted.

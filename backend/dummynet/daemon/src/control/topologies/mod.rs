@@ -1,0 +1,248 @@
+//! The socket for topologies. It shares no lock with the rulesets, so a large map keeps no link waiting.
+
+mod design;
+mod plan;
+#[cfg(test)]
+pub(crate) mod rig;
+mod settings;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufReader, Read};
+use std::num::NonZeroU32;
+use std::os::fd::OwnedFd;
+use std::os::unix::net::UnixStream;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::time::Duration;
+
+use dummynet_model::routes::NodeId;
+use dummynet_model::{Nanos, SECOND};
+use ipfw::{Files, Quota, Recordings, Refusal, Status, parse_link_options};
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use crate::kernel::{PacketSocket, receive_descriptor};
+use crate::packets::topology::{FleetId, Governor, Network, Runner, Survey, Tunnel, TunnelSettings, set_node_memory};
+use crate::packets::{now, unix_at_zero, unix_now};
+use design::Design;
+use plan::{Change, Plan};
+use settings::Settings;
+
+/// The furthest ahead that a change may be timed.
+const LONGEST_WAIT: Nanos = SECOND;
+
+/// Changes, what their link options may cite, and whether to make them.
+#[derive(Deserialize)]
+struct Means {
+    #[serde(default)]
+    files: BTreeMap<String, String>,
+    recordings: Option<PathBuf>,
+    #[serde(default)]
+    changes: Vec<Change>,
+    #[serde(default)]
+    check: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize)]
+struct Allowance {
+    memory: u64,
+    pps: u32,
+}
+
+impl From<Allowance> for Quota {
+    fn from(Allowance { memory, pps }: Allowance) -> Self {
+        Self { memory, spill: 0, rate: NonZeroU32::new(pps) }
+    }
+}
+
+#[derive(Deserialize)]
+struct Up {
+    id: u64,
+    plan: String,
+    seed: u64,
+    quota: Allowance,
+    /// This machine's name, and what the topology is known by on all of them.
+    fleet: Option<(String, FleetId)>,
+    #[serde(default)]
+    restore: Survey,
+    #[serde(flatten)]
+    means: Means,
+}
+
+#[derive(Deserialize)]
+#[serde(tag = "op", rename_all = "snake_case")]
+enum Request {
+    Up(Box<Up>),
+    Change {
+        id: u64,
+        at_unix_ns: Option<i64>,
+        #[serde(flatten)]
+        means: Means,
+    },
+    Survey {
+        id: u64,
+        #[serde(default)]
+        loads: bool,
+        quota: Option<Allowance>,
+    },
+    Path {
+        id: u64,
+        from: NodeId,
+        to: NodeId,
+    },
+    Down {
+        id: u64,
+    },
+    Node {
+        memory: u64,
+        tunnel: Option<TunnelSettings>,
+    },
+}
+
+struct Topology {
+    design: Design,
+    runner: Runner,
+    quota: Allowance,
+}
+
+pub(crate) struct Topologies {
+    by_id: Mutex<BTreeMap<u64, Arc<Mutex<Topology>>>>,
+    recordings: Mutex<Recordings>,
+    tunnel: Arc<Tunnel>,
+    governor: Governor,
+}
+
+/// Reads one request's texts of link options, each once.
+struct Reader<'a> {
+    files: Files<'a>,
+    recordings: Option<(&'a Mutex<Recordings>, PathBuf)>,
+    known: HashMap<String, Arc<Settings>>,
+    /// The canonical form of the tables that they cite.
+    cited: BTreeMap<String, String>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(texts: &'a BTreeMap<String, String>, recordings: &'a Mutex<Recordings>, directory: Option<PathBuf>) -> Self {
+        let recordings = directory.map(|directory| (recordings, directory));
+        Self { files: Files::new(texts), recordings, known: HashMap::new(), cited: BTreeMap::new() }
+    }
+
+    fn read(&mut self, text: &str) -> Result<Arc<Settings>, Refusal> {
+        if let Some(settings) = self.known.get(text) {
+            return Ok(settings.clone());
+        }
+        let config = parse_link_options(&Vec::from_iter(text.split_whitespace()), &self.files)?;
+        self.cited.extend(self.files.cited_by(&config));
+        let recording = config.replay.recorded().zip(self.recordings.as_ref());
+        let recording =
+            recording.map(|(recorded, (all, directory))| lock(all).load(std::slice::from_ref(directory), recorded));
+        let settings = Settings::new(config, recording.transpose()?)?;
+        Ok(self.known.entry(text.into()).or_insert(settings.into()).clone())
+    }
+}
+
+fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().expect("a panic ends the process")
+}
+
+fn stalled() -> Refusal {
+    Status::Unavailable.because("the topology's thread does not answer")
+}
+
+/// Lines of JSON, as on the main socket. The hub of an `up` comes with the connection's first byte.
+pub(crate) fn take_topology_requests(stream: &UnixStream, topologies: &Arc<Topologies>) -> io::Result<()> {
+    let (first, mut hub) = receive_descriptor(stream)?;
+    let input = BufReader::new(first.as_slice().chain(stream));
+    ipfw::protocol::converse(input, stream, |request| topologies.answer(request, hub.take()))
+}
+
+impl Topologies {
+    /// `tunnel` and `governor` need capabilities that the engine gives up.
+    pub(crate) fn new(tunnel: Arc<Tunnel>, governor: Governor) -> io::Result<Arc<Self>> {
+        let recordings = Recordings::with_reader_thread()?.into();
+        Ok(Arc::new(Self { by_id: Mutex::default(), recordings, tunnel, governor }))
+    }
+
+    fn answer(&self, request: Request, hub: Option<OwnedFd>) -> Result<Value, Refusal> {
+        match request {
+            Request::Up(up) => self.up(*up, hub),
+            Request::Change { id, at_unix_ns, means } => self.change(&mut lock(&*self.find(id)?), at_unix_ns, means),
+            Request::Survey { id, loads, quota } => {
+                let topology = self.find(id)?;
+                let topology = &mut *lock(&topology);
+                if let Some(quota) = quota.filter(|&quota| quota != topology.quota) {
+                    topology.runner.set_quota(quota.into()).ok_or_else(stalled)?;
+                    topology.quota = quota;
+                }
+                let mut survey = topology.runner.survey(loads).ok_or_else(stalled)?;
+                let loads = Vec::from_iter(survey.loads.drain(..).map(|load| topology.design.describe_load(load)));
+                Ok(json!({ "survey": survey, "loads": loads }))
+            }
+            Request::Path { id, from, to } => Ok(json!({ "path": lock(&*self.find(id)?).design.path(from, to)? })),
+            Request::Down { id } => {
+                let ended = lock(&self.by_id).remove(&id);
+                drop(ended);
+                Ok(json!({}))
+            }
+            Request::Node { memory, tunnel } => {
+                set_node_memory(memory);
+                self.tunnel.configure(tunnel.unwrap_or_default());
+                lock(&self.recordings).sweep();
+                Ok(json!({ "topologies": Vec::from_iter(lock(&self.by_id).keys()) }))
+            }
+        }
+    }
+
+    fn find(&self, id: u64) -> Result<Arc<Mutex<Topology>>, Refusal> {
+        lock(&self.by_id)
+            .get(&id)
+            .cloned()
+            .ok_or_else(|| Status::Unavailable.because(format!("no topology {id} is up")))
+    }
+
+    fn up(
+        &self,
+        Up { id, plan, seed, quota, fleet, restore, means }: Up,
+        hub: Option<OwnedFd>,
+    ) -> Result<Value, Refusal> {
+        let mut reader = Reader::new(&means.files, &self.recordings, means.recordings);
+        let read = &mut |text: &str| reader.read(text);
+        let mut design = Design::new(Plan::parse(&plan)?, seed, fleet.as_ref().map(|fleet| &*fleet.0), read)?;
+        let checked = design.check(means.changes, read)?;
+        let reply = json!({ "bytes": checked.footprint, "outline": design.outline(), "files": reader.cited });
+        if means.check {
+            return Ok(reply);
+        }
+        let hub = hub.and_then(|hub| PacketSocket::adopt_hub(hub).ok());
+        let hub = hub.ok_or_else(|| Status::BadValue.because("a topology needs the packet socket of its hub"))?;
+        let (layout, wiring) = design.lay_out(checked, (now(), unix_now()))?;
+        let mut network = Network::new(now(), layout, wiring, &restore);
+        network.set_quota(quota.into());
+        let fleet =
+            fleet.zip(design.placement.clone()).map(|((_, id), placement)| (self.tunnel.clone(), id, placement));
+        let replaced = lock(&self.by_id).remove(&id);
+        drop(replaced);
+        let runner = Runner::spawn(network, hub, fleet, &self.governor)
+            .map_err(|error| Status::Unavailable.because(format!("cannot start a thread for the topology: {error}")))?;
+        // Once it answers, it has thrown away what was sent before it began.
+        runner.survey(false).ok_or_else(stalled)?;
+        lock(&self.by_id).insert(id, Arc::new(Mutex::new(Topology { design, runner, quota })));
+        Ok(reply)
+    }
+
+    fn change(&self, topology: &mut Topology, at_unix_ns: Option<i64>, means: Means) -> Result<Value, Refusal> {
+        let mut reader = Reader::new(&means.files, &self.recordings, means.recordings);
+        let checked = topology.design.check(means.changes, &mut |text| reader.read(text))?;
+        let bytes = checked.footprint;
+        if means.check {
+            return Ok(json!({ "bytes": bytes, "files": reader.cited }));
+        }
+        let (began, offset) = (now(), unix_at_zero());
+        let wanted = at_unix_ns.map_or(began, |at| at.saturating_sub(offset).max(0) as Nanos);
+        let at = wanted.clamp(began, began + LONGEST_WAIT);
+        let alteration = topology.design.alter(checked, (at, at as i64 + offset));
+        std::thread::sleep(Duration::from_nanos(at.saturating_sub(now())));
+        topology.runner.alter(alteration).ok_or_else(stalled)?;
+        Ok(json!({ "late_ns": now().saturating_sub(wanted) }))
+    }
+}

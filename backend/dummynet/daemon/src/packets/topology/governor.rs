@@ -1,0 +1,88 @@
+//! Decides which topologies' threads run in real time.
+//!
+//! A user can make the kernel's work for their own packets as slow as they like, and it is done on their topology's
+//! thread. So another thread watches: the lightest get real time, within a share of the machine, and the rest do not.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, mpsc};
+use std::time::Duration;
+
+use anyhow::Result;
+use dummynet_model::{MILLISECOND, Nanos};
+use nix::time::ClockId;
+
+use crate::kernel::privileges;
+use crate::packets::tuning;
+use crate::packets::worker::read_clock;
+
+const WINDOW: Nanos = 100 * MILLISECOND;
+/// All real-time topologies together get one part in this many of the cores.
+const SHARE: u64 = 4;
+const NICENESS: libc::c_int = -10;
+
+struct Subject {
+    clock: ClockId,
+    cpu_time: Nanos,
+    is_favoured: Option<bool>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Governor(Arc<(Mutex<BTreeMap<libc::pid_t, Subject>>, Condvar)>);
+
+/// The thread must drop it before it ends, since its number may be another's then.
+pub(super) struct Enrolment(Governor, libc::pid_t);
+
+impl Drop for Enrolment {
+    fn drop(&mut self) {
+        self.0.subjects().remove(&self.1);
+    }
+}
+
+impl Governor {
+    /// Call it while the engine still has `CAP_SYS_NICE`.
+    pub(crate) fn spawn() -> Result<Self> {
+        let (governor, (ready, is_ready)) = (Self::default(), mpsc::channel());
+        let own = governor.clone();
+        std::thread::Builder::new().name("governor".into()).spawn(move || {
+            tuning::schedule(tuning::THIS_THREAD, Some(tuning::PRIORITY), -20);
+            ready.send(privileges::keep_only(privileges::FOR_GOVERNOR)).ok();
+            own.run();
+        })?;
+        is_ready.recv()?.map(|()| governor)
+    }
+
+    pub(super) fn enrol_this_thread(&self) -> Enrolment {
+        let (thread, clock) = (nix::unistd::gettid().as_raw(), tuning::own_cpu_clock());
+        self.subjects().insert(thread, Subject { clock, cpu_time: read_clock(clock), is_favoured: None });
+        self.0.1.notify_one();
+        Enrolment(self.clone(), thread)
+    }
+
+    fn subjects(&self) -> MutexGuard<'_, BTreeMap<libc::pid_t, Subject>> {
+        self.0.0.lock().expect("a panic ends the process")
+    }
+
+    fn run(&self) -> ! {
+        let budget = WINDOW * std::thread::available_parallelism().map_or(1, usize::from) as u64 / SHARE;
+        loop {
+            let waited = self.0.1.wait_while(self.subjects(), |subjects| subjects.is_empty());
+            let mut subjects = waited.expect("a panic ends the process");
+            let mut by_use = Vec::from_iter(subjects.iter_mut().map(|(&thread, subject)| {
+                let before = std::mem::replace(&mut subject.cpu_time, read_clock(subject.clock));
+                (subject.cpu_time - before, thread, subject)
+            }));
+            by_use.sort_unstable_by_key(|&(used, ..)| used);
+            let mut sum = 0;
+            for (used, thread, subject) in by_use {
+                sum += used;
+                // Linux would stop a real-time thread that takes a whole core for 50 ms at a time.
+                let is_favoured = sum <= budget && used <= WINDOW * 3 / 4;
+                if subject.is_favoured.replace(is_favoured) != Some(is_favoured) {
+                    tuning::schedule(thread, is_favoured.then_some(tuning::PRIORITY - 1), NICENESS);
+                }
+            }
+            drop(subjects);
+            std::thread::sleep(Duration::from_nanos(WINDOW));
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! Reads what a host has sent, trusting none of it, and writes what a router answers. No I/O.
+
+use std::hash::BuildHasher;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
+
+use dummynet_model::protocol::{TCP, UDP};
+use dummynet_model::routes::NodeId;
+use rustc_hash::FxBuildHasher;
+
+use crate::kernel::abi::{Origin, Record};
+use crate::packets::frame::{Frame, IP, VIRTIO_HEADER};
+use crate::packets::{changes, checksum};
+
+/// Node n has the n+1st address after these. The client gives hosts the same, and every one of them this MAC address.
+const NETWORK_V4: u32 = 0x0a00_0000;
+const NETWORK_V6: u128 = 0xfd00 << 112;
+const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
+/// The one before the broadcast address. It speaks where a host has no way out, since a host ignores its own address.
+pub(super) const GATEWAY: NodeId = 0xff_fffd;
+const ICMP: u8 = 1;
+const ICMP6: u8 = 58;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Goal {
+    /// It may not exist.
+    Node(NodeId),
+    Everyone,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Heading {
+    pub goal: Goal,
+    pub hop_limit: u8,
+    pub flow: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Occasion {
+    /// The packet was for the router itself.
+    Addressed,
+    Expired,
+    NoRoute,
+}
+
+struct Layers {
+    ipv6: bool,
+    protocol: u8,
+    /// From the start of the IP header.
+    transport: usize,
+    is_fragment: bool,
+    is_later_fragment: bool,
+    source: IpAddr,
+    destination: IpAddr,
+}
+
+fn word(bytes: &[u8], at: usize) -> Option<u16> {
+    Some(u16::from_be_bytes(*bytes.get(at..)?.first_chunk()?))
+}
+
+fn layers(ip: &[u8]) -> Option<Layers> {
+    const EXTENSIONS: [u8; 4] = [0, 43, FRAGMENTED, 60];
+    const FRAGMENTED: u8 = 44;
+    const MOST_EXTENSIONS: usize = 6;
+    let ipv6 = ip.first()? >> 4 == 6;
+    let address = |at: usize| -> Option<IpAddr> {
+        let rest = ip.get(at..)?;
+        Some(if ipv6 { (*rest.first_chunk::<16>()?).into() } else { (*rest.first_chunk::<4>()?).into() })
+    };
+    let (source, destination) = if ipv6 { (address(8)?, address(24)?) } else { (address(12)?, address(16)?) };
+    let (mut protocol, mut transport, mut fragment) = (ip[6], 40, [false; 2]);
+    if ipv6 {
+        for _ in 0..MOST_EXTENSIONS {
+            if fragment[1] || !EXTENSIONS.contains(&protocol) {
+                break;
+            }
+            let &[next, words, high, low, ..] = ip.get(transport..)?.first_chunk::<8>()?;
+            if protocol == FRAGMENTED {
+                fragment = [true, u16::from_be_bytes([high, low]) & !7 != 0];
+            }
+            (protocol, transport) =
+                (next, transport + if protocol == FRAGMENTED { 8 } else { (usize::from(words) + 1) * 8 });
+        }
+    } else {
+        (protocol, transport) = (ip[9], usize::from(ip[0] & 15) * 4);
+        fragment = [0x3fff, 0x1fff].map(|bits| word(ip, 6).is_some_and(|field| field & bits != 0));
+    }
+    let [is_fragment, is_later_fragment] = fragment;
+    ((ipv6 || ip[0] >> 4 == 4) && (20..=ip.len()).contains(&transport)).then_some(Layers {
+        ipv6,
+        protocol,
+        transport,
+        is_fragment,
+        is_later_fragment,
+        source,
+        destination,
+    })
+}
+
+fn goal_of(address: IpAddr) -> Goal {
+    let place = match address {
+        _ if address.is_multicast() => return Goal::Everyone,
+        IpAddr::V4(address) if address.is_broadcast() || address.to_bits() == NETWORK_V4 | 0xff_ffff => {
+            return Goal::Everyone;
+        }
+        IpAddr::V4(address) => address.to_bits().wrapping_sub(NETWORK_V4),
+        IpAddr::V6(address) => address.to_bits().wrapping_sub(NETWORK_V6).try_into().unwrap_or(0),
+    };
+    Goal::Node(place.wrapping_sub(1))
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Unreadable {
+    NotIp,
+    /// An offload that cannot be given back, such as a tunnel's.
+    Offloaded,
+}
+
+/// Takes a frame with its virtio header.
+pub(super) fn read(prefix: [u8; VIRTIO_HEADER], mut bytes: Vec<u8>) -> Result<(Frame, Heading), Unreadable> {
+    let is_ip = |layers: &Layers| word(&bytes, IP - 2) == Some(if layers.ipv6 { 0x86dd } else { 0x0800 });
+    let layers = bytes.get(IP..).and_then(layers).filter(is_ip).ok_or(Unreadable::NotIp)?;
+    let Layers { ipv6, protocol, is_fragment, source, destination, .. } = layers;
+    let transport = IP + layers.transport;
+    let least = [(TCP, 20), (UDP, 8)].into_iter().find(|&(known, _)| known == protocol).map(|(_, least)| least);
+    let has_ports = !is_fragment && least.is_some_and(|least| bytes.len() >= transport + least);
+
+    let [gso_size, sum_from, sum_at] =
+        [4, 6, 8].map(|at| usize::from(u16::from_ne_bytes([prefix[at], prefix[at + 1]])));
+    let (gso_size, mut unfinished) = (if prefix[1] == 0 { 0 } else { gso_size }, prefix[0] & 1 == 1);
+    let is_foreign = !has_ports || (unfinished && sum_from != transport);
+    if is_foreign && gso_size > 0 {
+        return Err(Unreadable::Offloaded);
+    }
+    if is_foreign && std::mem::take(&mut unfinished) && sum_from >= transport && sum_from + sum_at + 2 <= bytes.len() {
+        changes::finish_checksum(&mut bytes[sum_from..], sum_at);
+    }
+
+    let flags = [(ipv6, Origin::IPV6), (has_ports, Origin::HAS_PORTS), (unfinished, Origin::UNFINISHED_CHECKSUM)];
+    let origin =
+        Origin { flags: flags.iter().map(|&(is_set, flag)| u32::from(is_set) * flag).sum(), ..Origin::default() };
+    let (network, gso_size) = (IP as u8, gso_size as u32);
+    let record = Record { origin, network, transport: transport as u16, protocol, gso_size, ..Record::default() };
+    let ports = has_ports.then(|| &bytes[transport..transport + 4]);
+    let heading = Heading {
+        goal: goal_of(destination),
+        hop_limit: bytes[IP + if ipv6 { 7 } else { 8 }],
+        flow: FxBuildHasher.hash_one((source, destination, protocol, ports)) as u32,
+    };
+    Ok((Frame::holding(&record, bytes), heading))
+}
+
+/// The frame with which a router answers this IP packet, if it does.
+pub(super) fn answer(packet: &[u8], router: NodeId, occasion: Occasion) -> Option<Vec<u8>> {
+    let Layers { ipv6, protocol, transport, is_fragment, is_later_fragment, source, .. } = layers(packet)?;
+    let (icmp, echo, reply) = if ipv6 { (ICMP6, 128, 129) } else { (ICMP, 8, 0) };
+    let is_echo = protocol == icmp && packet.get(transport) == Some(&echo) && packet.len() >= transport + 8;
+    if is_later_fragment || (protocol == icmp && !is_echo) || goal_of(source) == Goal::Everyone {
+        return None;
+    }
+    let mut message = match (occasion, is_echo) {
+        (Occasion::Addressed, true) if is_fragment => return None,
+        (Occasion::Addressed, true) => [&[reply, 0, 0, 0], &packet[transport + 4..]].concat(),
+        _ => {
+            let [kind, code] = match occasion {
+                Occasion::Addressed => [[3, 3], [1, 4]],
+                Occasion::Expired => [[11, 0], [3, 0]],
+                Occasion::NoRoute => [[3, 1], [1, 3]],
+            }[usize::from(ipv6)];
+            [&[kind, code, 0, 0, 0, 0, 0, 0], &packet[..packet.len().min(512)]].concat()
+        }
+    };
+    let length = u16::try_from(message.len()).ok().filter(|&length| length <= u16::MAX - 40)?;
+    let (ether_type, header, sum) = match source {
+        IpAddr::V4(to) => {
+            let [high, low] = (length + 20).to_be_bytes();
+            let from = Ipv4Addr::from_bits(NETWORK_V4 + router + 1);
+            let mut header =
+                [&[0x45, 0, high, low, 0, 0, 0, 0, 64, icmp, 0, 0][..], &from.octets(), &to.octets()].concat();
+            let sum = !checksum::sum(&header);
+            header[10..12].copy_from_slice(&sum.to_be_bytes());
+            ([0x08, 0x00], header, 0)
+        }
+        IpAddr::V6(to) => {
+            let [high, low] = length.to_be_bytes();
+            let from = Ipv6Addr::from_bits(NETWORK_V6 + u128::from(router) + 1);
+            let header = [&[0x60, 0, 0, 0, high, low, icmp, 64][..], &from.octets(), &to.octets()].concat();
+            let sum = checksum::add(&[checksum::sum(&header[8..]), length, icmp.into()]);
+            ([0x86, 0xdd], header, sum)
+        }
+    };
+    let sum = !checksum::add(&[sum, checksum::sum(&message)]);
+    message[2..4].copy_from_slice(&sum.to_be_bytes());
+    Some([&MAC[..], &MAC, &ether_type, &header, &message].concat())
+}

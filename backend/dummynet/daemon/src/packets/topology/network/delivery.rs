@@ -1,0 +1,80 @@
+//! From a packet's last hop to its host.
+
+use dummynet_model::routes::NodeId;
+use dummynet_model::{Nanos, Span};
+
+use super::{Network, hops_made};
+use crate::kernel::abi::BATCH;
+use crate::packets::Piece;
+use crate::packets::accounts::Shortage;
+use crate::packets::emulator::{BATCH_BYTES, TOO_LATE};
+use crate::packets::topology::parcels::{Cargo, Parcel};
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Delivery {
+    host: NodeId,
+    span: Span,
+    due: Nanos,
+}
+
+impl Network {
+    pub(super) fn deliver(&mut self, host: NodeId, at: Nanos, due: Nanos, span: Span) {
+        let Parcel { cargo: Cargo::Here(frame), heading, debt } = &mut self.parcels[span] else {
+            return self.fetch(host, at, span);
+        };
+        let routers = hops_made(span).saturating_sub(1) as u8;
+        frame.set_hop_limit(heading.hop_limit.saturating_sub(routers));
+        for span in frame.pieces(span) {
+            match self.outbox.back_mut() {
+                // What is waiting anyway may as well go in one piece.
+                Some(last)
+                    if last.host == host
+                        && last.span.is_followed_by(span)
+                        && last.span.count + span.count <= frame.segments_in_piece() =>
+                {
+                    last.span.count += span.count;
+                }
+                _ => self.outbox.push_back(Delivery { host, span, due: due.saturating_sub(*debt) }),
+            }
+        }
+    }
+
+    pub(in super::super) fn has_due(&self) -> bool {
+        !self.outbox.is_empty()
+    }
+
+    /// Takes one batch of what is due. Report its fate with [`Self::finish_batch`].
+    pub(in super::super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (NodeId, Piece<'_>)> {
+        let mut bytes = 0;
+        while self.batch.len() < BATCH
+            && bytes < BATCH_BYTES
+            && let Some(delivery @ Delivery { span, due, .. }) = self.outbox.pop_front()
+        {
+            if now > due + self.parcels[span].debt + TOO_LATE {
+                self.count_overload(span.count.into(), Shortage::Machine);
+                self.parcels.release(span);
+            } else {
+                bytes += self.parcels[span].describe(span).bytes();
+                self.batch.push(delivery);
+            }
+        }
+        let parcels = &self.parcels;
+        self.batch.iter().zip(&mut self.heads).map(move |(&Delivery { host, span, .. }, head)| {
+            (host, parcels[span].frame().expect("only a frame is delivered").piece(span, head))
+        })
+    }
+
+    /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
+    pub(in super::super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) {
+        let count = self.batch.len() as u64;
+        for (place, Delivery { span, due, .. }) in (0..).zip(self.batch.drain(..)) {
+            if refused >> place & 1 == 1 {
+                self.overload_drops += u64::from(span.count);
+            } else {
+                let left = began + (ended - began) * (place + 1) / count;
+                self.lateness.record(left.saturating_sub(due), span.count.into());
+            }
+            self.parcels.release(span);
+        }
+    }
+}

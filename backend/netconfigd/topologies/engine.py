@@ -1,0 +1,40 @@
+"""The client side of the engine's socket for topologies. Each call has a connection and a thread of its own."""
+
+import asyncio
+import json
+import socket
+from pathlib import Path
+
+from netconfig.wire import encode_line
+from netconfigd.engine import PROTOCOL_VERSION, UNAVAILABLE, EngineDownError
+from netconfigd.errors import RequestError
+from netconfigd.model import Json
+
+SOCKET_NAME = "topology.sock"
+
+# Building a large topology's tables takes seconds.
+_TIMEOUT_SECONDS = 50
+
+
+class TopologyEngine:
+    def __init__(self, run_dir: Path) -> None:
+        self._path = run_dir / SOCKET_NAME
+
+    async def call(self, op: str, hub: int | None = None, **fields: object) -> Json:
+        return await asyncio.to_thread(self._exchange, {"version": PROTOCOL_VERSION, "op": op, **fields}, hub)
+
+    def _exchange(self, request: Json, hub: int | None) -> Json:
+        line = encode_line(request)
+        try:
+            with socket.socket(socket.AF_UNIX) as channel, channel.makefile("rb") as replies:
+                channel.settimeout(_TIMEOUT_SECONDS)
+                channel.connect(str(self._path))
+                channel.sendall(line[socket.send_fds(channel, [line[:1]], [hub]) if hub else 0 :])
+                reply: Json = json.loads(replies.readline())
+        except (OSError, ValueError):
+            raise EngineDownError("it does not answer") from None
+        if reply["ok"]:
+            return reply
+        if reply["error"]["status"] == UNAVAILABLE:
+            raise EngineDownError(reply["error"]["message"])
+        raise RequestError("bad_topology", reply["error"]["message"][:500])

@@ -1,0 +1,48 @@
+"""A topology as its owner sees it: its size, its counters, and whether the emulator kept up."""
+
+import os
+from collections.abc import Iterator
+
+from netconfigd import __version__
+from netconfigd.model import Gap, Json
+from netconfigd.report import add_up, count_of, counter_reasons, describe_counters, describe_gaps, gap_reasons
+from netconfigd.topologies.store import Topology
+
+_COUNTERS = ("packets", "bytes", "drops", "overload_drops", "quota_drops", "delivered", "late", "lateness_us")
+
+
+def describe(topology: Topology, sliver: str, open_gap: Gap | None) -> Json:
+    survey, gaps = topology.survey, [*topology.gaps, *([open_gap] if open_gap else [])]
+    counters, machines = describe_counters(survey.get("counters", {})), survey.get("machines", [])
+    reasons = [*gap_reasons(gaps), *_machine_reasons(machines), *counter_reasons(add_up(counters))]
+    return {
+        "name": topology.name,
+        "sliver": sliver,
+        "created": topology.created_ms // 1000,
+        "expires": -(-topology.expires_ms // 1000),
+        "ended": topology.ended_ms and topology.ended_ms // 1000,
+        "end": topology.ending,
+        "release": __version__,
+        "kernel": os.uname().release,
+        "seed": topology.seed,
+        "plan_sha256": topology.plan_sha256,
+        "size": {name: topology.outline[name] for name in ("hosts", "routers", "edges", "pipes")},
+        "changes": topology.changes,
+        "fidelity": "degraded" if reasons else "ok",
+        "fidelity_reasons": reasons,
+        "gaps": describe_gaps(gaps),
+        "machines": machines,
+        "unroutable": survey.get("unroutable", 0),
+        **{name: counters[name] for name in _COUNTERS},
+    }
+
+
+def _machine_reasons(machines: list[Json]) -> Iterator[str]:
+    for machine in machines:
+        name, state = machine["name"], machine["state"]
+        if state == "waiting":
+            yield f"machine {name} has not joined: bring the same map up there, under this name, as the same uid"
+        elif state == "lost":
+            yield f"machine {name} is lost, so what should cross it is dropped"
+        elif machine["outages"]:
+            yield f"machine {name} was lost {count_of(machine['outages'], 'time')}"

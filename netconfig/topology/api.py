@@ -1,0 +1,180 @@
+"""`Client.topologies`. The command is a thin layer over it."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shlex
+import time
+from contextlib import contextmanager, nullcontext
+from functools import partial
+
+from netconfig.backend import lifetime_field
+from netconfig.channel import carries_pid
+from netconfig.errors import NotPermittedError
+from netconfig.topology.records import Route, Topology
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from contextlib import AbstractContextManager
+
+    from netconfig.backend import Backend, Lifetime
+    from netconfig.reports import Json
+    from netconfig.topology.changes import Changer
+    from netconfig.topology.pipes import EdgePipes
+    from netconfig.topology.plan import Standing
+    from netconfig.topology.timeline import Step
+
+# A timed change is sent this early, so that it is on disk by its time. The engine waits out the rest.
+_LEAD_NS = 50_000_000
+_SEED_BITS = 32
+
+
+class Topologies:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def up(
+        self,
+        path: str | os.PathLike[str],
+        name: str,
+        *,
+        options: Mapping[str, str] | None = None,
+        seed: int | None = None,
+        lifetime: Lifetime | None = None,
+        dry_run: bool = False,
+        on_progress: Callable[[int, int], object] = lambda done, total: None,
+    ) -> Topology:
+        """Bring a map up, wholly or not at all. `options` are the map's flags, such as {"--hosts": "2"}.
+
+        `on_progress` is called with the hosts that have been made, and their total.
+        """
+        from netconfig.topology.keeping import new_keeper
+        from netconfig.topology.plan import cited_tables, make_plan, plan_text
+        from netconfig.topology.reading import MapOptions, load_map
+
+        if not carries_pid(self._backend.path):
+            message = "a topology needs a socket, and this sliver has FIFOs: ask the administrator for fd_netconfig"
+            raise NotPermittedError("not_permitted", message)
+        with self.pipes() as pipes:
+            network = load_map(os.fspath(path), MapOptions.from_flags(options or {}), pipes)
+            plan = make_plan(network, pipes)
+        document = {"plan": plan_text(plan), "tables": cited_tables(plan["options"], pipes.tables)}
+        seed = secrets.randbits(_SEED_BITS) if seed is None else seed
+        request = {"op": "topology_up", "name": name, "document": document | {"seed": seed}, **lifetime_field(lifetime)}
+        reply = self._backend.call(request | {"dry_run": True})
+        if not dry_run:
+            with new_keeper(plan, name, reply["machine"], self._backend.path, on_progress) as (keeper, descriptors):
+                request["document"] = document | {"seed": seed, "keeper": keeper}
+                reply = self._backend.with_uploads(
+                    lambda: self._backend.call(request, descriptors), pipes.files.recordings
+                )
+        return Topology(reply["topology"] | {"notes": [*network.notes, *pipes.files.notes]})
+
+    def down(self, name: str, *, dry_run: bool = False) -> Topology:
+        """End it, and the processes on its hosts. Return its final report."""
+        from netconfig.topology.keeping import awaiting_end
+
+        with nullcontext() if dry_run or self._backend.token else awaiting_end(self.keeper(name)):
+            return Topology(self._call("down", name, dry_run=dry_run)["topology"])
+
+    def refresh(self, name: str, *, lifetime: Lifetime | None = None, dry_run: bool = False) -> Topology:
+        return Topology(self._call("refresh", name, dry_run=dry_run, **lifetime_field(lifetime))["topology"])
+
+    def all(self, *, with_ended: bool = False) -> list[Topology]:
+        """For root, who names no sliver, those that are up on the whole node."""
+        found = map(Topology, self._backend.call({"op": "topology_list"})["topologies"])
+        return [topology for topology in found if with_ended or not topology.end]
+
+    def show(self, name: str) -> Topology:
+        """If none of that name is up, the final report of the last."""
+        return Topology(self._call("show", name)["topology"])
+
+    def layout(self, name: str) -> Json:
+        """Its `nodes`, `edges`, `radio` and `cross_traffic` as they stand."""
+        return self._standing(name).to_dict()
+
+    def route(self, name: str, source: str, destination: str) -> Route | None:
+        standing = self._standing(name)
+        found = self._call("path", name, source=standing.find(source), destination=standing.find(destination))["path"]
+        return Route(found | {"nodes": list(map(standing.name, found["nodes"]))}) if found else None
+
+    def change(self, name: str, *changes: str | Sequence[str], dry_run: bool = False) -> list[Json]:
+        """Make changes such as "fail NL DE" together. Return them, or nothing if all was so already."""
+        with self.changer(name) as changer:
+            before = _states(changer.standing)
+            made = [
+                each
+                for words in changes
+                for each in changer.changes(shlex.split(words) if isinstance(words, str) else words)
+            ]
+        self._send(name, made, changer.pipes, dry_run=dry_run)
+        return made if _states(changer.standing) != before else []
+
+    def play(
+        self,
+        name: str,
+        steps: Sequence[Step],
+        changer: Changer,
+        *,
+        start_unix_ns: int | None = None,
+        dry_run: bool = False,
+        source: str = "the timeline",
+    ) -> list[int | None]:
+        """Check a timeline whole, and then make each change at its time. Return how late each moment's were, in ns."""
+        from netconfig.topology.timeline import schedule
+
+        moments = schedule(steps, changer, source)
+        whole = {(each["kind"], each.get("edge"), each.get("node")): each for _, made in moments for each in made}
+        self._send(name, list(whole.values()), changer.pipes, dry_run=True)
+        start = time.time_ns() + _LEAD_NS if start_unix_ns is None else start_unix_ns
+        lateness = []
+        for at_ns, made in [] if dry_run else moments:
+            time.sleep(max(0, start + at_ns - _LEAD_NS - time.time_ns()) / 1e9)
+            lateness.append(self._send(name, made, changer.pipes, at_unix_ns=start + at_ns))
+        return lateness
+
+    @contextmanager
+    def changer(self, name: str, directory: str = "") -> Iterator[Changer]:
+        from netconfig.topology.changes import Changer
+
+        with self.pipes() as pipes:
+            yield Changer(self._standing(name), pipes, directory)
+
+    def keeper(self, name: str) -> str:
+        return str(self._call("keeper", name)["keeper"])
+
+    def pipes(self) -> AbstractContextManager[EdgePipes]:
+        from netconfig.topology.pipes import edge_pipes
+
+        if self._backend.token:
+            raise NotPermittedError(
+                "not_permitted", "a client with a token reads no files, and so only shows or ends topologies"
+            )
+        return edge_pipes(self._backend.call)
+
+    def _standing(self, name: str) -> Standing:
+        from netconfig.topology.plan import Standing
+
+        reply = self._call("plan", name)
+        return Standing(json.loads(reply["plan"]), reply["changes"])
+
+    def _send(
+        self, name: str, made: list[Json], pipes: EdgePipes, *, dry_run: bool = False, at_unix_ns: int = 0
+    ) -> int | None:
+        from netconfig.topology.plan import cited_tables
+
+        tables = cited_tables((text for each in made for text in each.get("pipes", ())), pipes.tables)
+        document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns}
+        send = partial(self._call, "change", name, document=document, dry_run=dry_run)
+        late_ns: int | None = self._backend.with_uploads(send, pipes.files.recordings)["late_ns"]
+        return late_ns
+
+    def _call(self, op: str, name: str, **fields: object) -> Json:
+        return self._backend.call({"op": f"topology_{op}", "name": name, **fields})
+
+
+def _states(standing: Standing) -> str:
+    return json.dumps([standing.nodes, [(edge.pipes, edge.is_up) for edge in standing.edges], standing.demands])

@@ -1,0 +1,155 @@
+"""The user's process that holds a topology's namespaces, from `up` until the backend says that it has ended.
+
+It lends them to `exec`, and gives the hub to each new backend. `keeping` is the other side of both conversations.
+"""
+
+import json
+import os
+import select
+import signal
+import socket
+import time
+from contextlib import suppress
+
+from netconfig.backend import Backend
+from netconfig.errors import InvalidInputError, NetconfigError, UnavailableError, quote
+from netconfig.topology import addresses
+from netconfig.topology.keeping import MAX_MESSAGE_BYTES, socket_address, tell, uid_of_peer
+from netconfig.topology.namespaces import Hub
+from netconfig.topology.plan import Json, find_node
+
+_PROGRESS_SECONDS = 0.2
+_RETRY_SECONDS = 0.5
+_BACKEND_TIMEOUT_SECONDS = 10
+_LAST_WORDS_SECONDS = 2
+# A backend that has been away for this long is taken to be gone for good.
+_PATIENCE_SECONDS = 3600
+
+
+def main() -> None:
+    """Standard input has the order, and standard output is a socket to whoever gave it."""
+    with open(0, closefd=False) as orders:
+        order = json.load(orders)
+    # So that it is nobody's child to wait for.
+    if os.fork():
+        os._exit(0)
+    with socket.socket(fileno=os.dup(1)) as starter:
+        for standard in (0, 1):
+            os.dup2(os.open(os.devnull, os.O_RDWR), standard)
+        try:
+            keeper = Keeper(order, starter)
+        except NetconfigError as error:
+            tell(starter, {"error": {"code": error.code, "message": error.message}})
+            return
+    keeper.serve()
+
+
+class Keeper:
+    def __init__(self, order: Json, starter: socket.socket) -> None:
+        self._order = order
+        self._by_name = {name.lower(): node for node, name in enumerate(order["names"])}
+        # Before the namespaces, so that it can be reached from the node's.
+        self._listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._listener.bind(socket_address(order["keeper"]))
+        self._listener.listen()
+        self._hub = Hub(len(order["hosts"]))
+        told_at = time.monotonic()
+        for done, node in enumerate(order["hosts"]):
+            self._hub.add_host(node, order["mtu"], has_radio=order["has_radio"])
+            if time.monotonic() > told_at + _PROGRESS_SECONDS:
+                tell(starter, {"done": done})
+                told_at = time.monotonic()
+        self._hub.await_carriers()
+        self._hosts_file = os.memfd_create("hosts")
+        with open(self._hosts_file, "w", closefd=False) as file:
+            file.write(addresses.hosts_file(order["names"]))
+        self._lifeline: socket.socket | None
+        self._lifeline, far_end = socket.socketpair()
+        with far_end:
+            tell(starter, {}, [self._hub.socket.fileno(), far_end.fileno()])
+        # Without a word from the starter the backend has refused, or it learns by the lifeline that all is off.
+        self._is_wanted = bool(starter.recv(1))
+        self._orphaned_at = 0.0
+        self._waiters: list[socket.socket] = []
+
+    def serve(self) -> None:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            while self._is_wanted:
+                waiting = select.poll()
+                for source in filter(None, (self._listener, self._lifeline)):
+                    waiting.register(source, select.POLLIN)
+                ready = dict(waiting.poll(None if self._lifeline else _RETRY_SECONDS * 1000))
+                if self._listener.fileno() in ready:
+                    with suppress(OSError, ValueError, KeyError):
+                        self._lend(self._listener.accept()[0])
+                if self._lifeline is None or self._lifeline.fileno() in ready:
+                    self._attach()
+        self._end_processes()
+
+    def _attach(self) -> None:
+        if self._lifeline:
+            self._lifeline.close()
+            self._orphaned_at = time.monotonic()
+        self._lifeline, far_end = socket.socketpair()
+        request = {"op": "topology_attach", "name": self._order["name"], "keeper": self._order["keeper"]}
+        try:
+            with far_end:
+                backend = Backend(self._order["backend"], None, _BACKEND_TIMEOUT_SECONDS)
+                backend.call(request, [self._hub.socket.fileno(), far_end.fileno()])
+        except NetconfigError as error:
+            self._lifeline.close()
+            self._lifeline = None
+            may_pass = isinstance(error, UnavailableError) or error.code == "limit_exceeded"
+            self._is_wanted = may_pass and time.monotonic() < self._orphaned_at + _PATIENCE_SECONDS
+
+    def _lend(self, visitor: socket.socket) -> None:
+        with visitor:
+            if uid_of_peer(visitor) != os.geteuid():
+                return
+            visitor.settimeout(_LAST_WORDS_SECONDS)
+            if (name := json.loads(visitor.recv(MAX_MESSAGE_BYTES))["node"]) is None:
+                tell(visitor, {})
+                # It learns of our end by that of its connection.
+                self._waiters = [*self._waiters[-8:], visitor.dup()]
+                return
+            try:
+                node = self._find_host(name)
+            except NetconfigError as error:
+                tell(visitor, {"error": {"code": error.code, "message": error.message}})
+            else:
+                lent = [self._hub.user_namespace, self._hub.hosts[node], self._hosts_file]
+                tell(visitor, {"name": self._order["names"][node]}, lent)
+
+    def _find_host(self, name: str) -> int:
+        node = find_node(self._by_name, name)
+        if node in self._hub.hosts:
+            return node
+        machine = self._order["elsewhere"].get(str(node))
+        why = (
+            f"is on machine {machine}: run it there" if machine else "is a router, which runs no programs: name a host"
+        )
+        raise InvalidInputError("bad_topology", f"{quote(name)} {why}")
+
+    def _end_processes(self) -> None:
+        """They would hold namespaces that lead nowhere."""
+        deadline = time.monotonic() + _LAST_WORDS_SECONDS
+        self._signal_processes(signal.SIGTERM)
+        while self._signal_processes(0) and time.monotonic() < deadline:
+            time.sleep(0.02)
+        while self._signal_processes(signal.SIGKILL) and time.monotonic() < deadline + _LAST_WORDS_SECONDS:
+            time.sleep(0.02)
+
+    def _signal_processes(self, number: int) -> int:
+        count, ours = 0, {os.fstat(namespace).st_ino for namespace in self._hub.hosts.values()}
+        for pid in filter(str.isdigit, os.listdir("/proc")):
+            with suppress(OSError):
+                # By its directory, so that a pid that is used again meanwhile is not hit.
+                process = os.open(f"/proc/{pid}", os.O_RDONLY)
+                try:
+                    if os.stat("ns/net", dir_fd=process).st_ino in ours:
+                        signal.pidfd_send_signal(process, number)
+                        count += 1
+                finally:
+                    os.close(process)
+        return count

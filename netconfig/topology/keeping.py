@@ -1,0 +1,145 @@
+"""Starts a topology's keeper, and talks to it."""
+
+import json
+import os
+import secrets
+import socket
+import struct
+import subprocess
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+
+import netconfig
+from netconfig.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
+from netconfig.topology.plan import Json, least_mtu
+
+MAX_MESSAGE_BYTES = 8192
+
+_TIMEOUT_SECONDS = 30
+_MAIN = "import sys; sys.path.insert(0, sys.argv[1]); from netconfig.topology.keeper import main; main()"
+
+
+def socket_address(keeper: str) -> str:
+    return f"\0netconfig-keeper-{keeper}"
+
+
+def uid_of_peer(channel: socket.socket) -> int:
+    return int(struct.unpack("iII", channel.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))[1])
+
+
+def tell(channel: socket.socket, message: Json, descriptors: Sequence[int] = ()) -> None:
+    socket.send_fds(channel, [json.dumps(message).encode()], descriptors)
+
+
+@contextmanager
+def new_keeper(
+    plan: Json, name: str, machine: str | None, backend: str, on_progress: Callable[[int, int], object]
+) -> Iterator[tuple[str, list[int]]]:
+    """Give its address, and the descriptors for the backend. It lives on only if the block succeeds."""
+    nodes, keeper = plan["nodes"], secrets.token_hex(16)
+    homes = {node: each["machine"] for node, each in enumerate(nodes) if each["host"]}
+    elsewhere = {node: plan["machines"][at] for node, at in homes.items() if at is not None}
+    elsewhere = {node: home for node, home in elsewhere.items() if home != machine}
+    hosts = [node for node in homes if node not in elsewhere]
+    order: Json = {
+        "name": name,
+        "keeper": keeper,
+        "backend": os.path.abspath(backend),
+        "hosts": hosts,
+        "elsewhere": elsewhere,
+    }
+    order |= {"names": [each["name"] for each in nodes], "mtu": least_mtu(plan), "has_radio": bool(plan["radio"])}
+    channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    with channel:
+        with far_end:
+            root = os.path.dirname(os.path.dirname(os.path.abspath(netconfig.__file__)))
+            subprocess.run(
+                [sys.executable, "-I", "-c", _MAIN, root, "netconfig-keeper", name],
+                input=json.dumps(order).encode(),
+                stdout=far_end.fileno(),
+                stderr=subprocess.DEVNULL,
+                cwd="/",
+                start_new_session=True,
+            )
+        message, descriptors = _listen(channel)
+        while "done" in message:
+            on_progress(message["done"], len(hosts))
+            message, descriptors = _listen(channel)
+        try:
+            yield keeper, descriptors
+            channel.send(b"!")
+        finally:
+            for descriptor in descriptors:
+                os.close(descriptor)
+
+
+def probe() -> str | None:
+    """Say what keeps this user from making a topology's namespaces, if anything does."""
+    plan = {"nodes": [{"name": "probe", "host": True, "machine": None}], "options": [], "radio": None}
+    try:
+        with new_keeper(plan, "probe", None, "", lambda *_: None):
+            raise _ProbedError
+    except _ProbedError:
+        return None
+    except NetconfigError as error:
+        return str(error)
+
+
+class _ProbedError(Exception):
+    """Leaves the block, so that the keeper ends."""
+
+
+def borrow(keeper: str, node: str) -> tuple[str, list[int]]:
+    """Return the host's name, and descriptors of the user namespace, of its network namespace and of a hosts file."""
+    with _visiting(keeper, node) as channel:
+        message, descriptors = _listen(channel)
+    return message["name"], descriptors
+
+
+@contextmanager
+def awaiting_end(keeper: str) -> Iterator[None]:
+    """After the block, wait until the keeper and the hosts' processes have gone, if it is ours to see."""
+    channel = None
+    with suppress(NetconfigError):
+        channel = _visiting(keeper, None)
+        _listen(channel)
+    try:
+        yield
+        with suppress(OSError):
+            if channel:
+                channel.recv(1)
+    finally:
+        if channel:
+            channel.close()
+
+
+def _visiting(keeper: str, node: str | None) -> socket.socket:
+    channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+    channel.settimeout(_TIMEOUT_SECONDS)
+    try:
+        channel.connect(socket_address(keeper))
+        if uid_of_peer(channel) == os.geteuid():
+            tell(channel, {"node": node and node[:200]})
+            return channel
+    except OSError:
+        channel.close()
+        message = "the topology's keeper cannot be reached: run this where 'up' was run, and not inside a host"
+        raise UnavailableError("keeper_unavailable", message) from None
+    channel.close()
+    raise NotPermittedError("not_permitted", "only the user who brought a topology up can enter it: do so without sudo")
+
+
+def _listen(channel: socket.socket) -> tuple[Json, list[int]]:
+    try:
+        text, descriptors, _, _ = socket.recv_fds(channel, MAX_MESSAGE_BYTES, 3)
+        message: Json = json.loads(text)
+    except (OSError, ValueError):
+        raise UnavailableError(
+            "keeper_unavailable", "the topology's keeper has stopped: bring the topology up again"
+        ) from None
+    if "error" in message:
+        raise backend_error(**message["error"])
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return message, descriptors

@@ -1,0 +1,71 @@
+"""Makes and rearranges the words of an edge's link. Their values are the engine's to read."""
+
+import os
+import re
+from collections.abc import Callable
+from decimal import Decimal
+
+Words = tuple[str, ...]
+
+BILLION = 10**9
+
+_DIRECTIONS = ("in", "out", "shared")
+_FILE_OPTIONS = ("profile", "trace", "distribution", "airtime")
+_PATH = re.compile(r"/|\.[A-Za-z]+$")
+
+
+def option_words(rate_bps: int | None = None, delay_ns: int | None = None, loss_billionths: int = 0) -> Words:
+    """Words are made of numbers, never copied from a file, so that a file cannot slip in other options."""
+    words: list[str] = []
+    if rate_bps is not None:
+        prefix, power = next(each for each in (("G", 9), ("M", 6), ("K", 3), ("", 0)) if rate_bps >= 10 ** each[1])
+        words += ["bw", f"{_shifted(rate_bps, power)}{prefix}bit/s"]
+    if delay_ns is not None:
+        words += ["delay", f"{_shifted(delay_ns, 6)}ms"]
+    if loss_billionths:
+        words += ["plr", _shifted(loss_billionths, 9)]
+    return tuple(words)
+
+
+def both_ways(out: Words, back: Words) -> Words:
+    return out if out == back else ("OUT", *out, "IN", *back)
+
+
+def names_direction(link: Words) -> bool:
+    return any(word.lower() in _DIRECTIONS for word in link)
+
+
+def with_absolute_paths(link: Words, directory: str) -> Words:
+    """A word that may be the name of a profile or a shape is a path if it looks like one, or if the file is there."""
+
+    def anchor(option: str, word: str) -> str:
+        if word.startswith("table:") or (option, word.lower()) == ("trace", "off"):
+            return word
+        path = os.path.normpath(os.path.join(directory, word))
+        return path if option in ("trace", "airtime") or _PATH.search(word) or os.path.isfile(path) else word
+
+    return _with_files(link, anchor)
+
+
+def with_relative_paths(link: Words, directory: str) -> Words:
+    def relate(_: str, word: str) -> str:
+        if not os.path.isabs(word):
+            return word
+        path = os.path.relpath(word, directory)
+        return path if "/" in path else f"./{path}"
+
+    return _with_files(link, relate)
+
+
+def _with_files(link: Words, change: Callable[[str, str], str]) -> Words:
+    words, at = list(link), 0
+    while at + 1 < len(words):
+        if (option := words[at].lower()) in _FILE_OPTIONS and words[at + 1].lower() not in _DIRECTIONS:
+            at += 1
+            words[at] = change(option, words[at])
+        at += 1
+    return tuple(words)
+
+
+def _shifted(number: int, places: int) -> str:
+    return f"{Decimal(number).scaleb(-places).normalize():f}"
