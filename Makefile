@@ -45,7 +45,7 @@ rust:
 
 network-tools:
 	@$(LOCKED) scripts/need-packages ip:iproute2 ping:iputils-ping curl:curl iperf3:iperf3 ethtool:ethtool \
-		nft:nftables sysctl:procps
+		nft:nftables sysctl:procps traceroute:traceroute
 
 wheel: rust venv ## Build the wheel into dist/
 	$(LOCKED) scripts/build-wheel

@@ -1,17 +1,21 @@
 """A map as the backend takes it, with every link's options worked out, and as it stands after changes."""
 
+from __future__ import annotations
+
 import json
 import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from netconfig.errors import InvalidInputError, quote
 from netconfig.topology import addresses
 from netconfig.topology.map import Map, host_name
-from netconfig.topology.pipes import EdgePipes
+
+if TYPE_CHECKING:
+    from netconfig.topology.pipes import EdgePipes
 
 Json = dict[str, Any]
 

@@ -10,7 +10,7 @@ from tests.support.lab import ALICE, BOB, FAR_V4, FAR_V6, NEAR_V4, NODE_V6, PEER
 from tests.support.shaping import AT_CLIENT, AT_SERVER, IN_MS, OUT_MS, UNSHAPED, assert_delays
 from tests.support.traffic import Delays, arrivals, ping, send_burst, tcp_flow, transfer, udp_flow
 
-CAP_NET_ADMIN, CAP_BPF = 1 << 12, 1 << 39
+CAP_NET_ADMIN, CAP_SYS_NICE, CAP_BPF = 1 << 12, 1 << 23, 1 << 39
 
 
 def define(node, sliver, settings, inbound=f"delay {IN_MS}", outbound=f"delay {OUT_MS}", only=""):
@@ -115,6 +115,6 @@ def test_every_thread_has_dropped_what_it_does_not_need(lab, engine):
     assert len(threads) >= 3
     for status in threads:
         fields = dict(re.findall(r"^(\w+):\t(.*)$", status, re.MULTILINE))
-        needed = CAP_NET_ADMIN if fields["Name"] == "packets" else CAP_NET_ADMIN | CAP_BPF
+        needed = {"packets": CAP_NET_ADMIN, "governor": CAP_SYS_NICE}.get(fields["Name"], CAP_NET_ADMIN | CAP_BPF)
         assert [int(fields[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [needed, needed, 0]
         assert fields["NoNewPrivs"] == "1"

@@ -24,6 +24,7 @@ class Lab:
 
     def __init__(self, programs: Path) -> None:
         self._hosts = ExitStack()
+        self._programs = programs
         try:
             self.node = self._add(Node(programs))
             self.peer = self.add_host()
@@ -43,6 +44,9 @@ class Lab:
 
     def add_host(self) -> Host:
         return self._add(Host())
+
+    def add_node(self) -> Node:
+        return self._add(Node(self._programs))
 
     def add_far_host(self) -> Host:
         """A third host, on the second network, which it shares with the node as eth1."""

@@ -10,6 +10,8 @@ from typing import Any
 
 from tests.support.checks import wait_until
 from tests.support.hosts import Host, User, read_line
+from tests.support.lab import Lab, bring_up, join, wait_for_carrier
+from tests.support.node import Node
 from tests.support.traffic import Flow, tcp_flow, udp_flow
 
 
@@ -84,3 +86,25 @@ def _end_processes(user: User) -> None:
         return not left
 
     wait_until("the topology's processes are gone", are_gone)
+
+
+def make_fleet(lab: Lab, names: list[str]) -> list[Node]:
+    """Nodes on one switch, the lab's peer, each of which lists them all. Their backends are not started."""
+    lab.peer.run("ip link add switch up type bridge")
+    machines = "".join(f'{name} = "203.0.113.{number}"\n' for number, name in enumerate(names, 1))
+    nodes = [lab.node, *(lab.add_node() for _ in names[1:])]
+    for number, (name, node) in enumerate(zip(names, nodes, strict=True), 1):
+        join(node, lab.peer, port := f"fleet{number}")
+        lab.peer.run(f"ip link set {port} master switch up")
+        bring_up(node, port, f"203.0.113.{number}")
+        wait_for_carrier(port, node, lab.peer)
+        node.write("fleet.key", "a key that only this test knows of").chmod(0o600)
+        node.write_policy(f'[fleet]\nname = "{name}"\n[fleet.machines]\n{machines}')
+    return nodes
+
+
+def await_machines(*parts: Topology) -> None:
+    def have_joined() -> bool:
+        return all(each["state"] in ("here", "ok") for part in parts for each in part.show()["machines"])
+
+    wait_until("every machine has joined", have_joined)
