@@ -1,6 +1,7 @@
 """A host on which the installed service runs."""
 
 import json
+import os
 import socket
 import subprocess
 from pathlib import Path
@@ -26,6 +27,8 @@ class Node(Host):
             "PATH": f"{programs}:{SYSTEM_PATH}",
             "NETCONFIG_SOCKET": str(self.run_dir / "netconfig.sock"),
             "DUMMYNET_SOCKET": str(self.run_dir / "dummynet.sock"),
+            # Some tests number a sliver's pipes freely, which needs them all on one worker.
+            "DUMMYNET_WORKERS": os.environ.get("DUMMYNET_WORKERS", "1"),
         }
 
     @property

@@ -21,12 +21,14 @@ enum {
     CHUNKS_IN_SELECTOR = 1025,
     RING_BYTES = 64 << 20,
     BATCH = 32,
+    MOST_WORKERS = 8,
     PRIVATE_MTU = 65521,
 };
 
 // Set by the loader.
 volatile const __u64 injector_cookie = 0;
 volatile const __u32 home_namespace = 0;
+volatile const __u32 workers = 1;
 
 // In network order. IPv4 is mapped, as ::ffff:a.b.c.d.
 struct address {
@@ -123,8 +125,10 @@ struct reader {
     __u64 waiting_since;
     // When the daemon will look at the ring without being woken.
     __u64 awake_by;
+    // Each worker has a cache line to itself.
+    __u64 spare[6];
 };
-MAP(reader, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct reader);
+MAP(readers, ARRAY, MOST_WORKERS, BPF_F_MMAPABLE, __u32, struct reader);
 
 // What a packet needs to go on as if it had not been taken.
 enum { INBOUND = 1, IPV6 = 2, HAS_PORTS = 4, FRAGMENT = 8, UNFINISHED_CHECKSUM = 16, HAS_VLAN = 32, OF_GUEST = 64 };
@@ -135,7 +139,7 @@ struct origin {
     __u32 flags;
 };
 // Indexed by the mark with which the daemon sends.
-MAP(origins, ARRAY, BATCH, BPF_F_MMAPABLE, __u32, struct origin);
+MAP(origins, ARRAY, (BATCH * MOST_WORKERS), BPF_F_MMAPABLE, __u32, struct origin);
 
 // The frame follows. `network` and `transport` are offsets into it.
 struct record {
@@ -146,9 +150,14 @@ struct record {
     __u8 network, protocol;
     __u32 run, came_by, uid_plus_one, gid_plus_one, wire_pipe;
 };
-struct {
-    int (*type)[BPF_MAP_TYPE_RINGBUF];
-    int (*max_entries)[RING_BYTES];
-} ring SEC(".maps");
+
+// One for each worker. The loader shrinks those that are not used.
+#define RINGS(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
+#define RING(worker)                                                                                                   \
+    struct {                                                                                                           \
+        int (*type)[BPF_MAP_TYPE_RINGBUF];                                                                             \
+        int (*max_entries)[RING_BYTES];                                                                                \
+    } ring##worker SEC(".maps");
+RINGS(RING)
 
 INLINE void *entry(void *array, __u32 index) { return bpf_map_lookup_elem(array, &index); }

@@ -32,9 +32,17 @@ INLINE __u32 size_class(__u32 length) {
     return 0;
 }
 
-INLINE struct record *reserve(__u32 wanted) {
+INLINE void *ring_of(__u32 worker) {
+    // The look at `workers` lets the verifier skip the rings that are not used, and keeps the compiler from a table.
+#define PICK(number)                                                                                                   \
+    if (number && workers > number && worker == number) return &ring##number;
+    RINGS(PICK)
+    return &ring0;
+}
+
+INLINE struct record *reserve(void *ring, __u32 wanted) {
 #define RESERVE(class)                                                                                                 \
-    if (wanted == class) return bpf_ringbuf_reserve(&ring, sizeof(struct record) + class, 0);
+    if (wanted == class) return bpf_ringbuf_reserve(ring, sizeof(struct record) + class, 0);
     SIZE_CLASSES(RESERVE)
     return NULL;
 }
@@ -61,7 +69,8 @@ INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct 
 GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct choice *choice) {
     enum { CHECKSUM_PARTIAL = 3 };
     if (!packet || !choice) return LEFT;
-    struct reader *daemon = entry(&reader, 0);
+    __u32 worker = choice->owner % workers;
+    struct reader *daemon = entry(&readers, worker);
     struct owner *owner = entry(&owners, choice->owner);
     if (!daemon || !owner) return LEFT;
 
@@ -76,7 +85,8 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     }
 
     __u64 now = bpf_ktime_get_ns(), waiting_since = ONCE(daemon->waiting_since);
-    __u64 unread = bpf_ringbuf_query(&ring, BPF_RB_AVAIL_DATA);
+    void *ring = ring_of(worker);
+    __u64 unread = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
     if (!waiting_since || !unread) {
         ONCE(daemon->waiting_since) = now;
     } else if (now > waiting_since + STALL) {
@@ -88,7 +98,7 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     __u32 class = size_class(skb->len);
     __u64 drained = ONCE(owner->drained), held = ONCE(owner->taken) - drained;
     bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->is_crowded) && held > CROWDED_SHARE);
-    struct record *record = fits ? reserve(class) : NULL;
+    struct record *record = fits ? reserve(ring, class) : NULL;
     if (!record) {
         count_miss(skb, choice, choice->verdict != ASK);
         return choice->verdict == ASK ? LEFT : TAKEN;

@@ -26,9 +26,10 @@ use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
 use crate::control::{Engine, PacketPath, StateDir, Topologies};
+use crate::kernel::abi::MOST_WORKERS;
 use crate::kernel::{Attach, Interfaces, Kernel, privileges};
 use crate::packets::topology::{Governor, Tunnel};
-use crate::packets::{Update, Worker};
+use crate::packets::{Update, Workers};
 
 /// The netconfig engine: ipfw and dummynet for the network namespace that it starts in.
 #[derive(Parser)]
@@ -43,6 +44,9 @@ struct Arguments {
     /// How the classifier is attached to interfaces
     #[arg(long, value_enum, default_value_t = Attach::Auto)]
     attach: Attach,
+    /// Threads that move packets, each with a ring of 64 MiB [default: one for four cores]
+    #[arg(long, env = "DUMMYNET_WORKERS", value_parser = clap::value_parser!(u8).range(1..=MOST_WORKERS as i64))]
+    workers: Option<u8>,
 }
 
 fn main() -> ExitCode {
@@ -76,16 +80,18 @@ fn run(arguments: &Arguments) -> Result<()> {
     let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME, TOPOLOGY_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
     let (requests, handlers) = (control::listen(&sockets[0])?, control::listen(&sockets[1])?);
     let maps = control::listen(&sockets[2])?;
-    let Kernel { mut interfaces, steering, ring, injector } = Kernel::load(arguments.attach)?;
-    let worker = packets::spawn(ring, injector)?;
+    let by_cores = || (std::thread::available_parallelism().map_or(1, usize::from) / 4).clamp(1, MOST_WORKERS);
+    let count = arguments.workers.map_or_else(by_cores, usize::from);
+    let Kernel { mut interfaces, steering, ends } = Kernel::load(arguments.attach, count)?;
+    let workers = Workers::spawn(ends)?;
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;
     control::serve(maps, Topologies::new(tunnel, governor)?, control::take_topology_requests);
-    worker.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
+    workers.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
-    let path = PacketPath::new(interfaces.coverage.clone(), steering, worker.clone(), state_dir)?;
+    let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), state_dir)?;
     let engine = Arc::new(Mutex::new(Engine::new(path)));
-    control::serve(handlers, worker.clone(), control::take_handler);
+    control::serve(handlers, workers.clone(), control::take_handler);
     // On a thread of its own, since this one has to attach to what the ruleset needs.
     let served = engine.clone();
     std::thread::spawn(move || {
@@ -96,7 +102,7 @@ fn run(arguments: &Arguments) -> Result<()> {
         systemd::feed_watchdog(move || control::lock(&served).await_packet_thread());
     });
 
-    let outcome = follow(&mut interfaces, &stop, &worker);
+    let outcome = follow(&mut interfaces, &stop, &workers);
     // Keeping the lock to the end holds back any request that is still coming.
     let engine = control::lock(&engine);
     interfaces.detach_all();
@@ -120,14 +126,14 @@ fn claim(run_dir: &Path) -> Result<Flock<File>> {
         .map_err(|_| anyhow!("another dummynetd uses {shown}; stop it, or name another directory with --run-dir"))
 }
 
-fn follow(interfaces: &mut Interfaces, stop: &SignalFd, worker: &Worker) -> Result<()> {
+fn follow(interfaces: &mut Interfaces, stop: &SignalFd, workers: &Workers) -> Result<()> {
     loop {
         let [links, guests] = interfaces.sources();
         let mut waiting = [stop.as_fd(), links, guests].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         match poll(&mut waiting, PollTimeout::NONE) {
             Ok(_) if waiting[0].any() == Some(true) => return Ok(()),
             Ok(_) | Err(nix::Error::EINTR) => {
-                interfaces.catch_up(|surroundings| worker.apply(vec![Update::Surroundings(surroundings)]))
+                interfaces.catch_up(|surroundings| workers.apply(vec![Update::Surroundings(surroundings)]))
             }
             Err(error) => return Err(error.into()),
         }

@@ -246,6 +246,8 @@ pub struct EngineStatus {
     pub release: String,
     pub attach: String,
     pub realtime: bool,
+    #[serde(default)]
+    pub workers: usize,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
     /// Those of the administrator's own ruleset, and the packets that went past it unseen.

@@ -22,7 +22,7 @@ pub(crate) struct Engine {
 
 impl Engine {
     pub(crate) fn new(path: PacketPath) -> Self {
-        if !path.worker.realtime {
+        if !path.workers.realtime {
             log("real-time priority is not allowed here, so a busy node will make packets late");
         }
         let rulesets = [RulesetName::Admin, RulesetName::Slivers].map(Ruleset::new);
@@ -66,12 +66,12 @@ impl Engine {
 
     /// Gives back the packets that it holds.
     pub(crate) fn stop(&self) {
-        self.path.worker.release_all();
+        self.path.workers.release_all();
     }
 
-    /// Returns only if that thread still takes calls.
+    /// Returns only if all of them still take calls.
     pub(crate) fn await_packet_thread(&self) {
-        self.path.worker.usage();
+        self.path.workers.usage();
     }
 
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
@@ -122,12 +122,13 @@ impl Engine {
             pid: std::process::id(),
             release: env!("CARGO_PKG_VERSION").into(),
             attach: method.into(),
-            realtime: self.path.worker.realtime,
+            realtime: self.path.workers.realtime,
+            workers: self.path.workers.count(),
             interfaces,
             problems,
             admin_problems: self.restore_problem.iter().cloned().chain(wire_problems).collect(),
             unseen: self.path.unseen(),
-            usage: self.path.worker.usage(),
+            usage: self.path.workers.usage(),
             rules: self.rulesets.iter().flat_map(|ruleset| ruleset.rules.values()).map(Vec::len).sum(),
             slivers: self.rulesets[RulesetName::Slivers as usize].slivers.len(),
             selector_chunks: self.path.steering.chunks_in_use,

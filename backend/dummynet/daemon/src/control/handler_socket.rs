@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::packets::{self, Attachment, MOST_OPEN, Notice, Ruling, Update, Worker};
+use crate::packets::{self, Attachment, MOST_OPEN, Notice, Ruling, Update, Workers};
 
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_TIMEOUT_MS: f64 = 10_000.0;
@@ -49,7 +49,7 @@ enum Fate {
     Duplicate = 2,
 }
 
-pub(crate) fn converse(stream: &UnixStream, worker: &Worker) -> io::Result<()> {
+pub(crate) fn converse(stream: &UnixStream, workers: &Workers) -> io::Result<()> {
     let mut input = BufReader::new(stream);
     let (notices, outgoing) = mpsc::sync_channel(MOST_OPEN);
     let attached = read::<Greeting>(&mut input).and_then(|greeting| {
@@ -58,7 +58,7 @@ pub(crate) fn converse(stream: &UnixStream, worker: &Worker) -> io::Result<()> {
         let timeout = nanos(timeout_ms.ok_or(format!("write a timeout_ms from 1 to {MAX_TIMEOUT_MS}"))?);
         let attachment = Attachment { notices, timeout, snap_bytes: snap_bytes.into(), is_ahead: ahead };
         match version == VERSION && handler > 0 {
-            true if worker.attach(handler, attachment) => Ok((handler, ahead)),
+            true if workers.attach(handler, attachment) => Ok((handler, ahead)),
             true => Err(format!("handler {handler} has a program already; stop that, or take another number")),
             false => Err(format!("write version {VERSION}, and a handler from 1 to 255")),
         }
@@ -66,8 +66,8 @@ pub(crate) fn converse(stream: &UnixStream, worker: &Worker) -> io::Result<()> {
     let outcome = attached.and_then(|(handler, is_ahead)| {
         std::thread::scope(|scope| {
             scope.spawn(|| tell(stream, outgoing));
-            let outcome = listen(&mut input, handler, is_ahead, worker);
-            worker.apply(vec![Update::Detach(handler)]);
+            let outcome = listen(&mut input, handler, is_ahead, workers);
+            workers.apply(vec![Update::Detach(handler)]);
             // The other thread now ends too, or at the latest when the program closes its socket.
             outcome
         })
@@ -97,7 +97,7 @@ fn listen(
     input: &mut BufReader<&UnixStream>,
     handler: HandlerNumber,
     is_ahead: bool,
-    worker: &Worker,
+    workers: &Workers,
 ) -> Result<(), String> {
     let mut rulings = Vec::new();
     while let Some(Answer { id, fate, delay_ms }) = read(input)? {
@@ -112,7 +112,7 @@ fn listen(
             Ruling { copies: fate.unwrap_or(Fate::Pass) as u8, delay: nanos(delay_ms) },
         ));
         if rulings.len() == RULINGS_AT_ONCE || !input.buffer().contains(&b'\n') {
-            worker.apply(std::mem::take(&mut rulings));
+            workers.apply(std::mem::take(&mut rulings));
         }
     }
     Ok(())

@@ -17,14 +17,15 @@ use super::draft::{Effects, Gauges};
 use super::plan::{Plan, UNSEEN};
 use super::ruleset::Ruleset;
 use super::state_dir::StateDir;
+use crate::kernel::abi::OwnerId;
 use crate::kernel::{Coverage, Fitness, Misses, Steering};
-use crate::packets::{self, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Worker};
+use crate::packets::{self, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
 use crate::{log, random};
 
 pub(crate) struct PacketPath {
     pub(super) coverage: Arc<Coverage>,
     pub(super) steering: Steering,
-    pub(super) worker: Worker,
+    pub(super) workers: Workers,
     pub(super) recordings: Recordings,
     pub(super) state_dir: StateDir,
     /// Those that the packet thread spills to. None is opened until a pipe needs one.
@@ -42,15 +43,22 @@ impl PacketPath {
     pub(crate) fn new(
         coverage: Arc<Coverage>,
         steering: Steering,
-        worker: Worker,
+        workers: Workers,
         state_dir: StateDir,
     ) -> Result<Self> {
         let (recordings, (spill_directories, reported_misses)) =
             (Recordings::with_reader_thread()?, Default::default());
-        Ok(Self { coverage, steering, worker, recordings, state_dir, spill_directories, reported_misses })
+        Ok(Self { coverage, steering, workers, recordings, state_dir, spill_directories, reported_misses })
     }
 
     pub(super) fn prepare(&mut self, ruleset: &Ruleset, batch: &Batch, effects: &Effects) -> Result<Prepared, Refusal> {
+        let apart = |&(pipe, user): &(PipeNumber, Option<&(OwnerId, u32)>)| {
+            user.is_some_and(|&(owner, _)| !self.workers.has_together(owner, Space::of(ruleset.name).id(pipe)))
+        };
+        if let Some((pipe, _)) = ruleset.users.changed().find(apart) {
+            let remedy = "with several workers, sliver S has the pipes from 10000 S on";
+            return Err(Status::Unavailable.because(format!("pipe {pipe} is another worker's; {remedy}")));
+        }
         // One moment for the whole batch, so that a link's two directions keep step.
         let (now, unix_now, mut spills) = (packets::now(), Some(packets::unix_now()), false);
         let directories: Vec<_> =
@@ -113,7 +121,7 @@ impl PacketPath {
 
     /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
     pub(super) fn install(&mut self, Prepared { plan, spill_directories }: Prepared) -> Result<()> {
-        self.worker.apply(plan.updates);
+        self.workers.apply(plan.updates);
         spill_directories.into_iter().for_each(|directories| self.spill_directories = directories);
         plan.wishes.into_iter().for_each(|wishes| self.steering.set_wishes(wishes));
         for (owner, direction, selector) in plan.selectors {
@@ -128,7 +136,7 @@ impl PacketPath {
 
     pub(super) fn capture(&self, orders: Vec<TapOrder>) -> BTreeMap<PipeNumber, Captured> {
         let unix_at_zero_ns = packets::unix_at_zero();
-        let found = self.worker.capture(orders.clone()).into_iter().zip(orders);
+        let found = self.workers.capture(orders.clone()).into_iter().zip(orders);
         let found = found.filter_map(|(gathered, order)| Some((order.pipe.number, gathered?)));
         found
             .map(|(number, gathered)| {
@@ -149,11 +157,11 @@ impl PacketPath {
             stats.unemulated += misses.unemulated;
             Some(stats)
         };
-        self.worker.counters(ids.to_vec()).into_iter().zip(ids).map(with_misses).collect()
+        self.workers.counters(ids.to_vec()).into_iter().zip(ids).map(with_misses).collect()
     }
 
     pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
-        let mut moved = BTreeSet::from_iter(self.worker.take_moved(ruleset));
+        let mut moved = BTreeSet::from_iter(self.workers.take_moved(ruleset));
         for id in self.steering.pipes_with_misses().filter(|id| id.space == Space::of(ruleset)) {
             let misses = self.steering.misses(id);
             if self.reported_misses.insert(id, misses) != Some(misses) {
@@ -170,11 +178,11 @@ impl Gauges for PacketPath {
     }
 
     fn flows(&self, pipes: &[PipeId]) -> Vec<Vec<FlowReport>> {
-        self.worker.flows(pipes.to_vec())
+        self.workers.flows(pipes.to_vec())
     }
 
     fn handlers(&self) -> Vec<(HandlerNumber, HandlerCounts)> {
-        self.worker.handler_counts()
+        self.workers.handler_counts()
     }
 
     fn unseen(&self) -> u64 {
@@ -189,7 +197,7 @@ impl Gauges for PacketPath {
         };
         let owner = |id: String| if id == "0" { "administrator".into() } else { format!("sliver {id}") };
         let uses =
-            self.worker.usage().spilled_bytes.into_iter().map(|(id, bytes)| format!("{} {bytes} bytes\n", owner(id)));
+            self.workers.usage().spilled_bytes.into_iter().map(|(id, bytes)| format!("{} {bytes} bytes\n", owner(id)));
         directories.iter().map(|directory| format!("directory {}\n", directory.display())).chain(uses).collect()
     }
 

@@ -17,6 +17,7 @@ pub(crate) const CHUNKS: usize = 1 << 19;
 pub(crate) const TERMS_IN_CHUNK: usize = 4;
 pub(crate) const CHUNKS_IN_SELECTOR: usize = 1025;
 pub(crate) const BATCH: usize = 32;
+pub(crate) const MOST_WORKERS: usize = 8;
 pub(crate) const PRIVATE_MTU: usize = 65_521;
 
 /// Whom the sockets or the packets of an identity belong to.
@@ -142,6 +143,7 @@ unsafe impl aya::Pod for WireExit {}
 pub(crate) struct Reader {
     pub waiting_since: AtomicU64,
     pub awake_by: AtomicU64,
+    spare: [AtomicU64; 6],
 }
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]

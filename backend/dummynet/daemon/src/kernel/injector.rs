@@ -46,11 +46,18 @@ pub(crate) struct Injector {
     socket: OwnedFd,
     private_device: u32,
     origins: &'static [OriginSlot; BATCH],
+    /// Each worker has marks of its own.
+    first_mark: usize,
 }
 
 impl Injector {
-    pub(super) fn new(socket: OwnedFd, private_device: u32, origins: &'static [OriginSlot; BATCH]) -> Self {
-        Self { socket, private_device, origins }
+    pub(super) fn new(
+        socket: OwnedFd,
+        private_device: u32,
+        origins: &'static [[OriginSlot; BATCH]],
+        worker: usize,
+    ) -> Self {
+        Self { socket, private_device, origins: &origins[worker], first_mark: worker * BATCH }
     }
 
     /// Sends at most [`BATCH`] pieces, and returns a bit for each that the kernel refused.
@@ -76,7 +83,7 @@ impl Injector {
 
             mark.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<u32>()) as _;
             (mark.header.cmsg_level, mark.header.cmsg_type, mark.mark) =
-                (libc::SOL_SOCKET, libc::SO_MARK, count as u32);
+                (libc::SOL_SOCKET, libc::SO_MARK, (self.first_mark + count) as u32);
             (header.msg_control, header.msg_controllen) = ((&raw mut *mark).cast(), size_of::<MarkMessage>() as _);
             count += 1;
         }

@@ -10,7 +10,7 @@ use aya::Ebpf;
 use aya::maps::Map;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 
-use super::abi::{BATCH, InterestTable, Kinds, OWNERS, OriginSlot, Owner, Reader};
+use super::abi::{BATCH, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader};
 
 /// Made of atomic integers alone.
 ///
@@ -23,11 +23,11 @@ unsafe impl Shared for InterestTable {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for [Owner; OWNERS] {}
 // SAFETY: atomic integers alone.
-unsafe impl Shared for Reader {}
+unsafe impl Shared for [Reader; MOST_WORKERS] {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for Kinds {}
 // SAFETY: atomic integers alone.
-unsafe impl Shared for [OriginSlot; BATCH] {}
+unsafe impl Shared for [[OriginSlot; BATCH]; MOST_WORKERS] {}
 
 /// The mapping lasts as long as the process.
 pub(super) fn map<T: Shared>(bpf: &Ebpf, name: &str) -> Result<&'static T> {

@@ -23,6 +23,7 @@ use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 
+use abi::{BATCH, MOST_WORKERS, OriginSlot, Reader};
 pub(crate) use coverage::{Coverage, Covered, Fitness, Wishes};
 pub(crate) use hooks::Attach;
 use hooks::Hooks;
@@ -41,12 +42,12 @@ const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 pub(crate) struct Kernel {
     pub interfaces: Interfaces,
     pub steering: Steering,
-    pub ring: Ring,
-    pub injector: Injector,
+    /// For each worker.
+    pub ends: Vec<(Ring, Injector)>,
 }
 
 impl Kernel {
-    pub(crate) fn load(attach: Attach) -> Result<Self> {
+    pub(crate) fn load(attach: Attach, workers: usize) -> Result<Self> {
         let types = Btf::from_sys_fs().map_err(|_| {
             anyhow!(
                 "the kernel's type information (BTF) is not at {KERNEL_TYPES}; \
@@ -56,24 +57,33 @@ impl Kernel {
         let device = PrivateDevice::create()?;
         let (socket, cookie) = injector::open_socket()?;
         let namespace = std::fs::metadata("/proc/self/ns/net")?.ino() as u32;
-        let mut bpf = EbpfLoader::new()
+        let (mut loader, count) = (EbpfLoader::new(), workers as u32);
+        let rings = Vec::from_iter((0..MOST_WORKERS).map(|worker| format!("ring{worker}")));
+        rings[workers..].iter().for_each(|unused| _ = loader.map_max_entries(unused, 1));
+        let mut bpf = loader
+            .override_global("workers", &count, true)
             .btf(Some(&types))
             .override_global("injector_cookie", &cookie, true)
             .override_global("home_namespace", &namespace, true)
             .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/classifier.o")))
             .context(hooks::REFUSED)?;
         let owners = mapped::map(&bpf, "owners")?;
-        let injector = Injector::new(socket, device.index, mapped::map(&bpf, "origins")?);
-        let (reader, interest) = (mapped::map(&bpf, "reader")?, mapped::map(&bpf, "interest")?);
+        let origins: &[[OriginSlot; BATCH]; MOST_WORKERS] = mapped::map(&bpf, "origins")?;
+        let readers: &[Reader; MOST_WORKERS] = mapped::map(&bpf, "readers")?;
+        let interest = mapped::map(&bpf, "interest")?;
         hooks::load_programs(&mut bpf)?;
-        let ring = Ring::new(take_map(&mut bpf, "ring")?, reader, owners);
+        let ends = (0..workers).map(|worker| {
+            let ring = Ring::new(take_map(&mut bpf, &rings[worker])?, &readers[worker], owners);
+            Ok((ring, Injector::new(socket.try_clone()?, device.index, origins, worker)))
+        });
+        let ends = ends.collect::<Result<_>>()?;
         let kinds = mapped::map(&bpf, "kinds")?;
         let coverage = Coverage::new(LinkEvents::subscribe()?).map(Arc::new)?;
         let steering = Steering::new(&mut bpf, owners, interest, kinds, coverage.clone())?;
         let (addresses, guests) = (take_map(&mut bpf, "local_addresses")?, take_map(&mut bpf, "guests")?);
         let wires = wires::Wires::new(take_map(&mut bpf, "wires")?);
         let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, addresses, guests, kinds, wires)?;
-        Ok(Self { interfaces, steering, ring, injector })
+        Ok(Self { interfaces, steering, ends })
     }
 }
 

@@ -1,6 +1,8 @@
 //! What each owner may still use: bytes held and spilled, and segments a second. No I/O.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use dummynet_model::{MILLISECOND, Nanos, SECOND};
 use ipfw::Quota;
@@ -34,12 +36,29 @@ struct Account {
 pub(super) struct Accounts {
     by_owner: FxHashMap<OwnerId, Account>,
     held: u64,
+    /// By other threads that share `node_memory`.
+    pub held_elsewhere: u64,
     pub node_memory: u64,
+}
+
+/// What several threads hold together.
+pub(super) struct Pool(AtomicU64);
+
+impl Pool {
+    pub(super) const fn new() -> Self {
+        Self(AtomicU64::new(0))
+    }
+
+    /// Changes one thread's `part` to `held`, and returns what the others have.
+    pub(super) fn exchange(&self, part: &mut u64, held: u64) -> u64 {
+        let before = std::mem::replace(part, held);
+        self.0.fetch_add(held.wrapping_sub(before), Relaxed) - before
+    }
 }
 
 impl Default for Accounts {
     fn default() -> Self {
-        Self { by_owner: FxHashMap::default(), held: 0, node_memory: DEFAULT_NODE_MEMORY }
+        Self { by_owner: FxHashMap::default(), held: 0, held_elsewhere: 0, node_memory: DEFAULT_NODE_MEMORY }
     }
 }
 
@@ -65,7 +84,7 @@ impl Accounts {
         if metered.is_some() && (account.held + bytes > account.quota.memory || account.paid_until > now + BURST) {
             return Err(Shortage::Quota);
         }
-        if account.held + bytes > self.node_memory.saturating_sub(self.held) {
+        if account.held + bytes > self.node_memory.saturating_sub(self.held + self.held_elsewhere) {
             return Err(Shortage::Machine);
         }
         account.paid_until = account.paid_until.max(now);
@@ -104,7 +123,7 @@ impl Accounts {
     }
 
     fn most_for(&self, account: &Account) -> u64 {
-        account.quota.memory.min(self.node_memory.saturating_sub(self.held))
+        account.quota.memory.min(self.node_memory.saturating_sub(self.held + self.held_elsewhere))
     }
 
     pub(super) fn may_spill(&self, owner: OwnerId) -> bool {

@@ -10,6 +10,7 @@ use smallvec::SmallVec;
 
 use super::headers::{self, Surroundings};
 use super::pipes::{PipeId, Space};
+use super::seat::Seat;
 use super::store::Held;
 use super::way::Stop;
 use crate::kernel::abi::{ADMIN, Origin, OwnerId};
@@ -28,6 +29,8 @@ pub(super) enum Turn {
     Deny,
     Pipe(PipeId, Option<QueueNumber>, Stop),
     Handler(HandlerNumber, Stop),
+    /// That stop is this other worker's.
+    Worker(usize, Stop),
 }
 
 /// What a rule that matches is to count: the time, segments and bytes.
@@ -38,13 +41,16 @@ pub(super) struct Router {
     pub entries: Option<EntryTable>,
     pub routing: Routing,
     pub surroundings: Surroundings,
+    pub seat: Seat,
+    /// Whether the administrator has rules, and entries, on another worker.
+    pub admin_elsewhere: [bool; 2],
     dice: Dice,
 }
 
 impl Default for Router {
     fn default() -> Self {
-        let (matchers, entries, routing, surroundings) = Default::default();
-        Self { matchers, entries, routing, surroundings, dice: Dice::new(crate::random()) }
+        let (matchers, entries, routing, surroundings, seat, admin_elsewhere) = Default::default();
+        Self { matchers, entries, routing, surroundings, seat, admin_elsewhere, dice: Dice::new(crate::random()) }
     }
 }
 
@@ -67,7 +73,7 @@ impl Router {
         let (mut pipes, mut stop) = (SmallVec::new(), Self::first_stop(held, flow));
         while pipes.len() < pipes.inline_size() {
             stop = match self.turn(held, flow, stop, None) {
-                Turn::Exit | Turn::Deny => break,
+                Turn::Exit | Turn::Deny | Turn::Worker(..) => break,
                 Turn::Handler(_, next) => next,
                 Turn::Pipe(id, _, next) => {
                     pipes.push(id);
@@ -78,13 +84,27 @@ impl Router {
         pipes
     }
 
-    /// Without a tally nothing is counted, and every chance is taken.
+    /// `None` if it is this worker's, or has nothing for the packet.
+    #[inline]
+    pub(super) fn other_worker_of(&self, held: &Held, stop: Stop) -> Option<usize> {
+        let owner = match stop {
+            Stop::Slivers => held.owner(),
+            Stop::Entries if self.admin_elsewhere != [false; 2] && !held.flow.of_guest => ADMIN,
+            _ => return None,
+        };
+        Some(self.seat.of_owner(owner)).filter(|&worker| worker != self.seat.index)
+    }
+
+    /// Without a tally nothing is counted, every chance is taken, and other workers' stops are passed by.
     #[inline]
     pub(super) fn turn(&mut self, held: &Held, flow: &Flow, mut stop: Stop, tally: Option<Tally>) -> Turn {
         let count =
             |rule: &CountedRule| tally.into_iter().for_each(|(now, packets, bytes)| rule.count(now, packets, bytes));
         let is_out = flow.direction == Direction::Out;
         loop {
+            if let Some(worker) = tally.and_then(|_| self.other_worker_of(held, stop)) {
+                return Turn::Worker(worker, stop);
+            }
             let (space, verdict, next) = match stop {
                 Stop::Exit => return Turn::Exit,
                 Stop::Wire => (Space::Wire, Verdict::Pipe(held.record.wire_pipe), Stop::Exit),

@@ -1,33 +1,30 @@
-//! The packet thread: reads the ring, runs the model, sends what is due, and sleeps.
+//! A packet thread: reads its ring, runs the model, sends what is due, and sleeps.
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
-use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::Duration;
 
 use anyhow::Result;
-use dummynet_model::masks::FlowReport;
-use dummynet_model::rule::{HandlerNumber, PipeNumber};
+use crossbeam_channel::{Receiver, Sender, unbounded};
 use dummynet_model::{Nanos, SECOND};
-use ipfw::protocol::{RulesetName, Usage};
 use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::time::ClockId;
 
+use super::accounts::Pool;
+use super::clock::{now, read_clock};
 use super::duty::Duty;
-use super::emulator::{Emulator, Update};
-use super::handlers::{Attachment, HandlerCounts};
+use super::emulator::{Emulator, Errand};
 use super::pacer::{Pacer, Wait};
-use super::pipes::{Counters, PipeId};
-use super::taps::{Gathered, TapOrder};
+use super::seat::Seat;
 use super::tuning;
-use crate::kernel::{Injector, Ring, privileges};
+use crate::kernel::{Injector, Ring};
 
 /// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
 const RECORDS_IN_ROUND: usize = 512;
 const BYTES_IN_ROUND: usize = 512 << 10;
-/// A large request reaches the thread in parts, between which packets move.
-const ITEMS_IN_JOB: usize = 64;
+/// Batches of errands that may wait for a worker. Beyond that, the packets stay charged to their owner where they are.
+const MOST_ERRANDS: usize = 32;
 /// With nothing to do for this long, the thread hands freed memory back.
 const IDLE: Nanos = 2 * SECOND;
 
@@ -36,117 +33,48 @@ const WORTH_RETURNING: usize = 4 << 20;
 
 type Job = Box<dyn FnOnce(&mut Emulator) + Send>;
 
-/// The other threads' end. Each method returns once the packet thread has done it.
-#[derive(Clone)]
-pub(crate) struct Worker {
-    jobs: Sender<Job>,
-    bell: Arc<EventFd>,
-    pub realtime: bool,
+/// What all workers hold.
+static POOL: Pool = Pool::new();
+
+/// How other threads reach a worker.
+pub(super) struct Door {
+    pub jobs: Sender<Job>,
+    pub errands: Sender<Vec<Errand>>,
+    pub bell: EventFd,
 }
 
-pub(crate) fn spawn(ring: Ring, injector: Injector) -> Result<Worker> {
-    let (jobs, inbox) = mpsc::channel();
-    let bell = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
-    let mut worker = Worker { jobs, bell: bell.clone(), realtime: false };
-    tuning::keep_freed_memory();
-    std::thread::Builder::new().name("packets".into()).spawn(move || {
-        let (emulator, pacer, duty) = Default::default();
-        PacketThread { ring, injector, inbox, bell, emulator, pacer, duty, bytes_read: 0 }.run()
-    })?;
-    worker.realtime = worker.call(|_| tuning::ask_for_real_time());
-    worker.call(|_| privileges::keep_only(privileges::FOR_PACKETS))?;
-    Ok(worker)
-}
-
-impl Worker {
-    pub(crate) fn apply(&self, updates: Vec<Update>) {
-        self.each(updates, Emulator::apply);
+pub(super) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Arc<[Door]>> {
+    let (mut doors, mut inboxes) = (Vec::new(), Vec::new());
+    for _ in &ends {
+        let ((jobs, inbox), (errands, handed)) = (unbounded(), unbounded());
+        doors.push(Door { jobs, errands, bell: EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)? });
+        inboxes.push((inbox, handed));
     }
-
-    /// `None` for a pipe that does not exist.
-    pub(crate) fn counters(&self, pipes: Vec<PipeId>) -> Vec<Option<Counters>> {
-        self.each(pipes, Emulator::counters)
+    let doors: Arc<[Door]> = doors.into();
+    for (index, ((ring, injector), (inbox, handed))) in ends.into_iter().zip(inboxes).enumerate() {
+        let (seat, doors) = (Seat { index, workers: doors.len() }, doors.clone());
+        std::thread::Builder::new().name("packets".into()).spawn(move || {
+            let (emulator, (pacer, duty, bytes_read, pooled)) = (Emulator::seated(seat), Default::default());
+            PacketThread { ring, injector, inbox, handed, doors, seat, emulator, pacer, duty, bytes_read, pooled }.run()
+        })?;
     }
-
-    /// `None` for a pipe that does not exist.
-    pub(crate) fn capture(&self, orders: Vec<TapOrder>) -> Vec<Option<Gathered>> {
-        self.each(orders, Emulator::capture)
-    }
-
-    pub(crate) fn flows(&self, pipes: Vec<PipeId>) -> Vec<Vec<FlowReport>> {
-        self.each(pipes, Emulator::flows)
-    }
-
-    /// False if the number is taken.
-    pub(crate) fn attach(&self, handler: HandlerNumber, attachment: Attachment) -> bool {
-        self.call(move |emulator| emulator.attach(handler, attachment))
-    }
-
-    pub(crate) fn handler_counts(&self) -> Vec<(HandlerNumber, HandlerCounts)> {
-        self.call(|emulator| emulator.handler_counts())
-    }
-
-    pub(crate) fn take_moved(&self, ruleset: RulesetName) -> Vec<PipeNumber> {
-        self.call(move |emulator| emulator.take_moved(ruleset))
-    }
-
-    pub(crate) fn usage(&self) -> Usage {
-        self.call(|emulator| emulator.usage())
-    }
-
-    /// Sends everything that the engine holds.
-    pub(crate) fn release_all(&self) {
-        self.call(Emulator::release_all);
-        while self.call(|emulator| emulator.has_due()) {}
-    }
-
-    fn each<T: Send + 'static, R: Send + 'static>(&self, items: Vec<T>, work: fn(&mut Emulator, T) -> R) -> Vec<R> {
-        let (mut items, mut results) = (items.into_iter(), Vec::new());
-        while items.len() > 0 {
-            let part: Vec<_> = items.by_ref().take(ITEMS_IN_JOB).collect();
-            results.append(&mut self.call(move |emulator| part.into_iter().map(|item| work(emulator, item)).collect()));
-        }
-        results
-    }
-
-    fn call<R: Send + 'static>(&self, job: impl FnOnce(&mut Emulator) -> R + Send + 'static) -> R {
-        const ALIVE: &str = "the packet thread runs as long as the process";
-        let (answer, answered) = mpsc::sync_channel(1);
-        self.jobs.send(Box::new(move |emulator| answer.send(job(emulator)).expect("the caller waits"))).expect(ALIVE);
-        self.bell.write(1).expect(ALIVE);
-        answered.recv().expect(ALIVE)
-    }
-}
-
-/// On the classifier's clock.
-pub(crate) fn now() -> Nanos {
-    read_clock(ClockId::CLOCK_MONOTONIC)
-}
-
-pub(crate) fn unix_now() -> i64 {
-    read_clock(ClockId::CLOCK_REALTIME) as i64
-}
-
-/// What to add to a time of ours for the time since the Unix epoch.
-pub(crate) fn unix_at_zero() -> i64 {
-    unix_now() - now() as i64
-}
-
-pub(super) fn read_clock(clock: ClockId) -> Nanos {
-    let time = clock.now().expect("Linux has this clock");
-    time.tv_sec() as u64 * SECOND + time.tv_nsec() as u64
+    Ok(doors)
 }
 
 struct PacketThread {
     ring: Ring,
     injector: Injector,
     inbox: Receiver<Job>,
-    bell: Arc<EventFd>,
+    handed: Receiver<Vec<Errand>>,
+    doors: Arc<[Door]>,
+    seat: Seat,
     emulator: Emulator,
     pacer: Pacer,
     duty: Duty,
     /// Since freed memory was last handed back.
     bytes_read: usize,
+    /// Its part of [`POOL`].
+    pooled: u64,
 }
 
 impl PacketThread {
@@ -158,7 +86,7 @@ impl PacketThread {
             let began = now();
             self.emulator.start_round();
             // The model may only run up to a time before which it has seen every arrival.
-            let emptied = self.read_ring();
+            let emptied = self.take_errands() & self.read_ring();
             if emptied {
                 self.emulator.run_until(began);
             }
@@ -167,11 +95,32 @@ impl PacketThread {
                 let refused = self.injector.send(self.emulator.start_batch(began));
                 self.emulator.finish_batch(began, now(), refused);
             }
+            self.give_errands();
             self.emulator.take_crowding().for_each(|(owner, is_crowded)| self.ring.set_crowded(owner, is_crowded));
             if let Ok(job) = self.inbox.try_recv() {
                 job(&mut self.emulator);
             } else if emptied && !self.emulator.has_due() {
                 self.wait();
+            }
+        }
+    }
+
+    /// True if no more are waiting.
+    fn take_errands(&mut self) -> bool {
+        if self.seat.workers == 1 {
+            return true;
+        }
+        let accounts = self.emulator.accounts();
+        accounts.held_elsewhere = POOL.exchange(&mut self.pooled, accounts.held());
+        self.handed.try_recv().into_iter().flatten().for_each(|errand| self.emulator.run_errand(errand));
+        self.handed.is_empty()
+    }
+
+    fn give_errands(&mut self) {
+        for (worker, door) in self.doors.iter().enumerate() {
+            if self.emulator.has_errands_for(worker) && door.errands.len() < MOST_ERRANDS {
+                door.errands.send(self.emulator.errands_for(worker)).ok();
+                door.bell.write(1).ok();
             }
         }
     }
@@ -225,11 +174,12 @@ impl PacketThread {
     /// True if the time ran out, with neither a packet nor a job coming first.
     fn sleep(&mut self, at_most: Option<Nanos>, awake_by: Nanos) -> bool {
         self.ring.promise_to_read_by(awake_by);
-        let mut sources = [self.ring.as_fd(), self.bell.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let bell = &self.doors[self.seat.index].bell;
+        let mut sources = [self.ring.as_fd(), bell.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         let woken = ppoll(&mut sources, at_most.map(|time| Duration::from_nanos(time).into()), None);
         self.ring.promise_to_read_by(0);
         if sources[1].any() == Some(true) {
-            self.bell.read().ok();
+            bell.read().ok();
         }
         woken == Ok(0)
     }

@@ -1,5 +1,6 @@
 //! A packet's way from the ring, through its pipes, to the outbox, in modelled time. No I/O.
 
+mod errands;
 mod routes;
 mod spilling;
 #[cfg(test)]
@@ -15,17 +16,21 @@ use ipfw::Quota;
 use ipfw::protocol::{RulesetName, Usage};
 use rustc_hash::FxHashMap;
 
-use super::accounts::Shortage;
+use super::accounts::{Accounts, Shortage};
 use super::frame::Piece;
 use super::handlers::{Attachment, HandlerCounts, Handlers, Ruling};
 use super::headers::Surroundings;
 use super::outbox::{Due, Outbox};
 use super::pipes::{Counters, PipeId, Pipes, Polled, Space};
 use super::router::{Router, Routing};
+use super::seat::Seat;
 use super::spill::{Disks, Side, Spill, SpillPlan};
 use super::store::{Held, Store};
 use super::taps::{Fate, Gathered, TapOrder, Taps};
+use super::way::Stop;
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
+pub(super) use errands::Errand;
+use errands::{Errands, Outcome};
 
 /// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
 /// It outlasts two of the 100 ms periods for which a host stops a virtual machine that is past its CPU quota.
@@ -59,6 +64,9 @@ pub(crate) enum Update {
     Counters(PipeId, Box<Counters>),
     Rules(OwnerId, Option<Matcher>),
     Entries(Option<EntryTable>),
+    /// Whether the administrator has any, for the workers that do not have them.
+    RulesElsewhere(bool),
+    EntriesElsewhere(bool),
     Routing(Routing),
     DeletePipe(PipeId),
     Quota(OwnerId, Quota),
@@ -84,6 +92,7 @@ pub(crate) struct Emulator {
     store: Store,
     outbox: Outbox,
     taps: Taps,
+    errands: Errands,
     batch: Vec<Due>,
     heads: [Vec<u8>; BATCH],
     /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
@@ -92,14 +101,33 @@ pub(crate) struct Emulator {
 }
 
 impl Emulator {
+    pub(super) fn seated(seat: Seat) -> Self {
+        let mut emulator = Self { errands: Errands::new(seat), ..Self::default() };
+        emulator.router.seat = seat;
+        emulator
+    }
+
+    pub(super) fn accounts(&mut self) -> &mut Accounts {
+        &mut self.store.accounts
+    }
+
     pub(super) fn handle_record(&mut self, record: &Record, taken: &[u8]) {
         self.run_until(record.at);
-        let Some(mut held) = Held::new(record, taken) else { return };
+        let Some(held) = Held::new(record, taken) else { return };
         let pipes = self.router.pipes_of(&held, &held.flow);
         self.taken += 1;
         self.returned += u64::from(pipes.is_empty());
+        let stop = Router::first_stop(&held, &held.flow);
+        if let Some(span) = self.admit(held, &pipes, stop, &[]) {
+            self.route(stop, record.at, Due { span, due: record.at });
+        }
+    }
+
+    /// `pipes` are those that it will cross here. If it is refused, `others` answer for that too.
+    #[inline(always)]
+    fn admit(&mut self, mut held: Held, pipes: &[PipeId], stop: Stop, others: &[PipeId]) -> Option<Span> {
         let least_mtu = |pipes: &[PipeId]| pipes.iter().filter_map(|&id| self.pipes.mtu(id)).min();
-        let mtu = least_mtu(&pipes);
+        let mtu = least_mtu(pipes);
         if let Some(mtu) = mtu {
             held.frame.limit_segments(mtu);
         }
@@ -109,15 +137,16 @@ impl Emulator {
         {
             held.frame.clamp_mss(mtu);
         }
-        let (segments, stop) = (held.frame.segments(), Router::first_stop(&held, &held.flow));
-        let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN));
-        match self.store.insert(record.at, held, is_metered) {
-            Ok(span) => self.route(stop, record.at, Due { span, due: record.at }),
-            Err(shortage) => {
-                pipes.iter().for_each(|&id| _ = self.pipes.count_overload(id, segments.into(), shortage));
-                self.taps.note_missed(&pipes, segments);
-            }
-        }
+        // One that goes straight to another worker is metered when it comes back.
+        let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN))
+            && self.router.other_worker_of(&held, stop).is_none();
+        let segments = held.frame.segments();
+        let refuse = |shortage| {
+            let outcome = Outcome::Overload(shortage);
+            pipes.iter().chain(others).for_each(|&id| _ = self.errands.count(&mut self.pipes, id, segments, outcome));
+            self.taps.note_missed(pipes, segments);
+        };
+        self.store.insert(self.clock, held, is_metered).map_err(refuse).ok()
     }
 
     /// Each owner's pipes get only so much work in a round, so that a backlog of one's holds up no other's.
@@ -148,7 +177,7 @@ impl Emulator {
     }
 
     pub(super) fn has_due(&self) -> bool {
-        !self.outbox.is_empty() || self.pipes.has_work_left()
+        !self.outbox.is_empty() || self.pipes.has_work_left() || !self.errands.is_empty()
     }
 
     /// Owners that have fallen far behind, or have caught up again.
@@ -202,7 +231,7 @@ impl Emulator {
             } else {
                 let left = began + (ended - began) * (place + 1) / count;
                 for id in self.store[span].way.pipes(span) {
-                    self.pipes.count_delivered(id, span.count, left.saturating_sub(due));
+                    self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(left.saturating_sub(due)));
                 }
                 self.finish(left, span, Fate::Delivered { due });
             }
@@ -225,6 +254,8 @@ impl Emulator {
                 self.outbox.forget_if_idle(owner);
             }
             Update::Entries(table) => self.router.entries = table,
+            Update::RulesElsewhere(has_any) => self.router.admin_elsewhere[0] = has_any,
+            Update::EntriesElsewhere(has_any) => self.router.admin_elsewhere[1] = has_any,
             Update::Routing(routing) => self.router.routing = routing,
             Update::Surroundings(surroundings) => self.router.surroundings = surroundings,
             Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
@@ -299,6 +330,6 @@ impl Emulator {
     /// False if no pipe is there to count it.
     fn count_overload(&mut self, span: Span, cause: Shortage) -> bool {
         let pipes = self.store[span].way.pipes(span);
-        pipes.filter(|&id| self.pipes.count_overload(id, span.count.into(), cause)).count() > 0
+        pipes.filter(|&id| self.errands.count(&mut self.pipes, id, span.count, Outcome::Overload(cause))).count() > 0
     }
 }

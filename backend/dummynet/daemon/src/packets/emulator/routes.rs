@@ -49,6 +49,7 @@ impl Emulator {
         let tally = (at, span.count.into(), held.frame.describe(span).bytes());
         match self.router.turn(held, &held.flow, stop, Some(tally)) {
             Turn::Exit => held.frame.pieces(span).for_each(|span| self.outbox.push(held.owner(), Due { span, ..due })),
+            Turn::Worker(worker, stop) => self.errands.hand_over(worker, stop, at, due),
             Turn::Deny => self.store.release(span),
             Turn::Pipe(id, queue, next) => match self.begin_leg(at, span, Some(id), next) {
                 Some(span) if self.spills.contains_key(&id) => self.spill_arrival(id, at, span),

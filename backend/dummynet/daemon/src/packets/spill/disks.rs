@@ -52,7 +52,7 @@ struct Write {
 }
 
 /// Without directories, nothing is ever written.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Disks(Option<(Sender<Write>, Receiver<Write>)>);
 
 impl Disks {

@@ -12,8 +12,8 @@ use dummynet_model::{MILLISECOND, Nanos};
 use nix::time::ClockId;
 
 use crate::kernel::privileges;
+use crate::packets::clock::read_clock;
 use crate::packets::tuning;
-use crate::packets::worker::read_clock;
 
 const WINDOW: Nanos = 100 * MILLISECOND;
 /// All real-time topologies together get one part in this many of the cores.

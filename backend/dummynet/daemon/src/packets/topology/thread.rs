@@ -19,7 +19,7 @@ use super::network::{Alteration, Network, Survey};
 use super::tunnel::{FleetId, Member, Tunnel};
 use crate::kernel::abi::BATCH;
 use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, privileges};
-use crate::packets::accounts::{DEFAULT_NODE_MEMORY, Shortage};
+use crate::packets::accounts::{DEFAULT_NODE_MEMORY, Pool, Shortage};
 use crate::packets::pacer::{Pacer, Wait};
 use crate::packets::{now, tuning, unix_at_zero};
 
@@ -34,7 +34,7 @@ const BATCHES_IN_ROUND: usize = 4;
 
 /// What all topologies together may hold, and do.
 static NODE_MEMORY: AtomicU64 = AtomicU64::new(DEFAULT_NODE_MEMORY);
-static HELD: AtomicU64 = AtomicU64::new(0);
+static POOL: Pool = Pool::new();
 
 pub(crate) fn set_node_memory(bytes: u64) {
     NODE_MEMORY.store(bytes, Relaxed);
@@ -92,7 +92,7 @@ impl Runner {
                 let _enrolment = governor.enrol_this_thread();
                 thread.run();
             }
-            HELD.fetch_sub(thread.held, Relaxed);
+            POOL.exchange(&mut thread.held, 0);
             drop(thread);
             tuning::return_freed_memory();
         })?;
@@ -141,7 +141,7 @@ struct TopologyThread {
     bell: Arc<EventFd>,
     membership: Option<(Arc<Tunnel>, FleetId)>,
     pacer: Pacer,
-    /// Its part of [`HELD`].
+    /// Its part of [`POOL`].
     held: u64,
 }
 
@@ -174,10 +174,8 @@ impl TopologyThread {
     }
 
     fn share_memory(&mut self) {
-        let held = self.network.held_bytes();
-        let of_others = HELD.fetch_add(held.wrapping_sub(self.held), Relaxed) - self.held;
+        let of_others = POOL.exchange(&mut self.held, self.network.held_bytes());
         self.network.set_node_memory(NODE_MEMORY.load(Relaxed).saturating_sub(of_others));
-        self.held = held;
     }
 
     fn read_post(&mut self) -> bool {

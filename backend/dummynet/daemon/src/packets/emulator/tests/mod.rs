@@ -1,5 +1,6 @@
 mod admin;
 mod spill;
+mod workers;
 
 use dummynet_model::SECOND;
 use dummynet_model::matcher::{CountedRule, Rules, Tables};
@@ -12,9 +13,9 @@ use crate::packets::frame::tests::{PLAIN, Sample};
 
 const MS: Nanos = MILLISECOND;
 
-/// Gives `owner` one pipe, of the same number, for all of its packets.
+/// Gives `owner` one pipe, the second of its block, for all of its packets.
 fn add_link(emulator: &mut Emulator, owner: OwnerId, options: &str) -> PipeId {
-    let id = if owner == ADMIN { Space::Admin } else { Space::Slivers }.id(owner + 1);
+    let id = if owner == ADMIN { Space::Admin } else { Space::Slivers }.id(owner * 10_000 + 1);
     let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), &Files::default()).unwrap();
     let Ok(Command::Add { rule, .. }) =
         Command::parse(&format!("add pipe {}", id.number), &NumericOnly, &Files::default())

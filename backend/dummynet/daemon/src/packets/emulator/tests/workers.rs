@@ -1,0 +1,60 @@
+use super::*;
+use crate::packets::seat::Seat;
+
+const SLIVERS: [OwnerId; 3] = [1, 2, 3];
+const LOSSY: &str = "bw 8Mbit/s delay 10 jitter 1 plr 0.2 duplicate 0.1 queue 20 seed 5";
+
+/// Each departure's time, sliver and direction, and then what each pipe has counted.
+fn results(workers: usize, admin: Option<&str>) -> (Vec<(Nanos, u32)>, Vec<String>) {
+    let seats = Vec::from_iter((0..workers).map(|index| Seat { index, workers }));
+    let mut emulators = Vec::from_iter(seats.iter().copied().map(Emulator::seated));
+    let of = |owner| seats[0].of_owner(owner);
+    let mut pipes = Vec::from_iter(SLIVERS.map(|owner| add_link(&mut emulators[of(owner)], owner, LOSSY)));
+    if let Some(options) = admin {
+        pipes.push(add_link(&mut emulators[0], ADMIN, options));
+        emulators[1..].iter_mut().for_each(|emulator| emulator.apply(Update::RulesElsewhere(true)));
+    }
+    let mut arrivals =
+        (0..300).map(|turn: u32| (Nanos::from(turn) * 301_003, SLIVERS[turn as usize % 3], turn / 150)).peekable();
+    let (mut departures, mut next) = (Vec::new(), Some(0));
+    while let Some(now) = next {
+        if let Some((at, owner, inbound)) = arrivals.next_if(|arrival| arrival.0 == now) {
+            let (mut record, bytes) = Sample { payload: 960, ..PLAIN }.taken();
+            (record.at, record.sliver, record.charged_to, record.origin.mark) =
+                (at, owner, owner, owner + 10 * inbound);
+            record.origin.flags |= inbound * Origin::INBOUND;
+            emulators[of(owner)].handle_record(&record, &bytes);
+        }
+        emulators.iter_mut().for_each(|emulator| emulator.run_until(now));
+        while let Some(giver) = emulators.iter().position(Emulator::has_due) {
+            let emulator = &mut emulators[giver];
+            emulator.start_round();
+            departures.extend(emulator.start_batch(now).map(|(origin, _)| (now, origin.mark)));
+            emulator.finish_batch(now, now + 2 * MS, 0);
+            for taker in 0..workers {
+                let errands = emulators[giver].errands_for(taker);
+                errands.into_iter().for_each(|errand| emulators[taker].run_errand(errand));
+            }
+            emulators.iter_mut().for_each(|emulator| emulator.run_until(now));
+        }
+        next = emulators.iter().filter_map(Emulator::next_deadline).chain(arrivals.peek().map(|next| next.0)).min();
+    }
+    assert!(emulators.iter().all(|emulator| emulator.store.is_empty()));
+    departures.sort_unstable();
+    let counted = |id| {
+        let stats = PipeStats::from(emulators[seats[0].of_pipe(id)].counters(id).unwrap());
+        format!("{:?}, {} delivered, {} late", stats.totals, stats.delivered, stats.late)
+    };
+    (departures, pipes.into_iter().map(counted).collect())
+}
+
+#[test]
+fn results_do_not_depend_on_the_number_of_workers() {
+    for admin in [None, Some("bw 16Mbit/s delay 3 plr 0.1 queue 10 seed 9")] {
+        let alone = results(1, admin);
+        assert!((150..300).contains(&alone.0.len()), "{}", alone.0.len());
+        for workers in [2, 3, 8] {
+            assert_eq!(results(workers, admin), alone, "{workers} workers, {admin:?}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! Which worker has which owner, with all of its pipes. The classifier picks a packet's ring in the same way. No I/O.
+
+use super::pipes::{PipeId, Space};
+use crate::kernel::abi::{ADMIN, OwnerId};
+
+/// The backend gives sliver S the pipes from this many times S on.
+const PIPES_IN_BLOCK: u32 = 10_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Seat {
+    pub index: usize,
+    pub workers: usize,
+}
+
+impl Default for Seat {
+    fn default() -> Self {
+        Self { index: 0, workers: 1 }
+    }
+}
+
+impl Seat {
+    pub(super) fn of_owner(self, owner: OwnerId) -> usize {
+        if self.workers == 1 { 0 } else { owner as usize % self.workers }
+    }
+
+    pub(super) fn of_pipe(self, id: PipeId) -> usize {
+        self.of_owner(if id.space == Space::Slivers { id.number / PIPES_IN_BLOCK } else { ADMIN })
+    }
+}
