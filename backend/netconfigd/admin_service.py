@@ -15,7 +15,6 @@ from netconfigd.identity import owner_of
 from netconfigd.ledger import Entry, Ledger
 from netconfigd.limits import Storage
 from netconfigd.model import Context, Gap, Json, Owner, Suspension
-from netconfigd.paging import Page
 from netconfigd.policy import Policy
 from netconfigd.rules import block, entry_command
 from netconfigd.selector import count_entries
@@ -62,7 +61,7 @@ class AdminService:
     def node_usage(self) -> Json:
         config, (status, _) = self._policy.config, self.engine_state()
         return {
-            "links": self._store.find_links(None, None, [], Page(0, 0))[0],
+            "links": self._store.count_links(),
             "buffered_bytes": sum(status["held_bytes"].values()) if status else 0,
             "spill_bytes": sum(status["spilled_bytes"].values()) if status else 0,
             "stored_bytes": self._store.used_bytes(),

@@ -4,7 +4,7 @@ import sqlite3
 from dataclasses import dataclass
 from typing import get_args
 
-from netconfigd.model import Action, Caller, Json, Owner
+from netconfigd.model import Action, Caller, Json, Owner, round_up_to_seconds
 
 ACTIONS = (
     *get_args(Action),
@@ -91,4 +91,4 @@ class AuditStore:
 
 def _entry(row: sqlite3.Row) -> Json:
     copied = {name: row[name] for name in ("id", "caller_uid", "caller_pid", "token", "action", "link", "settings")}
-    return copied | {"time": row["time_ms"] // 1000, "expires": -(-row["expires_ms"] // 1000) or None}
+    return copied | {"time": row["time_ms"] // 1000, "expires": round_up_to_seconds(row["expires_ms"]) or None}

@@ -1,5 +1,6 @@
 """Keeps the engine's state equal to the database's, and the database's counters close to the engine's."""
 
+import json
 import logging
 import socket
 import sqlite3
@@ -63,14 +64,17 @@ class Emulation:
         commands = dispatch_commands(self._policy.config.reserved_ports)
         pipe_numbers: list[int] = []
         tables: dict[str, str] = {}
-        bindings = {sliver: self._policy.binding(sliver.owner) for sliver in self._store.slivers_with_links()}
-        for sliver, binding in bindings.items():
-            links = self._store.links(sliver)
+        bindings: list[tuple[Sliver, Binding]] = []
+        for sliver, links in self._store.all_links():
+            binding = self._policy.binding(sliver.owner)
+            bindings.append((sliver, binding))
             commands += change_commands(sliver, [], links, binding)
-            pipe_numbers += (number for link in links for number in link.pipe_numbers)
-            tables |= self._store.tables(sliver, {name for link in links for name in link.table_names})
-        self._engine.replace(commands, tables, self._last_known_counters(pipe_numbers), self._policy.config.memory)
-        for sliver, binding in bindings.items():
+            for link in links:
+                pipe_numbers += link.pipe_numbers
+                tables |= self._store.tables(sliver, (name for name in link.table_names if name not in tables))
+        counters = self._store.all_counters() | {number: json.dumps(each) for number, each in self._unsaved.items()}
+        self._engine.replace(commands, tables, counters, self._policy.config.memory)
+        for sliver, binding in bindings:
             self.note_binding(sliver, binding)
         return pipe_numbers
 

@@ -22,6 +22,10 @@ _RULESET = "slivers"
 UNAVAILABLE = 69
 
 
+class _Encoded(str):
+    """A field's value that is JSON already."""
+
+
 class EngineDownError(RequestError):
     """There is no engine to talk to. Whether it carried out the last request is unknown."""
 
@@ -107,10 +111,11 @@ class Engine:
         return bool(reply["ok"])
 
     def replace(
-        self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, Counters], node_memory: int
+        self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, str], node_memory: int
     ) -> None:
-        """Make the slivers' ruleset what the commands describe. New pipes start from the counters given."""
-        whole = {"quiet": True, "replace": True, "restore": counters, "node_memory": node_memory}
+        """Make the slivers' ruleset what the commands describe. New pipes start from the counters, given as JSON."""
+        restore = _Encoded("{" + ",".join(f'"{number}":{text}' for number, text in counters.items()) + "}")
+        whole = {"quiet": True, "replace": True, "restore": restore, "node_memory": node_memory}
         self._call(
             "run", ruleset=_RULESET, commands=commands, files=tables, recordings=str(self.recordings_dir), **whole
         )
@@ -138,7 +143,7 @@ class Engine:
         if self._connection is None:
             raise EngineDownError(self._down_reason)
         channel, replies = self._connection
-        request = json.dumps({"version": PROTOCOL_VERSION, "op": op, **fields}).encode() + b"\n"
+        request = _encode({"version": PROTOCOL_VERSION, "op": op, **fields})
         for_traces = min(request.count(b" trace table:") * _EXTRA_SECONDS_PER_TRACE, _MAX_EXTRA_SECONDS_FOR_TRACES)
         try:
             channel.settimeout(REPLY_TIMEOUT_SECONDS + len(request) * _EXTRA_SECONDS_PER_BYTE + for_traces)
@@ -148,6 +153,12 @@ class Engine:
             self.disconnect("it stopped answering" if isinstance(error, TimeoutError) else "it has stopped")
             raise EngineDownError(self._down_reason) from None
         return reply
+
+
+def _encode(fields: Json) -> bytes:
+    plain = json.dumps({name: value for name, value in fields.items() if not isinstance(value, _Encoded)})
+    encoded = (f',"{name}":{value}' for name, value in fields.items() if isinstance(value, _Encoded))
+    return "".join((plain[:-1], *encoded, "}\n")).encode()
 
 
 def _by_pipe(reply: Json) -> dict[int, Counters]:

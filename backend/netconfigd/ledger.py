@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from netconfig.resolve.model import cited_recordings
 from netconfigd.clock import Clock
@@ -11,7 +12,7 @@ from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
 from netconfigd.limits import check_links, check_node_disk, check_node_trace_memory, check_storage
-from netconfigd.model import Action, Caller, Context, Json, Link, Owner, Sliver, StoredProfile
+from netconfigd.model import Action, Caller, Context, Json, Link, Owner, Sliver, StoredProfile, round_up_to_seconds
 from netconfigd.policy import Policy
 from netconfigd.recordings import Recordings
 from netconfigd.report_service import ReportService
@@ -52,7 +53,7 @@ class Edit:
     # A link that is replaced, and whose recordings are kept until it would have expired, so that it can come back.
     set_aside: Link | None = None
 
-    @property
+    @cached_property
     def after(self) -> list[Link]:
         gone = {link.key for link in self.ended} | {link.key for _, link in self.saved}
         return [*(link for link in self.links if link.key not in gone), *(link for _, link in self.saved)]
@@ -221,7 +222,7 @@ class Ledger:
             "type": link.key.type,
             "selector": str(link.key.selector),
             "settings": entry.settings,
-            "expires": -(-_expiry_ms(link) // 1000) or None,
+            "expires": round_up_to_seconds(_expiry_ms(link)) or None,
         }
 
 

@@ -52,11 +52,11 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
     state_dir, run_dir = arguments.state_dir.absolute(), arguments.run_dir.absolute()
     file = state_dir / "netconfig.db"
     try:
-        config = _read_policy(arguments.config)
+        config, directories = read_policy(arguments.config)
         if arguments.check:
             return _check_profiles(config)
         with claim_directories(state_dir, run_dir), closing(open_database(file, read_migrations())) as database:
-            asyncio.run(serve(config, arguments, Store(database), file, run_dir, wall_clock))
+            asyncio.run(serve(config, directories, arguments, Store(database), file, run_dir, wall_clock))
     except StartupError as error:
         log.error("%s", error)
         return 1
@@ -67,7 +67,13 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
 
 
 async def serve(
-    config: Config, arguments: argparse.Namespace, store: Store, database: Path, run_dir: Path, wall_clock: Clock
+    config: Config,
+    directories: dict[str, str],
+    arguments: argparse.Namespace,
+    store: Store,
+    database: Path,
+    run_dir: Path,
+    wall_clock: Clock,
 ) -> None:
     """Serve until SIGTERM or SIGINT."""
     async with AsyncExitStack() as parts:
@@ -98,7 +104,7 @@ async def serve(
         # Without an engine the backend still serves, so that users learn why there is none.
         await supervisor.bring_up()
         await server.start()
-        await channels.start(config.vsys)
+        await channels.start(directories)
         announce_ready()
         jobs = (
             stop.wait(),
@@ -125,15 +131,16 @@ def _check_profiles(config: Config) -> int:
     return 1 if problems else 0
 
 
-def _read_policy(named_file: Path | None) -> Config:
+def read_policy(named_file: Path | None) -> tuple[Config, dict[str, str]]:
+    """Return it with the directories that get a channel."""
     try:
         config = load_config(named_file)
-        load_directories(config.vsys)
+        directories = load_directories(config.vsys)
     except ValueError as error:
         raise StartupError(str(error)) from error
     for warning in warnings(config):
         log.warning("%s", warning)
-    return config
+    return config, directories
 
 
 def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:

@@ -21,8 +21,12 @@ LINK_TYPES: tuple[LinkType, ...] = ("client", "server", "service")
 NEVER_MS = 2**62
 
 Json = dict[str, Any]
-# A pipe's counters as the engine's `stats` gave them. They are kept whole, as `restore` takes them back.
+# A pipe's counters as the engine's `stats` gave them. Stored ones lack those that are zero.
 Counters = dict[str, Any]
+
+
+def round_up_to_seconds(milliseconds: int) -> int:
+    return -(-milliseconds // 1000)
 
 
 @dataclass(frozen=True)

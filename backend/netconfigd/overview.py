@@ -89,7 +89,7 @@ class Overview:
             "health": "down" if status is None else "warning" if has_problems or not status["realtime"] else "ok",
             "engine": status and {name: status[name] for name in shown},
             "engine_problem": problem,
-            "links": self._store.find_links(owner, None, [], Page(0, 0))[0],
+            "links": self._store.count_links(owner),
             "use": None if owner else self._admin.node_usage(),
         }
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 
 from netconfig.resolve.model import round_trip_ns
-from netconfigd.model import Counters, Gap, GapCause, Json, Link, Pipe
+from netconfigd.model import Counters, Gap, GapCause, Json, Link, Pipe, round_up_to_seconds
 
 MAX_LATE_PERCENT = 1
 MAX_GAPS_LISTED = 20
@@ -49,7 +49,7 @@ def describe_link(
         "type": link.key.type,
         "selector": str(link.key.selector),
         "created": link.created_ms // 1000,
-        "expires": None if link.run else _round_up_to_seconds(link.expires_ms),
+        "expires": None if link.run else round_up_to_seconds(link.expires_ms),
         "round_trip_ns": round_trip_ns({direction: pipe.settings.delay_ns for direction, pipe in link.pipes.items()}),
         "matched": bool(totals["packets"] or totals["unemulated"] or totals["overload_drops"]),
         "fidelity": "degraded" if reasons else "ok",
@@ -63,7 +63,7 @@ def describe_link(
 
 def describe_gaps(gaps: Sequence[Gap]) -> list[Json]:
     return [
-        {"start": gap.start_ms // 1000, "end": None if gap.end_ms is None else _round_up_to_seconds(gap.end_ms)}
+        {"start": gap.start_ms // 1000, "end": None if gap.end_ms is None else round_up_to_seconds(gap.end_ms)}
         for gap in gaps[-MAX_GAPS_LISTED:]
     ]
 
@@ -93,7 +93,7 @@ def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:
 
 
 def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
-    # A checkpoint from an earlier release lacks the newer counters and causes.
+    # A checkpoint lacks what is zero, and one from an earlier release the newer causes.
     counted: Counters = {name: counters.get(name, zero) for name, zero in _NOTHING_COUNTED.items()}
     counted["drops"] = _NOTHING_COUNTED["drops"] | counted["drops"]
     gone = counted["delivered"] + counted["overload_drops"] + sum(counted["drops"].values())
@@ -115,7 +115,7 @@ def gap_reasons(gaps: Sequence[Gap]) -> list[str]:
         if any(gap.cause == cause and gap.end_ms is None for gap in gaps):
             reasons.append(f"{now}, so traffic is not being emulated")
         if lengths_ms := [gap.end_ms - gap.start_ms for gap in gaps if gap.cause == cause and gap.end_ms is not None]:
-            seconds = _round_up_to_seconds(sum(lengths_ms))
+            seconds = round_up_to_seconds(sum(lengths_ms))
             reasons.append(f"{count_of(len(lengths_ms), 'gap')} in emulation, up to {seconds} s in all, {then}")
     return reasons
 
@@ -146,7 +146,3 @@ def counter_reasons(totals: Mapping[str, int]) -> list[str]:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
-
-
-def _round_up_to_seconds(milliseconds: int) -> int:
-    return -(-milliseconds // 1000)

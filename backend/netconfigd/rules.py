@@ -64,8 +64,9 @@ def rule_number(sliver: Sliver, links: Iterable[Link], key: LinkKey) -> int:
 
 def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link], binding: Binding) -> list[str]:
     """Return the batch that takes the engine from one set of a sliver's links to another."""
-    old_pipes, new_pipes = _pipes(before), _pipes(after)
-    old_rules, new_rules = _rules(sliver, before), _rules(sliver, after)
+    untouched = set(map(id, before)).intersection(map(id, after))
+    old, new = ([link for link in links if id(link) not in untouched] for links in (before, after))
+    old_pipes, new_pipes = _pipes(old), _pipes(new)
     old_runs, new_runs = _runs(before), _runs(after)
     commands = []
     if after and not before:
@@ -78,7 +79,8 @@ def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link
     ]
     if before and not after and not sliver.suspension:
         commands.append(entry_command(sliver, is_open=False))
-    if old_rules != new_rules:
+    if len(old) != len(new) or _routes(old) != _routes(new):
+        old_rules, new_rules = _rules(sliver, before), _rules(sliver, after)
         # Writing the whole block anew is the simple way to renumber: the engine carries the counters over.
         if old_rules:
             commands.append("delete " + " ".join(str(number) for number in old_rules))
@@ -94,6 +96,11 @@ def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link
 
 def _pipes(links: Iterable[Link]) -> dict[int, Pipe]:
     return {pipe.number: pipe for link in links for pipe in link.pipes.values()}
+
+
+def _routes(links: Iterable[Link]) -> dict[LinkKey, dict[Direction, int]]:
+    """Return all that the links' rules depend on."""
+    return {link.key: {direction: pipe.number for direction, pipe in link.pipes.items()} for link in links}
 
 
 def _runs(links: Iterable[Link]) -> set[Run]:

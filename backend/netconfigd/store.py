@@ -4,7 +4,9 @@ import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, astuple
+from itertools import groupby
+from operator import itemgetter
 
 from netconfig.resolve.model import PipeSettings, ProfileUse
 from netconfigd import run_store
@@ -38,6 +40,14 @@ CHANGES_KEPT = 100
 
 _LINK_BY_KEY = "sliver_id = ? AND scope = ? AND type = ? AND selector = ?"
 _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
+# A row for each pipe. They are read by position, since a look-up by name searches the columns.
+_LINK_ROWS = (
+    "SELECT links.sliver_id, links.id, type, selector, created_ms, expires_ms, counted_since_ms, last_earlier_gap, "
+    "profiles, retired, direction, pipes.number, options, bandwidth_bps, delay_ns, profile_name, profile_origin, "
+    f"mean_rate_bps, trace_memory_bytes, {run_store.COLUMNS} FROM links LEFT JOIN pipes ON link_id = links.id "
+    "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
+)
+_LINK_COLUMNS, _PIPE_COLUMNS = slice(2, 10), slice(10, 19)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
     "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
@@ -115,10 +125,6 @@ class Store:
     def slivers_in_use(self) -> list[Sliver]:
         return [_sliver(row) for row in self._db.execute(f"SELECT * FROM slivers WHERE {_IN_USE} ORDER BY id")]
 
-    def slivers_with_links(self) -> list[Sliver]:
-        rows = self._db.execute("SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links) ORDER BY id")
-        return [_sliver(row) for row in rows]
-
     def page_of_slivers_with_links(self, page: Page) -> tuple[int, list[Sliver]]:
         (total,) = self._db.execute("SELECT count(DISTINCT sliver_id) FROM links").fetchone()
         query = "SELECT DISTINCT sliver_id FROM links ORDER BY sliver_id LIMIT ? OFFSET ?"
@@ -132,6 +138,12 @@ class Store:
         return [_sliver(row) for row in rows]
 
     # Links
+
+    def count_links(self, owner: Owner | None = None) -> int:
+        whose = "WHERE sliver_id = (SELECT id FROM slivers WHERE kind = ? AND identity = ?)" if owner else ""
+        return int(
+            self._db.execute(f"SELECT count(*) FROM links {whose}", astuple(owner) if owner else ()).fetchone()[0]
+        )
 
     def find_links(
         self, owner: Owner | None, search: str | None, uids: list[str], page: Page
@@ -174,19 +186,15 @@ class Store:
 
     def links(self, sliver: Sliver, ids: Iterable[int] | None = None) -> list[Link]:
         only = "" if ids is None else f"AND links.id IN ({','.join(map(str, ids))})"
-        rows = self._db.execute(
-            f"SELECT links.*, pipes.*, {run_store.COLUMNS} FROM links LEFT JOIN pipes ON link_id = links.id "
-            "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER) "
-            f"WHERE links.sliver_id = ? {only} ORDER BY links.id, direction",
-            (sliver.id,),
-        )
-        links: dict[int, Link] = {}
-        for row in rows:
-            if row["id"] not in links:
-                links[row["id"]] = _link_without_pipes(row)
-            if row["number"] is not None:
-                links[row["id"]].pipes[row["direction"]] = _pipe(row)
-        return list(links.values())
+        query = f"{_LINK_ROWS} WHERE links.sliver_id = ? {only} ORDER BY links.id, direction"
+        return _links(self._db.execute(query, (sliver.id,)))
+
+    def all_links(self) -> Iterator[tuple[Sliver, list[Link]]]:
+        """Give each sliver that has links, with them, in one pass over the tables."""
+        slivers = self._db.execute("SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links) ORDER BY id")
+        rows = self._db.execute(f"{_LINK_ROWS} ORDER BY links.sliver_id, links.id, direction")
+        for sliver, (_, own_rows) in zip(slivers, groupby(rows, itemgetter(0)), strict=True):
+            yield _sliver(sliver), _links(own_rows)
 
     def save_link(self, sliver: Sliver, link: Link) -> None:
         """Insert or update a link. The pipes that it keeps keep their counters."""
@@ -315,10 +323,14 @@ class Store:
                 found[number] = json.loads(row["counters"])
         return found
 
+    def all_counters(self) -> dict[int, str]:
+        """Return every checkpoint as its JSON, which is far quicker than reading them."""
+        return dict(self._db.execute("SELECT number, counters FROM pipes WHERE counters != '{}'"))
+
     def save_counters(self, counters: Mapping[int, Counters]) -> None:
         self._db.executemany(
             "UPDATE pipes SET counters = ?1 WHERE number = ?2 AND counters IS NOT ?1",
-            ((json.dumps(values, sort_keys=True), number) for number, values in counters.items()),
+            ((json.dumps(_without_zeros(values), sort_keys=True), number) for number, values in counters.items()),
         )
 
     def clear_counters(self, pipe_numbers: Iterable[int]) -> None:
@@ -380,25 +392,28 @@ def _sliver(row: sqlite3.Row) -> Sliver:
     return Sliver(row["id"], Owner(row["kind"], row["identity"]), suspension)
 
 
-def _link_without_pipes(row: sqlite3.Row) -> Link:
-    return Link(
-        key=LinkKey(row["type"], parse_selector(row["selector"]), row["run_id"]),
-        pipes={},
-        created_ms=row["created_ms"],
-        expires_ms=row["expires_ms"],
-        counted_since_ms=row["counted_since_ms"],
-        last_earlier_gap=row["last_earlier_gap"],
-        profiles=json.loads(row["profiles"]),
-        retired=json.loads(row["retired"]),
-        run=None if row["run_id"] is None else run_store.read_run(row),
-    )
+def _links(rows: Iterable[sqlite3.Row]) -> list[Link]:
+    return [_link(list(own_rows)) for _, own_rows in groupby(rows, itemgetter(1))]
 
 
-def _pipe(row: sqlite3.Row) -> Pipe:
-    profile = ProfileUse(row["profile_name"], row["profile_origin"]) if row["profile_name"] else None
-    figures = {name: row[name] for name in ("bandwidth_bps", "delay_ns", "mean_rate_bps", "trace_memory_bytes")}
-    settings = PipeSettings(row["options"], profile=profile, **figures)
-    return Pipe(row["number"], settings)
+def _link(rows: list[sqlite3.Row]) -> Link:
+    pipes = {}
+    for row in rows:
+        direction, number, options, bandwidth, delay, name, origin, mean_rate, trace_memory = row[_PIPE_COLUMNS]
+        if number is not None:
+            profile = ProfileUse(name, origin) if name else None
+            pipes[direction] = Pipe(number, PipeSettings(options, bandwidth, delay, profile, mean_rate, trace_memory))
+    link_type, selector, created, expires, counted_since, last_gap, profiles, retired = rows[0][_LINK_COLUMNS]
+    run = None if rows[0]["run_id"] is None else run_store.read_run(rows[0])
+    key = LinkKey(link_type, parse_selector(selector), run.id if run else None)
+    return Link(key, pipes, created, expires, counted_since, last_gap, json.loads(profiles), json.loads(retired), run)
+
+
+def _without_zeros(counters: Counters) -> Counters:
+    """Most are zero, and a new engine would have to read every one."""
+    return {
+        name: value for name, value in counters.items() if (any(value.values()) if isinstance(value, dict) else value)
+    }
 
 
 def _profile(row: sqlite3.Row) -> StoredProfile:

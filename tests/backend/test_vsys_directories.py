@@ -12,7 +12,7 @@ from netconfigd.model import ChannelLimits
 from netconfigd.server import ChannelServer
 from netconfigd.vsys import channels as channels_module
 from netconfigd.vsys.channels import VsysChannels
-from netconfigd.vsys.conf import parse_acl, parse_conf, parse_settings
+from netconfigd.vsys.conf import load_directories, parse_acl, parse_conf, parse_settings
 from tests.support.installation import public_directory
 
 SOCKET = "netconfig.control"
@@ -49,7 +49,7 @@ def serve(root):
         channels, settings = VsysChannels(server, root), parse_settings({}, root)
         await server.start()
         try:
-            await channels.start(settings)
+            await channels.start(load_directories(settings))
             await asyncio.wait_for(scenario(lambda: channels.reload(settings)), 30)
         finally:
             await channels.stop()

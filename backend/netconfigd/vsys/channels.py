@@ -6,7 +6,6 @@ import socket
 from dataclasses import dataclass
 from pathlib import Path
 
-from netconfigd.errors import StartupError
 from netconfigd.listener import Listener
 from netconfigd.server import ChannelServer
 from netconfigd.vsys.conf import VsysSettings, load_directories
@@ -38,11 +37,8 @@ class VsysChannels:
         self._changing = asyncio.Lock()
         self._keeper: asyncio.Task[None] | None = None
 
-    async def start(self, settings: VsysSettings) -> None:
-        try:
-            wanted = load_directories(settings)
-        except ValueError as error:
-            raise StartupError(str(error)) from error
+    async def start(self, wanted: dict[str, str]) -> None:
+        """`wanted` gives each directory's sliver."""
         self._reception.start()
         await self._serve(wanted)
 
