@@ -22,6 +22,21 @@ pytestmark = pytest.mark.timeout(600)
 ALL = {"node1", "node2", "node3"}
 FILES = "find /opt /etc/netconfigd /etc/systemd /usr/local /vsys /run/netconfig -xdev 2>/dev/null | sort"
 NETWORK = "ip -brief link; tc qdisc; tc filter show dev eth0 egress; cat /proc/sys/net/ipv4/conf/all/*"
+KEYS = [f"{word}-{'k' * 32}" for word in ("first", "second", "refused")]
+KEY_FILE = "stat -c '%a %U' /etc/netconfigd/fleet.key; cat /etc/netconfigd/fleet.key"
+# Three routers with hosts go to the three machines in order, so the short way from a to c is through node2.
+MAP = """
+version = 1
+link = "delay 10ms"
+access = "delay 1ms"
+routers = ["west", "middle", "east"]
+edges = [
+    { from = "west", to = "middle" },
+    { from = "middle", to = "east" },
+    { from = "west", to = "east", link = "profile ./detour.toml" },
+]
+hosts = { a = { router = "west" }, b = { router = "middle" }, c = { router = "east" } }
+"""
 LATER = {"netconfigd/migrations/900_later.sql": "CREATE TABLE later (n);"}
 # It spoils the database, starts as if all were well, and shapes nothing.
 BROKEN = {
@@ -43,6 +58,8 @@ def fleet(pytestconfig):
             ],
             "netconfig_vsys_directory": "{{ '/vsys' if inventory_hostname == 'node1' else '' }}",
             "netconfig_vsys_slices": ["alice"],
+            "netconfig_topology_hosts": sorted(ALL),
+            "netconfig_topology_key": KEYS[0],
         }
         yield made
 
@@ -90,6 +107,7 @@ def test_check_mode_changes_nothing_and_the_preflight_names_what_a_node_lacks(fl
     assert (play.changed, play.failed) == (ALL - {"node3"}, {"node3"}), play.output
     assert "node3 lacks /dev/net/tun" in play.output
     assert ("+links = 7" in play.output, MONITOR_TOKEN in play.output) == (True, False)
+    assert ('+node3 = "192.0.2.3"' in play.output, KEYS[0] in play.output) == (True, False)
     assert [machine.run(f"{FILES}; {NETWORK}") for machine in fleet.machines] == fleet.bare
 
 
@@ -126,12 +144,14 @@ def test_the_fleet_page_and_the_target_file_are_wired_up(fleet):
 
 def test_a_change_of_policy_restarts_nothing_and_a_second_run_changes_nothing(fleet, flows):
     fleet.variables["netconfig_policy"] = {"limits": {"links": 8}}
+    fleet.variables["netconfig_topology_key"] = KEYS[1]
     del fleet.variables["netconfig_profiles"]["old.netem"]
     before = [pids(machine)[:2] for machine in fleet.machines]
     with streaming(flows[1], interval_ms=20) as stream:
         play = fleet.play("install", "--diff")
     stream.assert_undisturbed(AT_CLIENT)
     assert (play.changed, "-links = 7\n+links = 8" in play.output) == (ALL, True), play.output
+    assert ("+the new key, hidden" in play.output, any(key in play.output for key in KEYS)) == (True, False)
     assert [pids(machine)[:2] for machine in fleet.machines] == before
     assert fleet.machines[1].run("ls /etc/netconfigd/profiles") == "campus.toml\n"
     assert fleet.play("install").changed == set()
@@ -207,6 +227,44 @@ def test_the_example_experiment_gives_one_table_and_cleans_up_after_a_failure(fl
     assert {link_of(machine)["selector"] for machine in fleet.machines} == {"udp/7000-7002"}
 
 
+def test_a_topology_comes_up_on_all_machines_or_none_is_changed_and_goes_down(fleet, programs):
+    fleet.controller.write("detour.toml", 'in = "delay 35ms"\nout = "delay 35ms"')
+    reports = fleet.controller.directory / "reports.json"
+    given = {"topology_map": str(fleet.controller.write("line.toml", MAP)), "topology_reports": str(reports)}
+    given |= {"topology_program": str(programs / "netconfig")}
+
+    def living():
+        listings = (json.loads(machine.run("netconfig topology list --json", ALICE)) for machine in fleet.machines)
+        return [[each["size"]["hosts"] for each in listing["topologies"]] for listing in listings]
+
+    def round_trip_ms():
+        output = fleet.machines[0].run("netconfig topology exec line a -- ping -q -c 5 -i 0.05 c", ALICE)
+        return float(output.split(" = ")[1].split("/")[0])
+
+    fleet.machines[2].run("netconfig topology generate star --hosts 2 | netconfig topology up - --name line", ALICE)
+    play = fleet.play("topology_up", user="alice", check=False, **given)
+    assert (play.changed, play.failed, living()) == (ALL - {"node3"}, ALL, [[], [], [2]]), play.output
+    assert "is up with another map or seed" in play.output
+
+    fleet.play("topology_up", user="alice", topology_replace=True, **given)
+    assert_delay("through node2", round_trip_ms(), 2 * (1 + 10 + 10 + 1))
+
+    cut = {"netconfig.emulator.netconfig_topology": {"name": "line", "changes": ["fail west middle"]}}
+    play = {"hosts": "all", "gather_facts": False, "tasks": [cut | {"check_mode": True}, cut, cut]}
+    output = fleet.play(fleet.controller.write("cut.json", json.dumps([play])), user="alice").output
+    assert re.findall(r"^(\w+): \[node", output, re.MULTILINE) == 6 * ["changed"] + 3 * ["ok"], output
+    assert_delay("by the detour", round_trip_ms(), 2 * (1 + 35 + 1))
+
+    assert fleet.play("topology_down", user="alice", **given).changed == ALL
+    collected = json.loads(reports.read_text())
+    states = {name: [each["state"] for each in report["machines"]] for name, report in collected.items()}
+    assert states == {name: ["here" if name == other else "ok" for other in sorted(ALL)] for name in ALL}
+    assert sum(each["descriptors_sent"] for each in collected["node2"]["machines"]) == 2 * 5, collected
+    assert living() == [[], [], []]
+    left = "ls /sys/class/net; grep -l 'netconfig-[k]eeper' /proc/[0-9]*/cmdline; find /tmp /home -name '*.toml'"
+    assert [machine.run(left).split() for machine in fleet.machines] == 3 * [["eth0", "lo"]]
+
+
 def test_a_broken_release_goes_back_loses_no_change_and_stops_the_roll_out(fleet, flows, bundle):
     first, before = fleet.machines[0], [release(machine) for machine in fleet.machines]
     # All along, a user makes changes, and notes each that was acknowledged.
@@ -214,12 +272,13 @@ def test_a_broken_release_goes_back_loses_no_change_and_stops_the_roll_out(fleet
     script = f"echo ready; n=0; until [ -e stop ]; do n=$((n+1)); {change}; done"
     busy = fleet.log_in(first, script)
     assert read_line(busy) == "ready"
-    play = fleet.play("install", check=False, netconfig_bundle=bundle(BROKEN))
+    play = fleet.play("install", check=False, netconfig_bundle=bundle(BROKEN), netconfig_topology_key=KEYS[2])
     first.run("touch /home/alice/stop")
     acknowledged = set(busy.communicate(timeout=90)[0].split())
     assert (play.failed, play.changed - {"node1"}) == ({"node1"}, set()), play.output
     assert re.search("took 0 of 5 packets.* back as it was", play.output), play.output
     assert [release(machine) for machine in fleet.machines] == before
+    assert first.run(KEY_FILE) == f"600 root\n{KEYS[1]}\n"
 
     entries = json.loads(first.run("netconfig admin audit alice --limit 1000 --search 'server 9' --json"))["entries"]
     assert {re.search(r"delay (\d+)ms", entry["settings"])[1] for entry in entries} == acknowledged
@@ -294,6 +353,8 @@ def test_systemd_replaces_a_stuck_engine_and_brings_everything_back_after_a_rebo
 
 def test_uninstall_leaves_only_the_database_unless_told(fleet, flows):
     read_line(fleet.log_in(fleet.machines[0], f"netconfig run {LINK} -- sh -c 'echo ready; sleep 100'"))
+    across = 'version = 1\nhosts = { a = { machine = "node2" }, b = { machine = "node3" } }'
+    fleet.machines[1].run(f"echo '{across}' | netconfig topology up - --name left && ip link show netconfig0", ALICE)
     purge = "{{ inventory_hostname == 'node3' }}"
     assert fleet.play("uninstall", netconfig_purge=purge).changed == ALL
     assert [machine.run(f"{FILES}; {NETWORK}") for machine in fleet.machines] == fleet.bare

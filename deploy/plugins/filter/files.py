@@ -8,6 +8,7 @@ import io
 import json
 import re
 from collections.abc import Callable, Iterable, Mapping
+from ipaddress import IPv4Address, IPv6Address, ip_address
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -58,6 +59,31 @@ def dashboards(hosts: Iterable[str], hostvars: Mapping[str, Mapping[str, Any]]) 
     return {host: str(url) for host, url in urls.items()}
 
 
+def machine_addresses(hosts: Iterable[str], hostvars: Mapping[str, Mapping[str, Any]]) -> dict[str, str]:
+    """No name is resolved, since the list says whom a node accepts."""
+    addresses: dict[IPv4Address | IPv6Address, str] = {}
+    for host in sorted(as_list(hosts)):
+        if host not in hostvars:
+            raise AnsibleFilterError(f"{host} of netconfig_topology_hosts is not in the inventory: add it")
+        given = hostvars[host].get("netconfig_topology_address") or hostvars[host].get("ansible_host") or host
+        try:
+            address = ip_address(str(given))
+        except ValueError:
+            raise AnsibleFilterError(
+                f"{host} lacks an IP address (it has {given}): set netconfig_topology_address in the inventory"
+            ) from None
+        if (holder := addresses.setdefault(address, host)) != host:
+            raise AnsibleFilterError(
+                f"{holder} and {host} both have {address}: set netconfig_topology_address for each"
+            )
+    by_version = {address.version: host for address, host in addresses.items()}
+    if len(by_version) > 1:
+        raise AnsibleFilterError(
+            f"{by_version[4]} has IPv4 and {by_version[6]} IPv6: give all a netconfig_topology_address of one kind"
+        )
+    return {host: str(address) for address, host in addresses.items()}
+
+
 def prometheus_targets(urls: Mapping[str, str]) -> str:
     parts = {host: urlsplit(url) for host, url in urls.items()}
     targets = [
@@ -83,4 +109,5 @@ def _inert(cell: str) -> str:
 
 class FilterModule:
     def filters(self) -> dict[str, Callable[..., object]]:
-        return {each.__name__: each for each in (settings_files, as_list, dashboards, prometheus_targets, results_csv)}
+        filters = (settings_files, as_list, dashboards, machine_addresses, prometheus_targets, results_csv)
+        return {each.__name__: each for each in filters}

@@ -9,6 +9,8 @@ from typing import Any
 
 # Longer than the command's own patience.
 _SECONDS = 150
+# For work that grows with a map.
+MAP_SECONDS = 1800
 
 
 class NodeError(Exception):
@@ -19,29 +21,31 @@ class NodeError(Exception):
         self.code = code
 
 
-def attempt(*command: object, environment: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
+def attempt(
+    *command: object, environment: dict[str, str] | None = None, seconds: int = _SECONDS
+) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
     try:
         return subprocess.run(
-            words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=_SECONDS, env=environment
+            words, stdin=subprocess.DEVNULL, capture_output=True, text=True, timeout=seconds, env=environment
         )
     except OSError as error:
         raise NodeError(f"cannot run {words[0]}: {error.strerror}") from None
     except subprocess.TimeoutExpired:
-        raise NodeError(f"{' '.join(words)} did not end in {_SECONDS} s") from None
+        raise NodeError(f"{' '.join(words)} did not end in {seconds} s") from None
 
 
-def run(*command: object) -> str:
-    result = attempt(*command)
+def run(*command: object, seconds: int = _SECONDS) -> str:
+    result = attempt(*command, seconds=seconds)
     if result.returncode != 0:
         raise NodeError(f"{' '.join(result.args)} failed: {(result.stderr or result.stdout).strip()[-1500:]}")
     return result.stdout
 
 
-def netconfig(program: object, *words: object) -> dict[str, Any]:
+def netconfig(program: object, *words: object, seconds: int = _SECONDS) -> dict[str, Any]:
     # Under become, the command would act for whoever logged in.
     environment = {name: value for name, value in os.environ.items() if name != "SUDO_UID"}
-    result = attempt(program, "--json", *words, environment=environment)
+    result = attempt(program, "--json", *words, environment=environment, seconds=seconds)
     try:
         reply: dict[str, Any] = json.loads(result.stdout)
     except ValueError:

@@ -23,6 +23,7 @@ JOURNAL = HOME / "journal.json"
 
 SETTINGS = Path("/etc/netconfigd")
 FLEET = SETTINGS / "fleet.toml"
+TOPOLOGY_KEY = SETTINGS / "fleet.key"
 UNITS = Path("/etc/systemd/system")
 STATE = Path("/var/lib/netconfig")
 HOLD = STATE / "hold"

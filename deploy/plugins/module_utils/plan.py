@@ -69,8 +69,8 @@ class Plan:
             {
                 "before_header": str(path),
                 "after_header": str(path),
-                "before": _show(path, old),
-                "after": _show(path, new),
+                "before": _show(path, old, "old"),
+                "after": _show(path, new, "new"),
             }
             for path, (old, new) in self.changes.items()
             if path != layout.MANIFEST
@@ -89,6 +89,8 @@ class Plan:
             **{layout.SETTINGS / path: layout.file(text) for path, text in wanted["settings"].items()},
             **{layout.UNITS / unit: layout.file(wanted["units"][unit]) for unit in self.units},
         }
+        if wanted["topology_key"]:
+            entries[layout.TOPOLOGY_KEY] = layout.file(f"{wanted['topology_key']}\n", 0o600)
         if wanted["fleet"] is not None:
             nodes = (
                 {"name": name, "url": url, "token": wanted["fleet_token"]} for name, url in wanted["fleet"].items()
@@ -98,11 +100,14 @@ class Plan:
         return entries
 
 
-def _show(path: Path, entry: dict[str, Any] | None) -> str:
+def _show(path: Path, entry: dict[str, Any] | None, age: str) -> str:
     if entry is None or "target" in entry:
         return f"link to {entry['target']}\n" if entry else ""
     lines = entry["text"].encode(errors="replace").decode().splitlines(keepends=True)
-    if path == layout.FLEET:
+    if path == layout.TOPOLOGY_KEY:
+        # Not even its hash, which is what the engines sign with.
+        lines = [f"the {age} key, hidden\n"]
+    elif path == layout.FLEET:
         lines = [
             f"token {hashlib.sha256(x.encode()).hexdigest()[:8]}, hidden\n" if x.startswith("token") else x
             for x in lines

@@ -44,12 +44,14 @@ def stage(name: str, python: str) -> None:
     layout.write(release / "complete", layout.file(""))
 
 
-def check_settings(name: str, settings: dict[str, str]) -> None:
+def check_settings(name: str, settings: dict[str, str], topology_key: str | None) -> None:
     """Have the release that is to run read the policy, before that is in place."""
     with tempfile.TemporaryDirectory(dir=layout.HOME) as directory:
         for path, text in settings.items():
             Path(directory, path).parent.mkdir(exist_ok=True)
             Path(directory, path).write_text(text, encoding="utf-8")
+        if topology_key:
+            layout.write(Path(directory, layout.TOPOLOGY_KEY.name), layout.file(topology_key, 0o600))
         try:
             run(layout.RELEASES / name / "bin/netconfigd", "--check", "--config", f"{directory}/netconfigd.toml")
         except NodeError as error:

@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import layout, proof, releases, services, vsys
+from . import layout, proof, releases, services, tunnel, vsys
 from .command import NodeError, netconfig, run
 from .plan import Plan, read_manifest
 
@@ -99,6 +99,7 @@ def remove(*, purge: bool) -> None:
                 netconfig(layout.NETCONFIG, "admin", "remove", sliver, "run", link["run"])
     vsys.change(manifest["vsys"], None)
     services.stop(services.START_ORDER)
+    tunnel.remove()
     _put(dict.fromkeys(map(Path, manifest["paths"])))
     for directory in (layout.SETTINGS / "profiles", layout.SETTINGS):
         if directory.is_dir() and not any(directory.iterdir()):

@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import layout, releases, switch
+from ..module_utils import layout, releases, switch, tunnel
 from ..module_utils.command import NodeError
 from ..module_utils.plan import Plan, read_manifest
 
@@ -26,6 +26,7 @@ options:
   units: {type: dict, description: Texts by their units' names. An empty one is not installed.}
   fleet: {type: dict, description: The fleet page's URLs by node.}
   fleet_token: {type: str, description: Its token.}
+  topology_key: {type: str, description: The key of topologies across machines.}
   vsys_directory: {type: str, default: "", description: A vsys daemon's backend directory.}
   vsys_slices: {type: list, elements: str, default: [], description: The slices that get our backends.}
   wait_for_runs: {type: int, default: 0, description: The seconds for which a restart of the engine waits.}
@@ -59,7 +60,7 @@ def install(module: AnsibleModule) -> dict[str, Any]:
         if not module.check_mode:
             releases.stage(wanted["release"], wanted["python"])
         if (plan.release / "complete").exists():
-            releases.check_settings(wanted["release"], wanted["settings"])
+            releases.check_settings(wanted["release"], wanted["settings"], wanted["topology_key"])
         if not module.check_mode:
             outcome = switch.switch(plan, wanted["wait_for_runs"], interrupt_runs=wanted["interrupt_runs"])
             result["proof_ms"] = outcome["proof_ms"]
@@ -75,6 +76,8 @@ def uninstall(module: AnsibleModule) -> dict[str, Any]:
     purge = module.params["state"] == "purged"
     doomed = [*read_manifest()["paths"], layout.HOME, *([layout.STATE] if purge else [])]
     found = [str(path) for path in doomed if os.path.lexists(path)]
+    # Without our files, the device is that of an installation that the role did not make.
+    found += [f"the device {tunnel.DEVICE}"] if found and tunnel.index() else []
     if found and not module.check_mode:
         switch.remove(purge=purge)
     return {"changed": bool(found), "diff": {"before": "".join(f"{path}\n" for path in found), "after": ""}}
@@ -86,7 +89,7 @@ def main() -> None:
             "state": {"choices": ["present", "absent", "purged"], "default": "present"},
             **{name: {"type": "str"} for name in ("release", "python", "engine_sha256")},
             **{name: {"type": "dict"} for name in ("settings", "units", "fleet")},
-            "fleet_token": {"type": "str", "no_log": True},
+            **{name: {"type": "str", "no_log": True} for name in ("fleet_token", "topology_key")},
             "vsys_directory": {"type": "str", "default": ""},
             "vsys_slices": {"type": "list", "elements": "str", "default": []},
             "wait_for_runs": {"type": "int", "default": 0},

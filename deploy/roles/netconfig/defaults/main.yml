@@ -16,4 +16,8 @@ netconfig_monitored_hosts: "{{ groups.all }}"
 netconfig_fleet_hosts: []
 netconfig_prometheus_targets: ""
 netconfig_prometheus_host: localhost
+netconfig_topology_hosts: []
+netconfig_topology_address: ""
+netconfig_topology_port: 8471
+netconfig_topology_key: ""
 netconfig_purge: false

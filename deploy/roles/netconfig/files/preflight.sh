@@ -1,7 +1,12 @@
 #!/bin/sh
-# Usage: preflight.sh ARCHITECTURE GLIBC PYTHON...
+# Usage: preflight.sh [--vxlan] ARCHITECTURE GLIBC PYTHON...
 # Prints, as JSON, what the node lacks and which Python to use. It changes nothing, and needs no Python itself.
 
+needs_vxlan=
+if [ "$1" = --vxlan ]; then
+    needs_vxlan=yes
+    shift
+fi
 architecture=$1
 glibc=$2
 shift 2
@@ -24,6 +29,11 @@ options=$(gzip -dc /proc/config.gz 2>/dev/null || cat "/boot/config-$(uname -r)"
 has_option() { echo "$options" | grep -q "^CONFIG_$1=[ym]"; }
 if [ -n "$options" ] && ! has_option NET_XGRESS && ! { has_option NET_CLS_BPF && has_option NET_SCH_INGRESS; }; then
     lack "a way to attach eBPF to interfaces (CONFIG_NET_XGRESS, or CONFIG_NET_CLS_BPF and CONFIG_NET_SCH_INGRESS)"
+fi
+if [ -n "$needs_vxlan" ] && [ -n "$options" ] && ! has_option VXLAN; then
+    lack "VXLAN in the kernel (CONFIG_VXLAN), which netconfig_topology_hosts need"
+elif [ -n "$needs_vxlan" ] && [ ! -d /sys/module/vxlan ] && has modinfo && ! modinfo vxlan >/dev/null 2>&1; then
+    lack "the kernel module vxlan, which netconfig_topology_hosts need (try 'modprobe vxlan')"
 fi
 
 # The distribution's default comes first. RHEL 9's is too old, but it packages newer ones.

@@ -90,10 +90,31 @@ argument_specs:
         type: str
         default: localhost
         description: The host on which that file is written.
+      netconfig_topology_hosts: &topology_hosts
+        type: list
+        elements: str
+        default: []
+        description: The nodes across which a topology may run. Each accepts these, and no others.
+      netconfig_topology_address: &topology_address
+        type: str
+        default: ""
+        description: The IP address at which they reach this one, by default C(ansible_host). Set it in the inventory.
+      netconfig_topology_port:
+        type: int
+        default: 8471
+        description: The UDP port of their VXLAN, the same on all.
+      netconfig_topology_key: &topology_key
+        type: str
+        default: ""
+        no_log: true
+        description: Their shared secret, of 32 or more characters without blanks. Keep it in a vault.
   preflight:
     short_description: Check that a node can run netconfig, and change nothing
     options:
       netconfig_bundle: *bundle
+      netconfig_topology_hosts: *topology_hosts
+      netconfig_topology_address: *topology_address
+      netconfig_topology_key: *topology_key
   uninstall:
     short_description: Take netconfig off a node
     options:

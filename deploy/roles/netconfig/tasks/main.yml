@@ -45,7 +45,7 @@
     python: "{{ _netconfig_node.python }}"
     engine_sha256: "{{ _netconfig_bundle.engine_sha256 }}"
     settings: >-
-      {{ netconfig_policy | netconfig.emulator.settings_files(
+      {{ netconfig_policy | combine(_netconfig_peering) | netconfig.emulator.settings_files(
            netconfig_slivers, netconfig_profiles, netconfig_dashboard_url, netconfig_monitor_token) }}
     units:
       dummynetd.service: "{{ lookup('ansible.builtin.template', 'dummynetd.service.j2') }}"
@@ -53,6 +53,7 @@
       netconfig-web.service: "{{ lookup('ansible.builtin.template', 'netconfig-web.service.j2') if netconfig_dashboard | bool else '' }}"
     fleet: "{{ _netconfig_dashboards if _netconfig_has_fleet_page else omit }}"
     fleet_token: "{{ netconfig_monitor_token if _netconfig_has_fleet_page else omit }}"
+    topology_key: "{{ netconfig_topology_key if _netconfig_has_peers else omit }}"
     vsys_directory: "{{ netconfig_vsys_directory }}"
     vsys_slices: "{{ netconfig_vsys_slices }}"
     wait_for_runs: "{{ netconfig_wait_for_runs }}"

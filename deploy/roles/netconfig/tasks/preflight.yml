@@ -1,7 +1,9 @@
 ---
 - name: Look at the node
   ansible.builtin.script:
-    cmd: preflight.sh {{ ([_netconfig_bundle.architecture, _netconfig_bundle.glibc] + _netconfig_bundle.pythons) | map('quote') | join(' ') }}
+    cmd: >-
+      preflight.sh {{ '--vxlan' if _netconfig_has_peers else '' }}
+      {{ ([_netconfig_bundle.architecture, _netconfig_bundle.glibc] + _netconfig_bundle.pythons) | map('quote') | join(' ') }}
   register: __netconfig_preflight
   changed_when: false
   check_mode: false
@@ -11,3 +13,13 @@
     that: _netconfig_node.lacks | length == 0
     fail_msg: "{{ inventory_hostname }} lacks {{ _netconfig_node.lacks | join('; ') }}. Nothing was changed on it."
     quiet: true
+
+- name: Require addresses and a key for topologies across machines
+  ansible.builtin.assert:
+    that:
+      # The filter itself says what is wrong with an address.
+      - inventory_hostname in _netconfig_machines
+      - netconfig_topology_key | string is match('[!-~]{32,}$')
+    fail_msg: Set netconfig_topology_key to 32 or more characters without blanks, such as the output of 'openssl rand -hex 32'.
+    quiet: true
+  when: _netconfig_has_peers

@@ -5,3 +5,8 @@ _netconfig_release: "{{ _netconfig_bundle.release }}-python{{ _netconfig_node.py
 _netconfig_has_fleet_page: "{{ netconfig_dashboard | bool and inventory_hostname in netconfig_fleet_hosts | netconfig.emulator.as_list }}"
 _netconfig_dashboards: >-
   {{ netconfig_monitored_hosts | netconfig.emulator.dashboards(hostvars) }}
+_netconfig_has_peers: "{{ inventory_hostname in netconfig_topology_hosts | netconfig.emulator.as_list }}"
+_netconfig_machines: "{{ netconfig_topology_hosts | netconfig.emulator.machine_addresses(hostvars) }}"
+_netconfig_peering: >-
+  {{ {'fleet': {'name': inventory_hostname, 'port': netconfig_topology_port | int, 'machines': _netconfig_machines}}
+     if _netconfig_has_peers else {} }}
