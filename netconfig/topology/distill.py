@@ -1,13 +1,15 @@
 """Replaces paths by single edges, as in section 4.1 of Vahdat et al., "Scalability and Accuracy in a Large-Scale
 Network Emulator" (ModelNet), OSDI 2002."""
 
+from __future__ import annotations
+
 import heapq
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from netconfig.arguments import usage_error
 from netconfig.errors import quote
@@ -15,7 +17,9 @@ from netconfig.topology.graph import frontiers, neighbours, parts
 from netconfig.topology.link_text import BILLION, Words, both_ways, option_words
 from netconfig.topology.map import MAX_EDGES, Edge, Map
 from netconfig.topology.map_file import refusal
-from netconfig.topology.pipes import EdgePipes
+
+if TYPE_CHECKING:
+    from netconfig.topology.pipes import EdgePipes
 
 # The mesh's nodes times the edges that are collapsed, since each of the first searches all of the second.
 MAX_SEARCH_STEPS = 100_000_000
@@ -35,7 +39,7 @@ class Distillation:
     walk_out: int | None = None
 
     @classmethod
-    def parse(cls, text: str) -> "Distillation | None":
+    def parse(cls, text: str) -> Distillation | None:
         """Return None for hop-by-hop."""
         named = {"hop-by-hop": None, "end-to-end": cls(0), "last-mile": cls(1)}
         if text.lower() in named:

@@ -1,135 +1,29 @@
-"""The table of figures and their targets."""
+"""Takes the samples, and prints each figure beside its target."""
 
 import argparse
 import os
 import platform
 import statistics
-from collections.abc import Callable
-from dataclasses import dataclass
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 
-from tests.bench import dashboard, isolation, measurements
+from tests.bench import dashboard, plots, scale, service, topologies
 from tests.bench.meter import Sample
-from tests.bench.routes import DELAY_MS, Route, Routes
+from tests.bench.routes import DELAY_MS, Routes
+from tests.bench.rows import ALL_ROUTES, EMULATORS, ROWS, Row
 from tests.support.installation import installed_programs
-from tests.support.report import print_table, rate
+from tests.support.report import print_table
 
-ALL_ROUTES = ("bare", "rattan", "netconfig")
 TCP_SETTINGS = Path("/proc/sys/net/ipv4")
-EMULATORS = ("rattan", "netconfig")
-LOADS: dict[str, isolation.Load] = {
-    "on a quiet node": isolation.no_load,
-    "while another user floods a link with 64-byte packets": partial(isolation.flood, 1),
-    "while another user floods a link with 64 such packets to a call": partial(isolation.flood, 64),
-    "with two busy programs to each core": isolation.busy_cores,
+# What has no peer. Each takes the programs and the number of repeats.
+REPORTS = {
+    "passing": scale.report_passing,
+    "links": scale.report_links,
+    "memory": scale.report_memory,
+    "service": service.report,
+    "dashboard": lambda programs, _: dashboard.report(programs),
+    "topologies": topologies.report,
 }
-
-
-@dataclass(frozen=True)
-class Row:
-    name: str
-    title: str
-    measure: Callable[[Route, float], Sample]
-    show: Callable[[float], str]
-    target: str
-    is_met: Callable[[float, float], bool] | None  # given our figure and Rattan's
-    routes: tuple[str, ...] = ALL_ROUTES
-    bandwidth: int | None = None
-    queue: int | None = None  # in packets
-    has_ratios: bool = True
-    least_seconds: float = 0
-
-
-ROWS = [
-    Row(
-        name="tcp",
-        title="one TCP flow",
-        measure=measurements.tcp_goodput,
-        show=rate,
-        target="10 x Rattan",
-        is_met=lambda ours, rattan: ours >= 10 * rattan,
-    ),
-    Row(
-        name="packets",
-        title="64-byte packets a second, without loss",
-        measure=measurements.lossless_packet_rate,
-        show="{:,.0f}".format,
-        target="2 x Rattan",
-        is_met=lambda ours, rattan: ours >= 2 * rattan,
-    ),
-    Row(
-        name="delay",
-        title="median delay error at 200 packets/s",
-        measure=measurements.delay_error,
-        show="{:.1f} us".format,
-        target="half of Rattan's",
-        is_met=lambda ours, rattan: ours <= rattan / 2,
-    ),
-    *(
-        Row(
-            name="rate",
-            title=f"UDP rate against bw {rate(bandwidth)}",
-            measure=partial(measurements.udp_rate_error, bandwidth),
-            show="{:+.3f} %".format,
-            target="within 1 %",
-            is_met=lambda ours, _: abs(ours) <= 1,
-            routes=EMULATORS,
-            bandwidth=bandwidth,
-            queue=100_000,  # So that the link stays busy while the sender is off its core.
-            has_ratios=False,
-        )
-        for bandwidth in (64_000, 1_000_000, 100_000_000, 1_000_000_000)
-    ),
-    Row(
-        name="goodput",
-        title="TCP goodput with bw 1 Gbit/s and the default queue",
-        measure=measurements.tcp_goodput,
-        show=rate,
-        target="900 Mbit/s",
-        is_met=lambda ours, _: ours >= 900e6,
-        routes=EMULATORS,
-        bandwidth=1_000_000_000,
-    ),
-    Row(
-        name="idle",
-        title="emulator's CPU with a link set and no traffic",
-        measure=measurements.idle_cpu,
-        show="{:.4f} %".format,
-        target="under 0.1 %",
-        is_met=lambda ours, _: ours < 0.1,
-        routes=EMULATORS,
-        has_ratios=False,
-    ),
-    *(
-        Row(
-            name="isolation",
-            title=f"p99 delay error at {isolation.PACKETS_PER_SECOND} packets/s, {circumstance}",
-            measure=partial(isolation.delay_error_under, load),
-            show="{:,.0f} us".format,
-            target="under 1 ms, with nothing lost",
-            is_met=lambda ours, _: ours < 1000,
-            routes=EMULATORS,
-            least_seconds=5,
-        )
-        for circumstance, load in LOADS.items()
-    ),
-    *(
-        Row(
-            name="requests",
-            title=f"median time of a change, {circumstance}",
-            measure=partial(isolation.request_time_under, load),
-            show="{:.2f} ms".format,
-            target="alike with and without the other user",
-            is_met=None,
-            routes=("netconfig",),
-        )
-        for circumstance, load in (
-            ("alone", isolation.no_load),
-            ("while another user stalls 100 connections and sends 1000 changes a second", isolation.request_flood),
-        )
-    ),
-]
 
 
 def sample(row: Row, routes: Routes, names: list[str], arguments: argparse.Namespace) -> dict[str, list[Sample]]:
@@ -137,7 +31,7 @@ def sample(row: Row, routes: Routes, names: list[str], arguments: argparse.Names
     samples: dict[str, list[Sample]] = {name: [] for name in names}
     for _ in range(arguments.repeats):
         for name in names:
-            with getattr(routes, name)(row.bandwidth, row.queue) as route:
+            with getattr(routes, name)(row.shape) as route:
                 route.prepare(arguments.congestion)
                 samples[name].append(row.measure(route, max(arguments.seconds, row.least_seconds)))
     return samples
@@ -145,16 +39,29 @@ def sample(row: Row, routes: Routes, names: list[str], arguments: argparse.Names
 
 def report(row: Row, samples: dict[str, list[Sample]]) -> None:
     medians = {name: statistics.median(each.value for each in taken) for name, taken in samples.items()}
+    for name, taken in samples.items():
+        if taken[0].spread:
+            medians[f"{name} p99"] = statistics.median(statistics.quantiles(each.spread, n=100)[-1] for each in taken)
     verdict = ""
-    if row.is_met and medians.keys() >= set(EMULATORS):
-        is_lossless = not any(each.lost for each in samples["netconfig"])
-        verdict = ": met" if is_lossless and row.is_met(medians["netconfig"], medians["rattan"]) else ": MISSED"
+    # A route that was left out gives no verdict.
+    with suppress(KeyError):
+        if row.is_met:
+            is_met = row.is_met(medians) and not any(each.lost for each in samples["netconfig"])
+            degraded = sum(each.fidelity.startswith("degraded") for each in samples["netconfig"])
+            verdict = (
+                ": MISSED"
+                if not is_met
+                else ": met, but DEGRADED"
+                if 2 * degraded > len(samples["netconfig"])
+                else ": met"
+            )
     print(f"\n{row.title} (target {row.target}{verdict})")
 
     table = [["", "", "median", "range", "netconfig is", "emulator", "machine", "fidelity"]]
     for name, taken in samples.items():
         values = [each.value for each in taken]
         comparable = row.has_ratios and name != "netconfig" and "netconfig" in medians and medians[name]
+        tail = f"p99 {row.show(medians[f'{name} p99'])}" if taken[0].spread else ""
         table.append(
             [
                 "",
@@ -164,7 +71,7 @@ def report(row: Row, samples: dict[str, list[Sample]]) -> None:
                 f"{medians['netconfig'] / medians[name]:.2f} x" if comparable else "",
                 f"{statistics.median(each.emulator_cores for each in taken):.2f} cores" if name in EMULATORS else "",
                 f"{statistics.median(each.machine_cores for each in taken):.2f} cores",
-                "; ".join(filter(None, [*load_effects(taken), fidelity(taken)])),
+                "; ".join(filter(None, [tail, taken[0].note, *load_effects(taken), fidelity(taken)])),
             ]
         )
     print_table(table)
@@ -184,7 +91,7 @@ def fidelity(samples: list[Sample]) -> str:
 
 
 def main() -> None:
-    row_names = [*dict.fromkeys(row.name for row in ROWS), "dashboard"]
+    row_names = [*dict.fromkeys(row.name for row in ROWS), *REPORTS]
     parser = argparse.ArgumentParser(prog="make bench ARGS=...")
     parser.add_argument("--rattan", type=Path, required=True, help="Rattan's program, which make fills in")
     parser.add_argument("--rows", nargs="+", choices=row_names, default=row_names, help="default: all")
@@ -197,20 +104,25 @@ def main() -> None:
         default=(TCP_SETTINGS / "tcp_congestion_control").read_text().strip(),
         help="TCP's congestion control, of those that users may pick (default: this machine's, %(default)s)",
     )
+    parser.add_argument("--plots", type=Path, help="draw the rows tcp, packets and delay into this directory")
     arguments = parser.parse_args()
 
     print(
         f"Linux {platform.release()}, {os.cpu_count()} cores. {DELAY_MS} ms each way, but none on the bare veth pair."
     )
     print(f"Medians of {arguments.repeats} runs of {arguments.seconds:g} s. TCP is {arguments.congestion}.")
-    with installed_programs() as programs:
-        routes = Routes(programs, arguments.rattan)
+    with installed_programs("tools") as programs:
+        routes, results = Routes(programs, arguments.rattan), []
         for row in ROWS:
             names = [name for name in row.routes if name in arguments.routes]
             if row.name in arguments.rows and names:
-                report(row, sample(row, routes, names, arguments))
-        if "dashboard" in arguments.rows:
-            dashboard.report(programs)
+                results.append((row, sample(row, routes, names, arguments)))
+                report(*results[-1])
+        if arguments.plots:
+            plots.draw(results, arguments.plots)
+        for name, measure in REPORTS.items():
+            if name in arguments.rows:
+                measure(programs, arguments.repeats)
 
 
 if __name__ == "__main__":

@@ -59,6 +59,7 @@ def no_load(_: Route) -> Iterator[Callable[[], str]]:
 
 @contextmanager
 def flood(batch: int, route: Route) -> Iterator[Callable[[], str]]:
+    assert route.neighbour
     with route.neighbour() as other, udp_socket(other.server, other.address, FLOOD_PORT):
         with _running(other.client, _FLOOD, other.address, str(FLOOD_PORT), str(batch)):
             yield lambda: verdict

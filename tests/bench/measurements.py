@@ -11,6 +11,7 @@ from dataclasses import replace
 
 from tests.bench.meter import Sample, metered
 from tests.bench.routes import PACKET_BYTES, Route
+from tests.bench.sender import offer_in_batches
 from tests.support.traffic import (
     FULL_DATAGRAM,
     SO_RCVBUFFORCE,
@@ -30,6 +31,7 @@ PORT = 7000
 WARM_UP_SECONDS = 1
 SEARCH_STEPS = 5
 OVERLOAD = 1.1
+SHORTEST_SLEEP = 0.0002
 SO_TIMESTAMPING, SO_MEMINFO = 37, 55
 # Stamp a packet as it reaches the device's queue, which is before any emulator, and give back the time alone.
 STAMP_WHEN_QUEUED = 1 << 8 | 1 << 4 | 1 << 11
@@ -55,7 +57,7 @@ def lossless_packet_rate(route: Route, seconds: float) -> Sample:
 
         def run() -> float:
             nonlocal sent
-            sent = offer(flow.client, 64 - UDP_V4_HEADERS, asked, seconds)
+            sent = offer_in_batches(flow.client, 64 - UDP_V4_HEADERS, asked, seconds)
             return sent / seconds
 
         sample = metered(route, run)
@@ -76,23 +78,42 @@ def lossless_packet_rate(route: Route, seconds: float) -> Sample:
     return best
 
 
-def delay_error(route: Route, seconds: float) -> Sample:
-    """The median, in µs, at 200 packets a second."""
-    return metered(route, lambda: statistics.median(delay_errors(route, round(200 * seconds), 200)))
+def tcp_rate_error(bandwidth: int, route: Route, seconds: float) -> Sample:
+    """In per cent of what `bandwidth` leaves for payload, beside TCP's and IP's headers with timestamps."""
+    sample = tcp_goodput(route, seconds)
+    return replace(sample, value=100 * (sample.value / (bandwidth * (PACKET_BYTES - 52) / PACKET_BYTES) - 1))
+
+
+def delay_error(per_second: int, route: Route, seconds: float) -> Sample:
+    """The median, in µs. All of the errors come with it."""
+    errors: list[float] = []
+
+    def run() -> float:
+        errors.extend(delay_errors(route, round(per_second * seconds), per_second))
+        return statistics.median(errors)
+
+    sample = metered(route, run)
+    return replace(sample, spread=errors, lost=round(per_second * seconds) - len(errors))
 
 
 def delay_errors(route: Route, count: int, per_second: int) -> list[float]:
     """In µs, for each packet that arrives, from the kernel's timestamps at both ends."""
     flow = _flow(route)
     flow.client.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPING, STAMP_WHEN_QUEUED)
-    sent_at = []
+    keep_arrivals(flow.server, room=(1 << 30) - 1)
+    sent_at: list[float] = []
+    start = time.monotonic()
     for payload in numbered(count):
+        while (early := start + len(sent_at) / per_second - time.monotonic()) > 0:
+            if early > SHORTEST_SLEEP:
+                time.sleep(early)
         flow.client.send(payload)
         _, ancillary, _, _ = flow.client.recvmsg(0, 512, socket.MSG_ERRQUEUE)
         (stamp,) = (data for _, kind, data in ancillary if kind == SO_TIMESTAMPING)
         sent_at.append(milliseconds(stamp))
-        time.sleep(1 / per_second)
     received = arrivals(flow.server, silence_ms=300)
+    flow.client.close()
+    flow.server.close()
     return [1000 * abs(arrival.at - sent_at[number_of(arrival)] - route.delay_ms) for arrival in received]
 
 
@@ -107,6 +128,20 @@ def udp_rate_error(bandwidth: int, route: Route, seconds: float) -> Sample:
     received = received[len(received) // 4 :]  # By then a backlog has formed.
     measured = 1000 * (len(received) - 1) / (received[-1].at - received[0].at)
     return replace(sample, value=100 * (measured / packets_per_second - 1))
+
+
+def udp_loss_error(bandwidth: int, loss: float, route: Route, seconds: float) -> Sample:
+    """Of the rate that arrives, in per cent of what the model leaves of `bandwidth` on offer."""
+    flow = _flow(route)
+    keep_arrivals(flow.server, room=(1 << 30) - 1)
+    per_second = bandwidth / (8 * PACKET_BYTES)
+    sample = metered(route, lambda: offer(flow.client, FULL_DATAGRAM, per_second, seconds))
+    received = len(arrivals(flow.server, silence_ms=300))
+    return replace(
+        sample,
+        value=100 * (received / (per_second * seconds * (1 - loss)) - 1),
+        note=f"{100 * (1 - received / sample.value):.3f} % lost",
+    )
 
 
 def idle_cpu(route: Route, seconds: float) -> Sample:

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +17,9 @@ class Sample:
     machine_cores: float  # with the traffic's two ends, and the work that the kernel does for the emulator in them
     fidelity: str
     lost: int | None = None
+    # What `value` is the median of.
+    spread: Sequence[float] = ()
+    note: str = ""
     others_fidelity: str = ""  # of the link that a second user floods
 
 

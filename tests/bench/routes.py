@@ -18,12 +18,19 @@ PACKET_BYTES = 1500
 
 
 @dataclass(frozen=True)
+class Shape:
+    bandwidth: int | None = None
+    queue: int | None = None  # in packets
+    loss: float = 0
+
+
+@dataclass(frozen=True)
 class Route:
     client: User
     server: User
     address: str  # the server's
     # A second user's link, as this emulator would give it on the same machine.
-    neighbour: Callable[[], AbstractContextManager["Route"]]
+    neighbour: Callable[[], AbstractContextManager["Route"]] | None = None
     delay_ms: int = 0
     emulator_pid: int | None = None
     has_link: bool = False  # a netconfig link, which reports on itself
@@ -49,25 +56,25 @@ class Route:
 
 @dataclass(frozen=True)
 class Routes:
-    """Each method builds a fresh route. The emulated ones have DELAY_MS each way, and `bandwidth` bit/s if given."""
+    """Each method builds a fresh route. The emulated ones have DELAY_MS each way."""
 
     programs: Path
     rattan_program: Path
 
     @contextmanager
-    def bare(self, bandwidth: int | None, _queue: int | None) -> Iterator[Route]:
-        assert bandwidth is None, "a veth pair has no rate to set"
+    def bare(self, shape: Shape) -> Iterator[Route]:
+        assert shape.bandwidth is None, "a veth pair has no rate to set"
         with Lab(self.programs) as lab:
-            yield Route(lab.node.user(ALICE), lab.peer.user(BOB), PEER_V4, partial(self.bare, None, None))
+            yield Route(lab.node.user(ALICE), lab.peer.user(BOB), PEER_V4, partial(self.bare, shape))
 
     @contextmanager
-    def netconfig(self, bandwidth: int | None, queue: int | None) -> Iterator[Route]:
+    def netconfig(self, shape: Shape) -> Iterator[Route]:
         with Lab(self.programs) as lab:
             lab.node.write_policy(f"slivers.{CAROL}.packets_per_second = 0")
             lab.node.start_backend(log=lab.node.directory / "log")
             engine_pid = lab.node.engine_pid()
-            options = f"delay {DELAY_MS}ms" + (f" bw {bandwidth}bit/s" if bandwidth else "")
-            options += f" queue {queue}" if queue else ""
+            options = f"delay {DELAY_MS}ms" + (f" bw {shape.bandwidth}bit/s" if shape.bandwidth else "")
+            options += (f" queue {shape.queue}" if shape.queue else "") + (f" plr {shape.loss}" if shape.loss else "")
 
             def linked(user: User) -> Route:
                 user.netconfig(f"client any IN {options} OUT {options}")
@@ -79,19 +86,20 @@ class Routes:
             yield linked(lab.node.user(ALICE))
 
     @contextmanager
-    def rattan(self, bandwidth: int | None, queue: int | None) -> Iterator[Route]:
+    def rattan(self, shape: Shape) -> Iterator[Route]:
+        assert not shape.loss, "Rattan's loss is not set up here"
         with ExitStack() as hosts:
             sandbox = hosts.enter_context(closing(Host()))
             private = Path(f"/proc/{sandbox.pid}/root/run")
             shutil.copy(self.rattan_program, private / "rattan")
-            (private / "rattan.toml").write_text(_rattan_config(bandwidth, queue))
+            (private / "rattan.toml").write_text(_rattan_config(shape.bandwidth, shape.queue))
             # Rattan keeps lock files in /tmp, and writes to the kernel's log.
             sandbox.run("mount -t tmpfs tmpfs /tmp", "mount --bind /dev/null /dev/kmsg")
             rattan = sandbox.root.start("/run/rattan run --config /run/rattan.toml")
 
             (left_pid, right_address), (right_pid, _) = (_await_words(private / side) for side in ("left", "right"))
             left, right = (hosts.enter_context(closing(Host(int(pid)))) for pid in (left_pid, right_pid))
-            neighbour = partial(self.rattan, bandwidth, queue)
+            neighbour = partial(self.rattan, shape)
             yield Route(left.user(ALICE), right.user(BOB), right_address, neighbour, DELAY_MS, rattan.pid)
 
 

@@ -19,3 +19,7 @@ def print_table(rows: Sequence[Sequence[str]]) -> None:
 def compare(ours: float, reference: float, percent: float) -> str:
     off = 100 * (ours / reference - 1)
     return f"{reference:.0f} ({off:+.2f} %{'' if abs(off) <= percent else ', MISSED'})"
+
+
+def verdict(is_met: bool) -> str:
+    return "met" if is_met else "MISSED"

@@ -17,11 +17,11 @@ _libc = ctypes.CDLL(None, use_errno=True)
 
 
 def heap_kib(pid: int) -> int:
-    return _fields(Path(f"/proc/{pid}/status"))["RssAnon"]
+    return fields_of(Path(f"/proc/{pid}/status"))["RssAnon"]
 
 
 def peak_resident_kib(pid: int) -> int:
-    return _fields(Path(f"/proc/{pid}/status"))["VmHWM"]
+    return fields_of(Path(f"/proc/{pid}/status"))["VmHWM"]
 
 
 def descriptors(pid: int) -> int:
@@ -33,27 +33,27 @@ def hash_map_entries(pid: int) -> dict[int, int]:
     entries = {}
     for file in Path(f"/proc/{pid}/fdinfo").iterdir():
         with suppress(FileNotFoundError):  # A connection may close meanwhile.
-            info = _fields(file)
+            info = fields_of(file)
             if info.get("map_type") == _HASH_MAP:
                 entries[info["map_id"]] = _count_keys(info["map_id"], info["key_size"])
     return entries
 
 
-def _fields(file: Path) -> dict[str, int]:
+def fields_of(file: Path) -> dict[str, int]:
     return {name: int(value) for name, value in re.findall(r"^(\w+):\s+(\d+)", file.read_text(), re.MULTILINE)}
 
 
 def _count_keys(map_id: int, key_size: int) -> int:
-    descriptor = _bpf(_MAP_GET_FD_BY_ID, struct.pack("3I", map_id, 0, 0))
+    descriptor = bpf(_MAP_GET_FD_BY_ID, struct.pack("3I", map_id, 0, 0))
     if descriptor < 0:
         raise OSError(ctypes.get_errno(), f"cannot open map {map_id}")
     key = ctypes.create_string_buffer(key_size)
     address, keys = ctypes.addressof(key), 0
-    while _bpf(_MAP_GET_NEXT_KEY, struct.pack("IQQ", descriptor, address if keys else 0, address)) == 0:
+    while bpf(_MAP_GET_NEXT_KEY, struct.pack("IQQ", descriptor, address if keys else 0, address)) == 0:
         keys += 1
     os.close(descriptor)
     return keys
 
 
-def _bpf(command: int, attributes: bytes) -> int:
+def bpf(command: int, attributes: bytes) -> int:
     return int(_libc.syscall(BPF_SYSCALL[platform.machine()], command, attributes, len(attributes)))

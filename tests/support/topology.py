@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import subprocess
+import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
@@ -32,7 +33,9 @@ class Topology:
         self._port = 7000
         user.host.cleanup.callback(_end_processes, user)
         path = source if isinstance(source, Path) else user.host.write(f"{name}.map", source)
-        self.made = user.run(f"netconfig topology up {path} --name {name} {flags}", timeout=600)
+        start = time.monotonic()
+        user.run(f"netconfig topology up {path} --name {name} {flags}", timeout=600)
+        self.seconds = time.monotonic() - start
         self.nodes = {node["name"]: node for node in self.show()["nodes"]}
 
     def command(self, action: str, words: str = "", *, check: bool = True) -> "subprocess.CompletedProcess[str]":

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.installation import CHECKOUT, installed_programs
 from tests.support.lab import Lab
-from tests.validate import calibration, entries, spill, traces, wifi
+from tests.validate import calibration, distillation, entries, soak, spill, traces, wifi
 
 PARTS = {
     "wifi": wifi.report,
@@ -15,6 +15,8 @@ PARTS = {
     "nistnet": calibration.report_nist_net,
     "entries": entries.report,
     "spill": spill.report,
+    "distillation": distillation.report,
+    "soak": soak.report,
 }
 
 
@@ -27,6 +29,7 @@ def main() -> int:
     parser.add_argument(
         "--mahimahi", type=Path, default=CHECKOUT.parent / "shared/data/mahimahi", help="a directory of its traces"
     )
+    parser.add_argument("--plots", type=Path, help="draw the soak into this directory")
     arguments = parser.parse_args()
 
     print(f"Linux {platform.release()}")

@@ -1,0 +1,154 @@
+"""What many slivers and links cost: to packets that are not emulated, to those that are, and in memory."""
+
+import re
+import resource
+import statistics
+import time
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from tests.bench import classifier_cost
+from tests.bench.meter import process_seconds
+from tests.bench.sender import offer_in_batches
+from tests.support.lab import ALICE, BOB, PEER_V4, Lab
+from tests.support.node import UNTHROTTLED, Node
+from tests.support.report import print_table, verdict
+from tests.support.resources import heap_kib
+from tests.support.traffic import udp_flow, udp_socket
+
+SLIVERS = 65_536
+LINKS = 1000
+PACKETS = 300_000
+PIPES = 100_000
+
+
+def _slivers(first: int, last: int) -> Iterator[str]:
+    """Each has a link for port 7000 of a network that no packet goes to. The first is Alice."""
+    for sliver in range(first, last + 1):
+        block = 10_000 * sliver
+        yield from (f"sliver {sliver} config uid {ALICE if sliver == 1 else 100_000 + sliver}", f"pipe {block} config")
+        for side in ("in src-ip 10.0.0.0/8 src-port", "out dst-ip 10.0.0.0/8 dst-port"):
+            yield f"add {block} pipe {block} {side} 7000 sliver {sliver}"
+        yield from (f"add {block + 9999} allow sliver {sliver}", f"table 1 add {sliver} {block}")
+
+
+def _run(node: Node, commands: list[str]) -> None:
+    for start in range(0, len(commands), 12_000):
+        node.ask_engine("run", ruleset="slivers", quiet=True, commands=commands[start : start + 12_000])
+
+
+def report_passing(programs: Path, repeats: int) -> None:
+    with Lab(programs) as lab:
+        node = lab.node
+        node.start_engine()
+        _run(node, ["add 1000 skipto tablearg lookup sliver 1", "add 2000 allow"])
+        cases = {
+            "no selector could match": (ALICE, 7001, 100),
+            "owner looked up: no sliver": (BOB, 7000, 600),
+            "owner looked up, and its selector run": (ALICE, 7000, 600),
+        }
+        servers = {port: udp_socket(lab.peer.root, PEER_V4, port) for port in (7000, 7001)}
+        costs: dict[tuple[str, str], list[float]] = {}
+        with classifier_cost.metering(node.engine_pid()) as mean_ns:
+            for first, last in ((1, 1), (2, SLIVERS)):
+                _run(node, list(_slivers(first, last)))
+                for case, (uid, port, _) in cases.items():
+                    client = udp_socket(node.user(uid), "0.0.0.0")
+                    client.connect((PEER_V4, port))
+                    servers[port].connect(client.getsockname())
+                    for way, sender in (("out", client), ("in", servers[port])):
+                        sender.settimeout(None)
+                        send = partial(offer_in_batches, sender, 36, float("inf"), 0.3)
+                        costs.setdefault((case, way), []).append(
+                            statistics.median(mean_ns(send) for _ in range(repeats))
+                        )
+        assert node.ask_engine("status")["taken"] == 0, "these packets were not to be emulated"
+    table = [["", "", "", "1 sliver", f"{SLIVERS:,}", "ratio", "target"]]
+    for (case, way), (one, many) in costs.items():
+        most = cases[case][2]
+        target = f"{most} ns, and 1.5 x: {verdict(max(one, many) < most and many <= 1.5 * one)}"
+        table.append(["", case, way, f"{one:.0f} ns", f"{many:.0f} ns", f"{many / one:.2f}", target])
+    print("\nthe classifier's time for a packet that is not emulated")
+    print_table(table)
+
+
+def _busy_links(programs: Path, slivers: int, links_each: int) -> tuple[float, float, bool]:
+    """Give the rate, the engine's µs for each packet, and whether all was `ok`. There are always LINKS flows."""
+    with Lab(programs) as lab:
+        node, ports = lab.node, range(10_000, 10_000 + LINKS)
+        node.write_policy(UNTHROTTLED)
+        node.start_backend(log=node.directory / "log")
+        lab.peer.run(
+            ["nft", "table ip sink { chain in { type filter hook input priority 0; ip protocol udp drop; }; }"]
+        )
+        words = ["OUT", "bw", "1Gbit/s", "delay", "10ms"]
+        with node.root.channel() as channel:
+            for port in ports[: slivers * links_each]:
+                selector = str(port) if links_each > 1 else "any"
+                channel.ask("config", sliver=str(ALICE + port % slivers), type="client", selector=selector, words=words)
+        senders = [udp_socket(node.user(ALICE + port % slivers), "0.0.0.0") for port in ports]
+        for sender, port in zip(senders, ports, strict=True):
+            sender.connect((PEER_V4, port))
+            sender.settimeout(None)
+        node.run(f"ping -c 1 {PEER_V4}")
+        engine, payload, sends = node.engine_pid(), bytes(36), [sender.send for sender in senders] * (PACKETS // LINKS)
+        start, cpu = time.monotonic(), process_seconds(engine)
+        for send in sends:
+            send(payload)
+        rate = PACKETS / (time.monotonic() - start)
+        time.sleep(0.1)
+        micros = 1e6 * (process_seconds(engine) - cpu) / PACKETS
+        pipes = node.ask_engine(
+            "stats",
+            ruleset="slivers",
+            pipes=[10_000 * sliver + pipe for sliver in range(1, slivers + 1) for pipe in range(links_each)],
+        )["pipes"].values()
+        assert sum(pipe["delivered"] for pipe in pipes) == PACKETS, "packets were lost"
+        return rate, micros, 100 * sum(pipe["late"] for pipe in pipes) <= PACKETS
+
+
+def report_links(programs: Path, repeats: int) -> None:
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    cases = {"one link": (1, 1), f"{LINKS} slivers of one link": (LINKS, 1), "10 slivers of 100 links": (10, 100)}
+    runs = [{name: _busy_links(programs, *case) for name, case in cases.items()} for _ in range(repeats)]
+    table, alone = [["", "", "packets a second", "slower by", "engine, for each", "under 1 % late in"]], 0.0
+    for name in cases:
+        rates, micros, punctual = zip(*(run[name] for run in runs), strict=True)
+        alone = alone or statistics.median(rates)
+        slower = 100 * (1 - statistics.median(rates) / alone)
+        figures = f"{statistics.median(rates):,.0f}", f"{slower:.1f} %: {verdict(slower <= 10)}"
+        table.append(["", name, *figures, f"{statistics.median(micros):.2f} us", f"{sum(punctual)} of {repeats}"])
+    print(f"\n{LINKS} flows of 64-byte packets, flat out (target: at most 10 % slower than through one link)")
+    print_table(table)
+
+
+def resident_beside_rings_kib(pid: int) -> int:
+    """A ring is the only mapping of 64 MiB or more that is not anonymous."""
+    text = Path(f"/proc/{pid}/smaps").read_text()
+    mappings = re.findall(r"^\w+-\w+ \S+ \S+ \S+ (\d+).*?^Size: +(\d+).*?^Rss: +(\d+)", text, re.MULTILINE | re.DOTALL)
+    return sum(int(resident) for inode, size, resident in mappings if inode == "0" or int(size) < 64 << 10)
+
+
+def report_memory(programs: Path, _repeats: int) -> None:
+    with Lab(programs) as lab:
+        node = lab.node
+        node.start_backend(log=node.directory / "log")
+        node.user(ALICE).netconfig("client 7000 profile 3g")
+        udp_flow(node.user(ALICE), lab.peer.root, PEER_V4, 7000).delays()
+        engine = node.engine_pid()
+        idle_mib, before = resident_beside_rings_kib(engine) / 1024, heap_kib(engine)
+        _run(node, [f"pipe {1_000_000 + pipe} config bw 2Mbit/s delay 40ms plr 0.01" for pipe in range(PIPES)])
+        each_kib = (heap_kib(engine) - before) / PIPES
+    print("\nthe engine's resident memory")
+    print_table(
+        [
+            [
+                "",
+                "idle, with a link, beside its rings",
+                f"{idle_mib:.1f} MiB",
+                f"target 32 MiB: {verdict(idle_mib < 32)}",
+            ],
+            ["", f"each of {PIPES:,} pipes", f"{each_kib:.2f} KiB", f"target 2 KiB: {verdict(each_kib < 2)}"],
+        ]
+    )

@@ -1,0 +1,67 @@
+"""The bandwidths of flows on a ring, by the way in which it is distilled.
+
+Vahdat et al., "Scalability and Accuracy in a Large-Scale Network Emulator" (2002), section 4.1 and figure 5.
+"""
+
+import argparse
+import random
+import selectors
+import statistics
+import time
+from collections import Counter
+from contextlib import ExitStack, suppress
+
+from tests.support.lab import ALICE, Lab
+from tests.support.report import print_table
+from tests.support.topology import Topology
+
+RING = "ring --routers 20 --hosts 20 --link 'bw 20Mbit/s delay 1ms' --access 'bw 2Mbit/s delay 1ms'"
+# Each with the paper's count of pipes, and what it saw.
+MODES = {
+    "hop-by-hop": (419, "spread about evenly"),
+    "last-mile": (590, "36 % get 2 Mbit/s, and the rest 1 or less"),
+    "end-to-end": (79_800, "all get 2 Mbit/s"),
+}
+FLOWS = 200
+FULL_KBITS = 2000 * 1448 / 1500
+WARM_UP_SECONDS = 5
+
+
+def report(lab: Lab, arguments: argparse.Namespace) -> bool:
+    alice, draw = lab.node.user(ALICE), random.Random(1)
+    ring = lab.node.write("ring", alice.netconfig(f"topology generate {RING}").stdout)
+    hosts = draw.sample([f"h{number}" for number in range(1, 2 * FLOWS + 1)], 2 * FLOWS)
+    pairs = [(sender, draw.choice(hosts[FLOWS:])) for sender in hosts[:FLOWS]]
+    alone = sum(count == 1 for count in Counter(receiver for _, receiver in pairs).values()) / FLOWS
+    rows = [["", "edges (paper)", "p10", "p25", "median", "p75", "p90", "at the full rate", "fidelity", "the paper"]]
+    shares = {}
+    for mode, (pipes, seen) in MODES.items():
+        topology = Topology(alice, ring, flags=f"--distill {mode}")
+        rates = _kbits(topology, pairs, arguments.seconds)
+        shown, cuts = topology.show(), statistics.quantiles(rates, n=20)
+        shares[mode] = sum(rate > 0.9 * FULL_KBITS for rate in rates) / FLOWS
+        figures = [*(f"{cuts[place]:.0f}" for place in (1, 4, 9, 14, 17)), f"{100 * shares[mode]:.0f} %"]
+        rows.append([mode, f"{shown['size']['edges']:,} ({pipes:,})", *figures, shown["fidelity"], seen])
+        topology.command("down")
+    print(f"\n{FLOWS} TCP flows on ModelNet's ring, kbit/s of payload. {100 * alone:.0f} % share no receiver.")
+    print_table(rows)
+    return shares["end-to-end"] == 1 and abs(shares["last-mile"] - alone) < 0.03 and shares["hop-by-hop"] < alone
+
+
+def _kbits(topology: Topology, pairs: list[tuple[str, str]], seconds: float) -> list[float]:
+    flows, received, block = [topology.flow(*pair, tcp=True) for pair in pairs], [0] * len(pairs), bytes(1 << 16)
+    with ExitStack() as sockets, selectors.DefaultSelector() as ready:
+        for place, flow in enumerate(flows):
+            for end, event in ((flow.client, selectors.EVENT_WRITE), (flow.server, selectors.EVENT_READ)):
+                sockets.enter_context(end).setblocking(False)
+                ready.register(end, event, place)
+        start = time.monotonic() + WARM_UP_SECONDS
+        while (now := time.monotonic()) < start + seconds:
+            for key, event in ready.select(0):
+                with suppress(BlockingIOError):
+                    if event == selectors.EVENT_WRITE:
+                        flows[key.data].client.send(block)
+                    else:
+                        received[key.data] += len(flows[key.data].server.recv(1 << 18)) * (now > start)
+            time.sleep(0.02)
+    return [8 * size / seconds / 1000 for size in received]
