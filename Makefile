@@ -76,10 +76,11 @@ single-file: venv ## Build the client as one file, dist/netconfig.pyz
 
 test: lint test-rust test-python test-live test-fleet test-packaging ## Run every check
 
-lint: rust venv collection-path ## Check style and types
+lint: rust venv collection-path ## Check style, types and layers
 	"$(BIN)/ruff" check
 	"$(BIN)/ruff" format --check
 	"$(BIN)/mypy"
+	"$(BIN)/lint-imports" --no-cache --no-logo
 	"$(BIN)/shellcheck" $(filter-out %.py %__pycache__,$(wildcard scripts/* .ci/run)) deploy/vsys/ipfw-be deploy/vsys/fd_netconfig \
 		deploy/roles/netconfig/files/preflight.sh
 	cd deploy && $(WITH_ANSIBLE) ansible-lint --offline -q --format pep8 2>&1 </dev/null
@@ -99,11 +100,12 @@ test-rust: rust venv ## Test the engine in virtual time
 	cargo test $(WORKSPACE) --locked --workspace
 
 test-python: wheel network-tools ## Test the client and the backend, without root
+	@$(LOCKED) scripts/need-packages man:man-db zsh:zsh fish:fish
 	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/fleet --ignore tests/packaging)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
-	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark
+	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark man:man-db openssl:openssl
 	@$(LOCKED) scripts/need-promtool
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 tests/live)
 

@@ -11,13 +11,13 @@ LINK_TYPES = ("client", "server", "service")
 # Commands that have a module of their own in netconfig.commands, and read their own words.
 FAMILIES = (
     *("run", "report", "export", "apply", "quota", "doctor", "login", "admin"),
-    *("trace", "fit", "capture", "plot", "topology"),
+    *("trace", "fit", "capture", "plot", "topology", "completion"),
 )
 
-_LINK_VERBS = ("config", "delete", "refresh", "reset")
-_COMMANDS = (*LINK_TYPES, *_LINK_VERBS, "show", "profile", "simulate", *FAMILIES, "help")
-_SUBJECTS = ("links", "rules", "pipes")
-_PROFILE_FORMS = {"list": (), "show": ("NAME",), "add": ("NAME", "FILE"), "delete": ("NAME",)}
+LINK_VERBS = ("config", "delete", "refresh", "reset")
+COMMANDS = (*LINK_TYPES, *LINK_VERBS, "show", "profile", "simulate", *FAMILIES, "help")
+SUBJECTS = ("links", "rules", "pipes")
+PROFILE_FORMS = {"list": (), "show": ("NAME",), "add": ("NAME", "FILE"), "delete": ("NAME",)}
 _SIMULATE_SWITCHES = ("--poisson", "--ecn", "--fates")
 _SIMULATE_EXAMPLES = {
     "--load": "80%",
@@ -33,7 +33,7 @@ _VALUE_EXAMPLES = {"-t": "2hours", "--sliver": "alice", **_SIMULATE_EXAMPLES}
 _LINK_STARTS = ("in", "out", "shared", "profile")
 _VERBS_BY_FLAG = {
     "-t": ("config", "refresh", "reset"),
-    "--dry-run": (*_LINK_VERBS, "delete all", "profile add", "profile delete"),
+    "--dry-run": (*LINK_VERBS, "delete all", "profile add", "profile delete"),
     "--watch": ("show",),
     **dict.fromkeys((*_SIMULATE_SWITCHES, *_SIMULATE_EXAMPLES), ("simulate",)),
 }
@@ -56,6 +56,12 @@ class Command:
         self.fates = "--fates" in flags
         self.seed: int | None = None
         self.load = Load()
+
+
+def flags_of(verb: str) -> dict[str, bool]:
+    """The flags that a `Command` with this verb accepts, each with whether it takes a value. With no verb, all."""
+    flags = (*_SWITCHES, *_VALUE_EXAMPLES)
+    return {flag: flag in _VALUE_EXAMPLES for flag in flags if not verb or verb in _VERBS_BY_FLAG.get(flag, (verb,))}
 
 
 def find_family(arguments: list[str]) -> tuple[str, list[str]] | None:
@@ -94,7 +100,7 @@ def parse_arguments(arguments: list[str]) -> Command:
     elif first == "delete" and rest and rest[0].lower() == "all":
         command.verb = "delete all"
         refuse_extra(rest[1:], "delete all")
-    elif first in _LINK_VERBS:
+    elif first in LINK_VERBS:
         _read_link(command, first, rest)
     elif first in LINK_TYPES:
         _read_link(command, "config", words)
@@ -104,7 +110,7 @@ def parse_arguments(arguments: list[str]) -> Command:
                 f"{quote(' '.join(words))} does not say what the link is: add profile 3g, or IN delay 10ms"
             )
     else:
-        raise unknown_word("command", words[0], _COMMANDS)
+        raise unknown_word("command", words[0], COMMANDS)
 
     for flag, verbs in _VERBS_BY_FLAG.items():
         if flag in flags and command.verb not in verbs:
@@ -144,17 +150,17 @@ def take_flags(
 def _read_show(command: Command, words: list[str]) -> None:
     command.verb = "show"
     command.subject = words[0].lower() if words else "links"
-    if command.subject not in _SUBJECTS:
-        raise unknown_word("thing to show", words[0], _SUBJECTS)
+    if command.subject not in SUBJECTS:
+        raise unknown_word("thing to show", words[0], SUBJECTS)
     refuse_extra(words[1:], f"show {command.subject}")
 
 
 def _read_profile(command: Command, words: list[str]) -> None:
     action = words[0].lower() if words else "list"
-    if action not in _PROFILE_FORMS:
-        raise unknown_word("profile command", words[0], tuple(_PROFILE_FORMS))
+    if action not in PROFILE_FORMS:
+        raise unknown_word("profile command", words[0], tuple(PROFILE_FORMS))
     command.verb, command.words = f"profile {action}", words[1:]
-    operands = _PROFILE_FORMS[action]
+    operands = PROFILE_FORMS[action]
     form = " ".join((command.verb, *operands))
     if len(command.words) < len(operands):
         raise usage_error(f"'{command.verb}' lacks its {operands[len(command.words)]}: write '{form}'")

@@ -24,7 +24,8 @@ usage:
   netconfig doctor                                   check the node, and learn why a link matches nothing
   netconfig login [--token]                          a link to the dashboard, or a token for its API
   netconfig admin ...                                for root: slivers, audit log, suspension, backup
-  netconfig help run|report|export|apply|trace|fit|capture|topology|plot|quota|doctor|login|admin
+  netconfig completion bash|zsh|fish                 the script that makes your shell complete all this
+  netconfig help COMMAND                             more on one of them; 'man netconfig' has every link option
 
 TYPE      client    your programs connect to these remote ports
           server    your programs listen on these local ports

@@ -1,0 +1,98 @@
+"""Usage: python -m scripts.build_share DIRECTORY
+
+Writes into DIRECTORY what the wheel installs under share/: the man pages, from docs/ and the commands' help, and
+the shells' completions.
+"""
+
+import pkgutil
+import re
+import sys
+from collections.abc import Iterator
+from importlib import import_module
+from pathlib import Path
+
+import netconfig.commands
+from netconfig.commands.completion import SCRIPTS
+from scripts import roff
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+
+COMPLETIONS = {
+    "bash": "bash-completion/completions/netconfig",
+    "zsh": "zsh/site-functions/_netconfig",
+    "fish": "fish/vendor_completions.d/netconfig.fish",
+}
+# Stands for the help of every command that has its own.
+HELP = "--help"
+# Each page's programs and section, what they are, and its sources: files of docs/, or one section of one.
+PAGES = [
+    (
+        ["netconfig"],
+        1,
+        "put your own traffic through emulated links",
+        ["commands.md", HELP, "links.md", "models.md", "traces.md"],
+    ),
+    (["netconfigd"], 8, "the root backend of netconfig", ["backend.md", "policy.md"]),
+    (["dummynetd"], 8, "the engine of netconfig", ["install.md#The engine alone"]),
+    (
+        ["ipfw", "dnctl"],
+        8,
+        "rules and pipes of the netconfig engine",
+        ["ipfw.md", "router.md", "wires.md", "spill.md"],
+    ),
+    (["netconfig-web"], 8, "the dashboard of netconfig, with its API and metrics", ["dashboard.md", "api.md"]),
+    (["netconfig-vsys"], 8, "offer netconfig to chroots and containers", ["vsys.md"]),
+]
+
+
+def contents() -> Iterator[tuple[str, str]]:
+    for shell, path in COMPLETIONS.items():
+        yield path, SCRIPTS[shell]
+    for programs, section, summary, sources in PAGES:
+        for program in programs:
+            yield f"man/man{section}/{program}.{section}", "\n".join(_page(programs, section, summary, sources))
+
+
+def _page(programs: list[str], section: int, summary: str, sources: list[str]) -> Iterator[str]:
+    # Undated, so that the same sources give the same bytes.
+    yield f'.TH {programs[0].upper()} {section} "" "netconfig {netconfig.__version__}"'
+    # The macros switch hyphenation on again unless HY forbids it, and would then break names that are to be typed.
+    yield from (".nr HY 0", ".nh", ".ad l", ".SH NAME", rf"{roff.escape(', '.join(programs))} \- {summary}")
+    first, *others = sources
+    yield from roff.from_markdown("# Description\n" + _markdown(first).partition("\n")[2])
+    for source in others:
+        yield from _commands() if source == HELP else roff.from_markdown(_markdown(source))
+    related = ", ".join(f"**{names[0]}**({number})" for names, number, *_ in PAGES if names != programs)
+    yield from roff.from_markdown(f"# See also\n{related}\n\nThe whole manual is in `docs/` of the source.")
+
+
+def _markdown(source: str) -> str:
+    name, _, heading = source.partition("#")
+    text = (DOCS / name).read_text(encoding="utf-8")
+    if not heading:
+        return text
+    (section,) = (
+        part for part in re.split(r"^(?=## )", text, flags=re.MULTILINE) if part.startswith(f"## {heading}\n")
+    )
+    return section
+
+
+def _commands() -> Iterator[str]:
+    yield ".SH COMMANDS"
+    for found in pkgutil.iter_modules(netconfig.commands.__path__):
+        module = import_module(f"netconfig.commands.{found.name}")
+        if hasattr(module, "HELP"):
+            yield f".SS {found.name.replace('_', ' ')}"
+            yield from roff.from_help(module.HELP)
+
+
+def build(directory: Path) -> None:
+    for name, text in contents():
+        (directory / name).parent.mkdir(parents=True, exist_ok=True)
+        (directory / name).write_text(text + "\n", encoding="ascii")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) != 2:
+        sys.exit(__doc__)
+    build(Path(sys.argv[1]))
