@@ -59,7 +59,7 @@ def test_a_cookie_changes_nothing_without_its_own_pages_csrf_token(dashboard, al
 
 
 def test_everything_but_the_health_check_needs_a_token(dashboard):
-    names = dict.fromkeys(("link_id", "profile_name", "report_id", "token_id", "sliver_name"), "1")
+    names = dict.fromkeys(("link_id", "profile_name", "report_id", "token_id", "sliver_name", "topology_name"), "1")
     closed = [*(route for _, route in routes(**names)), "GET /metrics", *(f"GET {page.path}" for page in PAGES)]
     assert {dashboard.send(route).status for route in closed} == {401}
     assert dashboard.send("GET /healthz").status == 200
@@ -79,7 +79,7 @@ def test_one_slivers_token_reaches_anothers_data_by_no_route(dashboard, node, al
         ]
 
     before, web = bobs_state(), Web(node, token_of(alice))
-    for each, route in routes(**values, sliver_name=BOB):
+    for each, route in routes(**values, sliver_name=BOB, topology_name="t"):
         if each.view.__name__ in ("log_out", "store_profile"):
             continue
         body = BODIES.get(each.view.__name__)

@@ -7,7 +7,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector, CollectorRegistry
 
-from netconfig import Client, NetconfigError, OwnedLink
+from netconfig import Client, NetconfigError, OwnedLink, UnavailableError
 from netconfig_webui import auth
 
 MAX_LINKS_LABELLED = 100
@@ -62,6 +62,19 @@ class _Scrape(Collector):
         unlabelled = digest.total - len(digest.links)
         yield GaugeMetricFamily("netconfig_links_unlabelled", "Those with no series of their own.", unlabelled)
         yield from _about_links(digest.links)
+        yield from _about_topologies(self._client)
+
+
+def _about_topologies(client: Client) -> Iterator[Metric]:
+    try:
+        verdicts = [topology.fidelity for topology in client.topologies.all()]
+    except UnavailableError:
+        # One topology whose thread is stuck must not take the links' metrics with it.
+        return
+    totals = GaugeMetricFamily("netconfig_topologies", "Topologies that are up, by fidelity.", labels=["fidelity"])
+    for fidelity in ("ok", "degraded"):
+        totals.add_metric([fidelity], verdicts.count(fidelity))
+    yield totals
 
 
 def _about_links(links: list[OwnedLink]) -> Iterator[Metric]:

@@ -22,11 +22,13 @@ class Page:
 PAGES = (
     Page("node", "/admin", "Node", for_administrators=True),
     Page("all-links", "/admin/links", "All links", for_administrators=True),
+    Page("all-topologies", "/admin/topologies", "All topologies", for_administrators=True),
     Page("rules", "/admin/rules", "Rules", for_administrators=True),
     Page("entries", "/admin/entries", "Entries", for_administrators=True),
     Page("audit", "/admin/audit", "Audit log", for_administrators=True),
     Page("fleet", "/admin/fleet", "Fleet", for_administrators=True),
     Page("links", "/", "Links"),
+    Page("topologies", "/topologies", "Topologies"),
     Page("profiles", "/profiles", "Profiles"),
     Page("account", "/account", "Quota and history"),
 )

@@ -44,6 +44,7 @@ blueprint = Blueprint("api", __name__, url_prefix=PREFIX)
 OPERATIONS: list[Operation] = []
 
 _CHECKS = {name: fastjsonschema.compile(schema) for name, schema in PARAMETERS.items()}
+_WITHIN_A_SLIVER = {"link_id": ("a link's id", "links"), "topology_name": ("a topology's name", "topologies")}
 
 
 def operation(
@@ -60,8 +61,10 @@ def operation(
             if entry.for_administrators:
                 auth.require_administrator()
             arguments = {name: _read_parameter(name, text) for name, text in (in_path | _query(entry)).items()}
-            if "link_id" in arguments and "sliver" not in arguments and auth.who().administrator:
-                raise _refusal("a link's id means nothing outside its sliver: add ?sliver=NAME, from the list of links")
+            for name, (what, listed) in _WITHIN_A_SLIVER.items():
+                if name in arguments and "sliver" not in arguments and auth.who().administrator:
+                    advice = f"add ?sliver=NAME, from the list of {listed}"
+                    raise _refusal(f"{what} means nothing outside its sliver: {advice}")
             return view(**arguments, **(_read_body(check_body) if check_body else {}))
 
         OPERATIONS.append(entry)

@@ -48,6 +48,10 @@ def whole(least: int, most: int, description: str) -> Schema:
     return {"type": "integer", "minimum": least, "maximum": most, "description": description}
 
 
+def row(item: Schema, length: int, description: str) -> Schema:
+    return listing(item) | {"minItems": length, "maxItems": length, "description": description}
+
+
 def body(required: str = "", **fields: Schema) -> Schema:
     return {"type": "object", "properties": fields, "required": required.split(), "additionalProperties": False}
 
@@ -65,6 +69,8 @@ PARAMETERS: dict[str, Schema] = {
     "sliver_name": _SLIVER,
     "link_id": text(16, "A link's id.") | {"pattern": "^[0-9a-f]{16}$"},
     "profile_name": text(64, "A profile's name.", "3g"),
+    "topology_name": text(63, "A topology's name.", "ring") | {"pattern": "^[A-Za-z0-9][A-Za-z0-9_.-]*$"},
+    "with_ended": FLAG | {"description": "Also list the sliver's that have ended."},
     "report_id": whole(0, _LARGEST, "A kept report's id."),
     "token_id": whole(0, _LARGEST, "A token's id."),
     "dry_run": FLAG | {"description": "Check the change, and do not make it."},
@@ -157,6 +163,43 @@ REPLIES: dict[str, Schema] = {
                 **each("id ended", WHOLE), run=optional(WHOLE), **each("type selector end", TEXT), fidelity=_FIDELITY
             )
         )
+    ),
+    "Topology": record(
+        **each("name sliver release kernel plan_sha256", TEXT),
+        **each("created expires seed changes", WHOLE),
+        ended=optional(WHOLE),
+        end=optional(TEXT),
+        size=record(**each("hosts routers edges pipes", WHOLE)),
+        fidelity=_FIDELITY,
+        fidelity_reasons=_LINES,
+        gaps=listing(record(start=WHOLE, end=optional(WHOLE))),
+        machines=listing(
+            record(name=TEXT, state=one_of("here", "waiting", "ok", "lost"), **each("transit_ns outages", WHOLE))
+        ),
+        **each("packets bytes delivered late unroutable overload_drops quota_drops", WHOLE),
+        drops=mapping(WHOLE),
+        lateness_us=record(**each("p50 p99 max", WHOLE)),
+    ),
+    "LoadedTopology": {
+        "allOf": [
+            ref("Topology"),
+            record(now_ms=WHOLE, loads=listing(row(WHOLE, 6, "Step, packets, bytes, drops, queued bytes, rate or 0."))),
+        ]
+    },
+    "Topologies": record(topologies=listing(ref("Topology"))),
+    "Layout": record(
+        nodes=listing(
+            record(
+                **each("name address address6", TEXT),
+                **each("host up", FLAG),
+                position=optional(row(NUMBER, 2, "x and y, or longitude and latitude.")),
+                machine=optional(TEXT),
+            )
+        ),
+        edges=listing(record(ends=row(WHOLE, 2, "Places in `nodes`."), pipes=_LINES, **each("one_way up", FLAG))),
+        radio=optional(record(range=NUMBER, options=TEXT)),
+        geographic=FLAG,
+        cross_traffic=listing(row(WHOLE, 3, "From, to and bits a second.")),
     ),
     "Usage": record(
         **each("name kind identity", TEXT),

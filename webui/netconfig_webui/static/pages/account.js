@@ -12,6 +12,8 @@ const QUOTAS = {
   stored_bytes: ["Profiles and tables", size],
   trace_bytes: ["Traces", size],
   trace_memory_bytes: ["Traces in memory", size],
+  topologies: ["Topologies", count],
+  topology_bytes: ["Topologies in memory", size],
 };
 const KINDS = { code: "Unused login link", session: "Session", api: "API token" };
 

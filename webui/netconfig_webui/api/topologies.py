@@ -1,0 +1,41 @@
+"""Topologies. Only the netconfig command brings one up or alters it."""
+
+from typing import Any
+
+from flask.typing import ResponseReturnValue
+
+from netconfig_webui.api.operations import operation
+from netconfig_webui.api.schemas import LIFETIME, body
+from netconfig_webui.auth import client
+
+_CHANGE = "sliver dry_run"
+
+
+@operation("GET /topologies", "Topologies", "sliver with_ended")
+def list_topologies(sliver: str | None = None, with_ended: bool = False) -> ResponseReturnValue:
+    """List your topologies. An administrator who names no sliver gets all that are up."""
+    return {"topologies": [each.to_dict() for each in client(sliver).topologies.all(with_ended=with_ended)]}
+
+
+@operation("GET /topologies/{topology_name}", "LoadedTopology", "sliver")
+def get_topology(topology_name: str, sliver: str | None = None) -> ResponseReturnValue:
+    """Describe a topology, with its pipes' counters. If none of that name is up, get the last one's final report."""
+    return client(sliver).topologies.show(topology_name).to_dict()
+
+
+@operation("GET /topologies/{topology_name}/layout", "Layout", "sliver")
+def get_layout(topology_name: str, sliver: str | None = None) -> ResponseReturnValue:
+    """Get a topology's nodes and edges as they stand. They stay so until its `changes` grows."""
+    return client(sliver).topologies.layout(topology_name)
+
+
+@operation("POST /topologies/{topology_name}/refresh", "Topology", _CHANGE, body(lifetime=LIFETIME))
+def refresh_topology(topology_name: str, sliver: str | None = None, **options: Any) -> ResponseReturnValue:
+    """Extend a topology: start its lifetime again."""
+    return client(sliver).topologies.refresh(topology_name, **options).to_dict()
+
+
+@operation("DELETE /topologies/{topology_name}", "Topology", _CHANGE)
+def take_down_topology(topology_name: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
+    """End a topology and the processes on its hosts, and get its final report."""
+    return client(sliver).topologies.down(topology_name, dry_run=dry_run).to_dict()
