@@ -113,6 +113,9 @@ def main(invocation: Invocation) -> int:
         case _:
             made = topologies.change(words[0], [action, *words[1:]], dry_run=invocation.dry_run)
             invocation.print({"changes": made}, [f"changed topology {words[0]}" if made else "it was so already"])
+            said = " ".join(words[1:]).lower().split()
+            for note in render.queue_notes(made) if action == "set" and "bw" in said and "queue" not in said else ():
+                print_note(note)
     return 0
 
 
@@ -174,7 +177,12 @@ def _play(invocation: Invocation, topologies: Topologies, action: str, name: str
     with topologies.changer(name, os.path.dirname(what) if file else "") as changer:
         steps = read_steps(file.text, file.name) if file else _random_steps(invocation, changer, what.lower())
         source = file.name if file else "the random timeline"
-        lateness = topologies.play(name, steps, changer, start_unix_ns=start, dry_run=invocation.dry_run, source=source)
+        dry_run = invocation.dry_run
+        try:
+            lateness = topologies.play(name, steps, changer, start_unix_ns=start, dry_run=dry_run, source=source)
+        except KeyboardInterrupt:
+            print_note(f"any changes made so far stay: 'netconfig topology show {name}' has what has failed")
+            raise
     late = sum(each is None or each > _LATE_NS for each in lateness)
     most = max(filter(None, lateness), default=0)
     fields = {"timeline": list(map(str, steps)), "moments": len(lateness), "late": late, "most_late_ns": most}
@@ -182,7 +190,8 @@ def _play(invocation: Invocation, topologies: Topologies, action: str, name: str
         # So that it can be kept, and played.
         print_result(fields, list(map(str, steps)), as_json=invocation.json)
     else:
-        said = f"made changes at {len(lateness)} moments; {late} over 1 ms late, the latest by {most // 1000} us"
+        moments = f"{len(lateness)} moment{'s' * (len(lateness) != 1)}"
+        said = f"made changes at {moments}; {late} over 1 ms late, the latest by {most // 1000} us"
         invocation.print(fields, [f"the timeline's {len(steps)} steps are sound" if invocation.dry_run else said])
 
 

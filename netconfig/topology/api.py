@@ -7,12 +7,12 @@ import os
 import secrets
 import shlex
 import time
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from functools import partial
 
 from netconfig.backend import lifetime_field
 from netconfig.channel import carries_pid
-from netconfig.errors import NotPermittedError
+from netconfig.errors import NotPermittedError, UnavailableError
 from netconfig.topology.records import Route, Topology
 
 TYPE_CHECKING = False
@@ -30,6 +30,9 @@ if TYPE_CHECKING:
 # A timed change is sent this early, so that it is on disk by its time. The engine waits out the rest.
 _LEAD_NS = 50_000_000
 _SEED_BITS = 32
+# A timeline waits this long for a backend or an engine that is starting again.
+_PATIENCE_SECONDS = 30
+_RETRY_SECONDS = 0.1
 
 
 class Topologies:
@@ -110,7 +113,7 @@ class Topologies:
                 for words in changes
                 for each in changer.changes(shlex.split(words) if isinstance(words, str) else words)
             ]
-        self._send(name, made, changer.pipes, dry_run=dry_run)
+        self._send(name, made, changer, dry_run=dry_run)
         return made if _states(changer.standing) != before else []
 
     def play(
@@ -124,16 +127,16 @@ class Topologies:
         source: str = "the timeline",
     ) -> list[int | None]:
         """Check a timeline whole, and then make each change at its time. Return how late each moment's were, in ns."""
-        from netconfig.topology.timeline import schedule
+        from netconfig.topology.timeline import schedule, trials
 
         moments = schedule(steps, changer, source)
-        whole = {(each["kind"], each.get("edge"), each.get("node")): each for _, made in moments for each in made}
-        self._send(name, list(whole.values()), changer.pipes, dry_run=True)
+        for trial in trials(moments):
+            self._send(name, trial, changer, dry_run=True)
         start = time.time_ns() + _LEAD_NS if start_unix_ns is None else start_unix_ns
         lateness = []
         for at_ns, made in [] if dry_run else moments:
             time.sleep(max(0, start + at_ns - _LEAD_NS - time.time_ns()) / 1e9)
-            lateness.append(self._send(name, made, changer.pipes, at_unix_ns=start + at_ns))
+            lateness.append(_patiently(partial(self._send, name, made, changer, at_unix_ns=start + at_ns)))
         return lateness
 
     @contextmanager
@@ -159,21 +162,32 @@ class Topologies:
         from netconfig.topology.plan import Standing
 
         reply = self._call("plan", name)
-        return Standing(json.loads(reply["plan"]), reply["changes"])
+        return Standing(json.loads(reply["plan"]), reply["changes"], reply["keeper"])
 
     def _send(
-        self, name: str, made: list[Json], pipes: EdgePipes, *, dry_run: bool = False, at_unix_ns: int = 0
+        self, name: str, made: list[Json], changer: Changer, *, dry_run: bool = False, at_unix_ns: int = 0
     ) -> int | None:
         from netconfig.topology.plan import cited_tables
 
+        pipes = changer.pipes
         tables = cited_tables((text for each in made for text in each.get("pipes", ())), pipes.tables)
-        document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns}
+        document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns, "keeper": changer.standing.keeper}
         send = partial(self._call, "change", name, document=document, dry_run=dry_run)
         late_ns: int | None = self._backend.with_uploads(send, pipes.files.recordings)["late_ns"]
         return late_ns
 
     def _call(self, op: str, name: str, **fields: object) -> Json:
         return self._backend.call({"op": f"topology_{op}", "name": name, **fields})
+
+
+def _patiently(send: Callable[[], int | None]) -> int | None:
+    """A change says what is to be, so one that was made already may be sent again."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(UnavailableError):
+            return send()
+        time.sleep(_RETRY_SECONDS)
+    return send()
 
 
 def _states(standing: Standing) -> str:

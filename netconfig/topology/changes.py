@@ -67,10 +67,18 @@ class Changer:
             edges = [(edge, standing.edges[edge].ends[0] != node) for edge in standing.edges_at(node)]
         if not edges:
             raise InvalidInputError("bad_topology", f"{quote(words[0])} has no edges to change: name another node")
-        return [
-            {"kind": "link", "edge": edge, "pipes": self._pipes(standing.edges[edge], link, is_reversed)}
-            for edge, is_reversed in edges
-        ]
+        try:
+            return [
+                {"kind": "link", "edge": edge, "pipes": self._pipes(standing.edges[edge], link, is_reversed)}
+                for edge, is_reversed in edges
+            ]
+        except InvalidInputError as error:
+            if count == 1 and link and error.message.startswith(f"{link[0]}: unknown option"):
+                message = (
+                    f"{quote(link[0])} is no node of this topology, and no option: {error.message.partition('; ')[2]}"
+                )
+                raise InvalidInputError("bad_topology", f"{message}, or a node of 'netconfig topology show'") from None
+            raise
 
     def _pipes(self, edge: EdgeState, link: tuple[str, ...], is_reversed: bool) -> list[str]:
         """Options that are not named stay as they are, unless a profile takes their place."""
@@ -99,7 +107,7 @@ class Changer:
         refuse_extra(words[1:], "cross FILE")
         if words[0].lower() == "off":
             return []
-        return read_demands(os.path.join(self._directory, words[0]), self.standing, self.pipes)
+        return read_demands("-" if words[0] == "-" else os.path.join(self._directory, words[0]), self.standing)
 
 
 def read_position(words: Sequence[str]) -> list[float]:

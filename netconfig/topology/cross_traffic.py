@@ -1,62 +1,167 @@
 """Reads a matrix of cross traffic: how much flows from which node to which."""
 
-import csv
-import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from itertools import islice
 
 from netconfig.errors import InvalidInputError, quote
+from netconfig.topology.formats.matrix_layout import read_heading, split
+from netconfig.topology.formats.quantities import UnitError, read_quantity
+from netconfig.topology.map import MAX_EDGES
 from netconfig.topology.map_file import open_map, refusal
-from netconfig.topology.pipes import EdgePipes
 from netconfig.topology.plan import Standing
-from netconfig.traces.cells import is_blank
+from netconfig.traces.cells import CellError, Dialect, find_decimal, is_number
+from netconfig.traces.units import split_unit, unit_size
 
 MAX_PAIRS = 200_000
 
-_NOTHING = ("", "-", "0")
+_DELIMITERS = (";", "\t", "|", ",", " ")
+_MAX_TITLE_LINES = 10
+_CELLS_TO_SETTLE = 1000
+_NOTHING = {"", "-", "--", "\u2013", "\u2014", "x", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FORM = "write lines such as a,b,5Mbit/s, or a square with the destinations in its first row"
 
+Line = tuple[int, str]
 
-def read_demands(path: str, standing: Standing, pipes: EdgePipes) -> list[list[int]]:
-    """Return each pair that has any, with its bits a second."""
+
+@dataclass(frozen=True)
+class _Table:
+    delimiter: str
+    # Empty in a list that has none.
+    header: list[str]
+    rows: list[Line]
+    # Of the cells that state none.
+    unit: str
+    # In a list, the places of the source, the destination and the rate.
+    columns: tuple[int, int, int] | None
+
+
+def read_demands(path: str, standing: Standing) -> list[list[int]]:
+    """Return each pair that has any, with its bits a second. A pair that is given twice has the sum."""
     file = open_map(path)
-    lines = [(number, line) for number, line in enumerate(file.text.splitlines(), 1) if not is_blank(line)]
-    lines = lines[1:] if lines and lines[0][1].lower().startswith("sep=") else lines
-    if not lines:
-        raise refusal(file.name, f"it is empty: {_FORM}")
-    delimiter = next((mark for mark in "\t;," if mark in lines[0][1]), None)
-    header = _cells(lines[0][1], delimiter)
-    is_square = all(map(standing.has, header[1:]))
-    has_header = is_square or not any(map(standing.has, header[:2]))
+    table = _find_table(file.data_lines(2 * MAX_EDGES), standing)
+    if table is None or not table.rows:
+        raise refusal(file.name, f"it has no rate between two nodes of this topology: {_FORM}")
+    dialect = _dialect(table, file.name)
     rates: dict[tuple[int, int], int] = {}
-    for number, line in lines[has_header:]:
-        cells = _cells(line, delimiter)
+    for number, line in table.rows:
         try:
-            if len(cells) > len(header) or (not is_square and len(cells) != 3):
-                raise InvalidInputError("bad_map", f"it has {len(cells)} cells: {_FORM}")
-            for to, cell in zip(header[1:], cells[1:], strict=False) if is_square else [(cells[1], cells[2])]:
-                pair = standing.find(cells[0]), standing.find(to)
-                rates[pair] = rates.get(pair, 0) + _rate(cell, pipes)
+            for source, target, cell in _entries(table, line):
+                pair = standing.find(source), standing.find(target)
+                if pair[0] != pair[1] and (rate := _rate(cell, table.unit, dialect)):
+                    rates[pair] = rates.get(pair, 0) + rate
             if len(rates) > MAX_PAIRS:
-                raise InvalidInputError("bad_map", f"it has over {MAX_PAIRS} pairs, which is the limit: add some up")
-        except InvalidInputError as error:
+                raise CellError(f"it has over {MAX_PAIRS} pairs, which is the limit: add some up")
+        except UnitError as error:
+            remedy = "write it as 5Mbit/s, or name the unit in the header or the corner, as in rate_mbps"
+            raise refusal(file.name, f"{error}: {remedy}", f"line {number}") from None
+        except (InvalidInputError, CellError) as error:
             raise refusal(file.name, str(error), f"line {number}") from None
-    if not rates:
-        raise refusal(file.name, f"it names no two nodes of this topology: {_FORM}")
-    return [[*pair, rate] for pair, rate in rates.items() if rate and pair[0] != pair[1]]
+    return [[*pair, rate] for pair, rate in rates.items()]
 
 
-def _cells(line: str, delimiter: str | None) -> list[str]:
-    try:
-        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True)) if delimiter else line.split()
-    except csv.Error:
-        cells = [line]
-    while cells and not cells[-1].strip():
-        cells.pop()
-    return [cell.strip() for cell in cells] or [""]
+def _find_table(lines: list[Line], standing: Standing) -> _Table | None:
+    """What comes before it is a title. A line with a rate, or with two nodes, is never taken for one."""
+    for at, (_, line) in enumerate(lines[:_MAX_TITLE_LINES]):
+        for delimiter in _DELIMITERS:
+            if len(cells := _cells(line, delimiter)) < 2:
+                continue
+            following = _cells(lines[at + 1][1], delimiter) if at + 1 < len(lines) else []
+            if found := _list_columns(cells, following, delimiter):
+                return _Table(delimiter, cells, lines[at + 1 :], _unit_of(cells[found[2]]), found)
+            if _starts_square(cells, following, standing):
+                # R and pandas may write no corner.
+                has_corner = not standing.has(cells[0]) or cells[0].lower() in map(str.lower, cells[1:])
+                header = cells if has_corner else ["", *cells]
+                return _Table(delimiter, header, lines[at + 1 :], _unit_of(header[0]), None)
+            if _is_row(cells, delimiter, standing):
+                above = _cells(lines[at - 1][1], delimiter) if at else []
+                return _Table(delimiter, [], lines[at:], _unit_of(above[2]) if len(above) == 3 else "", (0, 1, 2))
+    return None
 
 
-def _rate(cell: str, pipes: EdgePipes) -> int:
-    if cell in _NOTHING:
+def _list_columns(header: list[str], following: list[str], delimiter: str) -> tuple[int, int, int] | None:
+    roles = [read_heading(name).role for name in header]
+    if (roles.count("from"), roles.count("to")) != (1, 1) or (delimiter == " " and len(following) != len(header)):
+        return None
+    others = [place for place, role in enumerate(roles) if role not in ("from", "to")]
+    rates = [place for place in others if roles[place] == "bw"] or others
+    return (roles.index("from"), roles.index("to"), rates[0]) if len(rates) == 1 else None
+
+
+def _starts_square(header: list[str], following: list[str], standing: Standing) -> bool:
+    known = sum(map(standing.has, header[1:]))
+    if not known or any(_is_figure(name) and not standing.has(name) for name in header):
+        return False
+    # Where nodes have numbers for names, so might a list's first row.
+    if len(header) == 3 and all(map(is_number, header)):
+        return False
+    return known > 1 or (len(following) > 1 and all(map(_is_figure, following[1:])))
+
+
+def _is_row(cells: list[str], delimiter: str, standing: Standing) -> bool:
+    if len(cells) < 3 or not _is_figure(cells[2]):
+        return all(map(standing.has, cells[:2])) and not any(read_heading(name).role == "bw" for name in cells[2:])
+    has_unit = unit_size("bw", split_unit(cells[2])[1]) is not None
+    return has_unit or any(map(standing.has, cells[:2])) or (len(cells) == 3 and delimiter != " ")
+
+
+def _entries(table: _Table, line: str) -> Iterator[tuple[str, str, str]]:
+    if (cells := _cells(line, table.delimiter)) == table.header and cells:
+        return
+    width = len(table.header) or 3
+    # Between blanks an empty cell cannot be seen, so a short row might lack any.
+    if len(cells) > width or len(cells) < (width if table.delimiter == " " else 2 if table.columns else 1):
+        raise CellError(f"it has {len(cells)} cells for {width} columns: {_FORM}")
+    cells += [""] * (width - len(cells))
+    if table.columns:
+        source, target, rate = (cells[place] for place in table.columns)
+        yield source, target, rate
+    else:
+        yield from ((cells[0], target, cell) for target, cell in zip(table.header[1:], cells[1:], strict=True))
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    """Between blanks, a unit belongs to the number before it."""
+    cells: list[str] = []
+    for cell in split(line, delimiter):
+        if delimiter == " " and cells and is_number(cells[-1]) and unit_size("bw", cell):
+            cells[-1] += cell
+        else:
+            cells.append(cell)
+    return cells
+
+
+def _dialect(table: _Table, name: str) -> Dialect:
+    def marked() -> Iterator[list[str]]:
+        for _, line in table.rows:
+            cells = _cells(line, table.delimiter)
+            rates = cells[table.columns[2] :][:1] if table.columns else cells[1:]
+            yield from ([split_unit(cell)[0]] for cell in rates if "." in cell or "," in cell)
+
+    decimal, doubt = find_decimal(list(islice(marked(), _CELLS_TO_SETTLE)), table.delimiter)
+    if doubt is not None:
+        problem = f"the mark in {quote(doubt)} may be a decimal one, or may group thousands"
+        raise refusal(name, f"{problem}: remove it, or add a 0 to the decimals")
+    return Dialect(table.delimiter, decimal)
+
+
+def _rate(cell: str, unit: str, dialect: Dialect) -> int:
+    if cell.lower() in _NOTHING:
         return 0
-    if re.fullmatch("[0-9.,eE+]+", cell):
-        raise InvalidInputError("bad_map", f"{quote(cell)} has no unit: write, for example, 5Mbit/s")
-    return pipes.of(("bw", "".join(cell.split())))[0].bandwidth_bps or 0
+    number, stated = split_unit(cell)
+    size = unit_size("bw", stated or unit)
+    # A gravity model gives rates below the least of a link.
+    if size and 0 <= Decimal(dialect.plain(number.strip())) * size < 1:
+        return 0
+    return 0 if not stated and not dialect.number(number) else read_quantity("bw", cell, unit, dialect)
+
+
+def _is_figure(cell: str) -> bool:
+    return is_number(split_unit(cell)[0])
+
+
+def _unit_of(heading: str) -> str:
+    column = read_heading(heading)
+    return column.unit if column.role == "bw" else ""

@@ -52,6 +52,10 @@ def _cover_files(hosts: bytes) -> None:
         linux.mount("sysfs", f"{_SCRATCH}/sys", "sysfs")
         for directory in ("class/net", "devices/virtual/net"):
             linux.mount(f"{_SCRATCH}/sys/{directory}", f"/sys/{directory}", flags=linux.BIND)
+    # The node's name server may have the address of one of the topology's nodes.
+    with suppress(OSError):
+        Path(_SCRATCH, "resolv.conf").touch()
+        linux.mount(f"{_SCRATCH}/resolv.conf", "/etc/resolv.conf", flags=linux.BIND)
     with suppress(OSError):
         linux.mount("tmpfs", "/run/nscd", "tmpfs")
     linux.unmount(_SCRATCH)

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import product
 from typing import TYPE_CHECKING, Any
 
 from netconfig.errors import InvalidInputError, quote
@@ -74,18 +75,20 @@ class EdgeState:
     pipes: list[str]
     planned: list[str]
     one_way: bool
+    weight: int | None
     is_up: bool = True
 
 
 class Standing:
-    """A plan with its changes."""
+    """A plan with its changes. `keeper` tells its topology from a later one of the same name."""
 
-    def __init__(self, plan: Json, changes: Iterable[Json] = ()) -> None:
+    def __init__(self, plan: Json, changes: Iterable[Json] = (), keeper: str = "") -> None:
         self.plan = plan
+        self.keeper = keeper
         self.nodes: list[Json] = [{"position": None, "machine": None, **node, "up": True} for node in plan["nodes"]]
         self.edges = [
-            EdgeState((first, second), texts := [plan["options"][place] for place in places], texts, one_way)
-            for first, second, places, one_way, _ in plan["edges"]
+            EdgeState((first, second), texts := [plan["options"][place] for place in places], texts, one_way, weight)
+            for first, second, places, one_way, weight in plan["edges"]
         ]
         self.demands: list[list[int]] = []
         for change in changes:
@@ -111,17 +114,18 @@ class Standing:
         return find_node(self._by_name, name)
 
     def has(self, name: str) -> bool:
-        return host_name(name).lower() in self._by_name
+        return any(key in self._by_name for key in _keys(name))
 
     def edges_at(self, node: int) -> list[int]:
         return self._edges_by_node.get(node, [])
 
     def edges_between(self, one: str, other: str) -> list[tuple[int, bool]]:
         """Return each with whether it runs from `other` to `one`. A host on one edge also stands for its router."""
-        for start in self._with_router(self.find(one)):
-            for end in self._with_router(self.find(other)):
-                if found := [edge for edge in self.edges_at(start) if {*self.edges[edge].ends} == {start, end}]:
-                    return [(edge, self.edges[edge].ends[0] != start) for edge in found]
+        starts, ends = (self._with_router(self.find(name)) for name in (one, other))
+        # Two hosts of one router have no edge between them, and neither's access link is meant.
+        for start, end in product(starts, ends) if starts[1:] != ends[1:] or not starts[1:] else ():
+            if found := [edge for edge in self.edges_at(start) if {*self.edges[edge].ends} == {start, end}]:
+                return [(edge, self.edges[edge].ends[0] != start) for edge in found]
         message = (
             f"no edge joins {quote(one)} and {quote(other)}: 'netconfig topology path' gives the hops between them"
         )
@@ -146,7 +150,8 @@ class Standing:
 
     def _with_router(self, node: int) -> list[int]:
         edges = self.edges_at(node) if self.nodes[node]["host"] else []
-        return [node, *(end for end in self.edges[edges[0]].ends if end != node)] if len(edges) == 1 else [node]
+        ends = self.edges[edges[0]].ends if len(edges) == 1 else ()
+        return [node, *(end for end in ends if not self.nodes[end]["host"])]
 
     @cached_property
     def _by_name(self) -> dict[str, int]:
@@ -161,9 +166,16 @@ class Standing:
         return found
 
 
+def _keys(name: str) -> Iterator[str]:
+    """A node may also be named by the label that its name was made of, such as an AS number."""
+    yield name.lower()
+    yield host_name(name).lower()
+    if name.isdecimal():
+        yield f"n{name}"
+
+
 def find_node(by_lower_name: dict[str, int], name: str) -> int:
-    """A node may also be named by the label that its name was made of."""
-    for key in (name.lower(), host_name(name).lower()):
+    for key in _keys(name):
         if key in by_lower_name:
             return by_lower_name[key]
     close = get_close_matches(name.lower()[:63], list(by_lower_name)[:5000], n=1)

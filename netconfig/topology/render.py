@@ -1,10 +1,14 @@
 """A topology that is up, as text."""
 
+import re
+
 from netconfig.render import format_duration, format_moment, format_rate, format_size, row, table
 from netconfig.topology.plan import Json
 from netconfig.topology.records import Topology
 
 _MOST_ROWS = 40
+_LEAST_DEFAULT_QUEUE = 50 * 1500
+_LONG_QUEUE_SECONDS = 2
 
 
 def size_of(topology: Topology) -> str:
@@ -49,6 +53,17 @@ def summary(topology: Topology, now: float) -> list[str]:
     ]
 
 
+def queue_notes(changes: list[Json]) -> list[str]:
+    """A queue keeps its size when its rate is lowered, so that of a fast edge can come to hold minutes."""
+    from netconfig.topology.formats.quantities import read_quantity
+
+    found = (re.search(r"\bbw (\S+) .*\bqueue ([0-9]+)B", text) for each in changes for text in each.get("pipes", ()))
+    waits = [(8 * int(each[2]) / read_quantity("bw", each[1]), int(each[2])) for each in found if each]
+    seconds, size = max((each for each in waits if each[1] > _LEAST_DEFAULT_QUEUE), default=(0, 0))
+    note = f"a queue stays at {format_size(size)}, which is {seconds:.0f} s at its new rate: 'queue 50' shortens it"
+    return [note] if seconds > _LONG_QUEUE_SECONDS else []
+
+
 def details(topology: Topology, layout: Json, *, whole: bool) -> list[str]:
     """The hosts, and the pipes: those that have failed first, and then by their traffic."""
     nodes, loads = layout["nodes"], {load[0]: load[1:] for load in topology.loads}
@@ -74,6 +89,9 @@ def details(topology: Topology, layout: Json, *, whole: bool) -> list[str]:
             )
     pipes = [cells for _, cells in sorted(ranked, key=lambda each: each[0])]
     lines = [row("radio", f"{layout['radio']['range']:g} m, {layout['radio']['options']}")] if layout["radio"] else []
+    if demands := layout["cross_traffic"]:
+        pairs = f"{len(demands)} pair{'s' * (len(demands) != 1)}"
+        lines.append(row("cross", f"{format_rate(sum(rate for *_, rate in demands))} in all, over {pairs}"))
     for header, rows in ((["NODE", "ADDRESS", ""], named), (["PIPE", "PACKETS", "CARRIED", "DROPS", "OPTIONS"], pipes)):
         kept = rows if whole else rows[:_MOST_ROWS]
         lines += ["", *table(header, kept)] if kept else []

@@ -7,21 +7,26 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
+from operator import itemgetter
 
 from netconfig.arguments import usage_error
 from netconfig.errors import InvalidInputError, quote
+from netconfig.resolve.model import PipeSettings
 from netconfig.topology.changes import Changer, read_position
 from netconfig.topology.link_text import both_ways, option_words
 from netconfig.topology.map_file import refusal
 from netconfig.topology.plan import Json, Standing
 from netconfig.traces.cells import is_blank
 from netconfig.traces.hints import duration_ns
+from netconfig.traces.units import TIMES
 
 MAX_CHANGES = 1_000_000
 # A node that travels is put in a new place this often.
 STRIDE_NS = 100_000_000
 RANDOM_KINDS = ("fail", "fail-nodes", "vary")
 
+# Each may cite a few tables, of which a request takes 1000.
+_LINKS_IN_A_TRIAL = 150
 _FORM = "write, for example: at 10s fail a b"
 
 
@@ -40,7 +45,7 @@ def read_steps(text: str, name: str) -> list[Step]:
     for number, line in enumerate(text.splitlines(), 1):
         try:
             if not is_blank(line):
-                steps.append(_step(shlex.split(line, comments=True), number))
+                steps.append(_step(shlex.split(re.sub(r"\s", " ", line), comments=True), number))
         except (InvalidInputError, ValueError) as error:
             raise refusal(name, str(error) if ":" in str(error) else f"{error}: {_FORM}", f"line {number}") from None
     if not steps:
@@ -49,10 +54,13 @@ def read_steps(text: str, name: str) -> list[Step]:
 
 
 def _step(words: list[str], line: int) -> Step:
+    if len(words) > 2 and words[2].lower().removesuffix(":") in TIMES:
+        words = [words[0], words[1] + words[2], *words[3:]]
     if len(words) < 3 or words[0].lower() != "at" or not all(map(str.isprintable, words)):
         raise ValueError("it is no time and change")
     time = words[1].lower().removesuffix(":")
-    return Step(0 if re.fullmatch(r"0(\.0*)?(m?s)?", time) else duration_ns("at", time), tuple(words[2:]), line)
+    is_start = (zero := re.fullmatch(r"0+(?:\.0*)?(\D*)", time)) and zero[1] in ("", *TIMES)
+    return Step(0 if is_start else duration_ns("at", time), tuple(words[2:]), line)
 
 
 def schedule(steps: Sequence[Step], changer: Changer, name: str) -> list[tuple[int, list[Json]]]:
@@ -76,17 +84,26 @@ def schedule(steps: Sequence[Step], changer: Changer, name: str) -> list[tuple[i
     return sorted(by_time.items())
 
 
+def trials(moments: Sequence[tuple[int, list[Json]]]) -> Iterator[list[Json]]:
+    """Give the requests that try a timeline out: all options and cross traffic that it ever sets, and its outcome."""
+    changes = [change for _, made in moments for change in made]
+    links = list({tuple(change["pipes"]): change for change in changes if change["kind"] == "link"}.values())
+    yield from (links[at : at + _LINKS_IN_A_TRIAL] for at in range(0, len(links), _LINKS_IN_A_TRIAL))
+    yield from ([change] for change in changes if change["kind"] == "cross")
+    yield list({(change["kind"], change.get("edge"), change.get("node")): change for change in changes}.values())
+
+
 def _travel(step: Step, standing: Standing, journeys: dict[int, list[tuple[int, list[float]]]]) -> int:
     """A move ends the one before it, wherever that has got to. Return the number of strides."""
     node, words = standing.find(step.words[1]), step.words[2:]
     if not standing.plan.get("radio"):
         raise usage_error("only the nodes of a map with a radio can move: leave it out")
-    has_speed = len(words) == 4 and words[2].lower() == "speed"
+    has_speed = len(words) in (4, 5) and words[2].lower() == "speed"
     goal, journey = read_position(words[:2] if has_speed else words), journeys.setdefault(node, [])
     while journey and journey[-1][0] > step.at_ns:
         journey.pop()
     start = journey[-1][1] if journey else standing.nodes[node]["position"]
-    seconds = math.dist(start, goal) / _speed(words[3]) if has_speed else 0
+    seconds = math.dist(start, goal) / _speed("".join(words[3:])) if has_speed else 0
     _check_count(round(seconds * 1e9 / STRIDE_NS))
     end_ns = step.at_ns + round(seconds * 1e9)
     # On one grid of times, so that all who travel take their strides in one request.
@@ -140,12 +157,19 @@ def random_steps(
 
 
 def _varied(changer: Changer, names: tuple[str, ...], factor: float) -> tuple[str, ...]:
-    """Return the options that make an edge slower by that factor, in delay and in rate."""
-    place, is_reversed = changer.standing.edges_between(*names)[0]
-    sides = []
-    for text in changer.standing.edges[place].planned:
-        pipe = changer.pipes.of(tuple(text.split()))[0]
-        sides.append(
-            option_words(pipe.bandwidth_bps and math.ceil(pipe.bandwidth_bps / factor), round(pipe.delay_ns * factor))
-        )
-    return both_ways(sides[-1], sides[0]) if is_reversed else both_ways(sides[0], sides[-1])
+    """Return the options that make an edge slower by that factor, in delay and in rate.
+
+    Parallel edges are set together, so each direction starts from the one that its packets take.
+    """
+    choices: tuple[list[tuple[int, PipeSettings]], ...] = ([], [])
+    for place, is_reversed in changer.standing.edges_between(*names):
+        edge = changer.standing.edges[place]
+        for is_back, text in enumerate(edge.planned if edge.one_way else (edge.planned[0], edge.planned[-1])):
+            pipe = changer.pipes.of(tuple(text.split()))[0]
+            choices[is_back != is_reversed].append((pipe.delay_ns if edge.weight is None else edge.weight, pipe))
+    taken = [min(each, key=itemgetter(0))[1] for each in choices if each]
+    sides = [
+        option_words(pipe.bandwidth_bps and math.ceil(pipe.bandwidth_bps / factor), round(pipe.delay_ns * factor))
+        for pipe in taken
+    ]
+    return both_ways(sides[0], sides[-1])

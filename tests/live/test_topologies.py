@@ -71,7 +71,8 @@ def test_every_hop_shapes_and_flows_contend_where_they_meet(alice):
 
 def test_a_command_runs_as_its_user_and_knows_the_nodes_by_name(alice):
     topology = Topology(alice, TRIANGLE)
-    script = "hostname; id -u; pwd; ls /sys/class/net; grep CapEff /proc/self/status; echo $NETCONFIG_NODE; exit 7"
+    script = "hostname; id -u; pwd; ls /sys/class/net; grep CapEff /proc/self/status; echo $NETCONFIG_NODE"
+    script += "; cat /etc/resolv.conf; exit 7"
     result = alice.run(f"env --chdir=/usr netconfig topology exec t A -- sh -c '{script}'", check=False)
     assert result.returncode == 7
     assert result.stdout.split() == ["a", str(alice.uid), "/usr", "eth0", "lo", "CapEff:", "0" * 16, "a"]
@@ -140,7 +141,10 @@ def test_a_timeline_is_checked_whole_and_played_on_time(node, alice):
     flow = topology.flow("a", "c")
     bad = node.write("bad", "at 0s fail west east\nat 1s set west east delay soon\n")
     refused = topology.command("play", str(bad), check=False)
-    assert (refused.returncode, "line 2" in refused.stderr, topology.show()["changes"]) == (2, True, 0)
+    assert (refused.returncode, "line 2" in refused.stderr) == (2, True)
+    undone = node.write("undone", "at 0s fail west east\nat 10ms set west east spill\nat 20ms reset west east\n")
+    assert "cannot spill" in topology.command("play", str(undone), check=False).stderr
+    assert topology.show()["changes"] == 0
     good = node.write("good", "# a detour\nat 0s set c delay 15ms\nat 400ms fail west east\n")
     start = now()
     assert json.loads(topology.command("play", f"{good} --json").stdout)["moments"] == 2
@@ -163,7 +167,7 @@ def test_over_the_air_nodes_forward_share_the_medium_and_move(node, alice):
     caller.setsockopt(socket.SOL_SOCKET, socket.SO_BROADCAST, 1)
     caller.sendto(b"hello", ("10.255.255.255", 9))
     assert (arrivals(near, 1)[0].payload, arrivals(far, silence_ms=50)) == (b"hello", [])
-    topology.command("play", str(node.write("walk", "at 0s move c 100 0 speed 400m/s\n")))
+    topology.command("play", str(node.write("walk", "at 0s move c 100 0 speed 400 m/s\n")))
     assert (topology.show()["changes"], topology.show()["nodes"][2]["position"]) == (3, [100, 0])
     assert_delays(flow, 10, 10)
     topology.command("move", "c 900 -5")

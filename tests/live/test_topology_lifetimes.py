@@ -4,6 +4,7 @@ import json
 import os
 import signal
 import socket
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -140,6 +141,35 @@ def test_a_new_backend_interrupts_nothing_and_a_suspension_everything(lab):
     node.run(f"netconfig admin resume {ALICE}")
     wait_until("it is back", lambda: topology.show()["gaps"][0]["end"])
     assert_delay("there", flow.delays().there, 10)
+
+
+def test_a_timeline_outlasts_the_backend_but_not_its_topology(lab):
+    node, alice = lab.node, lab.node.user(ALICE)
+    node.start_engine()
+    node.start_backend("--separate-engine")
+    topology = Topology(alice, PAIR)
+    timeline = node.write("timeline", "at 0s fail a b\nat 1s restore a b\n")
+
+    def start_and_hold():
+        before = topology.show()["changes"]
+        player = alice.start(f"netconfig topology play t {timeline}")
+        wait_until("the edge has failed", lambda: topology.show()["changes"] > before)
+        player.send_signal(signal.SIGSTOP)
+        return player
+
+    player = start_and_hold()
+    node.stop_backend()
+    player.send_signal(signal.SIGCONT)
+    time.sleep(1)
+    node.start_backend("--separate-engine")
+    assert (player.wait(30), topology.show()["edges"][0]["up"]) == (0, True)
+
+    player = start_and_hold()
+    topology.command("down")
+    topology = Topology(alice, PAIR)
+    player.send_signal(signal.SIGCONT)
+    player.wait(30)
+    assert topology.show()["changes"] == 0
 
 
 def test_past_its_quota_it_drops_and_says_so(lab):

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import socket
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from netconfig.wire import encode_line
@@ -14,14 +15,19 @@ SOCKET_NAME = "topology.sock"
 
 # Building a large topology's tables takes seconds.
 _TIMEOUT_SECONDS = 50
+# A timed change sleeps in the engine, so in asyncio's own few threads some slivers would keep all others waiting.
+# A sliver has one request in hand at a time, and a topology one chore. A thread starts only if none is idle.
+_MOST_THREADS = 1024
 
 
 class TopologyEngine:
     def __init__(self, run_dir: Path) -> None:
         self._path = run_dir / SOCKET_NAME
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "topology-call")
 
     async def call(self, op: str, hub: int | None = None, **fields: object) -> Json:
-        return await asyncio.to_thread(self._exchange, {"version": PROTOCOL_VERSION, "op": op, **fields}, hub)
+        request = {"version": PROTOCOL_VERSION, "op": op, **fields}
+        return await asyncio.get_running_loop().run_in_executor(self._threads, self._exchange, request, hub)
 
     def _exchange(self, request: Json, hub: int | None) -> Json:
         line = encode_line(request)

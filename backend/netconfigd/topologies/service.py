@@ -42,7 +42,7 @@ class TopologyService:
                 return {"topology": await self._describe(sliver, topology, with_loads=True)}
             case "topology_plan":
                 contents = await self._run(context, lambda: self._records.contents(sliver, topology))
-                return {"plan": contents.plan, "changes": contents.changes}
+                return {"plan": contents.plan, "changes": contents.changes, "keeper": topology.keeper}
             case "topology_keeper":
                 return {"keeper": topology.keeper}
             case "topology_path":
@@ -56,8 +56,7 @@ class TopologyService:
             case "topology_change":
                 return await self._change(context, request, topology)
             case "topology_attach":
-                if request.keeper != topology.keeper:
-                    raise RequestError("topology_not_found", "that topology has ended, and another has its name")
+                _check_is_same(topology, request.keeper)
                 self._emulation.attach(topology, *_descriptors(context))
                 return {}
             case "topology_refresh":
@@ -91,7 +90,8 @@ class TopologyService:
             return {"topology": await self._describe(sliver, topology)}
 
     async def _change(self, context: Context, request: Request, topology: Topology) -> Json:
-        document = read_document(request.document, "changes", "tables", "at_unix_ns")
+        document = read_document(request.document, "changes", "tables", "at_unix_ns", "keeper")
+        _check_is_same(topology, document.keeper or topology.keeper)
         call = partial(
             self._emulation.engine.call, "change", id=topology.id, changes=document.changes, files=document.tables
         )
@@ -119,6 +119,11 @@ class TopologyService:
 
     def _run(self, context: Context, job: Callable[[], Result]) -> Awaitable[Result]:
         return self._worker.run_for(context.owner, job)
+
+
+def _check_is_same(topology: Topology, keeper: str) -> None:
+    if keeper != topology.keeper:
+        raise RequestError("topology_not_found", "that topology has ended, and another has its name")
 
 
 def _descriptors(context: Context) -> tuple[int, int]:
