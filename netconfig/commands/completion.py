@@ -15,13 +15,13 @@ HELP = """\
 usage: netconfig completion bash|zsh|fish
 
 Prints the script that makes that shell complete commands, flags, link options, and the names of your links, profiles
-and topologies. 'make install' puts all three where the shells find them. Otherwise load it from your shell's start-up
-file. The scripts ask 'netconfig completion -- WORD...' what the last word may become.
+and topologies. 'make install' installs all three. If your shell does not find its own, load it from the shell's
+start-up file. The scripts ask 'netconfig completion -- WORD...' what the last word may become.
 
 examples:
   eval "$(netconfig completion bash)"
   eval "$(netconfig completion zsh)"
-  netconfig completion fish | source"""
+  eval "$(netconfig completion fish)\""""
 
 SCRIPTS = {
     "bash": """\

@@ -5,7 +5,8 @@ import socket
 
 import pytest
 
-from tests.support.hosts import read_line
+from scripts.build_share import COMPLETIONS
+from tests.support.hosts import SYSTEM_PATH, read_line
 from tests.support.installation import make_command
 from tests.support.lab import ALICE, NODE_V4
 from tests.support.node import stop
@@ -21,6 +22,7 @@ INSTALLED = [
     "sbin/ipfw",
     "sbin/dnctl",
     "lib/netconfig",
+    "share/man/man8/ipfw.8",
     UNIT,
     WEB_UNIT,
 ]
@@ -60,6 +62,12 @@ def test_without_systemd_it_says_what_to_run_and_that_works(lab, machine, prefix
     assert_delays(udp_flow(alice, lab.node.root, NODE_V4, 7000), AT_CLIENT)
     assert "7000" in machine.run(f"{prefix}/sbin/ipfw --slivers list")
     assert 'in = "delay 20ms"' in alice.run(f"{prefix}/bin/netconfig fit {machine.write('delays', '40')}").stdout
+    assert "LINK OPTIONS" in alice.run("man netconfig", env={"PATH": f"{prefix}/bin:{SYSTEM_PATH}"}).stdout
+    for program in (prefix / "sbin").iterdir():
+        assert program.name in alice.run(f"cat {prefix}/share/man/man8/{program.name}.8").stdout.replace("\\-", "-")
+    for shell, path in COMPLETIONS.items():
+        script = alice.run(f"{prefix}/bin/netconfig completion {shell}").stdout
+        assert alice.run(f"cat {prefix}/share/{path}").stdout == script
 
     stop(backend)
     make(machine, "uninstall", prefix)

@@ -1,0 +1,138 @@
+"""What `netconfig completion` offers, and that each shell's script brings it to the prompt."""
+
+import os
+import pty
+import re
+import subprocess
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from netconfig.cli import main
+from netconfig.completion import BARE_OPTIONS, VALUES_BY_OPTION, complete
+from tests.support.installation import CHECKOUT
+
+pytestmark = pytest.mark.usefixtures("client")
+
+# What is typed before Tab, and what the line then is.
+TYPED = {
+    "netconfig sim": "netconfig simulate",
+    "netconfig run --stri": "netconfig run --strict",
+    "netconfig client 80@192.0.2.1 IN jit": "netconfig client 80@192.0.2.1 IN jitter",
+    "netconfig client 80 ou": "netconfig client 80 OUT",
+    "netconfig run profile dial": "netconfig run profile dialup",
+    "netconfig client 80 IN trace lte.d": "netconfig client 80 IN trace lte.down",
+}
+# dummynet's scripts may say these, and they change nothing.
+WITHOUT_EFFECT = {"noerror", "capdrop", "derand", "ts"}
+
+
+def test_the_link_options_are_the_engines() -> None:
+    source = "".join(path.read_text() for path in CHECKOUT.glob("backend/dummynet/ipfw/src/options/*.rs"))
+    examples = dict(re.findall(r'Setting::new\(\s*"([^"]+)",\s*"([^"]*)"', source))
+    assert len(examples) == source.count("Setting::new(")
+    assert set(BARE_OPTIONS) == {name for name, example in examples.items() if not example} - WITHOUT_EFFECT
+    # The client turns `netem` into other options.
+    assert VALUES_BY_OPTION.keys() - {"netem"} == {name for name, example in examples.items() if example}
+
+
+def test_the_engine_accepts_every_value_that_is_offered() -> None:
+    needs = {
+        "distribution": "delay 9 jitter 1",
+        "preamble": "wifi 11",
+        "trace-side": "trace t",
+        "trace-start": "trace t trace-side uplink",
+    }
+    Path("t").write_text("at 0s IN bw 1Mbit/s OUT bw 2Mbit/s\n")
+    for option, values in VALUES_BY_OPTION.items():
+        for value in values:
+            extra = "snr 20" if value == "auto" else needs.get(option, "")
+            subprocess.run(["ipfw", "-n", "pipe", "1", "config", *extra.split(), option, value], check=True)
+
+
+@pytest.mark.parametrize(
+    ("line", "offered"),
+    [
+        ("delete ", "client server service all"),
+        ("--json --sliver alice show r", "rules"),
+        ("client 80 ", "IN OUT SHARED profile"),
+        ("client 80 -t 1h profile 3g ", "IN OUT SHARED"),
+        ("config server 80 IN delay 5ms o", "OUT overtake overhead"),
+        ("simulate SHARED o", "overtake overhead"),
+        ("run IN preamble ", "short long"),
+        ("run IN delay ", ""),
+        ("run --report ", ""),
+        ("run profile 3g -- cu", ""),
+        ("profile show 3g-f", "3g-fast"),
+        ("show --w", "--watch"),
+        ("delete --w", ""),
+        ("trace generate fgn --hu", "--hurst"),
+        ("topology generate d", "dumbbell"),
+        ("topology set net a b dela", "delay"),
+        # Only the backend knows these, and there is none.
+        ("delete client ", ""),
+        ("nonsense --nonsense x", ""),
+    ],
+)
+def test_what_is_offered(line: str, offered: str) -> None:
+    *before, start = line.split(" ")
+    assert complete(before, start) == offered.split()
+
+
+@pytest.mark.parametrize(("words", "message"), [([], "needs a shell"), (["csh"], "write one of bash, zsh, fish")])
+def test_a_missing_or_unknown_shell_is_refused(
+    words: list[str], message: str, capsys: pytest.CaptureFixture[str]
+) -> None:
+    assert main(["completion", *words]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.fixture
+def share(programs: Path, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> Path:
+    """The wheel's share/, for shells that have none of the caller's settings."""
+    for name in [name for name in os.environ if name.startswith(("XDG_", "ZDOTDIR", "EDITOR", "VISUAL", "PROMPT_"))]:
+        monkeypatch.delenv(name)
+    for name, value in {"HOME": str(tmp_path), "INPUTRC": os.devnull, "TERM": "xterm"}.items():
+        monkeypatch.setenv(name, value)
+    (tmp_path / "lte.down").touch()
+    return programs.parent / "share"
+
+
+def press_tab(shell: str, setup: str, lines: list[str]) -> list[str]:
+    """At a terminal, types each line and Tab, and has the shell write down what the line has become."""
+    ours, theirs = pty.openpty()
+    with subprocess.Popen(["setsid", "--ctty", "--wait", *shell.split()], stdin=theirs, stdout=theirs, stderr=theirs):
+        os.close(theirs)
+        with open(ours, "r+b", buffering=0) as terminal, suppress(OSError):
+            keys = [setup, *(f"{line}\t\x01>>lines echo " for line in lines), "exit", ""]
+            terminal.write("\n".join(keys).encode())
+            while terminal.read(4096):
+                pass
+    return Path("lines").read_text().splitlines()
+
+
+def test_bash(share: Path) -> None:
+    setup = f". {share}/bash-completion/completions/netconfig"
+    assert press_tab("bash --norc", setup, list(TYPED)) == list(TYPED.values())
+
+
+def test_zsh(share: Path) -> None:
+    setup = f"fpath+={share}/zsh/site-functions; autoload compinit; compinit -u -D"
+    typed = TYPED | {"netconfig run profile 3g -- netconfig doc": "netconfig run profile 3g -- netconfig doctor"}
+    assert press_tab("zsh -f", setup, list(typed)) == list(typed.values())
+
+
+@pytest.mark.usefixtures("share")
+def test_zsh_from_its_start_up_file() -> None:
+    setup = 'autoload compinit; compinit -u -D; eval "$(netconfig completion zsh)"'
+    assert press_tab("zsh -f", setup, ["netconfig sim"]) == ["netconfig simulate"]
+
+
+@pytest.mark.parametrize(
+    "setup", ["set fish_complete_path {}/fish/vendor_completions.d", 'eval "$(netconfig completion fish)"']
+)
+def test_fish(share: Path, setup: str) -> None:
+    script = "; ".join([setup.format(share), *(f"complete --do-complete '{line}'" for line in TYPED)])
+    offered = subprocess.check_output(["fish", "--no-config", "-c", script], text=True)
+    assert [line.partition("\t")[0] for line in offered.splitlines()] == [line.split()[-1] for line in TYPED.values()]
