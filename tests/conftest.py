@@ -1,16 +1,19 @@
 """Fixtures. All but `programs` and `tools` need root, so only tests/live uses them."""
 
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
+from xdist.workermanage import WorkerController
 
 from tests.support.hosts import Host, User
-from tests.support.installation import installed_programs
+from tests.support.installation import install_once, public_directory
 from tests.support.lab import ALICE, BOB, Lab
 from tests.support.node import Node
 from tests.support.web import Web, start_dashboard
+
+_INSTALLATIONS = pytest.StashKey[Path]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -19,20 +22,32 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--suite", default="bookworm", help="the Debian release of the fleet's nodes")
 
 
+@pytest.hookimpl(optionalhook=True)
+def pytest_configure_node(node: WorkerController) -> None:
+    """xdist's workers share their installations."""
+    node.workerinput["installations"] = str(_installations(node.config))
+
+
+def _installations(config: pytest.Config) -> Path:
+    if hasattr(config, "workerinput"):
+        return Path(config.workerinput["installations"])
+    if _INSTALLATIONS not in config.stash:
+        cleanup = ExitStack()
+        config.stash[_INSTALLATIONS] = cleanup.enter_context(public_directory())
+        config.add_cleanup(cleanup.close)
+    return config.stash[_INSTALLATIONS]
+
+
 @pytest.fixture(scope="session")
-def programs(pytestconfig: pytest.Config) -> Iterator[Path]:
+def programs(pytestconfig: pytest.Config) -> Path:
     """The directory of the installed netconfig, netconfigd, ipfw, dummynetd and python."""
-    given = pytestconfig.getoption("programs")
-    with nullcontext(given) if given else installed_programs() as directory:
-        yield directory
+    return pytestconfig.getoption("programs") or install_once(_installations(pytestconfig) / "plain")
 
 
 @pytest.fixture(scope="session")
-def tools(pytestconfig: pytest.Config) -> Iterator[Path]:
+def tools(pytestconfig: pytest.Config) -> Path:
     """As `programs`, with numpy, scipy and matplotlib. It takes seconds to install, so few tests should ask for it."""
-    given = pytestconfig.getoption("tools")
-    with nullcontext(given) if given else installed_programs("tools") as directory:
-        yield directory
+    return pytestconfig.getoption("tools") or install_once(_installations(pytestconfig) / "tools", "tools")
 
 
 @pytest.fixture

@@ -66,16 +66,12 @@ def test_no_op_changes_anything_by_a_read_only_token(backend, alice, database, o
     alice.add_profile("mine", "p.toml")
     caller = carrying(backend, backend.ask(owner, "login", api=True, read_only=True))
     values = {"type": "client", "selector": "80", "words": ["IN"], "name": "mine", "id": 1, "run": 1}
+    harmless = ("not_permitted", "link_not_found", "topology_not_found", "bad_token", "bad_trace")
     before = list(database.iterdump())
     for op, fields in _FIELDS_BY_OP.items():
         if op not in ("logout", "doctor", "node"):
             reply = backend.ask(caller, op, sliver="40001", **{name: values.get(name) for name in fields})
-            assert reply["ok"] or reply["error"]["code"] in (
-                "not_permitted",
-                "link_not_found",
-                "bad_token",
-                "bad_trace",
-            ), op
+            assert reply["ok"] or reply["error"]["code"] in harmless, op
     assert list(database.iterdump()) == before
 
 

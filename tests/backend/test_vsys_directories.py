@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from netconfigd.errors import StartupError
+from netconfigd.main import read_policy
 from netconfigd.model import ChannelLimits
 from netconfigd.server import ChannelServer
 from netconfigd.vsys import channels as channels_module
@@ -96,8 +97,9 @@ def test_a_bad_file_stops_a_start_and_changes_nothing_in_a_reload(serve, root):
         assert await who(root / "alice") == "alice"
 
     serve(scenario)
+    (root / "policy.toml").write_text(f'[vsys]\nconf = "{root}/vsys.conf"\n')
     with pytest.raises(StartupError, match="line 2"):
-        serve(scenario)
+        read_policy(root / "policy.toml")
 
 
 @pytest.mark.parametrize("plant", [os.mkfifo, lambda path: path.symlink_to("../precious")], ids=["fifo", "link"])

@@ -11,6 +11,7 @@ from tests.support.installation import CHECKOUT, public_directory
 
 GIT_URL = f"git+{CHECKOUT.as_uri()}"
 PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw", "dnctl", "netconfig-web", "netconfig-vsys"]
+OWN_CRATES = ["dummynet-model", "ipfw", "dummynetd"]
 MAIN_JOB = "tests/live/test_pipes.py::test_a_profile_gives_its_link"
 
 
@@ -64,7 +65,12 @@ def test_a_git_url(environment, tmp_path):
     run("flock", CHECKOUT / "build/lock", "cp", "-a", target / "release", tmp_path)
     # Without PYO3_PYTHON the build has only what pyproject.toml asks for.
     settings = {name: value for name, value in os.environ.items() if name != "PYO3_PYTHON"}
-    run(environment / "bin/pip", "install", GIT_URL, env={**settings, "CARGO_TARGET_DIR": str(tmp_path)})
+    # pip clones below TMPDIR, where cargo finds this. Optimising them once more would take a minute and show nothing.
+    (tmp_path / ".cargo").mkdir()
+    unoptimised = (f"profile.release.package.{crate}.opt-level = 0\n" for crate in OWN_CRATES)
+    (tmp_path / ".cargo/config.toml").write_text("".join(unoptimised))
+    settings |= {"CARGO_TARGET_DIR": str(tmp_path), "TMPDIR": str(tmp_path)}
+    run(environment / "bin/pip", "install", GIT_URL, env=settings)
     shutil.rmtree(tmp_path / "release")
     assert_works(environment)
 

@@ -1,5 +1,7 @@
 """The product, installed outside the checkout where unprivileged users can run it."""
 
+import fcntl
+import os
 import shlex
 import stat
 import subprocess
@@ -26,8 +28,19 @@ def public_directory() -> Iterator[Path]:
 def installed_programs(extra: str = "") -> Iterator[Path]:
     """Installs the wheel that `make wheel` built, with that extra, and gives the directory of its programs."""
     with public_directory() as environment:
-        subprocess.run([CHECKOUT / "scripts/install-wheel", environment, extra], check=True)
-        yield environment / "bin"
+        yield install_once(environment, extra)
+
+
+def install_once(environment: Path, extra: str = "") -> Path:
+    """Of several processes that name the same directory, one installs and the others wait."""
+    environment.mkdir(exist_ok=True)
+    environment.chmod(0o755)
+    with (environment / "installed").open("a") as note:
+        fcntl.flock(note, fcntl.LOCK_EX)
+        if not note.seek(0, os.SEEK_END):
+            subprocess.run([CHECKOUT / "scripts/install-wheel", environment, extra], check=True)
+            note.write("whole\n")
+    return environment / "bin"
 
 
 def make_command(arguments: str) -> str:

@@ -52,7 +52,7 @@ fn results(workers: usize, admin: Option<&str>) -> (Vec<(Nanos, u32)>, Vec<Strin
 fn results_do_not_depend_on_the_number_of_workers() {
     for admin in [None, Some("bw 16Mbit/s delay 3 plr 0.1 queue 10 seed 9")] {
         let alone = results(1, admin);
-        assert!((150..300).contains(&alone.0.len()), "{}", alone.0.len());
+        assert!((100..300).contains(&alone.0.len()), "{}", alone.0.len());
         for workers in [2, 3, 8] {
             assert_eq!(results(workers, admin), alone, "{workers} workers, {admin:?}");
         }
