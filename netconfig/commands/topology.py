@@ -113,9 +113,6 @@ def main(invocation: Invocation) -> int:
         case _:
             made = topologies.change(words[0], [action, *words[1:]], dry_run=invocation.dry_run)
             invocation.print({"changes": made}, [f"changed topology {words[0]}" if made else "it was so already"])
-            said = " ".join(words[1:]).lower().split()
-            for note in render.queue_notes(made) if action == "set" and "bw" in said and "queue" not in said else ():
-                print_note(note)
     return 0
 
 

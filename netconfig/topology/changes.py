@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Sequence
 
 from netconfig.arguments import refuse_extra, unknown_word, usage_error
@@ -96,12 +97,22 @@ class Changer:
             remedy = "one shared pipe: write SHARED" if is_shared else "directions: write IN or OUT"
             raise InvalidInputError("bad_topology", f"this edge has {remedy}, or only the options")
         words = ["profile", asked.profile] if asked.profile else []
-        for side, now in zip(sides, [*edge.pipes, ""], strict=False):
+        for side, now in zip(sides, [*self._without_default_queues(edge, is_shared), ""], strict=False):
             section = asked.sections.get(side, Section())
             start = ["profile", section.profile] if section.profile else [] if asked.profile else now.split()
             words += [side, *start, *section.options]
         settled = [pipe.options for pipe in self.pipes.of(tuple(words))]
         return (settled[::-1] if is_reversed else settled)[: len(edge.pipes)]
+
+    def _without_default_queues(self, edge: EdgeState, is_shared: bool) -> list[str]:
+        """They follow the rate and the delay. That of a fast edge would otherwise hold minutes of a slow one."""
+        bare = [re.sub(r" queue [0-9]+B\b", "", text) for text in edge.pipes]
+        sides = zip(["shared"] if is_shared else ["out", "in"], bare, strict=False)
+        defaults = self.pipes.of(tuple(word for side, text in sides for word in (side, *text.split())))
+        return [
+            without if default.options == text else text
+            for text, without, default in zip(edge.pipes, bare, defaults, strict=False)
+        ]
 
     def _demands(self, words: list[str]) -> list[list[int]]:
         refuse_extra(words[1:], "cross FILE")

@@ -17,11 +17,12 @@ from netconfig.topology import addresses
 from netconfig.topology.keeping import MAX_MESSAGE_BYTES, socket_address, tell, uid_of_peer
 from netconfig.topology.namespaces import Hub
 from netconfig.topology.plan import Json, find_node
+from netconfig.topology.sweeper import Sweeper
 
 _PROGRESS_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
 _BACKEND_TIMEOUT_SECONDS = 10
-_LAST_WORDS_SECONDS = 2
+_VISIT_SECONDS = 2
 # A backend that has been away for this long is taken to be gone for good.
 _PATIENCE_SECONDS = 3600
 
@@ -60,6 +61,7 @@ class Keeper:
                 tell(starter, {"done": done})
                 told_at = time.monotonic()
         self._hub.await_carriers()
+        self._sweeper = Sweeper(self._hub.hosts.values())
         self._hosts_file = os.memfd_create("hosts")
         with open(self._hosts_file, "w", closefd=False) as file:
             file.write(addresses.hosts_file(order["names"]))
@@ -85,7 +87,7 @@ class Keeper:
                         self._lend(self._listener.accept()[0])
                 if self._lifeline is None or self._lifeline.fileno() in ready:
                     self._attach()
-        self._end_processes()
+        self._sweeper.sweep()
 
     def _attach(self) -> None:
         if self._lifeline:
@@ -107,7 +109,7 @@ class Keeper:
         with visitor:
             if uid_of_peer(visitor) != os.geteuid():
                 return
-            visitor.settimeout(_LAST_WORDS_SECONDS)
+            visitor.settimeout(_VISIT_SECONDS)
             if (name := json.loads(visitor.recv(MAX_MESSAGE_BYTES))["node"]) is None:
                 tell(visitor, {})
                 # It learns of our end by that of its connection.
@@ -130,26 +132,3 @@ class Keeper:
             f"is on machine {machine}: run it there" if machine else "is a router, which runs no programs: name a host"
         )
         raise InvalidInputError("bad_topology", f"{quote(name)} {why}")
-
-    def _end_processes(self) -> None:
-        """They would hold namespaces that lead nowhere."""
-        deadline = time.monotonic() + _LAST_WORDS_SECONDS
-        self._signal_processes(signal.SIGTERM)
-        while self._signal_processes(0) and time.monotonic() < deadline:
-            time.sleep(0.02)
-        while self._signal_processes(signal.SIGKILL) and time.monotonic() < deadline + _LAST_WORDS_SECONDS:
-            time.sleep(0.02)
-
-    def _signal_processes(self, number: int) -> int:
-        count, ours = 0, {os.fstat(namespace).st_ino for namespace in self._hub.hosts.values()}
-        for pid in filter(str.isdigit, os.listdir("/proc")):
-            with suppress(OSError):
-                # By its directory, so that a pid that is used again meanwhile is not hit.
-                process = os.open(f"/proc/{pid}", os.O_RDONLY)
-                try:
-                    if os.stat("ns/net", dir_fd=process).st_ino in ours:
-                        signal.pidfd_send_signal(process, number)
-                        count += 1
-                finally:
-                    os.close(process)
-        return count

@@ -1,14 +1,10 @@
 """A topology that is up, as text."""
 
-import re
-
 from netconfig.render import format_duration, format_moment, format_rate, format_size, row, table
 from netconfig.topology.plan import Json
 from netconfig.topology.records import Topology
 
 _MOST_ROWS = 40
-_LEAST_DEFAULT_QUEUE = 50 * 1500
-_LONG_QUEUE_SECONDS = 2
 
 
 def size_of(topology: Topology) -> str:
@@ -51,17 +47,6 @@ def summary(topology: Topology, now: float) -> list[str]:
         row("fidelity", f"{topology.fidelity}: {first}"),
         *(row("", reason) for reason in others),
     ]
-
-
-def queue_notes(changes: list[Json]) -> list[str]:
-    """A queue keeps its size when its rate is lowered, so that of a fast edge can come to hold minutes."""
-    from netconfig.topology.formats.quantities import read_quantity
-
-    found = (re.search(r"\bbw (\S+) .*\bqueue ([0-9]+)B", text) for each in changes for text in each.get("pipes", ()))
-    waits = [(8 * int(each[2]) / read_quantity("bw", each[1]), int(each[2])) for each in found if each]
-    seconds, size = max((each for each in waits if each[1] > _LEAST_DEFAULT_QUEUE), default=(0, 0))
-    note = f"a queue stays at {format_size(size)}, which is {seconds:.0f} s at its new rate: 'queue 50' shortens it"
-    return [note] if seconds > _LONG_QUEUE_SECONDS else []
 
 
 def details(topology: Topology, layout: Json, *, whole: bool) -> list[str]:

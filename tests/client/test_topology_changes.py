@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 
 from netconfig.errors import InvalidInputError
+from netconfig.resolve.model import option_value
 from netconfig.topology.changes import Changer
 from netconfig.topology.cross_traffic import read_demands
 from netconfig.topology.plan import Standing, make_plan
 from netconfig.topology.reading import MapOptions, load_map
-from netconfig.topology.render import queue_notes
 from netconfig.topology.timeline import random_steps, read_steps
 
 MAP = """
@@ -98,7 +98,10 @@ def test_of_parallel_edges_the_one_in_use_is_varied(changer):
     assert str(step) == "at 0s set east west OUT bw 10Gbit/s delay 5ms IN bw 50Mbit/s delay 10ms"
 
 
-def test_a_queue_that_a_lower_rate_makes_long_is_told_of(changer):
-    assert queue_notes(changer.changes(["set", "a", "bw", "64Kbit/s"])) == []
-    (note,) = queue_notes(changer.changes(["set", "a", "c", "bw", "1Mbit/s"]))
-    assert "200 s at its new rate" in note
+def test_a_default_queue_follows_the_rate_and_a_stated_one_stays(changer):
+    def queues(words):
+        return [[option_value(text, "queue") for text in each["pipes"]] for each in changer.changes(words.split())]
+
+    assert queues("set west east bw 80Mbit/s") == [["600000B", "600000B"], ["200000B", "200000B"]]
+    assert queues("set west east OUT queue 9000B") == [["9000B", "600000B"], ["200000B", "9000B"]]
+    assert queues("set west east bw 1Mbit/s") == [["9000B", "75000B"], ["75000B", "9000B"]]

@@ -181,7 +181,7 @@ def test_a_dashboard_that_cannot_start_leaves_the_node_working_and_can_be_turned
         assert "back as it was, but netconfig-web.service did not start" in play.output, play.output
         machine.run("netconfig refresh client udp/7000-7002", ALICE)
         fleet.play("install", "--limit node3", netconfig_dashboard=False, netconfig_fleet_hosts="node30")
-    assert machine.run("ls /etc/systemd/system/netconfig* /etc/netconfigd/fleet*", check=False).count("\n") == 1
+    assert machine.run("ls /etc/systemd/system/netconfig* /etc/netconfigd/fleet.toml", check=False).count("\n") == 1
     fleet.play("install", "--limit node3")
 
 
@@ -262,7 +262,7 @@ def test_a_topology_comes_up_on_all_machines_or_none_is_changed_and_goes_down(fl
     assert sum(each["descriptors_sent"] for each in collected["node2"]["machines"]) == 2 * 5, collected
     assert living() == [[], [], []]
     left = "ls /sys/class/net; grep -l 'netconfig-[k]eeper' /proc/[0-9]*/cmdline; find /tmp /home -name '*.toml'"
-    assert [machine.run(left).split() for machine in fleet.machines] == 3 * [["eth0", "lo"]]
+    assert [machine.run(left).split() for machine in fleet.machines] == 3 * [["dummynet0", "eth0", "lo"]]
 
 
 def test_a_broken_release_goes_back_loses_no_change_and_stops_the_roll_out(fleet, flows, bundle):

@@ -55,13 +55,13 @@ def is_packet_socket(path):
 @pytest.mark.parametrize("end", ["down", "expired", "lost"])
 def test_however_it_ends_it_leaves_only_its_report(node, alice, end):
     topology = Topology(alice, PAIR)
-    (keeper,) = processes_of(alice)
+    (keeper,) = (pid for pid in processes_of(alice) if Path(f"/proc/{pid}/task/{pid}/children").read_text())
     assert (threads(node), has_hub(node.engine_pid())) == (1, True)
     topology.run("a", "ping -c 1 b")
+    topology.on("a")
     if end == "lost":
         os.kill(keeper, signal.SIGKILL)
     else:
-        topology.on("a")
         topology.command(*(["down"] if end == "down" else ["refresh", "-t 1s"]))
     wait_until("it has ended", lambda: topology.show()["end"])
     assert_nothing_is_left(node, alice)

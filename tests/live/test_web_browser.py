@@ -180,7 +180,7 @@ def test_every_page_fits_a_phone_in_both_themes(dashboard, visit, node):
     page = visit(login_url(node.root, "--read-only"), viewport={"width": 360, "height": 700}, color_scheme="dark")
     for each in PAGES:
         page.goto(URL + each.path)
-        page.wait_for_selector("main :is(td, article, pre.listing, p.empty)")
+        page.wait_for_selector("main :is(td, article, pre.listing, .empty):visible")
         assert page.locator("html").evaluate("html => html.scrollWidth") <= 360, each.path
         expect(page.locator(".changes:visible")).to_have_count(0)
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
