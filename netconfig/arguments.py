@@ -82,7 +82,10 @@ def find_family(arguments: list[str]) -> tuple[str, list[str]] | None:
 def parse_arguments(arguments: list[str]) -> Command:
     flags, words = take_flags(arguments, _SWITCHES, _VALUE_EXAMPLES)
     command = Command(flags)
-    if "--help" in flags or (words and words[0].lower() == "help"):
+    is_help = bool(words) and words[0].lower() == "help"
+    if is_help and words[1:] and words[1].lower() not in COMMANDS:
+        raise unknown_word("command", words[1], COMMANDS)
+    if is_help or "--help" in flags:
         return command
     if "--version" in flags:
         command.verb = "version"

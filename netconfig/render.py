@@ -57,6 +57,11 @@ def format_duration(seconds: int) -> str:
     return " ".join(parts[:2]).strip() or "0 s"
 
 
+def format_time_left(expires: int, now: float) -> str:
+    """Round down, since the backend has rounded `expires` up."""
+    return format_duration(max(0, int(expires - now)))
+
+
 def format_rate(bits_per_second: float | None) -> str:
     if bits_per_second is None:
         return "unlimited"
@@ -128,8 +133,7 @@ def _settings(link: Link, now: float | None, *, with_counters: bool) -> list[str
     if now is not None and link.expires is None:
         lines.append(row("expires", "with its command"))
     elif now is not None and link.expires is not None:
-        left = format_duration(max(0, round(link.expires - now)))
-        lines.append(row("expires", f"{format_moment(link.expires)}, in {left}"))
+        lines.append(row("expires", f"{format_moment(link.expires)}, in {format_time_left(link.expires, now)}"))
     return lines
 
 

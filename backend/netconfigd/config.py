@@ -7,11 +7,11 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
+from netconfig.durations import DAY_SECONDS
 from netconfig.errors import quote
 from netconfig.resolve.toml_text import parse_toml
 from netconfig.wire import DEFAULT_DASHBOARD_URL
 from netconfigd import config_values as values
-from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.limits import MIB, Limits
 from netconfigd.topologies.tunnel import Fleet, parse_fleet
 from netconfigd.vsys.conf import VsysSettings, check_name, parse_settings, read_file

@@ -6,9 +6,10 @@ from collections.abc import Collection, Mapping
 from fractions import Fraction
 from pathlib import PurePosixPath
 
+from netconfig.durations import DAY_SECONDS
 from netconfig.errors import quote
 from netconfigd.errors import RequestError
-from netconfigd.lifetime import DAY_SECONDS, parse_lifetime
+from netconfigd.lifetime import parse_lifetime
 from netconfigd.selector import Selector, parse_ports
 
 _UNIT_BYTES = {"b": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}

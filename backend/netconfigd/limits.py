@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from netconfig.durations import DAY_SECONDS
 from netconfig.render import format_duration, format_size
 from netconfig.resolve.model import PipeSettings
 from netconfigd.errors import RequestError
-from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.model import Link
 from netconfigd.selector import count_entries
 

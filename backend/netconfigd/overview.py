@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 from bisect import bisect
+from collections.abc import Mapping
 from itertools import groupby
 
 from netconfigd import __version__
@@ -15,7 +16,7 @@ from netconfigd.errors import RequestError
 from netconfigd.model import Json, Link, Owner, Sliver
 from netconfigd.paging import Page
 from netconfigd.policy import Policy
-from netconfigd.report import FIDELITY_COUNTERS, add_up, is_degraded_by
+from netconfigd.report import FIDELITY_COUNTERS, is_degraded
 from netconfigd.rules import BLOCK_SIZE
 from netconfigd.service import Service
 from netconfigd.store import Store
@@ -55,10 +56,10 @@ class Overview:
 
     def digest(self, owner: Owner | None, most: int) -> Json:
         """Count the degraded links, and describe some standing ones, the degraded first."""
-        rows = [(self._is_degraded(row), row) for row in self._store.verdict_rows(owner)]
+        rows = [(is_degraded(self._has_gap(row), *_counted(row)), row) for row in self._store.verdict_rows(owner)]
         standing = sorted((each for each in rows if not each[1]["scope"]), key=lambda each: not each[0])
         links = self._by_ids(sorted((row["sliver_id"], row["id"]) for _, row in standing[:most]))
-        return {"links": links, "total": len(rows), "degraded": sum(is_degraded for is_degraded, _ in rows)}
+        return {"links": links, "total": len(rows), "degraded": sum(verdict for verdict, _ in rows)}
 
     def link(self, owner: Owner, link_id: str) -> Json:
         sliver, link = self._find(owner, link_id)
@@ -110,12 +111,10 @@ class Overview:
         dispatch = self._engine.run([f"show 1-{BLOCK_SIZE - 1}"]).splitlines()
         return {"administrator": own, "dispatch": dispatch, "slivers": blocks, "total": total}
 
-    def _is_degraded(self, row: sqlite3.Row) -> bool:
+    def _has_gap(self, row: sqlite3.Row) -> bool:
+        """The database has the gaps that have ended and the suspensions, but not the other gaps that still last."""
         is_undefined = row["kind"] == "name" and row["identity"] not in self._policy.config.definitions
-        if row["has_gap"] or is_undefined or not self._engine.connected:
-            return True
-        has_counts = row["retired"] != "{}" or any(row[name] for name in FIDELITY_COUNTERS)
-        return has_counts and is_degraded_by(add_up(json.loads(row["retired"]), dict(row)))
+        return bool(row["has_gap"]) or is_undefined or not self._engine.connected
 
     def _by_ids(self, found: list[tuple[int, int]]) -> list[Json]:
         """`found` has the ids of slivers and links, by sliver."""
@@ -134,6 +133,12 @@ class Overview:
                 if link.key.id == link_id:
                     return sliver, link
         raise RequestError("link_not_found", "you have no link with that id: it may have expired, or been deleted")
+
+
+def _counted(row: sqlite3.Row) -> list[Mapping[str, int]]:
+    """Return the counters of a link's former pipes and of its present ones, without those that are zero."""
+    retired = {} if row["retired"] == "{}" else json.loads(row["retired"])
+    return [retired, {name: row[name] for name in FIDELITY_COUNTERS if row[name]}]
 
 
 def _cut(lines: list[str]) -> list[str]:

@@ -83,8 +83,9 @@ def cut_short(described: Json, unsent_bytes: int) -> Json:
     return described | {"fidelity": "degraded", "fidelity_reasons": [*described["fidelity_reasons"], reason]}
 
 
-def is_degraded_by(totals: Mapping[str, int]) -> bool:
-    return bool(counter_reasons(totals))
+def is_degraded(has_gap: bool, *pipes: Mapping[str, int]) -> bool:
+    """Give the verdict of `describe_link` alone, cheaply enough for every link of a node."""
+    return has_gap or (any(pipes) and bool(counter_reasons(add_up(*pipes))))
 
 
 def add_up(*pipes: Mapping[str, int]) -> dict[str, int]:

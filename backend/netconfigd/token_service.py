@@ -5,11 +5,11 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import replace
 
+from netconfig.durations import DAY_SECONDS
 from netconfig.wire import TOKEN_PREFIX
 from netconfigd.clock import Clock
 from netconfigd.errors import RequestError
 from netconfigd.ledger import Entry, Ledger
-from netconfigd.lifetime import DAY_SECONDS
 from netconfigd.model import Caller, Context, Json, Owner, Token, TokenKind
 from netconfigd.policy import ROOT, Policy
 from netconfigd.store import Store

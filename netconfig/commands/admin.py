@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import re
 import time
+from contextlib import suppress
 
 from netconfig.arguments import LINK_TYPES, refuse_extra, unknown_word, usage_error, whole_number
 from netconfig.commands.quota import state
+from netconfig.durations import parse_duration
 from netconfig.errors import quote
 from netconfig.render import format_moment, format_size, render_change, table
 
@@ -40,14 +41,6 @@ examples:
   netconfig admin suspend alice --reason 'floods the node'
   netconfig admin backup /srv/backups/netconfig.db
   netconfig admin reload --dry-run"""
-
-_SECONDS_BY_UNIT = {
-    **dict.fromkeys(("s", "sec", "second"), 1),
-    **dict.fromkeys(("m", "min", "minute"), 60),
-    **dict.fromkeys(("h", "hour"), 3600),
-    **dict.fromkeys(("d", "day"), 86_400),
-    **dict.fromkeys(("w", "week"), 604_800),
-}
 
 
 def main(invocation: Invocation) -> int:
@@ -176,12 +169,8 @@ def _moment(text: str) -> float:
     """Read a time ago, or a date in local time."""
     from datetime import datetime
 
-    if re.fullmatch("([0-9]{1,9}[a-z]{1,7}){1,5}", text.lower()):
-        parts = [
-            (int(count), unit.removesuffix("s") or unit) for count, unit in re.findall("([0-9]+)([a-z]+)", text.lower())
-        ]
-        if all(unit in _SECONDS_BY_UNIT for _, unit in parts) and "ms" not in text.lower():
-            return max(0, time.time() - sum(count * _SECONDS_BY_UNIT[unit] for count, unit in parts))
+    with suppress(ValueError):
+        return max(0, time.time() - float(parse_duration(text)))
     try:
         return max(0, datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp())
     except (ValueError, OverflowError):

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
 import signal
 import sys
 import time
 from collections.abc import Iterator
+from fractions import Fraction
 
 from netconfig.arguments import LINK_TYPES, refuse_extra, usage_error, whole_number
+from netconfig.durations import UNIT_SECONDS, parse_duration
 from netconfig.errors import NetconfigError, quote
 from netconfig.output_file import OutputFile
 from netconfig.printing import print_note
@@ -28,7 +29,7 @@ Writes the packets of one of your links as pcapng, each with its fate and delay 
 if you have only one. It goes on until Ctrl-C, the end of the link, or a limit below. 'netconfig plot FILE' draws it.
 
   -o FILE         where to write; - is standard output
-  --time TIME     stop after so long, such as 30s, 5min or 2h
+  --time TIME     stop after so long, such as 30s, 5min or 1h30m
   --packets N     stop after so many packets
   --snap BYTES    keep only the start of each packet, which a fast link needs
 
@@ -36,7 +37,7 @@ examples:
   netconfig capture client 443 -o web.pcapng --time 30s
   netconfig capture -o - | tshark -r - -T fields -e ip.len -e frame.comment"""
 
-_SECONDS = {"ms": 0.001, "s": 1, "min": 60, "h": 3600}
+_UNIT_SECONDS = UNIT_SECONDS | {"ms": Fraction(1, 1000)}
 
 
 def main(invocation: Invocation) -> int:
@@ -92,6 +93,7 @@ def _start(client: Client, words: list[str], snap_bytes: int | None) -> Capture:
 def _seconds(text: str | None) -> float:
     if text is None:
         return float("inf")
-    if not (found := re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|s|min|h)", text)):
-        raise usage_error(f"--time {quote(text)} is not a time: write, for example, 30s, 5min or 2h")
-    return float(found[1]) * _SECONDS[found[2]]
+    try:
+        return float(parse_duration(text, _UNIT_SECONDS))
+    except ValueError as problem:
+        raise usage_error(f"--time {quote(text)} {problem}") from None

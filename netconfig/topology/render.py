@@ -1,6 +1,6 @@
 """A topology that is up, as text."""
 
-from netconfig.render import format_duration, format_moment, format_rate, format_size, row, table
+from netconfig.render import format_moment, format_rate, format_size, format_time_left, row, table
 from netconfig.topology.plan import Json
 from netconfig.topology.records import Topology
 
@@ -15,7 +15,7 @@ def size_of(topology: Topology) -> str:
 def life_of(topology: Topology, now: float) -> str:
     if topology.ended:
         return f"{topology.end} at {format_moment(topology.ended)}"
-    return f"expires in {format_duration(max(1, round(topology.expires - now)))}"
+    return f"expires in {format_time_left(topology.expires, now)}"
 
 
 def listing(topologies: list[Topology], now: float, *, with_slivers: bool) -> list[str]:

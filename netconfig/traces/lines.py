@@ -36,13 +36,6 @@ def refusal(path: str, problem: str, line: int | None = None) -> InvalidInputErr
 
 
 @contextmanager
-def open_lines(path: str, *, max_bytes: int = MAX_BYTES) -> Iterator[Iterator[tuple[int, str]]]:
-    """Give each line's number, from 1, and its text without the line's end. Blank lines are included."""
-    with open_chunks(path, max_bytes=max_bytes) as chunks:
-        yield numbered(split_lines(decode(chunks), path))
-
-
-@contextmanager
 def open_chunks(path: str, *, content: bytes | None = None, max_bytes: int = MAX_BYTES) -> Iterator[Iterator[bytes]]:
     """Give the unzipped bytes, CHUNK_BYTES at a time but for the last. With `content`, nothing is opened."""
     with ExitStack() as stack:

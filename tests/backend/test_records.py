@@ -153,3 +153,5 @@ def test_the_digest_counts_as_degraded_just_what_show_does(backend, alice, bob, 
     digest = backend.ask(ROOT, "link_digest", limit=4)
     assert (digest["total"], digest["degraded"], {link["fidelity"] for link in digest["links"]}) == (6, 4, {"degraded"})
     assert (alice.link_digest().degraded, [link.fidelity for link in alice.links()].count("degraded")) == (3, 3)
+    monkeypatch.setattr(type(engine), "connected", False)
+    assert (alice.link_digest().degraded, [link.fidelity for link in alice.links()].count("degraded")) == (5, 5)

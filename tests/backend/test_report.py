@@ -1,7 +1,7 @@
 import pytest
 
 from netconfigd.model import Gap
-from netconfigd.report import describe_link
+from netconfigd.report import describe_link, is_degraded
 from tests.backend.builders import START_MS, link
 
 LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
@@ -22,6 +22,7 @@ LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
 )
 def test_fidelity_blames_the_machine_and_never_the_model(counters, gaps, reason):
     report = describe_link(LINK, {2: counters}, gaps)
+    assert is_degraded(bool(gaps), {}, counters) == (reason is not None)
     if reason is None:
         assert (report["fidelity"], report["fidelity_reasons"]) == ("ok", [])
     else:

@@ -28,6 +28,7 @@ WEB = {"verb": "config", "type": "client", "selector": "80", "words": ["IN", "de
         ("Profile ADD mine f --dry-run", {"verb": "profile add", "words": ["mine", "f"], "dry_run": True}),
         ("simulate --seed=7 IN delay 5 --fates", {"verb": "simulate", "words": WEB["words"], "seed": 7, "fates": True}),
         ("help", {"verb": "help"}),
+        ("help Show rules", {"verb": "help"}),
         ("client -h", {"verb": "help"}),
         ("--version", {"verb": "version"}),
     ],
@@ -42,6 +43,8 @@ def test_command_lines(line, expected):
     [
         ("", "no command given"),
         ("cleint 80", "unknown command 'cleint': did you mean 'client'?"),
+        ("help nonsense", "unknown command 'nonsense': write one of client, server"),
+        ("help captur", "did you mean 'capture'?"),
         ("super init", "write one of client, server"),
         ("config peer 80", "unknown link type 'peer'"),
         ("delete", "or 'delete all'"),

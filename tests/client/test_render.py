@@ -39,6 +39,13 @@ def test_a_busy_link():
     ]
 
 
+@pytest.mark.parametrize("past_the_second_ms", [0, 1, 400, 999])
+def test_a_new_link_has_just_its_lifetime_left(past_the_second_ms):
+    now_ms = START_MS + past_the_second_ms
+    shown = Link(describe_link(link("client 80", {"in": 1}, expires_ms=now_ms + 600_000), {}, []))
+    assert any(line.endswith(", in 10 min") for line in render_links([shown], now_ms / 1000))
+
+
 def test_what_the_model_did_is_named_once_it_has_happened():
     events = {"drops": {"aqm": 1, "channel": 2}, "marked": 3, "duplicated": 4, "corrupted": 5, "reordered": 6}
     assert render_links([report(BUSY | events | {"retries": 7})], 0)[2].strip() == (

@@ -15,7 +15,7 @@ import pytest
 from netconfig.errors import InvalidInputError
 from netconfig.traces import deliveries, reading, series
 from netconfig.traces.columns import read_name
-from netconfig.traces.lines import CHUNK_BYTES, open_lines
+from netconfig.traces.lines import CHUNK_BYTES, open_chunks
 from netconfig.traces.reading import Hints, read_trace
 from netconfig.traces.units import unit_size
 
@@ -424,7 +424,7 @@ def test_an_upload_opens_no_file_by_name(tmp_path, monkeypatch):
 def test_only_regular_files_are_opened(tmp_path, name):
     os.mkfifo(tmp_path / "fifo")
     message = "cannot be read" if name == "absent" else "not a regular file"
-    with pytest.raises(InvalidInputError, match=message), open_lines(str(tmp_path / name)):
+    with pytest.raises(InvalidInputError, match=message), open_chunks(str(tmp_path / name)):
         pytest.fail("it was opened")
 
 
