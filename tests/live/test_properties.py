@@ -55,7 +55,7 @@ ADDRESSES = (
     *("0.0.0.0/0", "192.0.2.0/31", "192.0.2.2/31", "192.0.2.3", "128.0.0.0/1", "0.0.0.0/1"),
     *("::/0", "2001:db8::/64", "2001:db8::/65", "2001:db8::2/127", "2001:db8:0:1::/64", "::ffff:192.0.2.2"),
 )
-RULES_EACH = 6
+RULES_EACH = 24
 
 
 def random_ports(chance):
@@ -80,14 +80,17 @@ def random_clause(chance):
     return tests[0] if len(tests) == 1 else f"{{ {' or '.join(tests)} }}"
 
 
-def random_ruleset(chance):
+def random_ruleset(chance, by_port):
+    """With `by_port` there are many rules on one end's ports, which the classifier and the matcher jump over."""
     commands = ["add 1000 skipto tablearg lookup sliver 1", "add 2000 allow ip from any to any"]
     for sliver, uid in SLIVERS.items():
         first = sliver * 10_000
         commands += [f"sliver {sliver} config uid {uid}", f"table 1 add {sliver} {first}"]
-        for number in range(first, first + RULES_EACH):
+        end, ports = chance.choice(["src", "dst"]), sorted(chance.choices(EDGE_PORTS, k=RULES_EACH))
+        for number in range(first, first + (RULES_EACH if by_port else 6)):
             action = chance.choice([f"pipe {number}"] * 3 + ["allow"])
-            clauses = " ".join(random_clause(chance) for _ in range(chance.randint(2, 3)))
+            clauses = " ".join(random_clause(chance) for _ in range(chance.randint(2, 3) - by_port))
+            clauses = f"{end}-port {ports[number - first]} {clauses}" if by_port else clauses
             commands += [f"pipe {number} config", f"add {number} {action} {clauses} sliver {sliver}"]
         commands.append(f"add {first + 9999} allow sliver {sliver}")
     return commands
@@ -152,8 +155,8 @@ def test_the_classifier_takes_exactly_what_the_matcher_would(lab):
         return {number: pipe["packets"] for number, pipe in pipes.items()}, returned
 
     pipes_used = 0
-    for _ in range(60):
-        ruleset = random_ruleset(chance)
+    for turn in range(80):
+        ruleset = random_ruleset(chance, by_port=turn >= 60)
         node.ask_engine("run", ruleset="slivers", commands=ruleset, replace=True)
         by_matcher, unmatched = send_all(["add 100 count ip from any to any"])
         assert unmatched > 0, "the administrator's rule did not bring everything to the engine"

@@ -45,13 +45,18 @@ GLOBAL int classify(struct __sk_buff *skb, struct packet *packet, __u32 guest) {
 // Redirecting to no device frees the packet and tells the sender that it went out.
 INLINE int action(int outcome) { return outcome == TAKEN ? bpf_redirect(0, 0) : TC_ACT_UNSPEC; }
 
-GLOBAL int parse_and_classify(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest, __u32 is_bridged) {
+GLOBAL int classify_in_full(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest, __u32 is_bridged) {
     struct packet packet = {.of_guest = guest != ADMIN};
     if (!parse(skb, &packet, network)) return LEFT;
     if (inbound) turn_inbound(&packet);
     // The node's own traffic is met on the bridge.
     if (is_bridged && inbound && is_local(packet.flow.local, packet.flow.ipv6)) return LEFT;
     return classify(skb, &packet, guest);
+}
+
+INLINE int parse_and_classify(struct __sk_buff *skb, __u32 network, bool inbound, __u32 guest, bool is_bridged) {
+    return is_plainly_unwanted(skb, network, inbound) ? LEFT
+                                                      : classify_in_full(skb, network, inbound, guest, is_bridged);
 }
 
 INLINE struct guest guest_behind(__u32 ifindex) {

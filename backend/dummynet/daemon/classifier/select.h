@@ -13,18 +13,40 @@ struct scan {
     struct wide fields[FIELDS];
     // A bit for each field that the packet has.
     __u32 present;
+    // The place of the next term.
+    __u32 next;
     __u32 clause_holds, rule_fails;
     __u32 verdict, slack_us;
 };
 
-INLINE bool could_match(const struct packet *packet) {
+INLINE bool are_named(__u16 protocol, __u16 local_port, __u16 remote_port) {
     struct interest *named = entry(&interest, 0);
     if (!named) return false;
-    __u8 wanted = named->any_port;
-    if (!packet->has_ports) return wanted & PORTLESS;
-    wanted |= named->port[packet->flow.local_port] & (TCP_LOCAL | UDP_LOCAL);
-    wanted |= named->port[packet->flow.remote_port] & (TCP_REMOTE | UDP_REMOTE);
-    return wanted & (packet->flow.protocol == TCP ? TCP_LOCAL | TCP_REMOTE : UDP_LOCAL | UDP_REMOTE);
+    __u8 wanted = named->any_port | (named->port[local_port] & (TCP_LOCAL | UDP_LOCAL)) |
+                  (named->port[remote_port] & (TCP_REMOTE | UDP_REMOTE));
+    return wanted & (protocol == TCP ? TCP_LOCAL | TCP_REMOTE : UDP_LOCAL | UDP_REMOTE);
+}
+
+INLINE bool could_match(const struct packet *packet) {
+    if (packet->has_ports) return are_named(packet->flow.protocol, packet->flow.local_port, packet->flow.remote_port);
+    struct interest *named = entry(&interest, 0);
+    return named && named->any_port & PORTLESS;
+}
+
+// What `could_match` would deny, for plain TCP and UDP, without a copy or a call.
+INLINE bool is_plainly_unwanted(struct __sk_buff *skb, __u32 network, bool inbound) {
+    __u8 *ip = (__u8 *)(__u64)skb->data + network, *end = (__u8 *)(__u64)skb->data_end, protocol;
+    __u16 source, destination;
+    if (skb->protocol == NET16(ETHER_IPV4)) {
+        bool is_plain = ip + 24 <= end && ip[0] == 0x45 && !(*(__u16 *)(ip + 6) & NET16(0x3fff));
+        if (!is_plain) return false;
+        protocol = ip[9], source = NET16(*(__u16 *)(ip + 20)), destination = NET16(*(__u16 *)(ip + 22));
+    } else {
+        if (skb->protocol != NET16(ETHER_IPV6) || ip + 44 > end) return false;
+        protocol = ip[6], source = NET16(*(__u16 *)(ip + 40)), destination = NET16(*(__u16 *)(ip + 42));
+    }
+    if (protocol != TCP && protocol != UDP) return false;
+    return inbound ? !are_named(protocol, destination, source) : !are_named(protocol, source, destination);
 }
 
 INLINE bool at_most(const struct wide *left, const struct wide *right) {
@@ -38,8 +60,13 @@ GLOBAL int scan_term(struct scan *scan, const struct term *term) {
     asm volatile("" : "+r"(field));
     if (field >= FIELDS) return false;
     const struct wide *value = &scan->fields[field];
-    if (scan->present >> field & 1 && at_most(&term->least, value) && at_most(value, &term->most))
-        scan->clause_holds = true;
+    bool holds = scan->present >> field & 1 && at_most(&term->least, value) && at_most(value, &term->most);
+    scan->next++;
+    if (term->ends & GATE) {
+        if (!holds) scan->next = term->verdict;
+        return false;
+    }
+    if (holds) scan->clause_holds = true;
     if (term->ends & ENDS_CLAUSE) {
         scan->rule_fails |= !scan->clause_holds;
         scan->clause_holds = false;
@@ -51,18 +78,19 @@ GLOBAL int scan_term(struct scan *scan, const struct term *term) {
 }
 
 // True when the scan is over. A selector ends with a rule that always matches.
-GLOBAL int scan_chunk(struct scan *scan, __u32 selector, __u32 index) {
-    struct chunk_key key = {selector, index};
+GLOBAL int scan_chunk(struct scan *scan, __u32 selector) {
+    if (!scan) return true;
+    struct chunk_key key = {selector, scan->next / TERMS_IN_CHUNK};
     struct chunk *chunk = bpf_map_lookup_elem(&chunks, &key);
     if (!chunk) return true;
     for (int term = 0; term < TERMS_IN_CHUNK; term++)
-        if (scan_term(scan, &chunk->terms[term])) return true;
+        if (scan->next == key.index * TERMS_IN_CHUNK + term && scan_term(scan, &chunk->terms[term])) return true;
     return false;
 }
 
 GLOBAL int scan_selector(struct scan *scan, __u32 selector) {
-    for (__u32 index = 0; index < CHUNKS_IN_SELECTOR; index++)
-        if (scan_chunk(scan, selector, index)) break;
+    for (__u32 turn = 0; turn < CHUNKS_IN_SELECTOR; turn++)
+        if (scan_chunk(scan, selector)) break;
     return 0;
 }
 

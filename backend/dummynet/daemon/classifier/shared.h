@@ -88,7 +88,8 @@ MAP(owners, ARRAY, OWNERS, BPF_F_MMAPABLE, __u32, struct owner);
 
 // A selector is a list of rules, a rule an AND of clauses, a clause an OR of terms, a term a range of one field.
 enum { RUN, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, IS_TRANSIT, FIELDS };
-enum { ENDS_CLAUSE = 1, ENDS_RULE = 2 };
+// A GATE stands before rules that all need its range. Other packets go on at the term whose place is its verdict.
+enum { ENDS_CLAUSE = 1, ENDS_RULE = 2, GATE = 4 };
 // Verdicts besides a pipe's number. With `ASK`, the daemon's matcher decides.
 #define PASS 0U
 #define ASK 0xffffffffU

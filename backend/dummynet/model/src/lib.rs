@@ -23,6 +23,7 @@ mod faults;
 mod flight;
 mod flow;
 mod forecast;
+mod gate;
 mod hazard;
 mod jitter;
 mod ledger;

@@ -9,8 +9,11 @@ use super::dump;
 use super::packet_path::{PacketPath, Prepared};
 use super::ruleset::Ruleset;
 use crate::kernel::Covered;
-use crate::packets::{Space, TapOrder};
+use crate::packets::{self, Space, TapOrder};
 use crate::{log, random};
+
+/// After so many commands, what it took to run them is worth handing back.
+const LARGE_BATCH: usize = 10_000;
 
 pub(crate) struct Engine {
     rulesets: [Ruleset; 2],
@@ -77,7 +80,14 @@ impl Engine {
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         self.path.recordings.sweep();
         Ok(match request {
-            Request::Run(batch) => Answer::Output { output: self.run(&batch, true)? },
+            Request::Run(batch) => {
+                let (output, is_large) = (self.run(&batch, true), batch.commands.len() >= LARGE_BATCH);
+                drop(batch);
+                if is_large {
+                    packets::return_freed_memory();
+                }
+                Answer::Output { output: output? }
+            }
             Request::LinkOptions { words, files, course } => Answer::link_options(&words, &files, course)?,
             Request::Capture { ruleset, pipes, id, snap_bytes, stop } => {
                 let orders =

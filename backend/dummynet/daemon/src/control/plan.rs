@@ -37,8 +37,8 @@ impl Plan {
         effects: &Effects,
         mut build: impl FnMut(PipeId, &PipeConfig) -> Result<Fresh, Refusal>,
     ) -> Result<Self, Refusal> {
-        fn config(shaping: Option<&Shaping>) -> Option<&PipeConfig> {
-            shaping.map(|shaping| &shaping.config)
+        fn config(shaping: Option<&impl AsRef<Shaping>>) -> Option<&PipeConfig> {
+            shaping.map(|shaping| &shaping.as_ref().config)
         }
         let (mut plan, mut deletions, space) = (Self::default(), Vec::new(), Space::of(ruleset.name));
         let pipes =

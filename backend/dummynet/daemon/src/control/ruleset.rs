@@ -22,7 +22,8 @@ pub(super) const DEFAULT_RULE: RuleNumber = 65_535;
 pub(super) struct Ruleset {
     pub name: RulesetName,
     pub rules: Journaled<RuleNumber, Vec<Arc<CountedRule>>>,
-    pub pipes: Journaled<PipeNumber, Shaping>,
+    /// Boxed, since a tree's nodes are half empty.
+    pub pipes: Journaled<PipeNumber, Box<Shaping>>,
     pub tables: Journaled<(TableNumber, IpNet), u32>,
     pub slivers: Journaled<SliverId, SliverConfig>,
     /// Each run's cgroup.
@@ -36,8 +37,8 @@ pub(super) struct Ruleset {
 /// What only the administrator's ruleset has.
 #[derive(Default)]
 pub(super) struct AdminParts {
-    pub queues: Journaled<QueueNumber, Shaping>,
-    pub scheds: Journaled<PipeNumber, Shaping>,
+    pub queues: Journaled<QueueNumber, Box<Shaping>>,
+    pub scheds: Journaled<PipeNumber, Box<Shaping>>,
     /// Each with the number of its pipe.
     pub entries: Journaled<Pattern, PipeNumber>,
     pub last_entry: PipeNumber,

@@ -96,6 +96,7 @@ pub(crate) struct Term {
 impl Term {
     pub(crate) const ENDS_CLAUSE: u8 = 1;
     pub(crate) const ENDS_RULE: u8 = 2;
+    pub(crate) const GATE: u8 = 4;
     pub(crate) const PASS: u32 = 0;
     pub(crate) const ASK: u32 = u32::MAX;
 }

@@ -2,6 +2,7 @@
 
 pub(crate) mod abi;
 mod coverage;
+mod gates;
 mod hooks;
 mod injector;
 mod interest;

@@ -11,6 +11,7 @@ use dummynet_model::{Direction, MICROSECOND, Nanos, protocol};
 use ipfw::{Refusal, Status};
 
 use super::abi::{ADMIN, CHUNKS_IN_SELECTOR, Field, OwnerId, TERMS_IN_CHUNK, Term, interest, mapped};
+use super::gates;
 use super::interest::Wanted;
 
 /// One place is kept for the rule that ends every selector.
@@ -78,6 +79,10 @@ impl Selector {
                 "the rules test {} ports, ranges and addresses in one direction; use at most {MAX_TERMS}",
                 selector.terms.len()
             )));
+        }
+        let gated = gates::with_gates(&selector.terms);
+        if gated.len() <= MAX_TERMS {
+            selector.terms = gated;
         }
         if !selector.terms.is_empty() {
             selector.push_rule(Vec::new(), Term::PASS, 0);

@@ -51,7 +51,7 @@ pub(super) fn keep_freed_memory() {
 }
 
 /// Hands freed memory back, once there is time for it.
-pub(super) fn return_freed_memory() {
+pub(crate) fn return_freed_memory() {
     #[cfg(target_env = "gnu")]
     // SAFETY: this only looks at the allocator's free lists.
     unsafe {

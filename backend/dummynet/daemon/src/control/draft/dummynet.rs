@@ -54,7 +54,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn settings(&mut self, part: Part) -> &mut Journaled<u32, Shaping> {
+    fn settings(&mut self, part: Part) -> &mut Journaled<u32, Box<Shaping>> {
         match part {
             Part::Pipe => &mut self.ruleset.pipes,
             Part::Queue => &mut self.ruleset.admin.queues,
@@ -63,7 +63,7 @@ impl Draft<'_> {
     }
 
     fn configure(&mut self, part: Part, number: u32, shaping: Shaping) -> Result<(), Refusal> {
-        let mut shaping = shaping.after(self.settings(part).get(&number));
+        let mut shaping = shaping.after(self.settings(part).get(&number).map(Box::as_ref));
         match (part, shaping.parent) {
             (Part::Pipe, _) => {
                 if let Some(scheduler) = shaping.scheduler.take() {
@@ -92,7 +92,7 @@ impl Draft<'_> {
             }
             _ => {}
         }
-        self.settings(part).set(number, Some(shaping));
+        self.settings(part).set(number, Some(shaping.into()));
         Ok(())
     }
 
@@ -129,7 +129,7 @@ impl Draft<'_> {
     /// The link that the queues of this pipe share. The pipe's own loss and queue do not apply to them.
     fn scheduler(&self, number: PipeNumber) -> Option<Shaping> {
         let (pipe, own) = (self.ruleset.pipes.get(&number), self.ruleset.admin.scheds.get(&number));
-        let mut shaping = pipe.or(own)?.clone();
+        let mut shaping = Shaping::clone(pipe.or(own)?);
         let (config, PipeConfig { loss, queue, aqm, spill, .. }) = (&mut shaping.config, PipeConfig::default());
         (config.loss, config.queue, config.aqm, config.spill) = (loss, queue, aqm, spill);
         config.mask = own.and_then(|own| own.config.mask).or(config.mask);
