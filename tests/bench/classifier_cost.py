@@ -15,8 +15,8 @@ _RETURN_ZERO = bytes.fromhex("b7000000000000009500000000000000")
 
 
 @contextmanager
-def metering(pid: int) -> Iterator[Callable[[Callable[[], object]], float]]:
-    """Give a function that runs a job, and gives the mean ns of the programs that the process holds.
+def metering() -> Iterator[Callable[[int, Callable[[], object]], float]]:
+    """Give a function that runs a job, and gives the mean ns of the programs that a process holds.
 
     The account reads the clock twice. What that shows for a program that does nothing is taken off.
     """
@@ -24,7 +24,7 @@ def metering(pid: int) -> Iterator[Callable[[Callable[[], object]], float]]:
     assert switch >= 0, "the kernel keeps no account of eBPF programs"
     try:
         overhead = _of_nothing()
-        yield lambda job: _mean_ns(pid, job) - overhead
+        yield lambda pid, job: _mean_ns(pid, job) - overhead
     finally:
         os.close(switch)
 

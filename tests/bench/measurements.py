@@ -30,6 +30,7 @@ from tests.support.traffic import (
 PORT = 7000
 WARM_UP_SECONDS = 1
 SEARCH_STEPS = 5
+FAITHFUL_LADDER = (10, 8, 6, 5, 4, 3, 2, 1)
 OVERLOAD = 1.1
 SHORTEST_SLEEP = 0.0002
 SO_TIMESTAMPING, SO_MEMINFO = 37, 55
@@ -44,11 +45,24 @@ def tcp_goodput(route: Route, seconds: float) -> Sample:
     def run() -> float:
         return float(iperf3(route.client, route.server, route.address, options)["sum_received"]["bits_per_second"])
 
-    return metered(route, run)
+    return metered(route, run, WARM_UP_SECONDS)
 
 
-def lossless_packet_rate(route: Route, seconds: float) -> Sample:
-    """The highest rate of 64-byte IP packets that all arrive, by bisection as in RFC 2544."""
+def faithful_tcp_goodput(route: Route, seconds: float) -> Sample:
+    """Through the highest `bw` of a ladder at which the link reads `ok`."""
+    for gigabits in FAITHFUL_LADDER:
+        options = f"bw {gigabits}Gbit/s delay {route.delay_ms}ms"
+        route.client.netconfig(f"client any IN {options} OUT {options}")
+        if (sample := tcp_goodput(route, seconds)).fidelity == "ok":
+            return sample
+    return replace(sample, value=0)
+
+
+def lossless_packet_rate(route: Route, seconds: float, *, is_faithful: bool = False) -> Sample:
+    """The highest rate of 64-byte IP packets that all arrive, by bisection as in RFC 2544.
+
+    With `is_faithful`, the link must also read `ok`.
+    """
     flow = _flow(route)
     flow.server.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 0)
 
@@ -65,7 +79,7 @@ def lossless_packet_rate(route: Route, seconds: float) -> Sample:
         in_time = _dropped_by(flow.server) - before + len(arrivals(flow.server, silence_ms=0))
         while arrivals(flow.server, silence_ms=100):
             pass
-        return sample, in_time == sent
+        return sample, in_time == sent and (sample.fidelity == "ok" or not is_faithful)
 
     flat_out, lossless = trial(float("inf"))
     if lossless:

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -23,11 +24,15 @@ class Sample:
     others_fidelity: str = ""  # of the link that a second user floods
 
 
-def metered(route: Route, run: Callable[[], float]) -> Sample:
+def metered(route: Route, run: Callable[[], float], warm_up: float = 0) -> Sample:
+    """The fidelity leaves out the seconds of `warm_up`."""
+
     def clocks() -> tuple[float, float, float]:
         return time.monotonic(), process_seconds(route.emulator_pid), _machine_seconds()
 
     route.reset_fidelity()
+    if warm_up:
+        threading.Timer(warm_up, route.reset_fidelity).start()
     before = clocks()
     value = run()
     elapsed, emulator, machine = (end - start for start, end in zip(before, clocks(), strict=True))

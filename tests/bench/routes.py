@@ -44,7 +44,8 @@ class Route:
 
     def reset_fidelity(self) -> None:
         if self.has_link:
-            self.client.netconfig("reset client any")
+            with self.client.channel() as channel:
+                channel.ask("reset", type="client", selector="any")
 
     def fidelity(self) -> str:
         """Nothing, for a route that does not say."""

@@ -72,6 +72,25 @@ ROWS = [
     ),
     *(
         Row(
+            name="faithful",
+            title=f"{title}, at the highest rate at which the link reads ok",
+            measure=measure,
+            show=show,
+            target="as above",
+            is_met=None,
+            routes=("netconfig",),
+        )
+        for title, measure, show in (
+            ("one TCP flow", measurements.faithful_tcp_goodput, rate),
+            (
+                "64-byte packets a second",
+                partial(measurements.lossless_packet_rate, is_faithful=True),
+                "{:,.0f}".format,
+            ),
+        )
+    ),
+    *(
+        Row(
             name="delay",
             title=f"delay error at {per_second:,} packets/s",
             measure=partial(measurements.delay_error, per_second),

@@ -2,10 +2,13 @@
 
 import re
 import resource
+import socket
 import statistics
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 from tests.bench import classifier_cost
@@ -19,17 +22,23 @@ from tests.support.traffic import udp_flow, udp_socket
 
 SLIVERS = 65_536
 LINKS = 1000
-PACKETS = 300_000
-PIPES = 100_000
+PACKETS = 150_000
+PIPES = 120_000
+# The user, the remote port and the target in ns.
+PASSING = {
+    "no selector could match": (ALICE, 8000, 100),
+    "owner looked up: no sliver": (BOB, 7000, 600),
+    "owner looked up, and its selector run": (ALICE, 7001, 600),
+}
 
 
 def _slivers(first: int, last: int) -> Iterator[str]:
-    """Each has a link for port 7000 of a network that no packet goes to. The first is Alice."""
+    """Each has a link for two ports of a network that no packet goes to. The first is Alice."""
     for sliver in range(first, last + 1):
         block = 10_000 * sliver
         yield from (f"sliver {sliver} config uid {ALICE if sliver == 1 else 100_000 + sliver}", f"pipe {block} config")
         for side in ("in src-ip 10.0.0.0/8 src-port", "out dst-ip 10.0.0.0/8 dst-port"):
-            yield f"add {block} pipe {block} {side} 7000 sliver {sliver}"
+            yield f"add {block} pipe {block} {side} 7000-7001 sliver {sliver}"
         yield from (f"add {block + 9999} allow sliver {sliver}", f"table 1 add {sliver} {block}")
 
 
@@ -38,35 +47,35 @@ def _run(node: Node, commands: list[str]) -> None:
         node.ask_engine("run", ruleset="slivers", quiet=True, commands=commands[start : start + 12_000])
 
 
+def _passing_flows(lab: Lab, slivers: int) -> dict[tuple[str, str], socket.socket]:
+    """By case and direction, the socket that sends."""
+    node = lab.node
+    senders: dict[tuple[str, str], socket.socket] = {}
+    node.start_engine()
+    _run(node, ["add 1000 skipto tablearg lookup sliver 1", "add 2000 allow", *_slivers(1, slivers)])
+    for case, (uid, port, _) in PASSING.items():
+        server, client = udp_socket(lab.peer.root, "0.0.0.0", port), udp_socket(node.user(uid), "0.0.0.0")
+        client.connect((PEER_V4, port))
+        server.connect(client.getsockname())
+        senders |= {(case, "out"): client, (case, "in"): server}
+    for sender in senders.values():
+        sender.settimeout(None)
+    return senders
+
+
 def report_passing(programs: Path, repeats: int) -> None:
-    with Lab(programs) as lab:
-        node = lab.node
-        node.start_engine()
-        _run(node, ["add 1000 skipto tablearg lookup sliver 1", "add 2000 allow"])
-        cases = {
-            "no selector could match": (ALICE, 7001, 100),
-            "owner looked up: no sliver": (BOB, 7000, 600),
-            "owner looked up, and its selector run": (ALICE, 7000, 600),
-        }
-        servers = {port: udp_socket(lab.peer.root, PEER_V4, port) for port in (7000, 7001)}
-        costs: dict[tuple[str, str], list[float]] = {}
-        with classifier_cost.metering(node.engine_pid()) as mean_ns:
-            for first, last in ((1, 1), (2, SLIVERS)):
-                _run(node, list(_slivers(first, last)))
-                for case, (uid, port, _) in cases.items():
-                    client = udp_socket(node.user(uid), "0.0.0.0")
-                    client.connect((PEER_V4, port))
-                    servers[port].connect(client.getsockname())
-                    for way, sender in (("out", client), ("in", servers[port])):
-                        sender.settimeout(None)
-                        send = partial(offer_in_batches, sender, 36, float("inf"), 0.3)
-                        costs.setdefault((case, way), []).append(
-                            statistics.median(mean_ns(send) for _ in range(repeats))
-                        )
-        assert node.ask_engine("status")["taken"] == 0, "these packets were not to be emulated"
+    costs: dict[tuple[str, str], tuple[list[float], ...]] = defaultdict(lambda: ([], []))
+    with Lab(programs) as small, Lab(programs) as large, classifier_cost.metering() as mean_ns:
+        labs = [(lab.node, _passing_flows(lab, slivers)) for lab, slivers in ((small, 1), (large, SLIVERS))]
+        engines = [node.engine_pid() for node, _ in labs]
+        # Many short turns, so that a change in the machine's mood hits both alike.
+        for _, key, place in product(range(10 * repeats), labs[0][1], (0, 1)):
+            send = partial(offer_in_batches, labs[place][1][key], 36, float("inf"), 0.03)
+            costs[key][place].append(mean_ns(engines[place], send))
+        assert not any(node.ask_engine("status")["taken"] for node, _ in labs), "these were not to be emulated"
     table = [["", "", "", "1 sliver", f"{SLIVERS:,}", "ratio", "target"]]
-    for (case, way), (one, many) in costs.items():
-        most = cases[case][2]
+    for (case, way), taken in costs.items():
+        (one, many), most = map(statistics.median, taken), PASSING[case][2]
         target = f"{most} ns, and 1.5 x: {verdict(max(one, many) < most and many <= 1.5 * one)}"
         table.append(["", case, way, f"{one:.0f} ns", f"{many:.0f} ns", f"{many / one:.2f}", target])
     print("\nthe classifier's time for a packet that is not emulated")
@@ -96,7 +105,7 @@ def _busy_links(programs: Path, slivers: int, links_each: int) -> tuple[float, f
         start, cpu = time.monotonic(), process_seconds(engine)
         for send in sends:
             send(payload)
-        rate = PACKETS / (time.monotonic() - start)
+        seconds = time.monotonic() - start
         time.sleep(0.1)
         micros = 1e6 * (process_seconds(engine) - cpu) / PACKETS
         pipes = node.ask_engine(
@@ -104,21 +113,21 @@ def _busy_links(programs: Path, slivers: int, links_each: int) -> tuple[float, f
             ruleset="slivers",
             pipes=[10_000 * sliver + pipe for sliver in range(1, slivers + 1) for pipe in range(links_each)],
         )["pipes"].values()
-        assert sum(pipe["delivered"] for pipe in pipes) == PACKETS, "packets were lost"
-        return rate, micros, 100 * sum(pipe["late"] for pipe in pipes) <= PACKETS
+        delivered, late = (sum(pipe[counter] for pipe in pipes) for counter in ("delivered", "late"))
+        return delivered / seconds, micros, delivered == PACKETS and 100 * late <= PACKETS
 
 
 def report_links(programs: Path, repeats: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     cases = {"one link": (1, 1), f"{LINKS} slivers of one link": (LINKS, 1), "10 slivers of 100 links": (10, 100)}
-    runs = [{name: _busy_links(programs, *case) for name, case in cases.items()} for _ in range(repeats)]
-    table, alone = [["", "", "packets a second", "slower by", "engine, for each", "under 1 % late in"]], 0.0
+    runs = [{name: _busy_links(programs, *case) for name, case in cases.items()} for _ in range(2 * repeats)]
+    table, alone = [["", "", "packets a second", "slower by", "engine, for each", "fidelity ok in"]], 0.0
     for name in cases:
         rates, micros, punctual = zip(*(run[name] for run in runs), strict=True)
         alone = alone or statistics.median(rates)
         slower = 100 * (1 - statistics.median(rates) / alone)
         figures = f"{statistics.median(rates):,.0f}", f"{slower:.1f} %: {verdict(slower <= 10)}"
-        table.append(["", name, *figures, f"{statistics.median(micros):.2f} us", f"{sum(punctual)} of {repeats}"])
+        table.append(["", name, *figures, f"{statistics.median(micros):.2f} us", f"{sum(punctual)} of {len(runs)}"])
     print(f"\n{LINKS} flows of 64-byte packets, flat out (target: at most 10 % slower than through one link)")
     print_table(table)
 

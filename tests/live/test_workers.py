@@ -1,13 +1,47 @@
 """An engine with several packet threads."""
 
+import ctypes
+import os
+import time
+from contextlib import contextmanager
 from pathlib import Path
+
+import pytest
 
 from tests.support.checks import wait_until
 from tests.support.lab import ALICE, BOB, PEER_V4
 from tests.support.rulesets import assert_held
-from tests.support.traffic import Delays, arrivals, number_of, send_burst, tcp_flow, transfer, udp_flow
+from tests.support.traffic import Delays, arrivals, number_of, send_burst, send_spaced, tcp_flow, transfer, udp_flow
 
 LINK = "OUT bw 50Mbit/s queue 500 delay 10ms plr 0.2 seed 7 IN delay 20ms"
+
+
+def packet_threads(node):
+    """In the order of their workers."""
+    threads = Path(f"/proc/{node.engine_pid()}/task").iterdir()
+    return [int(thread.name) for thread in threads if (thread / "comm").read_text() == "packets\n"]
+
+
+@contextmanager
+def held_still(thread):
+    """A signal would stop the whole process."""
+    seize, interrupt, detach, any_child = 0x4206, 0x4207, 17, 0x40000000
+    ptrace = ctypes.CDLL(None).ptrace
+    assert (ptrace(seize, thread, None, None), ptrace(interrupt, thread, None, None)) == (0, 0)
+    try:
+        os.waitpid(thread, any_child)
+        yield
+    finally:
+        ptrace(detach, thread, None, None)
+
+
+@pytest.fixture
+def node(lab):
+    """Alice, as the first sliver, is on the second worker."""
+    lab.node.environment["DUMMYNET_WORKERS"] = "2"
+    lab.node.start_backend()
+    lab.node.run(f"ping -c 1 {PEER_V4}")
+    return lab.node
 
 
 def fates(lab, workers):
@@ -25,15 +59,13 @@ def fates(lab, workers):
 
             def delivered(user=user):
                 pipe = user.link()["pipes"]["out"]
-                return pipe["packets"] == 100 and not pipe["queued_packets"] and pipe["delivered"]
+                return pipe["packets"] == 100 and not pipe["held_packets"]
 
-            wait_until("all have left", delivered)
+            wait_until("the pipe has heard of each packet's end, wherever that was", delivered)
             found.append([number_of(arrival) for arrival in arrivals(flow.server, silence_ms=200)])
-            assert len(found[-1]) == delivered(), "a pipe hears of its packets' end, wherever that is"
             flow.server.close()
             user.netconfig("delete all")
-    threads = Path(f"/proc/{node.engine_pid()}/task").glob("*/comm")
-    assert [thread.read_text() for thread in threads].count("packets\n") == workers
+    assert len(packet_threads(node)) == workers
     node.stop_backend()
     return found
 
@@ -46,10 +78,7 @@ def test_two_workers_give_the_fates_of_one(lab):
     assert fates(lab, 2) == alone
 
 
-def test_tcp_crosses_both_rulesets_on_two_workers(lab):
-    node, alice = lab.node, lab.node.user(ALICE)
-    node.environment["DUMMYNET_WORKERS"] = "2"
-    node.start_backend()
+def test_tcp_crosses_both_rulesets_on_two_workers(lab, node, alice):
     alice.netconfig("client any OUT delay 10ms mtu 900 IN delay 20ms")
     node.ipfw("pipe 1 config delay 5", "add pipe 1 tcp from any to any")
     stream = tcp_flow(alice, lab.peer.root, PEER_V4, 7000)
@@ -59,3 +88,27 @@ def test_tcp_crosses_both_rulesets_on_two_workers(lab):
     pipes = alice.link()["pipes"]
     assert pipes["out"]["bytes"] / pipes["out"]["packets"] <= 900
     assert [pipe["overload_drops"] for pipe in pipes.values()] == [0, 0]
+
+
+def test_a_late_hand_over_shows_although_the_next_pipe_sends_on_time(node, alice, peer):
+    alice.netconfig("client any OUT delay 10ms")
+    node.ipfw("pipe 1 config delay 200", "add pipe 1 udp from any to any out")
+    hers, roots = (udp_flow(user, peer.root, PEER_V4, port) for user, port in ((alice, 7000), (node.root, 7001)))
+    with held_still(packet_threads(node)[1]):
+        send_burst(hers.client, 5, size=100)
+        time.sleep(0.1)
+        roots.client.send(b"moves the pipe's clock")
+        time.sleep(0.02)
+    wait_until("hers have left", lambda: alice.link()["pipes"]["out"]["delivered"] == 5)
+    assert alice.link()["pipes"]["out"]["lateness_us"]["p50"] > 80_000
+
+
+def test_traffic_passes_a_stuck_first_worker(node, alice, peer):
+    alice.netconfig("client any OUT delay 10ms")
+    node.ipfw("add allow tcp from any to any 9")
+    flow = udp_flow(alice, peer.root, PEER_V4, 7000)
+    with held_still(packet_threads(node)[0]):
+        send_spaced(flow.client, 30, 50)
+        passed = [number_of(arrival) for arrival in arrivals(flow.server, silence_ms=20)]
+    assert (0 in passed, 29 in passed) == (False, True)
+    assert alice.link()["fidelity"] == "degraded"

@@ -4,6 +4,8 @@ use std::net::Ipv4Addr;
 
 use dummynet_model::PipeConfig;
 use dummynet_model::config::Order;
+use std::sync::Arc;
+
 use dummynet_model::masks::Mask;
 use dummynet_model::rule::PipeNumber;
 
@@ -49,7 +51,8 @@ impl SchedulerType {
 /// All that a `config` says. What it leaves at `None` is remembered from the last, except for `buckets`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shaping {
-    pub config: PipeConfig,
+    /// The running pipe shares it.
+    pub config: Arc<PipeConfig>,
     /// It is only shown.
     pub buckets: Option<u32>,
     pub scheduler: Option<SchedulerType>,
@@ -102,12 +105,12 @@ impl Shaping {
             options.splice(..0, FQ_CODEL);
         }
         let config = parse_options(&mut Words::new(&options), Dialect::Ipfw, files)?;
-        shaping.config = PipeConfig { mask: mask.filter(|mask| *mask != Mask::default()), ..config };
+        shaping.config = PipeConfig { mask: mask.filter(|mask| *mask != Mask::default()), ..config }.into();
         shaping.check(part).map(|()| shaping)
     }
 
     fn check(&self, part: Part) -> Result<(), Refusal> {
-        let PipeConfig { queue, loss, duplicate, corrupt, bit_errors, aqm, seed, mask, .. } = self.config;
+        let PipeConfig { queue, loss, duplicate, corrupt, bit_errors, aqm, seed, mask, .. } = *self.config;
         let plain = PipeConfig { mask, ..PipeConfig::default() };
         let (allowed, remedy) = match part {
             Part::Queue => (
@@ -120,7 +123,7 @@ impl Shaping {
             Part::Sched => (plain, "a scheduler takes a type and a mask; give the rest to its pipe or its queues"),
             Part::Pipe => return self.check_mask(),
         };
-        if allowed == self.config {
+        if allowed == *self.config {
             Ok(())
         } else {
             Err(Status::BadValue.because(format!("{}: {remedy}", shown(&options_text(&self.config)))))
@@ -128,7 +131,7 @@ impl Shaping {
     }
 
     pub fn check_mask(&self) -> Result<(), Refusal> {
-        let PipeConfig { mask, spill, wifi, replay, .. } = &self.config;
+        let PipeConfig { mask, spill, wifi, replay, .. } = &*self.config;
         if mask.is_some() && (*spill || wifi.rate.is_some() || replay.trace.is_some()) {
             return Err(Status::BadValue
                 .because("mask: wifi, trace and spill cannot be copied for each flow; use a pipe for each"));

@@ -195,8 +195,12 @@ impl Matcher {
         let mut next = if from == Place::default() { 0 } else { self.steps.partition_point(|step| step.place < from) };
         let key = Gate::key(flow);
         while let Some(passed) = self.gates[next..].iter().position(|gate| gate.admits(key)) {
-            let Step { place, counted, .. } = &self.steps[next + passed];
+            let Step { place, counted, followed } = &self.steps[next + passed];
             next += passed + 1;
+            if *followed {
+                matched(counted);
+                continue;
+            }
             let (rule, mut found) = (&counted.rule, None);
             let mut lookup = |table, key| self.look_up(table, key).inspect(|&value| found = Some(value));
             let holds =

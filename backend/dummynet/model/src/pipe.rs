@@ -1,5 +1,7 @@
 //! One direction of a link: faults, then a queue, a link, slots and a delay line.
 
+use std::sync::Arc;
+
 use crate::config::Outage;
 use crate::delay_line::DelayLine;
 use crate::ledger::Ledger;
@@ -43,7 +45,8 @@ impl Pipe {
     }
 
     /// Like [`Self::new`], with what a trace needs. It may wait for a recording's first pages.
-    pub fn cued(config: PipeConfig, spare_seed: u64, cue: Cue) -> Self {
+    pub fn cued(config: impl Into<Arc<PipeConfig>>, spare_seed: u64, cue: Cue) -> Self {
+        let config = config.into();
         let (seed, clock) = (config.seed.unwrap_or(spare_seed), cue.now);
         let player = Player::new(&config, seed, cue);
         let settings = config.replay.graph().map_or(&[][..], |graph| &graph.settings);
@@ -52,7 +55,7 @@ impl Pipe {
             if config.scheduling.is_some() {
                 (setting.scheduling, setting.aqm) = (config.scheduling.clone(), config.aqm);
             }
-            Some(Box::new(Stage::new(setting, seed ^ place << 48)))
+            Some(Box::new(Stage::new(setting.into(), seed ^ place << 48)))
         };
         let mut spare: Vec<_> =
             (0..).zip(settings.iter().map(|setting| setting.config.clone())).map(stage_of).collect();

@@ -1,5 +1,7 @@
 //! The parts of a pipe that its settings make. A change of settings, or of a trace's state, swaps them.
 
+use std::sync::Arc;
+
 use crate::faults::Faults;
 use crate::flight::Flight;
 use crate::link::Link;
@@ -9,7 +11,7 @@ use crate::{Nanos, PipeConfig};
 
 #[derive(Debug)]
 pub(crate) struct Stage {
-    pub config: PipeConfig,
+    pub config: Arc<PipeConfig>,
     /// Nothing but `delay` is set, so an offloaded packet need not be taken apart.
     pub only_delays: bool,
     pub least_delay: Nanos,
@@ -21,7 +23,7 @@ pub(crate) struct Stage {
 }
 
 impl Stage {
-    pub(crate) fn new(config: PipeConfig, seed: u64) -> Self {
+    pub(crate) fn new(config: Arc<PipeConfig>, seed: u64) -> Self {
         let (faults, slots, flight) =
             (Faults::new(&config, seed), Slots::new(&config.slots, seed), Flight::new(&config, seed));
         let is_plain = !config.has_rate()

@@ -31,7 +31,7 @@ pub(super) fn entries(ruleset: &Ruleset) -> String {
     with_files(
         ruleset,
         entry_lines(ruleset),
-        admin.entries.values().map(|&number| &admin.links[&Space::Entry.id(number)]),
+        admin.entries.values().map(|&number| &*admin.links[&Space::Entry.id(number)]),
     )
 }
 

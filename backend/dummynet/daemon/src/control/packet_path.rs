@@ -101,7 +101,7 @@ impl PacketPath {
 
     fn build(
         &mut self,
-        config: &PipeConfig,
+        config: &Arc<PipeConfig>,
         batch: &Batch,
         directories: &[PathBuf],
         mut cue: Cue,

@@ -1,6 +1,7 @@
 //! Turns a ruleset's uncommitted changes into work for the packet thread and the classifier. No I/O.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use dummynet_model::entries::EntryTable;
 use dummynet_model::matcher::Matcher;
@@ -35,10 +36,10 @@ impl Plan {
         ruleset: &Ruleset,
         batch: &Batch,
         effects: &Effects,
-        mut build: impl FnMut(PipeId, &PipeConfig) -> Result<Fresh, Refusal>,
+        mut build: impl FnMut(PipeId, &Arc<PipeConfig>) -> Result<Fresh, Refusal>,
     ) -> Result<Self, Refusal> {
-        fn config(shaping: Option<&impl AsRef<Shaping>>) -> Option<&PipeConfig> {
-            shaping.map(|shaping| &shaping.as_ref().config)
+        fn config(shaping: Option<&Shaping>) -> Option<&Arc<PipeConfig>> {
+            shaping.map(|shaping| &shaping.config)
         }
         let (mut plan, mut deletions, space) = (Self::default(), Vec::new(), Space::of(ruleset.name));
         let pipes =
@@ -69,7 +70,7 @@ impl Plan {
         for owner in ruleset.affected_owners() {
             let matcher = ruleset.matcher(owner);
             for direction in Direction::BOTH {
-                let delay_of = |pipe| config(ruleset.pipes.get(&pipe)).map_or(0, PipeConfig::least_delay);
+                let delay_of = |pipe| config(ruleset.pipes.get(&pipe)).map_or(0, |config| config.least_delay());
                 let selector = Selector::compile(
                     matcher.as_ref().unwrap_or(&Matcher::default()),
                     owner,

@@ -22,8 +22,7 @@ pub(super) const DEFAULT_RULE: RuleNumber = 65_535;
 pub(super) struct Ruleset {
     pub name: RulesetName,
     pub rules: Journaled<RuleNumber, Vec<Arc<CountedRule>>>,
-    /// Boxed, since a tree's nodes are half empty.
-    pub pipes: Journaled<PipeNumber, Box<Shaping>>,
+    pub pipes: Journaled<PipeNumber, Shaping>,
     pub tables: Journaled<(TableNumber, IpNet), u32>,
     pub slivers: Journaled<SliverId, SliverConfig>,
     /// Each run's cgroup.
@@ -37,15 +36,15 @@ pub(super) struct Ruleset {
 /// What only the administrator's ruleset has.
 #[derive(Default)]
 pub(super) struct AdminParts {
-    pub queues: Journaled<QueueNumber, Box<Shaping>>,
-    pub scheds: Journaled<PipeNumber, Box<Shaping>>,
+    pub queues: Journaled<QueueNumber, Shaping>,
+    pub scheds: Journaled<PipeNumber, Shaping>,
     /// Each with the number of its pipe.
     pub entries: Journaled<Pattern, PipeNumber>,
     pub last_entry: PipeNumber,
     pub wires: Journaled<u32, Wire>,
     pub wire_ends: Journaled<(String, Tag), u32>,
     /// The pipes behind schedulers, entries and wires.
-    pub links: Journaled<PipeId, PipeConfig>,
+    pub links: Journaled<PipeId, Arc<PipeConfig>>,
     /// Those that are not at their defaults.
     pub flipped: Journaled<Switch, ()>,
     pub spill: Journaled<(), Vec<PathBuf>>,
@@ -121,7 +120,7 @@ impl Ruleset {
 
     /// The settings of every pipe that runs.
     pub(super) fn configs(&self) -> impl Iterator<Item = &PipeConfig> {
-        self.pipes.values().map(|shaping| &shaping.config).chain(self.admin.links.values())
+        self.pipes.values().map(|shaping| &shaping.config).chain(self.admin.links.values()).map(Arc::as_ref)
     }
 
     pub(super) fn is_touched(&mut self) -> bool {

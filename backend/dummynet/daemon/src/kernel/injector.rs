@@ -69,7 +69,7 @@ impl Injector {
             [MarkMessage; BATCH],
             [libc::mmsghdr; BATCH],
         ) = unsafe { std::mem::zeroed() };
-        let mut count = 0;
+        let (mut count, mut first) = (0, None);
         let rooms = targets.iter_mut().zip(&mut parts).zip(&mut marks).zip(&mut messages);
         for ((((target, parts), mark), message), (origin, piece)) in rooms.zip(pieces) {
             let words: [u32; size_of::<Origin>() / 4] = bytemuck::cast(*origin);
@@ -81,6 +81,11 @@ impl Injector {
             let header = &mut message.msg_hdr;
             describe(&frame, target, parts, header);
 
+            // Without a message the mark is 0, which spares the kernel a copy and a check of privilege.
+            if *first.get_or_insert(words) == words && self.first_mark == 0 {
+                count += 1;
+                continue;
+            }
             mark.header.cmsg_len = (size_of::<libc::cmsghdr>() + size_of::<u32>()) as _;
             (mark.header.cmsg_level, mark.header.cmsg_type, mark.mark) =
                 (libc::SOL_SOCKET, libc::SO_MARK, (self.first_mark + count) as u32);

@@ -124,6 +124,7 @@ struct Running {
     /// And one for what it has spilled.
     alarm: Option<Nanos>,
     last_packet: Option<Nanos>,
+    clock: Nanos,
     /// Listed in `Pipes::moved`.
     moved: bool,
 }
@@ -149,9 +150,9 @@ pub(crate) struct Pipes {
 
 impl Pipes {
     pub(super) fn create(&mut self, id: PipeId, pipe: Shaper) {
-        let (machine, scheduled, chore, alarm, last_packet, moved) = Default::default();
-        self.running
-            .insert(id, Box::new(Running { pipe, owner: ADMIN, machine, scheduled, chore, alarm, last_packet, moved }));
+        let (machine, scheduled, chore, alarm, last_packet, clock, moved) = Default::default();
+        let running = Running { pipe, owner: ADMIN, machine, scheduled, chore, alarm, last_packet, clock, moved };
+        self.running.insert(id, running.into());
     }
 
     pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Shaper) {
@@ -207,6 +208,11 @@ impl Pipes {
         self.running.get(&id).map(|running| running.pipe.whole.config().mtu)
     }
 
+    /// The time to which it has been run. It takes an earlier arrival as being of that time.
+    pub(super) fn clock(&self, id: PipeId) -> Nanos {
+        self.running.get(&id).map_or(0, |running| running.clock)
+    }
+
     /// False if there is no such pipe, or if it cannot take the packet.
     pub(super) fn handle_packet(
         &mut self,
@@ -219,7 +225,7 @@ impl Pipes {
     ) -> bool {
         let taken = self.change(id, |running| {
             running.owner = if id.space == Space::Slivers { owner } else { ADMIN };
-            running.last_packet = Some(now);
+            (running.last_packet, running.clock) = (Some(now), running.clock.max(now));
             let is_taken = running.pipe.handle_packet(now, packet, queue, key, events);
             running.machine.overload_drops += if is_taken { 0 } else { packet.span.count.into() };
             is_taken
@@ -250,6 +256,7 @@ impl Pipes {
             entered.take_if(|at| *at == deadline);
         }
         running.pipe.poll(deadline, events);
+        running.clock = running.clock.max(deadline);
         *work += if running.pipe.whole.is_behind() { WORK_IN_ROUND } else { 1 + events.len() };
         self.change(id, |_| {});
         Polled::Ran(id, deadline)
@@ -293,7 +300,8 @@ impl Pipes {
     }
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
-        let Running { pipe, machine, .. } = &mut **self.running.get_mut(&id)?;
+        let Running { pipe, machine, clock, .. } = &mut **self.running.get_mut(&id)?;
+        *clock = now.max(*clock);
         let (totals, queued) = pipe.counters(now);
         Some(Counters { queued, totals, machine: machine.clone(), trace: pipe.whole.progress(RATE_WINDOW) })
     }

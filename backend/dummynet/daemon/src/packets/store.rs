@@ -24,6 +24,8 @@ pub(super) struct Held {
     flow_hash: u32,
     pub record: Record,
     pub way: Way,
+    /// How far its way has been put back, by pipes that had run past its modelled arrival. It counts as lateness.
+    pub slip: Nanos,
 }
 
 impl Held {
@@ -44,7 +46,7 @@ impl Held {
             of_guest: record.origin.has(Origin::OF_GUEST),
         };
         let flow_hash = FxBuildHasher.hash_one(flow) as u32;
-        Some(Self { frame: Frame::new(record, taken), flow, flow_hash, record: *record, way: Way::default() })
+        Some(Self { frame: Frame::new(record, taken), flow, flow_hash, record: *record, way: Way::default(), slip: 0 })
     }
 
     pub(super) fn owner(&self) -> OwnerId {

@@ -2,6 +2,8 @@
 
 use std::os::fd::AsFd;
 use std::sync::Arc;
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -14,7 +16,7 @@ use nix::time::ClockId;
 use super::accounts::Pool;
 use super::clock::{now, read_clock};
 use super::duty::Duty;
-use super::emulator::{Emulator, Errand};
+use super::emulator::{Emulator, Errand, TOO_LATE};
 use super::pacer::{Pacer, Wait};
 use super::seat::Seat;
 use super::tuning;
@@ -41,13 +43,16 @@ pub(super) struct Door {
     pub jobs: Sender<Job>,
     pub errands: Sender<Vec<Errand>>,
     pub bell: EventFd,
+    /// When an errand first found it not looking, or 0.
+    waited_for_since: AtomicU64,
 }
 
 pub(super) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Arc<[Door]>> {
     let (mut doors, mut inboxes) = (Vec::new(), Vec::new());
     for _ in &ends {
         let ((jobs, inbox), (errands, handed)) = (unbounded(), unbounded());
-        doors.push(Door { jobs, errands, bell: EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)? });
+        let bell = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
+        doors.push(Door { jobs, errands, bell, waited_for_since: 0.into() });
         inboxes.push((inbox, handed));
     }
     let doors: Arc<[Door]> = doors.into();
@@ -86,7 +91,7 @@ impl PacketThread {
             let began = now();
             self.emulator.start_round();
             // The model may only run up to a time before which it has seen every arrival.
-            let emptied = self.take_errands() & self.read_ring();
+            let emptied = (!self.pause_for_stuck_worker(began) && self.read_ring()) & self.take_errands();
             if emptied {
                 self.emulator.run_until(began);
             }
@@ -105,11 +110,22 @@ impl PacketThread {
         }
     }
 
+    /// Leaving the ring unread makes the classifier let traffic pass, which would otherwise wait for that worker.
+    fn pause_for_stuck_worker(&self, now: Nanos) -> bool {
+        let is_stuck = |door: &Door| (1..now.saturating_sub(TOO_LATE)).contains(&door.waited_for_since.load(SeqCst));
+        let is_any_stuck = self.doors.iter().any(is_stuck);
+        if is_any_stuck {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        is_any_stuck
+    }
+
     /// True if no more are waiting.
     fn take_errands(&mut self) -> bool {
         if self.seat.workers == 1 {
             return true;
         }
+        self.doors[self.seat.index].waited_for_since.store(0, SeqCst);
         let accounts = self.emulator.accounts();
         accounts.held_elsewhere = POOL.exchange(&mut self.pooled, accounts.held());
         self.handed.try_recv().into_iter().flatten().for_each(|errand| self.emulator.run_errand(errand));
@@ -119,6 +135,7 @@ impl PacketThread {
     fn give_errands(&mut self) {
         for (worker, door) in self.doors.iter().enumerate() {
             if self.emulator.has_errands_for(worker) && door.errands.len() < MOST_ERRANDS {
+                door.waited_for_since.compare_exchange(0, now(), SeqCst, SeqCst).ok();
                 door.errands.send(self.emulator.errands_for(worker)).ok();
                 door.bell.write(1).ok();
             }

@@ -54,7 +54,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    fn settings(&mut self, part: Part) -> &mut Journaled<u32, Box<Shaping>> {
+    fn settings(&mut self, part: Part) -> &mut Journaled<u32, Shaping> {
         match part {
             Part::Pipe => &mut self.ruleset.pipes,
             Part::Queue => &mut self.ruleset.admin.queues,
@@ -63,7 +63,7 @@ impl Draft<'_> {
     }
 
     fn configure(&mut self, part: Part, number: u32, shaping: Shaping) -> Result<(), Refusal> {
-        let mut shaping = shaping.after(self.settings(part).get(&number).map(Box::as_ref));
+        let mut shaping = shaping.after(self.settings(part).get(&number));
         match (part, shaping.parent) {
             (Part::Pipe, _) => {
                 if let Some(scheduler) = shaping.scheduler.take() {
@@ -73,7 +73,7 @@ impl Draft<'_> {
                     self.configure(
                         Part::Sched,
                         number,
-                        Shaping { scheduler: Some(scheduler), config, ..Shaping::default() },
+                        Shaping { scheduler: Some(scheduler), config: config.into(), ..Shaping::default() },
                     )?;
                 }
             }
@@ -88,11 +88,11 @@ impl Draft<'_> {
             (Part::Sched, _)
                 if shaping.scheduler == Some(SchedulerType::FQ_CODEL) && shaping.config.aqm.discipline.is_none() =>
             {
-                shaping.config = PipeConfig { mask: shaping.config.mask, ..Shaping::fq_codel() };
+                shaping.config = PipeConfig { mask: shaping.config.mask, ..Shaping::fq_codel() }.into();
             }
             _ => {}
         }
-        self.settings(part).set(number, Some(shaping.into()));
+        self.settings(part).set(number, Some(shaping));
         Ok(())
     }
 
@@ -129,8 +129,9 @@ impl Draft<'_> {
     /// The link that the queues of this pipe share. The pipe's own loss and queue do not apply to them.
     fn scheduler(&self, number: PipeNumber) -> Option<Shaping> {
         let (pipe, own) = (self.ruleset.pipes.get(&number), self.ruleset.admin.scheds.get(&number));
-        let mut shaping = Shaping::clone(pipe.or(own)?);
-        let (config, PipeConfig { loss, queue, aqm, spill, .. }) = (&mut shaping.config, PipeConfig::default());
+        let mut shaping = pipe.or(own)?.clone();
+        let (config, PipeConfig { loss, queue, aqm, spill, .. }) =
+            (Arc::make_mut(&mut shaping.config), PipeConfig::default());
         (config.loss, config.queue, config.aqm, config.spill) = (loss, queue, aqm, spill);
         config.mask = own.and_then(|own| own.config.mask).or(config.mask);
         Some(Shaping {
@@ -162,7 +163,7 @@ impl Draft<'_> {
                 .zip(self.scheduler(number))
                 .map(|(queues, shaping)| self.shared_link(number, shaping, queues));
             if link.is_some() || self.ruleset.admin.links.contains_key(&Space::Sched.id(number)) {
-                self.ruleset.admin.links.set(Space::Sched.id(number), link.transpose()?);
+                self.ruleset.admin.links.set(Space::Sched.id(number), link.transpose()?.map(Arc::new));
             }
         }
         Ok(())
@@ -174,9 +175,14 @@ impl Draft<'_> {
         let class = |queue: &Shaping| {
             let managing = if kind == SchedulerType::FQ_CODEL { &admin.scheds[&number] } else { queue };
             let (aqm, limit, PipeConfig { bandwidth, mtu, .. }) =
-                (managing.config.aqm, managing.config.queue_limit(), &shaping.config);
-            let config =
-                PipeConfig { aqm, queue: Some(limit), bandwidth: *bandwidth, mtu: *mtu, ..queue.config.clone() };
+                (managing.config.aqm, managing.config.queue_limit(), &*shaping.config);
+            let config = PipeConfig {
+                aqm,
+                queue: Some(limit),
+                bandwidth: *bandwidth,
+                mtu: *mtu,
+                ..PipeConfig::clone(&queue.config)
+            };
             Class {
                 weight: queue.weight.unwrap_or(1),
                 quantum: queue.quantum,
@@ -185,7 +191,10 @@ impl Draft<'_> {
             }
         };
         let classes = queues.iter().map(|queue| (*queue, class(&admin.queues[queue]))).collect();
-        Ok(PipeConfig { scheduling: Some(Arc::new(Scheduling { order: kind.1, classes })), ..shaping.config })
+        Ok(PipeConfig {
+            scheduling: Some(Arc::new(Scheduling { order: kind.1, classes })),
+            ..Arc::unwrap_or_clone(shaping.config)
+        })
     }
 
     fn show_pipes(&mut self, space: Space, numbers: &[PipeNumber]) {

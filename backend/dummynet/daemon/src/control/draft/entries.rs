@@ -35,7 +35,7 @@ impl Draft<'_> {
                     admin.entries.set(pattern, Some(admin.last_entry));
                     admin.last_entry
                 });
-                admin.links.set(Space::Entry.id(number), Some(config));
+                admin.links.set(Space::Entry.id(number), Some(config.into()));
                 if admin.entries.len() > MAX_ENTRIES {
                     return Err(Status::Unavailable
                         .because(format!("the limit is {MAX_ENTRIES} entries; delete some, or use prefixes")));

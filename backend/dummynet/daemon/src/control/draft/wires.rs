@@ -81,7 +81,7 @@ impl Draft<'_> {
             }
         }
         for (side, config) in wire.pipes.iter().enumerate() {
-            self.ruleset.admin.links.set(wire_pipe(number, side), Some(config.clone()));
+            self.ruleset.admin.links.set(wire_pipe(number, side), Some(config.clone().into()));
         }
         self.ruleset.admin.wires.set(number, Some(wire));
         Ok(())

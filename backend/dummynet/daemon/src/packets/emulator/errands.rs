@@ -29,6 +29,7 @@ pub(in crate::packets) struct Handed {
     stop: Stop,
     at: Nanos,
     due: Nanos,
+    slip: Nanos,
     /// The last first.
     crossed: SmallVec<[PipeId; 4]>,
     /// The giver's own, whether it has crossed them or is to come back for that.
@@ -100,7 +101,9 @@ impl Emulator {
                 let (record, parts) = held.frame.extract(held.record, piece, &mut self.heads[0]);
                 let (bytes, crossed, givers) = (parts.concat(), crossed.clone(), givers.clone());
                 size += bytes.len() as u64;
-                errands.push(Errand::Packet(Handed { record, bytes, stop, at, due, crossed, givers }.into()));
+                errands.push(Errand::Packet(
+                    Handed { record, bytes, stop, at, due, slip: held.slip, crossed, givers }.into(),
+                ));
             }
             self.finish(at, span, Fate::Delivered { due });
         }
@@ -115,9 +118,10 @@ impl Emulator {
             }
             Errand::Packet(handed) => handed,
         };
-        let Handed { record, bytes, stop, at, due, crossed, givers } = *handed;
+        let Handed { record, bytes, stop, at, due, slip, crossed, givers } = *handed;
         self.run_until(at);
-        let Some(held) = Held::new(&record, &bytes) else { return };
+        let Some(mut held) = Held::new(&record, &bytes) else { return };
+        held.slip = slip;
         let pipes = self.router.pipes_of(&held, &held.flow);
         if let Some(mut span) = self.admit(held, &pipes, stop, &givers) {
             for &id in crossed.iter().rev() {

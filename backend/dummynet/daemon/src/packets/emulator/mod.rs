@@ -6,6 +6,8 @@ mod spilling;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
+
 use dummynet_model::entries::EntryTable;
 use dummynet_model::masks::FlowReport;
 use dummynet_model::matcher::Matcher;
@@ -47,7 +49,8 @@ pub(crate) struct Fresh {
 }
 
 impl Fresh {
-    pub(crate) fn new(mut config: PipeConfig, spare_seed: u64, cue: Cue) -> Self {
+    pub(crate) fn new(config: impl Into<Arc<PipeConfig>>, spare_seed: u64, cue: Cue) -> Self {
+        let mut config = config.into();
         let spill = SpillPlan::take_from(&mut config);
         Self { shaper: Shaper::new(Pipe::cued(config, spare_seed, cue), spare_seed), spill }
     }
@@ -230,8 +233,9 @@ impl Emulator {
                 self.finish(ended, span, Fate::Overload);
             } else {
                 let left = began + (ended - began) * (place + 1) / count;
+                let lateness = left.saturating_sub(due) + self.store[span].slip;
                 for id in self.store[span].way.pipes(span) {
-                    self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(left.saturating_sub(due)));
+                    self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(lateness));
                 }
                 self.finish(left, span, Fate::Delivered { due });
             }
@@ -321,6 +325,9 @@ impl Emulator {
     /// The engine is done with these segments. Only the last pipe answers for a drop of the model's.
     #[inline(always)]
     fn finish(&mut self, now: Nanos, span: Span, fate: Fate) {
+        if matches!(fate, Fate::Dropped(_)) {
+            self.count_crossed(span, 1);
+        }
         let held = &self.store[span];
         let pipes = held.way.pipes(span).take(if matches!(fate, Fate::Dropped(_)) { 1 } else { usize::MAX });
         self.taps.note(pipes, now, held, span, fate);

@@ -5,6 +5,7 @@ use dummynet_model::rule::QueueNumber;
 use dummynet_model::{Event, Nanos, Span};
 
 use super::Emulator;
+use super::errands::Outcome;
 use crate::packets::accounts::Shortage;
 use crate::packets::headers;
 use crate::packets::outbox::Due;
@@ -20,7 +21,10 @@ impl Emulator {
         let mut departures = std::mem::take(&mut self.departures);
         for event in departures.drain(..) {
             match event {
-                Event::Drop { span, .. } if from.is_none() => self.store.release(span),
+                Event::Drop { span, .. } if from.is_none() => {
+                    let span = self.store[span].way.without_last_pipe(span);
+                    self.discard(span);
+                }
                 Event::Drop { span, cause } => self.finish(self.clock, span, Fate::Dropped(cause)),
                 Event::Duplicate { span } => self.duplicate(from, span),
                 Event::Departure { span, due, at } => match from {
@@ -50,10 +54,17 @@ impl Emulator {
         match self.router.turn(held, &held.flow, stop, Some(tally)) {
             Turn::Exit => held.frame.pieces(span).for_each(|span| self.outbox.push(held.owner(), Due { span, ..due })),
             Turn::Worker(worker, stop) => self.errands.hand_over(worker, stop, at, due),
-            Turn::Deny => self.store.release(span),
+            Turn::Deny => self.discard(span),
             Turn::Pipe(id, queue, next) => match self.begin_leg(at, span, Some(id), next) {
                 Some(span) if self.spills.contains_key(&id) => self.spill_arrival(id, at, span),
-                Some(span) => self.enter(id, queue, at, span),
+                Some(span) => {
+                    // Only what comes out of another pipe can be so far behind.
+                    if due.span.changes.leg() > 0 {
+                        let slip = &mut self.store[span].slip;
+                        *slip = self.pipes.clock(id).saturating_sub(at).max(*slip);
+                    }
+                    self.enter(id, queue, at, span);
+                }
                 None => {}
             },
             Turn::Handler(number, next) => {
@@ -70,6 +81,7 @@ impl Emulator {
         let begun = self.store[span].way.go_on(span, pipe, next).filter(|_| is_bounded);
         if begun.is_none() {
             pipe.inspect(|&id| _ = self.pipes.count_overload(id, span.count.into(), Shortage::Machine));
+            self.count_crossed(span, 0);
             self.finish(at, span, Fate::Overload);
         }
         begun
@@ -80,6 +92,7 @@ impl Emulator {
         let held = &self.store[span];
         let key = || FlowKey::of(&held.flow, headers::in_headers(&held.flow, &held.frame).flow_label);
         if !self.pipes.handle_packet(at, id, held.owner(), held.describe(span), (queue, key), &mut self.drops) {
+            self.count_crossed(span, 1);
             self.finish(at, span, Fate::Overload);
         }
         let mut drops = std::mem::take(&mut self.drops);
@@ -91,6 +104,20 @@ impl Emulator {
             }
         }
         self.drops = drops;
+    }
+
+    /// For segments that a rule or a handler has dropped.
+    fn discard(&mut self, span: Span) {
+        self.count_crossed(span, 0);
+        self.store.release(span);
+    }
+
+    /// For segments that end on their way. The pipes that they had left, all but the last `unfinished`, delivered them.
+    pub(super) fn count_crossed(&mut self, span: Span, unfinished: usize) {
+        let held = &self.store[span];
+        for id in held.way.pipes(span).skip(unfinished) {
+            self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(held.slip));
+        }
     }
 
     fn duplicate(&mut self, pipe: Option<PipeId>, span: Span) {

@@ -6,6 +6,8 @@
 mod disks;
 mod spool;
 
+use std::sync::Arc;
+
 use bytemuck::{Pod, Zeroable};
 pub(crate) use disks::Disks;
 use dummynet_model::{MILLISECOND, Nanos, PipeConfig, QueueLimit, Span};
@@ -34,11 +36,12 @@ pub(super) struct SpillPlan {
 
 impl SpillPlan {
     /// Leaves in `config` what the model is to do.
-    pub(super) fn take_from(config: &mut PipeConfig) -> Option<Self> {
+    pub(super) fn take_from(config: &mut Arc<PipeConfig>) -> Option<Self> {
         let plan = config.spill.then(|| Self {
             delay: config.fixed_delay().saturating_sub(DELAY_IN_MODEL),
             limit: config.queue_limit(),
         })?;
+        let config = Arc::make_mut(config);
         (config.delay, config.queue) = (config.delay - plan.delay, Some(QueueLimit::Slots(u64::MAX)));
         Some(plan)
     }
