@@ -174,8 +174,12 @@ class Emulation:
         self._unsaved |= counters
         return counters
 
-    def describe(self, sliver: Sliver, links: Sequence[Link], *, ended: bool = False) -> list[Json]:
-        counters = self.counters([number for link in links for number in link.pipe_numbers])
+    def describe(
+        self, sliver: Sliver, links: Sequence[Link], *, ended: bool = False, counters: dict[int, Counters] | None = None
+    ) -> list[Json]:
+        """`counters` spare a call to the engine, if the caller has just read them."""
+        if counters is None:
+            counters = self.counters([number for link in links for number in link.pipe_numbers])
         binding, _ = self._bound.get(sliver.owner, (None, 0))
         problems = [binding.problem] if binding and binding.problem else []
         kind, name = self._policy.known_by(sliver.owner)

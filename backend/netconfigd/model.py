@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Literal
 
 from netconfig.resolve.model import Direction, PipeSettings
@@ -188,7 +189,7 @@ class Link:
     def table_names(self) -> set[str]:
         return {name for pipe in self.pipes.values() for name in pipe.settings.table_names}
 
-    @property
+    @cached_property
     def trace_memory_bytes(self) -> int:
         return sum(pipe.settings.trace_memory_bytes for pipe in self.pipes.values())
 

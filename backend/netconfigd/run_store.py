@@ -2,6 +2,8 @@
 
 import json
 import sqlite3
+from collections.abc import Sequence
+from typing import Any
 
 from netconfigd.cgroups import Cgroup, Process
 from netconfigd.errors import RequestError
@@ -44,11 +46,13 @@ class RunStore:
             f"SELECT {COLUMNS}, sliver_id, EXISTS (SELECT 1 FROM links WHERE links.sliver_id = runs.sliver_id "
             "AND scope = CAST(runs.id AS TEXT)) AS has_link FROM runs ORDER BY runs.id DESC"
         )
-        return [(row["sliver_id"], read_run(row), bool(row["has_link"])) for row in rows]
+        return [(row["sliver_id"], read_run(row[:6]), bool(row["has_link"])) for row in rows]
 
     def delete(self, run: Run) -> None:
         self._db.execute("DELETE FROM runs WHERE id = ?", (run.id,))
 
 
-def read_run(row: sqlite3.Row) -> Run:
-    return Run(row["run_id"], row["run_number"], Cgroup(row["cgroup"], row["cgroup_id"]), row["pid"], row["started"])
+def read_run(values: Sequence[Any]) -> Run:
+    """From those of COLUMNS."""
+    run_id, number, cgroup, cgroup_id, pid, started = values
+    return Run(run_id, number, Cgroup(cgroup, cgroup_id), pid, started)

@@ -37,11 +37,15 @@ class Service:
         old = next((link for link in before if link.key == key), None)
         new = self.draft(key, old, settled, free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000)
         action: Action = "changed" if old else "created"
-        replaced = self._emulation.describe(sliver, [old])[0] if old else None
+        counters = self._emulation.counters(old.pipe_numbers) if old else {}
+        replaced = self._emulation.describe(sliver, [old], counters=counters)[0] if old else None
         old_tables = self._store.tables(sliver, old.table_names) if old and with_replaced_tables else {}
         edit = Edit(sliver, before, [(action, new)], tables=settled.tables, set_aside=old if old_tables else None)
         commands = self._ledger.apply(context, edit)
-        change = describe_change(context, action, self._emulation.describe(sliver, [new]), commands, replaced)
+        # Only the engine knows where a trace now stands.
+        plays = any(pipe.settings.trace for link in filter(None, (old, new)) for pipe in link.pipes.values())
+        described = self._emulation.describe(sliver, [new], counters=None if plays else counters)
+        change = describe_change(context, action, described, commands, replaced)
         return change | {"replaced_files": old_tables} if with_replaced_tables else change
 
     def settings_of(self, owner: Owner, key: LinkKey) -> list[PipeSettings]:

@@ -2,11 +2,13 @@
 
 import json
 import sqlite3
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import asdict, astuple
+from functools import lru_cache
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 from netconfig.resolve.model import PipeSettings, ProfileUse
 from netconfigd import run_store
@@ -47,6 +49,7 @@ _LINK_ROWS = (
     f"mean_rate_bps, trace_memory_bytes, {run_store.COLUMNS} FROM links LEFT JOIN pipes ON link_id = links.id "
     "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
 )
+_Rows = tuple[tuple[Any, ...], ...]
 _LINK_COLUMNS, _PIPE_COLUMNS = slice(2, 10), slice(10, 19)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
@@ -187,14 +190,14 @@ class Store:
     def links(self, sliver: Sliver, ids: Iterable[int] | None = None) -> list[Link]:
         only = "" if ids is None else f"AND links.id IN ({','.join(map(str, ids))})"
         query = f"{_LINK_ROWS} WHERE links.sliver_id = ? {only} ORDER BY links.id, direction"
-        return _links(self._db.execute(query, (sliver.id,)))
+        return _links(self._db.execute(query, (sliver.id,)), _recent_link)
 
     def all_links(self) -> Iterator[tuple[Sliver, list[Link]]]:
         """Give each sliver that has links, with them, in one pass over the tables."""
         slivers = self._db.execute("SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links) ORDER BY id")
         rows = self._db.execute(f"{_LINK_ROWS} ORDER BY links.sliver_id, links.id, direction")
         for sliver, (_, own_rows) in zip(slivers, groupby(rows, itemgetter(0)), strict=True):
-            yield _sliver(sliver), _links(own_rows)
+            yield _sliver(sliver), _links(own_rows, _link)
 
     def save_link(self, sliver: Sliver, link: Link) -> None:
         """Insert or update a link. The pipes that it keeps keep their counters."""
@@ -392,11 +395,11 @@ def _sliver(row: sqlite3.Row) -> Sliver:
     return Sliver(row["id"], Owner(row["kind"], row["identity"]), suspension)
 
 
-def _links(rows: Iterable[sqlite3.Row]) -> list[Link]:
-    return [_link(list(own_rows)) for _, own_rows in groupby(rows, itemgetter(1))]
+def _links(rows: Iterable[sqlite3.Row], make: Callable[[_Rows], Link]) -> list[Link]:
+    return [make(tuple(map(tuple, own_rows))) for _, own_rows in groupby(rows, itemgetter(1))]
 
 
-def _link(rows: list[sqlite3.Row]) -> Link:
+def _link(rows: _Rows) -> Link:
     pipes = {}
     for row in rows:
         direction, number, options, bandwidth, delay, name, origin, mean_rate, trace_memory = row[_PIPE_COLUMNS]
@@ -404,9 +407,14 @@ def _link(rows: list[sqlite3.Row]) -> Link:
             profile = ProfileUse(name, origin) if name else None
             pipes[direction] = Pipe(number, PipeSettings(options, bandwidth, delay, profile, mean_rate, trace_memory))
     link_type, selector, created, expires, counted_since, last_gap, profiles, retired = rows[0][_LINK_COLUMNS]
-    run = None if rows[0]["run_id"] is None else run_store.read_run(rows[0])
+    of_run = rows[0][_PIPE_COLUMNS.stop :]
+    run = None if of_run[0] is None else run_store.read_run(of_run)
     key = LinkKey(link_type, parse_selector(selector), run.id if run else None)
     return Link(key, pipes, created, expires, counted_since, last_gap, json.loads(profiles), json.loads(retired), run)
+
+
+# Each change reads all of its sliver's links, and finds all but one as they were.
+_recent_link = lru_cache(maxsize=512)(_link)
 
 
 def _without_zeros(counters: Counters) -> Counters:

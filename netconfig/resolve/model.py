@@ -40,7 +40,7 @@ class PipeSettings:
 
     @property
     def spills(self) -> bool:
-        return "spill" in self.options.split()
+        return " spill " in f" {self.options} "
 
     @property
     def trace(self) -> str | None:

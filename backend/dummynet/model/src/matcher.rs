@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use ipnet::IpNet;
 
-use crate::gate::Gate;
+use crate::gate::Gates;
 use crate::rule::{Action, Argument, HandlerNumber, Key, PipeNumber, QueueNumber, Rule, RuleNumber, TableNumber, Test};
 use crate::{Details, Flow, Nanos, Probability, SliverId};
 
@@ -82,8 +82,8 @@ struct Step {
 #[derive(Debug, Default)]
 pub struct Matcher {
     steps: Vec<Step>,
-    /// For each step, side by side, so that a search passes most rules without looking at them.
-    gates: Vec<Gate>,
+    /// For each step, so that a search passes most rules without looking at them.
+    gates: Gates,
     tables: Tables,
     /// The prefix lengths that each table has.
     lengths: BTreeSet<(TableNumber, u8)>,
@@ -100,9 +100,11 @@ impl Matcher {
                 followed: false,
             })
         });
+        let mut gates = Gates::default();
+        rules.values().flatten().for_each(|counted| gates.push(&counted.rule));
         Self {
             steps: steps.collect(),
-            gates: rules.values().flatten().map(|counted| Gate::of(&counted.rule)).collect(),
+            gates,
             tables: tables.clone(),
             lengths: tables.keys().map(|(table, prefix)| (*table, prefix.prefix_len())).collect(),
             has_chances: rules.values().flatten().any(|counted| counted.rule.chance.is_some()),
@@ -121,7 +123,7 @@ impl Matcher {
                 for counted in same.iter().filter(|counted| counted.rule.sliver().is_none_or(|only| only == sliver)) {
                     let (certain, argument) = matcher.settle(&counted.rule, tables, sliver);
                     let (certain, target) = (certain && !branched, jump_target(counted.rule.action, number, argument));
-                    matcher.gates.push(Gate::of(&counted.rule));
+                    matcher.gates.push(&counted.rule);
                     matcher.steps.push(Step {
                         place: Place { number, index: 0 },
                         counted: counted.clone(),
@@ -193,10 +195,9 @@ impl Matcher {
         mut matched: impl FnMut(&CountedRule),
     ) -> (Verdict, Place) {
         let mut next = if from == Place::default() { 0 } else { self.steps.partition_point(|step| step.place < from) };
-        let key = Gate::key(flow);
-        while let Some(passed) = self.gates[next..].iter().position(|gate| gate.admits(key)) {
-            let Step { place, counted, followed } = &self.steps[next + passed];
-            next += passed + 1;
+        while let Some(open) = self.gates.first_open(next, flow) {
+            let Step { place, counted, followed } = &self.steps[open];
+            next = open + 1;
             if *followed {
                 matched(counted);
                 continue;
