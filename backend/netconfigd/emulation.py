@@ -4,12 +4,12 @@ import json
 import logging
 import socket
 import sqlite3
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from netconfigd.clock import Clock
-from netconfigd.engine import Engine, EngineDownError
+from netconfigd.engine import Engine, EngineDownError, RulesetPart
 from netconfigd.errors import RequestError
 from netconfigd.model import Binding, Counters, Gap, Json, Link, Owner, Sliver
 from netconfigd.policy import Policy
@@ -19,6 +19,7 @@ from netconfigd.series import Series
 from netconfigd.store import Store
 
 # With no traffic, the engine's last sign of life is written this seldom. It dates a gap after a power cut.
+_SLIVERS_IN_PART = 500
 _IDLE_CHECKPOINT_MS = 60_000
 
 log = logging.getLogger(__name__)
@@ -46,7 +47,7 @@ class Emulation:
     def reconcile(self) -> None:
         """Give a newly connected engine the database's links, and record any gap."""
         self.status = self._engine.status()
-        pipe_numbers = self.install_all()
+        pipe_numbers = self.install_all(in_parts=not self.status["slivers"])
         now_ms = self._clock()
         if self.status["instance"] == self._instance:
             # An earlier backend may have been told of counters that it did not live to save.
@@ -59,21 +60,30 @@ class Emulation:
         with suppress(sqlite3.Error):
             self.checkpoint()
 
-    def install_all(self) -> list[int]:
-        """Replace the engine's whole ruleset with the database's, and return the pipes' numbers."""
-        commands = dispatch_commands(self._policy.config.reserved_ports)
+    def install_all(self, *, in_parts: bool = False) -> list[int]:
+        """Replace the engine's whole ruleset with the database's, and return the pipes' numbers.
+
+        Parts are quicker, but the first would remove the links of the others from an engine that has them.
+        """
         pipe_numbers: list[int] = []
-        tables: dict[str, str] = {}
         bindings: list[tuple[Sliver, Binding]] = []
-        for sliver, links in self._store.all_links():
-            binding = self._policy.binding(sliver.owner)
-            bindings.append((sliver, binding))
-            commands += change_commands(sliver, [], links, binding)
-            for link in links:
-                pipe_numbers += link.pipe_numbers
-                tables |= self._store.tables(sliver, (name for name in link.table_names if name not in tables))
         counters = self._store.all_counters() | {number: json.dumps(each) for number, each in self._unsaved.items()}
-        self._engine.replace(commands, tables, counters, self._policy.config.memory)
+
+        def parts() -> Iterator[RulesetPart]:
+            part = RulesetPart(dispatch_commands(self._policy.config.reserved_ports))
+            for sliver, links in self._store.all_links():
+                binding, numbers = self._policy.binding(sliver.owner), [n for link in links for n in link.pipe_numbers]
+                bindings.append((sliver, binding))
+                pipe_numbers.extend(numbers)
+                part.commands += change_commands(sliver, [], links, binding)
+                part.counters |= {number: counters[number] for number in numbers if number in counters}
+                part.tables |= self._store.tables(sliver, {name for link in links for name in link.table_names})
+                if in_parts and len(bindings) % _SLIVERS_IN_PART == 0:
+                    yield part
+                    part = RulesetPart()
+            yield part
+
+        self._engine.replace(parts(), self._policy.config.memory)
         for sliver, binding in bindings:
             self.note_binding(sliver, binding)
         return pipe_numbers

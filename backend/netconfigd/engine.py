@@ -2,7 +2,9 @@
 
 import json
 import socket
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
 
@@ -24,6 +26,14 @@ UNAVAILABLE = 69
 
 class _Encoded(str):
     """A field's value that is JSON already."""
+
+
+@dataclass
+class RulesetPart:
+    commands: list[str] = field(default_factory=list)
+    tables: dict[str, str] = field(default_factory=dict)
+    # As JSON. New pipes start from them.
+    counters: dict[int, str] = field(default_factory=dict)
 
 
 class EngineDownError(RequestError):
@@ -110,15 +120,22 @@ class Engine:
             raise RequestError("bad_entry", f"in the match, {reply['error']['message']}")
         return bool(reply["ok"])
 
-    def replace(
-        self, commands: Sequence[str], tables: Mapping[str, str], counters: Mapping[int, str], node_memory: int
-    ) -> None:
-        """Make the slivers' ruleset what the commands describe. New pipes start from the counters, given as JSON."""
-        restore = _Encoded("{" + ",".join(f'"{number}":{text}' for number, text in counters.items()) + "}")
-        whole = {"quiet": True, "replace": True, "restore": restore, "node_memory": node_memory}
-        self._call(
-            "run", ruleset=_RULESET, commands=commands, files=tables, recordings=str(self.recordings_dir), **whole
-        )
+    def replace(self, parts: Iterable[RulesetPart], node_memory: int) -> None:
+        """Make the slivers' ruleset what the parts describe. The engine installs one while the next is made."""
+
+        def install(part: RulesetPart, how: str) -> None:
+            restore = _Encoded("{" + ",".join(f'"{number}":{text}' for number, text in part.counters.items()) + "}")
+            fields = {how: True, "restore": restore, "node_memory": node_memory, "recordings": str(self.recordings_dir)}
+            self._call("run", ruleset=_RULESET, commands=part.commands, files=part.tables, quiet=True, **fields)
+
+        with ThreadPoolExecutor(max_workers=1) as sender:
+            last: Future[None] | None = None
+            for part in parts:
+                if last:
+                    last.result()
+                last = sender.submit(install, part, "continues" if last else "replace")
+            if last:
+                last.result()
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         return _by_pipe(self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)) if pipe_numbers else {}

@@ -18,7 +18,7 @@ from tests.support.lab import ALICE, BOB, PEER_V4, Lab
 from tests.support.node import UNTHROTTLED, Node
 from tests.support.report import print_table, verdict
 from tests.support.resources import heap_kib
-from tests.support.traffic import udp_flow, udp_socket
+from tests.support.traffic import iperf3, udp_socket
 
 SLIVERS = 65_536
 LINKS = 1000
@@ -143,8 +143,9 @@ def report_memory(programs: Path, _repeats: int) -> None:
     with Lab(programs) as lab:
         node = lab.node
         node.start_backend(log=node.directory / "log")
-        node.user(ALICE).netconfig("client 7000 profile 3g")
-        udp_flow(node.user(ALICE), lab.peer.root, PEER_V4, 7000).delays()
+        node.user(ALICE).netconfig("client any IN delay 10ms OUT delay 10ms")
+        iperf3(node.user(ALICE), lab.peer.root, PEER_V4, "--time 2")
+        time.sleep(3)
         engine = node.engine_pid()
         idle_mib, before = resident_beside_rings_kib(engine) / 1024, heap_kib(engine)
         _run(node, [f"pipe {1_000_000 + pipe} config bw 2Mbit/s delay 40ms plr 0.01" for pipe in range(PIPES)])
@@ -154,7 +155,7 @@ def report_memory(programs: Path, _repeats: int) -> None:
         [
             [
                 "",
-                "idle, with a link, beside its rings",
+                "idle after a TCP flow, beside its rings",
                 f"{idle_mib:.1f} MiB",
                 f"target 32 MiB: {verdict(idle_mib < 32)}",
             ],

@@ -10,6 +10,7 @@ from contextlib import closing
 
 import pytest
 
+from tests.bench.service import fill
 from tests.support.checks import assert_delay, wait_until
 from tests.support.hosts import read_line
 from tests.support.lab import ALICE, BOB, PEER_V4
@@ -198,3 +199,11 @@ def test_many_commands_at_once_all_take_effect(node, alice, bob):
     node.stop_backend()
     node.start_backend()
     assert (len(alice.links()), len(bob.links()), node.ipfw("--slivers list")) == (10, 10, rules)
+
+
+def test_a_new_engine_gets_the_links_and_counters_of_more_slivers_than_one_batch_holds(lab):
+    fill(lab, slivers=1100, links_each=1)
+    lab.node.start_backend()
+    assert lab.node.ask_engine("status")["slivers"] == 1100
+    counted = [lab.node.user(ALICE + place).link()["pipes"]["out"]["packets"] for place in (0, 500, 1099)]
+    assert counted == [100, 100, 100]

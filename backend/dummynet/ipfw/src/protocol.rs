@@ -82,6 +82,9 @@ pub struct Batch {
     pub quiet: bool,
     #[serde(default)]
     pub replace: bool,
+    /// It goes on with what a batch with `replace` began, and is as lenient.
+    #[serde(default)]
+    pub continues: bool,
     /// By pipe number, which JSON can only carry as text.
     #[serde(default)]
     pub restore: BTreeMap<String, PipeStats>,
@@ -103,7 +106,7 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(ruleset: RulesetName, commands: Vec<String>) -> Self {
-        let (check, quiet, replace, restore, files, node_memory, recordings, more_recordings, style) =
+        let (check, quiet, replace, continues, restore, files, node_memory, recordings, more_recordings, style) =
             Default::default();
         Self {
             ruleset,
@@ -111,6 +114,7 @@ impl Batch {
             check,
             quiet,
             replace,
+            continues,
             restore,
             files,
             node_memory,

@@ -13,8 +13,9 @@ use crate::{Changes, DropCause, Event, PipeConfig};
 #[derive(Debug)]
 pub(crate) struct Faults {
     loss: Chain,
-    duplication: Chain,
-    corruption: Chain,
+    /// Boxed, since few links have them.
+    duplication: Option<Box<Chain>>,
+    corruption: Option<Box<Chain>>,
     bit_errors: Hazard,
     random: Random,
 }
@@ -24,11 +25,14 @@ impl Faults {
     pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
         let PipeConfig { loss, duplicate, corrupt, bit_errors, .. } = *config;
         let none = (Loss::default(), Chance::default(), Chance::default(), BitErrorRate::default());
+        let chain = |chance, stream| {
+            (chance != Chance::default()).then(|| Box::new(Chain::of_chance(chance, Random::new(seed, stream))))
+        };
         ((loss, duplicate, corrupt, bit_errors) != none).then(|| {
             Box::new(Self {
                 loss: Chain::of_loss(&loss, Random::new(seed, Stream::Loss)),
-                duplication: Chain::of_chance(duplicate, Random::new(seed, Stream::Duplication)),
-                corruption: Chain::of_chance(corrupt, Random::new(seed, Stream::Corruption)),
+                duplication: chain(duplicate, Stream::Duplication),
+                corruption: chain(corrupt, Stream::Corruption),
                 bit_errors: Hazard::new(bit_errors.as_f64(), 1),
                 random: Random::new(seed, Stream::BitErrors),
             })
@@ -41,7 +45,7 @@ impl Faults {
         if self.loss.strikes() {
             ledger.discard(segment, DropCause::Loss);
             0
-        } else if self.duplication.strikes() {
+        } else if self.duplication.as_mut().is_some_and(|chain| chain.strikes()) {
             ledger.totals.duplicated += 1;
             ledger.unreported.push(Event::Duplicate { span: segment.span() });
             2
@@ -55,7 +59,7 @@ impl Faults {
     pub(crate) fn damage(&mut self, mut segment: Segment, ledger: &mut Ledger) -> Segment {
         let has_errors =
             self.bit_errors != Hazard::default() && self.random.happens(self.bit_errors.over(segment.bytes));
-        if self.corruption.strikes() || has_errors {
+        if self.corruption.as_mut().is_some_and(|chain| chain.strikes()) || has_errors {
             ledger.totals.corrupted += 1;
             let place = NonZeroU16::new(1 + self.random.below(u16::MAX.into()) as u16);
             segment.changes = Changes::new(segment.changes.marked(), place).on_leg(segment.changes.leg());

@@ -24,7 +24,9 @@ pub struct CountedRule {
 }
 
 impl CountedRule {
-    pub fn new(rule: Rule) -> Arc<Self> {
+    pub fn new(mut rule: Rule) -> Arc<Self> {
+        rule.clauses.iter_mut().for_each(Vec::shrink_to_fit);
+        rule.clauses.shrink_to_fit();
         let (packets, bytes, last_match) = Default::default();
         Arc::new(Self { rule, packets, bytes, last_match })
     }

@@ -79,7 +79,7 @@ impl PacketPath {
         match spill_directories.as_deref().map(|directories| self.open_disks(directories)) {
             Some(Ok(disks)) => plan.updates.insert(0, Update::Disks(disks)),
             // One lost directory must not keep all from coming back. What has to spill is dropped, and counted.
-            Some(Err(refusal)) if batch.replace => {
+            Some(Err(refusal)) if batch.replace || batch.continues => {
                 log(&refusal.message);
                 spill_directories = None;
             }
@@ -111,7 +111,7 @@ impl PacketPath {
             Some(recorded) => match self.recordings.load(directories, recorded) {
                 Ok(recording) => cue.recording = Some(recording),
                 // One lost file must not keep a whole node's links from coming back. Its pipe counts underruns.
-                Err(refusal) if batch.replace => log(&refusal.message),
+                Err(refusal) if batch.replace || batch.continues => log(&refusal.message),
                 Err(refusal) => return Err(refusal),
             },
             None => {}

@@ -317,10 +317,13 @@ impl Pipes {
     }
 
     pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
-        self.change(id, |running| {
-            running.pipe.set_totals(counters.totals);
-            running.machine = counters.machine;
-        });
+        let Some(running) = self.running.get_mut(&id) else { return };
+        running.pipe.set_totals(counters.totals);
+        running.machine = counters.machine;
+        // Whoever gave a new pipe its counters need not be told of them.
+        if running.last_packet.is_some() || running.pipe.whole.has_trace() {
+            self.change(id, |_| {});
+        }
     }
 
     pub(super) fn take_moved(&mut self, now: Nanos, ruleset: RulesetName) -> Vec<PipeNumber> {

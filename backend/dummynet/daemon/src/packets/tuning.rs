@@ -43,18 +43,25 @@ pub(super) fn own_cpu_clock() -> nix::time::ClockId {
 /// Without this, glibc hands packets' memory back to the kernel and faults it in again many times a second.
 pub(super) fn keep_freed_memory() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: both calls only set numbers in the allocator.
+    // SAFETY: these calls only set numbers in the allocator.
     unsafe {
         libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
         libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
+        // A thread's heap would otherwise grow by a system call for each page.
+        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
     }
 }
 
 /// Hands freed memory back, once there is time for it.
 pub(crate) fn return_freed_memory() {
     #[cfg(target_env = "gnu")]
-    // SAFETY: this only looks at the allocator's free lists.
+    // SAFETY: these calls only set numbers in the allocator and look at its free lists.
     unsafe {
+        // The end of a thread's own heap goes back only when that thread frees something large.
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 0);
+        libc::mallopt(libc::M_TOP_PAD, 0);
+        drop(std::hint::black_box(Vec::<u8>::with_capacity(128 << 10)));
         libc::malloc_trim(0);
     }
+    keep_freed_memory();
 }
