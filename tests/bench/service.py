@@ -47,7 +47,7 @@ def fill(lab: Lab, slivers: int, links_each: int) -> None:
     node.user(ALICE).netconfig(f"client 1 {_LINK}")
     flow = udp_flow(node.user(ALICE), lab.peer.root, PEER_V4, 1)
     with flow.client, flow.server:
-        flow.delays(100)
+        flow.delays()
     node.stop_backend()
     with closing(open_database(node.state_dir / "netconfig.db", read_migrations())) as database:
         store = Store(database)

@@ -83,6 +83,8 @@ fn run(arguments: &Arguments) -> Result<()> {
     let by_cores = || (std::thread::available_parallelism().map_or(1, usize::from) / 4).clamp(1, MOST_WORKERS);
     let count = arguments.workers.map_or_else(by_cores, usize::from);
     let Kernel { mut interfaces, steering, ends } = Kernel::load(arguments.attach, count)?;
+    // Loading has read all of the kernel's types.
+    packets::return_freed_memory();
     let workers = Workers::spawn(ends)?;
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;

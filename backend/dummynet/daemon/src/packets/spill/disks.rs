@@ -40,7 +40,8 @@ impl Drop for Place {
 }
 
 enum Order {
-    Read(Written, usize, Read),
+    /// The buffer comes from the asker's heap, where it takes the place of a chunk that was used up.
+    Read(Written, usize, Vec<u8>, Read),
     Free(u64),
 }
 
@@ -89,7 +90,10 @@ impl Disks {
 
 pub(super) fn read(written: &Written, length: usize) -> Read {
     let read = Read::default();
-    written.get().inspect(|place| _ = place.disk.send(Order::Read(written.clone(), length, read.clone())));
+    let order = Order::Read(written.clone(), length, Vec::with_capacity(CHUNK_BYTES), read.clone());
+    if let Some(place) = written.get() {
+        place.disk.send(order).ok();
+    }
     read
 }
 
@@ -163,16 +167,12 @@ impl Disk {
 
     fn obey(&mut self, order: Order) {
         match order {
-            Order::Read(written, length, read) => {
+            Order::Read(written, length, mut bytes, read) => {
                 let buffer = Self::aligned(&mut self.buffer);
                 let place = written.get().filter(|_| Arc::strong_count(&read) > 1);
                 let is_read = place.is_some_and(|place| self.file.read_exact_at(buffer, place.offset).is_ok());
-                // Of the full size, so that the allocator can reuse it for the next.
-                read.set(is_read.then(|| buffer.to_vec()).map(|mut bytes| {
-                    bytes.truncate(length);
-                    bytes
-                }))
-                .ok();
+                bytes.extend_from_slice(&buffer[..length]);
+                read.set(is_read.then_some(bytes)).ok();
             }
             Order::Free(_) if (self.free.len() + self.holes.len() + 1) * CHUNK_BYTES == self.end as usize => {
                 (self.free, self.holes, self.end) = Default::default();
