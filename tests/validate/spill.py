@@ -29,7 +29,7 @@ def report(lab: Lab, arguments: argparse.Namespace) -> bool:
         count = context.Value("q")
 
         def send(flow=flow, count=count, megabits=megabits, seconds=seconds, options=options):
-            count.value = stamped.send(flow.client, 1500, megabits * 1e6 / 12_000, seconds)
+            count.value = stamped.send(flow.client, 1500, megabits * 1e6 / 12_000, seconds, in_bursts=True)
             # At 10 Mbit/s the backlog would take another 27 minutes.
             node.ipfw(f"pipe 1 config {options.replace('10Mbit/s', '500Mbit/s')}")
 

@@ -19,8 +19,8 @@ class Received:
     out_of_order: int = 0
 
 
-def send(sender: socket.socket, ip_bytes: int, per_second: float, seconds: float) -> int:
-    """At that rate, or as fast as it can. Gives the count."""
+def send(sender: socket.socket, ip_bytes: int, per_second: float, seconds: float, *, in_bursts: bool = False) -> int:
+    """At that rate, or as fast as it can. Gives the count. Bursts, one a millisecond, spare a core."""
     sender.settimeout(None)
     payload, clock, stamp, transmit = bytearray(ip_bytes - UDP_V4_HEADERS), time.time_ns, _STAMP.pack_into, sender.send
     gap, start, sent = 1e9 / per_second, clock(), 0
@@ -29,6 +29,8 @@ def send(sender: socket.socket, ip_bytes: int, per_second: float, seconds: float
             stamp(payload, 0, sent, now)
             transmit(payload)
             sent += 1
+        elif in_bursts:
+            time.sleep(0.001)
         elif early > 100_000:
             time.sleep((early - 60_000) / 1e9)
     return sent

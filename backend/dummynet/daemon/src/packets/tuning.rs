@@ -4,12 +4,21 @@
 
 /// Above every ordinary program, and below the kernel's threads for interrupts.
 pub(super) const PRIORITY: libc::c_int = 10;
+/// For threads that packets wait for, but that are not to run in real time.
+pub(super) const HELPER_NICENESS: libc::c_int = -10;
 pub(super) const THIS_THREAD: libc::pid_t = 0;
 
 /// For the calling thread. False where real time is not allowed, as in some containers.
 pub(super) fn ask_for_real_time() -> bool {
     wake_punctually();
     schedule(THIS_THREAD, Some(PRIORITY), -20)
+}
+
+/// So that threads can take `HELPER_NICENESS` after the engine has given up its capabilities.
+pub(super) fn allow_helpers_ahead() {
+    let limit = (20 - HELPER_NICENESS) as libc::rlim_t;
+    // SAFETY: the pointer is to a live value.
+    unsafe { libc::setrlimit(libc::RLIMIT_NICE, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
 }
 
 pub(super) fn wake_punctually() {

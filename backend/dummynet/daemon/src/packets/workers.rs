@@ -32,6 +32,7 @@ pub(crate) struct Workers {
 impl Workers {
     pub(crate) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Self> {
         tuning::keep_freed_memory();
+        tuning::allow_helpers_ahead();
         let seats = Seat { index: FIRST, workers: ends.len() };
         let mut workers = Self { doors: worker::spawn(ends)?, seats, realtime: false };
         workers.realtime = !workers.ask_all(|_| tuning::ask_for_real_time()).contains(&false);

@@ -13,6 +13,8 @@ use crossbeam_channel::{Receiver, Sender, at, never, select_biased, unbounded};
 use nix::fcntl::{FallocateFlags, fallocate};
 use nix::sys::statvfs::fstatvfs;
 
+use crate::packets::tuning;
+
 pub(super) const CHUNK_BYTES: usize = 256 << 10;
 /// Direct I/O, which keeps the chunks out of the page cache, needs buffers aligned to this.
 const BLOCK: usize = 4096;
@@ -117,6 +119,7 @@ impl Disk {
 
     /// Ends when nothing can be written any more, and all has been read.
     fn serve(mut self, writes: Receiver<Write>) {
+        tuning::schedule(tuning::THIS_THREAD, None, tuning::HELPER_NICENESS);
         let (own, orders) = unbounded();
         let (mut paused_until, no_writes) = (None, never());
         loop {

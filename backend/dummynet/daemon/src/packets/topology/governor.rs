@@ -18,7 +18,6 @@ use crate::packets::tuning;
 const WINDOW: Nanos = 100 * MILLISECOND;
 /// All real-time topologies together get one part in this many of the cores.
 const SHARE: u64 = 4;
-const NICENESS: libc::c_int = -10;
 
 struct Subject {
     clock: ClockId,
@@ -78,7 +77,7 @@ impl Governor {
                 // Linux would stop a real-time thread that takes a whole core for 50 ms at a time.
                 let is_favoured = sum <= budget && used <= WINDOW * 3 / 4;
                 if subject.is_favoured.replace(is_favoured) != Some(is_favoured) {
-                    tuning::schedule(thread, is_favoured.then_some(tuning::PRIORITY - 1), NICENESS);
+                    tuning::schedule(thread, is_favoured.then_some(tuning::PRIORITY - 1), tuning::HELPER_NICENESS);
                 }
             }
             drop(subjects);
