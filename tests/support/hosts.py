@@ -44,7 +44,9 @@ Command = str | list[str]
 def read_line(process: "subprocess.Popen[str]", timeout: float = 30) -> str:
     """The first line that a started program prints, or nothing if it ends or stays silent."""
     assert process.stdout is not None
-    return process.stdout.readline().strip() if select.select([process.stdout], [], [], timeout)[0] else ""
+    waiting = select.poll()
+    waiting.register(process.stdout, select.POLLIN)
+    return process.stdout.readline().strip() if waiting.poll(1000 * timeout) else ""
 
 
 class Host:
