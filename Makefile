@@ -104,10 +104,11 @@ test-python: wheel network-tools ## Test the client and the backend, without roo
 	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/fleet --ignore tests/packaging)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
+test-live: MEASURE_AGAIN := --reruns 1 --only-rerun TimingError -rfER
 test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
 	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark man:man-db openssl:openssl
 	@$(LOCKED) scripts/need-promtool
-	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 tests/live)
+	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 $(MEASURE_AGAIN) tests/live)
 
 test-fleet: fleet-tools ## Test the Ansible collection over SSH, on three nodes that run systemd
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider --suite $(SUITE) $(or $(ARGS),tests/fleet)

@@ -414,7 +414,7 @@ def _link(rows: _Rows) -> Link:
 
 
 # Each change reads all of its sliver's links, and finds all but one as they were.
-_recent_link = lru_cache(maxsize=512)(_link)
+_recent_link = lru_cache(maxsize=128)(_link)
 
 
 def _without_zeros(counters: Counters) -> Counters:

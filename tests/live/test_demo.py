@@ -3,7 +3,7 @@
 import re
 from contextlib import closing
 
-from tests.support.checks import assert_between, assert_delay
+from tests.support.checks import assert_delay, assert_timing
 from tests.support.hosts import Host
 from tests.support.installation import make_command
 from tests.support.lab import ALICE, BOB, CAROL
@@ -37,8 +37,8 @@ def test_the_demo():
         asked, (round_trip, down, up) = figures(output, uid)[0:6:2], figures(output, uid)[1:6:2]
         assert asked == link
         assert_delay(f"round trip of uid {uid}", round_trip, link[0])
-        assert_between(f"down of uid {uid}, kbit/s", down, 0.85 * link[1], link[1])
-        assert_between(f"up of uid {uid}, kbit/s", up, 0.85 * link[2], link[2])
+        assert_timing(f"down of uid {uid}, kbit/s", down, 0.85 * link[1], link[1])
+        assert_timing(f"up of uid {uid}, kbit/s", up, 0.85 * link[2], link[2])
     round_trip, down, up = figures(output, CAROL)
     assert_delay("round trip without a link", round_trip, 0)
     assert min(down, up) > 10 * 1600, "the user without a link was held to one"

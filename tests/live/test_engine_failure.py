@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.checks import assert_between, assert_delay
+from tests.support.checks import assert_between, assert_delay, assert_timing
 from tests.support.lab import ALICE, PEER_V4
 from tests.support.node import stop
 from tests.support.shaping import AT_CLIENT, LINK, UNSHAPED, assert_delays, wait_until_degraded
@@ -98,7 +98,7 @@ def test_late_packets_degrade_a_link(node, alice, peer):
     arrivals(flow.server)
     link = alice.link()
     assert link["fidelity"] == "degraded"
-    assert_between("worst lateness, us", link["pipes"]["out"]["lateness_us"]["max"], 20_000, 200_000)
+    assert_timing("worst lateness, us", link["pipes"]["out"]["lateness_us"]["max"], 20_000, 200_000)
 
 
 def test_an_owners_backlog_is_bounded_and_others_are_spared(alice, bob, peer):

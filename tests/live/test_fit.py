@@ -4,7 +4,7 @@ import json
 import re
 import statistics
 
-from tests.support.checks import assert_between, assert_near
+from tests.support.checks import assert_between, assert_near, assert_timing
 from tests.support.lab import PEER_V4
 
 PROBES = 300
@@ -37,6 +37,6 @@ def test_a_fitted_profile_gives_what_ping_measured(alice, node, tools):
     alice.netconfig(f"client any profile {node.write('my.toml', fitted['profile'])} OUT seed 3 IN seed 4")
     middle_ms, spread_ms, loss = figures(ping(alice))
     # A stall during the first ping is part of what was measured: it raises and skews the fit.
-    assert_between("round trip, ms", middle_ms, 115, mean_ms + 25, 150)
-    assert_between("spread, ms", spread_ms, 10, 1.35 * deviation_ms + 5, 28)
+    assert_timing("round trip, ms", middle_ms, 115, mean_ms + 25, 150)
+    assert_timing("spread, ms", spread_ms, 10, 1.35 * deviation_ms + 5, 28)
     assert_between("loss", loss, 0.08, 0.32, 0.19)

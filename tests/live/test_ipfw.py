@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.checks import assert_delay, assert_near
+from tests.support.checks import assert_delay, assert_pace
 from tests.support.lab import ALICE, NODE_V4, NODE_V6, PEER_V4, PEER_V6
 from tests.support.rulesets import rule_counters
 from tests.support.shaping import AT_CLIENT, IN_MS, LINK, OUT_MS, UNSHAPED, assert_delays, median_gap, packets
@@ -69,8 +69,8 @@ def test_the_papers_translation_works_as_written(engine_only, peer):
     flow = udp_flow(node.user(ALICE), peer.root, PEER_V4, 80)
     send_burst(flow.server, 40)
     send_burst(flow.client, 10)
-    assert_near("down, kbit/s", 12000 / median_gap(arrivals(flow.client, 40)), 6000, 0.05)
-    assert_near("up, kbit/s", 12000 / median_gap(arrivals(flow.server, 10)), 256, 0.03)
+    assert_pace("down, kbit/s", 12000 / median_gap(arrivals(flow.client, 40)), 6000, 0.05)
+    assert_pace("up, kbit/s", 12000 / median_gap(arrivals(flow.server, 10)), 256, 0.03)
     assert_delays(udp_flow(node.root, peer.root, PEER_V4, 22), UNSHAPED, size=1400)
 
 

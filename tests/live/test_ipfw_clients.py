@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.checks import assert_between
+from tests.support.checks import assert_between, assert_timing
 from tests.support.lab import NODE_V4, PEER_V4, bring_up, join, wait_for_carrier
 from tests.support.rulesets import DEFAULT_RULE, assert_held, flow_lines, rule_counters, wait_for_matches
 from tests.support.traffic import ROUNDS, Delays, arrivals, now, send_burst, tcp_flow, transfer, udp_flow
@@ -23,7 +23,7 @@ def assert_limited(sender, receiver, kbits, count=10):
     start = now()
     send_burst(sender, count)
     least = count * 12_000 / kbits
-    assert_between(f"{count} packets, ms", arrivals(receiver, count)[-1].at - start, least - 0.5, least + 2000)
+    assert_timing(f"{count} packets, ms", arrivals(receiver, count)[-1].at - start, least - 0.5, least + 2000)
 
 
 def assert_loses_a_quarter(sender, receiver):

@@ -160,7 +160,7 @@ def test_the_other_pages_examples_are_accepted(reader: Reader, page: str) -> Non
     for example in (each for each in EXAMPLES if each.page == page):
         program, command, *rest = example.words
         # The offline ones are checked elsewhere, but these write what the next ones read.
-        if example.is_offline and not (page == "topologies.md" and "-o" in rest):
+        if example.is_offline and not (command == "topology" and "-o" in rest):
             continue
         flags = ["--dry-run"] * (command in DRY) + ["--json"] * (command in MISSING and "--json" not in rest)
         rest = [word if word != "-" or command != "capture" else "out.pcapng" for word in rest]

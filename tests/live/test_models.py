@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.support.checks import assert_between, assert_near
+from tests.support.checks import assert_between, assert_pace, assert_timing
 from tests.support.lab import PEER_V4, PEER_V6
 from tests.support.shaping import ends, median_gap
 from tests.support.traffic import (
@@ -57,7 +57,7 @@ def test_a_packet_holds_the_link_for_more_than_its_bytes(alice, node, flow, opti
     node.write("airtime", "prob delay\n0 2.5\n1 2.5\n")
     alice.netconfig(f"client 7000 OUT {options.format(directory=node.directory)}")
     send_burst(flow.client, 40, payload)
-    assert_near("gap between packets, ms", median_gap(arrivals(flow.server, 40)), gap_ms, 0.03)
+    assert_pace("gap between packets, ms", median_gap(arrivals(flow.server, 40)), gap_ms, 0.03)
 
 
 @pytest.mark.parametrize(
@@ -100,8 +100,8 @@ def test_overtaking_packets_get_their_simulated_delays(alice, node, flow, shape)
     fates = alice.run(f"ipfw simulate --fates --packets 100 {options} seed 2").stdout
     expected = [float(fate["delay_ms"]) for fate in csv.DictReader(fates.splitlines())]
     errors = [arrival.at - sent_at[number_of(arrival)] - expected[number_of(arrival)] for arrival in received]
-    assert_between("least error, ms", min(errors), -0.5, 2)
-    assert_between("median error, ms", statistics.median(errors), 0, 4)
+    assert_timing("least error, ms", min(errors), -0.5, 2)
+    assert_timing("median error, ms", statistics.median(errors), 0, 4)
     assert [number_of(arrival) for arrival in received] != list(range(100))
 
 
@@ -111,8 +111,8 @@ def test_jitter_keeps_order_and_its_mean(alice, flow):
     received = arrivals(flow.server, 2000)
     assert [number_of(arrival) for arrival in received] == list(range(2000))
     low, middle, high = statistics.quantiles(arrival.at - sent for arrival, sent in zip(received, sent_at, strict=True))
-    assert_between("median delay, ms", middle, 36, 46)
-    assert_between("distance between the quartiles, ms", high - low, 4, 14, expected=8.1)
+    assert_timing("median delay, ms", middle, 36, 46)
+    assert_timing("distance between the quartiles, ms", high - low, 4, 14, expected=8.1)
 
 
 def test_reordered_packets_skip_the_delay(alice, flow):
@@ -125,8 +125,8 @@ def test_slots_deliver_in_bunches(alice, flow):
     alice.netconfig("client 7000 OUT slot 40ms slot-packets 4")
     send_burst(flow.client, 40)
     received = arrivals(flow.server, 40)
-    assert_near("gap between slots, ms", median_gap(received[::4]), 40, 0.05)
-    assert_between("gap within a slot, ms", median_gap(received), 0, 2)
+    assert_pace("gap between slots, ms", median_gap(received[::4]), 40, 0.05)
+    assert_timing("gap within a slot, ms", median_gap(received), 0, 2)
 
 
 def checksum_errors(host):
@@ -201,4 +201,4 @@ def test_fq_codel_lets_a_sparse_flow_past_a_full_queue(alice, peer, flow):
     alice.netconfig("client 7000-7002 OUT bw 2Mbit/s queue 1000 fq_codel flows 4096")
     send_burst(flow.client, 900)
     time.sleep(0.1)
-    assert_between("the sparse flow's delay, ms", min(sparse.delays().there, spare.delays().there), 0, 20)
+    assert_timing("the sparse flow's delay, ms", min(sparse.delays().there, spare.delays().there), 0, 20)

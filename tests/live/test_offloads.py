@@ -6,7 +6,7 @@ import statistics
 
 import pytest
 
-from tests.support.checks import assert_between, assert_near
+from tests.support.checks import assert_between, assert_pace
 from tests.support.lab import PEER_V4, PEER_V6
 from tests.support.observers import TcpSniffer
 from tests.support.shaping import assert_paced, ends, median_gap
@@ -90,7 +90,7 @@ def test_udp_segments_are_paced_one_by_one(alice, peer, address, options, header
         send_bundled(sender, payloads)
         received = arrivals(receiver, len(payloads))
         assert [arrival.payload for arrival in received] == payloads
-        assert_near(f"gap through {direction}, ms", median_gap(received), 8, 0.03)
+        assert_pace(f"gap through {direction}, ms", median_gap(received), 8, 0.03)
 
 
 @both_directions

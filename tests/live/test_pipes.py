@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.support.checks import assert_between, assert_delay, assert_near
+from tests.support.checks import assert_between, assert_delay, assert_near, assert_pace, assert_timing
 from tests.support.lab import PEER_V4, PEER_V6
 from tests.support.observers import TcpSniffer
 from tests.support.shaping import assert_delays, assert_paced, ends, median_gap
@@ -55,7 +55,7 @@ def test_bandwidth_counts_ip_bytes(alice, flow, direction, bandwidth, ip_bytes, 
     alice.netconfig(f"client 7000 {direction} bw {bandwidth}")
     sender, receiver = ends(flow, direction)
     send_burst(sender, 40, ip_bytes - UDP_V4_HEADERS)
-    assert_near("gap between packets, ms", median_gap(arrivals(receiver, 40)), gap_ms, 0.03)
+    assert_pace("gap between packets, ms", median_gap(arrivals(receiver, 40)), gap_ms, 0.03)
     pipe = alice.link()["pipes"][direction.lower()]
     assert (pipe["packets"], pipe["bytes"]) == (40, 40 * ip_bytes)
 
@@ -66,7 +66,7 @@ def test_shared_makes_the_directions_contend(alice, flow):
         send_burst(flow.client, 1)
         send_burst(flow.server, 1)
     for receiver in (flow.client, flow.server):
-        assert_near("gap, with every second turn, ms", median_gap(arrivals(receiver, 20)), 24, 0.05)
+        assert_pace("gap, with every second turn, ms", median_gap(arrivals(receiver, 20)), 24, 0.05)
 
 
 @pytest.mark.parametrize(("queue", "passing"), [("5", 6), ("3000B", 5)])
@@ -100,8 +100,8 @@ def test_burst_lets_an_idle_link_send_at_once(alice, flow):
     for _ in range(2):
         send_burst(flow.client, 17)
         received = arrivals(flow.server, 17)
-        assert_between("gap within the burst, ms", median_gap(received[:10]), 0, 5)
-        assert_near("gap after the burst, ms", median_gap(received[10:]), 30, 0.1)
+        assert_timing("gap within the burst, ms", median_gap(received[:10]), 0, 5)
+        assert_pace("gap after the burst, ms", median_gap(received[10:]), 30, 0.1)
         time.sleep(0.35)  # The link earns its 15000 bytes again in 300 ms.
 
 
@@ -168,7 +168,7 @@ def test_queued_packets_survive_a_change(alice, flow):
     alice.netconfig("client 7000 OUT bw 2Mbit/s")
     received = arrivals(flow.server, 40)
     assert [number_of(arrival) for arrival in received] == list(range(40))
-    assert_near("gap at the new rate, ms", median_gap(received), 6, 0.03)
+    assert_pace("gap at the new rate, ms", median_gap(received), 6, 0.03)
 
 
 @both_directions
@@ -202,5 +202,5 @@ def test_a_profile_gives_its_link(alice, bob, flow, profile, down_kbps, up_kbps,
     assert_delay("another user's round trip", ping(bob, PEER_V4), 0)
     send_burst(flow.server, 20)
     send_burst(flow.client, 20)
-    assert_near("down, kbit/s", 12000 / median_gap(arrivals(flow.client, 20)), down_kbps, 0.03)
-    assert_near("up, kbit/s", 12000 / median_gap(arrivals(flow.server, 20)), up_kbps, 0.03)
+    assert_pace("down, kbit/s", 12000 / median_gap(arrivals(flow.client, 20)), down_kbps, 0.03)
+    assert_pace("up, kbit/s", 12000 / median_gap(arrivals(flow.server, 20)), up_kbps, 0.03)

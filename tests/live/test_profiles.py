@@ -7,7 +7,7 @@ import pytest
 
 from tests.client.descriptions import stated_figures
 from tests.client.samples import DELAY_PROFILE, DISTRIBUTION, atc
-from tests.support.checks import assert_between, assert_delay, assert_near, wait_until
+from tests.support.checks import assert_delay, assert_pace, assert_timing, wait_until
 from tests.support.lab import PEER_V4
 from tests.support.shaping import assert_delays, ends, median_gap
 from tests.support.traffic import Delays, arrivals, number_of, send_burst, send_spaced, udp_flow
@@ -23,12 +23,12 @@ def test_a_shipped_profile_does_what_its_description_says(alice, peer, name):
     alice.netconfig(f"client 7000 profile {name}")
     flow = udp_flow(alice, peer.root, PEER_V4, 7000)
     # A small packet takes up to 3 ms to send.
-    assert_between("round trip, ms", sum(flow.delays(size=8)), stated.round_trip_ms, stated.round_trip_ms + 10)
+    assert_timing("round trip, ms", sum(flow.delays(size=8)), stated.round_trip_ms, stated.round_trip_ms + 10)
     for side, rate in stated.rates.items():
         sender, receiver = ends(flow, "IN" if side == "in" else "OUT")
         send_burst(sender, 45)
         gap_ms = median_gap(arrivals(receiver, 45))
-        assert_near(f"{side}, bit/s", 1500 * 8 * 1000 / gap_ms, rate, 0.06 if side == "shared" else 0.03)
+        assert_pace(f"{side}, bit/s", 1500 * 8 * 1000 / gap_ms, rate, 0.06 if side == "shared" else 0.03)
 
 
 def test_a_stored_profile_is_its_owners_and_outlives_a_restart(node, alice, bob, peer):
@@ -58,7 +58,7 @@ def test_tables_reach_a_new_engine_from_the_database(node, alice, peer):
     assert_delay("the lower level", min(delays), 25)
     assert_delay("the upper level", statistics.median(delay for delay in delays if delay > 50), 75)
     send_burst(flow.server, 45)
-    assert_near("gap between packets, ms", median_gap(arrivals(flow.client, 45)), 2, 0.2)
+    assert_pace("gap between packets, ms", median_gap(arrivals(flow.client, 45)), 2, 0.2)
 
 
 def test_a_table_of_the_largest_size_is_taken_and_an_unreadable_one_is_not(node, alice):

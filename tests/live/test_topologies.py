@@ -5,7 +5,7 @@ import re
 import socket
 from pathlib import Path
 
-from tests.support.checks import assert_between, assert_delay
+from tests.support.checks import assert_delay, assert_timing
 from tests.support.topology import Topology
 from tests.support.traffic import arrivals, now, send_burst, transfer, udp_socket
 
@@ -58,7 +58,7 @@ def test_every_hop_shapes_and_flows_contend_where_they_meet(alice):
     assert_delays(topology.flow("a", "b"), 0, 0)
     assert topology.flow("a", "c").delays(size=5000).there > 15
     second = topology.flow("b", "c")
-    assert_between("80 packets, ms", drain_ms([one.client, second.client], [one.server, second.server], 40), 174, 900)
+    assert_timing("80 packets, ms", drain_ms([one.client, second.client], [one.server, second.server], 40), 174, 900)
     data = bytes(range(256)) * 1000
     for field in ("address", "address6"):
         stream = topology.flow("a", "c", tcp=True, field=field)

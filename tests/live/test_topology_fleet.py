@@ -2,7 +2,7 @@
 
 from statistics import median
 
-from tests.support.checks import assert_between, assert_delay, wait_until
+from tests.support.checks import assert_delay, assert_timing, wait_until
 from tests.support.lab import ALICE, BOB
 from tests.support.topology import Topology, await_machines, make_fleet
 from tests.support.traffic import arrivals, send_burst, transfer, udp_socket
@@ -59,7 +59,7 @@ def test_three_machines_give_the_round_trips_and_shares_of_one(lab):
     for there, back, spacing in (measure(alone, alone), measure(first, last)):
         assert_delay("there", there, 30.17)
         assert_delay("back", back, 30.17)
-        assert_between("ms between one flow's packets, which has a third", spacing, 5.5, 6.5, 6)
+        assert_timing("ms between one flow's packets, which has a third", spacing, 5.5, 6.5, 6)
     stream = first.flow("a", "c", tcp=True, far=last)
     transfer(stream.client, stream.server, bytes(range(256)) * 400)
     assert "middle" in first.run("a", "traceroute -q 1 c").stdout

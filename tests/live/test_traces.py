@@ -4,7 +4,7 @@ import os
 import signal
 import time
 
-from tests.support.checks import assert_between, assert_delay, assert_near, wait_until
+from tests.support.checks import assert_between, assert_delay, assert_pace, wait_until
 from tests.support.lab import PEER_V4
 from tests.support.shaping import assert_delays, median_gap, wait_until_degraded
 from tests.support.traffic import Delays, arrivals, now, number_of, send_burst, send_spaced, udp_flow
@@ -28,7 +28,7 @@ def test_deliveries_pace_a_burst_through_an_outage(alice, node, peer):
     start = now()
     send_burst(flow.client, 60)
     received = arrivals(flow.server, 60)
-    assert_near("gap, ms", median_gap(received), 20, 0.03)
+    assert_pace("gap, ms", median_gap(received), 20, 0.03)
     late = [arrival.at - start - ms for arrival, ms in zip(received, [*chances, *range(1420, 1820, 20)], strict=True)]
     for first in (0, 20, 40):
         assert_delay("after its chance", min(late[first : first + 20]), 0)

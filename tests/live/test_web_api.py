@@ -13,7 +13,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from netconfig_webui.app import create_app
 from netconfig_webui.fleet import Fleet
 from tests.support.channel import link_fields
-from tests.support.checks import assert_near, wait_until
+from tests.support.checks import assert_pace, wait_until
 from tests.support.installation import CHECKOUT
 from tests.support.lab import ALICE, BOB, PEER_V4
 from tests.support.node import UNTHROTTLED
@@ -76,7 +76,7 @@ def test_the_series_tells_what_crossed_the_link_before_anyone_looked(as_alice, a
 
     link_id = alice.link()["id"]
     series = wait_until("the queue has drained", has_drained, timeout=30)
-    assert_near("throughput", sorted(series["throughput_bps"])[-2], 1e6, 0.15)
+    assert_pace("throughput", sorted(series["throughput_bps"])[-2], 1e6, 0.15)
     assert (set(series["rate_bps"]), any(series["queue_drops_per_second"])) == ({1e6}, True)
     assert max(filter(None, series["queue_delay_ms"])) > 3000
 

@@ -7,7 +7,7 @@ import struct
 import pytest
 
 from tests.support.box import LEFT_V4, RIGHT_V4, RIGHT_V6, add_wired_hosts, rows
-from tests.support.checks import assert_delay, assert_near, wait_until
+from tests.support.checks import assert_delay, assert_pace, wait_until
 from tests.support.frames import SENDER_MAC, frame, ipv4_datagram, labelled_frame, tagged_frame
 from tests.support.node import stop
 from tests.support.shaping import AT_CLIENT, IN_MS, LINK, OUT_MS, UNSHAPED, assert_delays, median_gap
@@ -76,7 +76,7 @@ def test_a_wire_has_a_rate_and_ends_when_it_is_deleted(lab, hosts, engine):
     lab.node.ipfw("wire 1 config left right bw 6Mbit/s")
     flow = udp_flow(left.root, right.root, RIGHT_V4, 7000)
     send_burst(flow.client, 40)
-    assert_near("gap, ms", median_gap(arrivals(flow.server, 40)), 2, 0.03)
+    assert_pace("gap, ms", median_gap(arrivals(flow.server, 40)), 2, 0.03)
     lab.node.ipfw("wire 1 delete")
     send_burst(flow.client, 1)
     assert arrivals(flow.server, silence_ms=100) == []

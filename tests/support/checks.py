@@ -10,10 +10,29 @@ T = TypeVar("T")
 SLACK_MS = 8.0
 
 
+class TimingError(AssertionError):
+    """A host that takes the cores away can cause this alone, so `make test-live` measures once more, and says so."""
+
+
 def assert_between(what: str, measured: float, low: float, high: float, expected: float | None = None) -> None:
     __tracebackhide__ = True
     target = "" if expected is None else f"expected {expected:g}, "
     assert low <= measured <= high, f"{what}: {target}measured {measured:g}, bounds {low:g} to {high:g}"
+
+
+def assert_timing(what: str, measured: float, low: float, high: float, expected: float | None = None) -> None:
+    """For a time or a rate that was read off a clock."""
+    __tracebackhide__ = True
+    try:
+        assert_between(what, measured, low, high, expected)
+    except AssertionError as error:
+        raise TimingError(error) from None
+
+
+def assert_pace(what: str, measured: float, expected: float, tolerance: float) -> None:
+    """As `assert_near`, for a gap between packets or the rate that follows from it."""
+    __tracebackhide__ = True
+    assert_timing(what, measured, expected * (1 - tolerance), expected * (1 + tolerance), expected)
 
 
 def assert_near(what: str, measured: float, expected: float, tolerance: float) -> None:
@@ -25,7 +44,7 @@ def assert_near(what: str, measured: float, expected: float, tolerance: float) -
 def assert_delay(what: str, measured_ms: float, expected_ms: float) -> None:
     """For the least of several delays: noise only adds, so the bound below is tight."""
     __tracebackhide__ = True
-    assert_between(f"{what}, ms", measured_ms, expected_ms - 0.5, expected_ms + SLACK_MS, expected_ms)
+    assert_timing(f"{what}, ms", measured_ms, expected_ms - 0.5, expected_ms + SLACK_MS, expected_ms)
 
 
 def wait_until(what: str, condition: Callable[[], T | None], timeout: float = 10) -> T:

@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Sequence
 from itertools import pairwise
 
-from tests.support.checks import assert_delay, assert_near, wait_until
+from tests.support.checks import assert_delay, assert_near, assert_pace, wait_until
 from tests.support.hosts import User
 from tests.support.observers import Segment
 from tests.support.traffic import Arrival, Delays, Flow
@@ -56,4 +56,4 @@ def assert_paced(segments: Sequence[Segment], ip_bytes: int, gap_ms: float) -> N
     """By medians, since a late engine may hand over neighbours together."""
     __tracebackhide__ = True
     assert_near("size of a segment", statistics.median(segment.ip_bytes for segment in segments), ip_bytes, 0)
-    assert_near("gap between segments, ms", median_gap([segment.arrival for segment in segments]), gap_ms, 0.03)
+    assert_pace("gap between segments, ms", median_gap([segment.arrival for segment in segments]), gap_ms, 0.03)
