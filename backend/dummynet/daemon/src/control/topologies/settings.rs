@@ -33,7 +33,8 @@ impl Settings {
                 config.wifi.rate.is_some(),
                 matches!(config.aqm.discipline, Some(Discipline::FqCodel)),
             ];
-            size_of::<Pipe>() as u64 + models.iter().filter(|&&has_tables| has_tables).count() as u64 * TABLE_BYTES
+            (size_of::<Pipe>() + size_of::<PipeConfig>()) as u64
+                + models.iter().filter(|&&has_tables| has_tables).count() as u64 * TABLE_BYTES
         };
         let states = config
             .replay
