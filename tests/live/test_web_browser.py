@@ -44,6 +44,12 @@ def press(scope, name):
     scope.get_by_role("button", name=name, exact=True).click()
 
 
+def follow(link):
+    """The new page's controls do nothing until its script has run."""
+    with link.page.expect_navigation():
+        link.click()
+
+
 def test_log_in_create_watch_edit_extend_and_delete(dashboard, visit, alice, peer):
     page, flow = visit(login_url(alice)), udp_flow(alice, peer.root, PEER_V4, 7000)
     dialog, card = page.get_by_role("dialog"), page.get_by_role("article")
@@ -113,7 +119,7 @@ def test_a_link_is_made_by_keyboard_alone_and_focus_outlasts_a_refresh(dashboard
 def test_an_uploaded_profile_is_used_and_its_text_stays_text(dashboard, visit, alice):
     token_of(alice, f"--name '{MARKUP}'")
     page = visit(login_url(alice))
-    page.get_by_role("navigation").get_by_text("Profiles").click()
+    follow(page.get_by_role("navigation").get_by_text("Profiles"))
     press(page, "Upload a profile")
     for loss, outcome in (
         ("5", page.get_by_role("dialog").get_by_role("alert")),
@@ -127,7 +133,7 @@ def test_an_uploaded_profile_is_used_and_its_text_stays_text(dashboard, visit, a
     press(page, "Use my-lab")
     press(page, "Create it")
     expect(page.locator(".diagram")).to_contain_text("from my-lab")
-    page.get_by_text("Quota and history").click()
+    follow(page.get_by_text("Quota and history"))
     expect(page.locator("#tokens")).to_contain_text(MARKUP)
     expect(page.locator("#quota")).to_contain_text("Stored profiles1of 100")
     assert page.locator("main img").count() == 0
@@ -156,10 +162,10 @@ def test_an_administrator_suspends_removes_and_searches(dashboard, visit, node, 
     dialog.get_by_role("textbox").fill(MARKUP)
     press(dialog, "Suspend")
     expect(page.get_by_role("row").last).to_contain_text(f"Suspended{MARKUP}")
-    page.get_by_role("link", name=str(ALICE)).click()
+    follow(page.get_by_role("link", name=str(ALICE)))
     expect(page.locator("#suspended")).to_contain_text(MARKUP)
 
-    page.get_by_text("All links").click()
+    follow(page.get_by_text("All links"))
     page.get_by_role("searchbox").fill("client 81")
     expect(page.get_by_role("row")).to_have_count(2)
     press(page, "Remove")
@@ -167,7 +173,7 @@ def test_an_administrator_suspends_removes_and_searches(dashboard, visit, node, 
     expect(page.get_by_text("No link fits")).to_be_visible()
     assert alice.link()["selector"] == "80"
 
-    page.get_by_text("Audit log").click()
+    follow(page.get_by_text("Audit log"))
     page.get_by_role("searchbox").fill("removed")
     expect(page.get_by_role("row")).to_have_count(2)
     with page.expect_download() as download:
