@@ -19,8 +19,8 @@ from netconfigd.series import Series
 from netconfigd.store import Store
 
 # With no traffic, the engine's last sign of life is written this seldom. It dates a gap after a power cut.
-_SLIVERS_IN_PART = 500
 _IDLE_CHECKPOINT_MS = 60_000
+_SLIVERS_IN_PART = 500
 
 log = logging.getLogger(__name__)
 

@@ -79,7 +79,7 @@ def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link
     ]
     if before and not after and not sliver.suspension:
         commands.append(entry_command(sliver, is_open=False))
-    if len(old) != len(new) or _routes(old) != _routes(new):
+    if _routes(old) != _routes(new):
         old_rules, new_rules = _rules(sliver, before), _rules(sliver, after)
         # Writing the whole block anew is the simple way to renumber: the engine carries the counters over.
         if old_rules:

@@ -7,7 +7,7 @@ from pathlib import Path
 from tests.support.channel import link_fields
 from tests.support.lab import Lab
 from tests.support.node import UNTHROTTLED
-from tests.support.report import print_table
+from tests.support.report import print_table, verdict
 from tests.support.web import Web, start_dashboard, token_of
 
 LINKS = 10_000
@@ -49,8 +49,6 @@ def measure(programs: Path, slivers: int, links_each: int) -> dict[str, float]:
 def report(programs: Path) -> None:
     columns = [measure(programs, *shape) for shape in SHAPES]
     is_met = all(column[name] < TARGET_MS for column in columns for name in LISTS)
-    print(
-        f"\nthe dashboard's lists, medians of {REPEATS} (target under {TARGET_MS} ms: {'met' if is_met else 'MISSED'})"
-    )
+    print(f"\nthe dashboard's lists, medians of {REPEATS} (target under {TARGET_MS} ms: {verdict(is_met)})")
     heading = ["", "", *(f"{slivers:,} slivers of {each}" if slivers else "no links" for slivers, each in SHAPES)]
     print_table([heading, *(["", name, *(f"{column[name]:.0f} ms" for column in columns)] for name in columns[0])])

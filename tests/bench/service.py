@@ -20,7 +20,7 @@ from tests.support.channel import Channel, link_fields
 from tests.support.installation import installed_programs
 from tests.support.lab import ALICE, PEER_V4, Lab
 from tests.support.node import UNTHROTTLED
-from tests.support.report import print_table
+from tests.support.report import print_table, verdict
 from tests.support.shaping import IN_MS, OUT_MS
 from tests.support.traffic import udp_flow
 
@@ -152,7 +152,7 @@ def restart_times(programs: Path, repeats: int) -> dict[str, list[float]]:
 def show(title: str, unit: str, times: dict[str, list[float]], is_met: Callable[[list[float]], bool]) -> None:
     """`is_met` is given the medians, of which the last is the floor's."""
     medians = [statistics.median(taken) for taken in times.values()]
-    print(f"\n{title}: {'met' if is_met(medians) else 'MISSED'})")
+    print(f"\n{title}: {verdict(is_met(medians))})")
     rows = [
         ["", name, *(f"{figure:.2f} {unit}" for figure in (median, median - medians[-1])), _range(taken, unit)]
         for (name, taken), median in zip(times.items(), medians, strict=True)

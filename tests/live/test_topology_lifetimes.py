@@ -19,6 +19,14 @@ from tests.support.traffic import arrivals, send_burst
 PAIR = 'version = 1\nhosts = ["a", "b"]\nedges = [{ from = "a", to = "b", link = "delay 10ms" }]\n'
 
 
+@pytest.fixture
+def node_with_own_engine(lab):
+    """Its engine outlasts its backend."""
+    lab.node.start_engine()
+    lab.node.start_backend("--separate-engine")
+    return lab.node
+
+
 def read_all(paths):
     found = []
     for path in paths:
@@ -124,10 +132,8 @@ def test_it_comes_back_with_its_changes_after_a_crash_and_says_so(node, alice):
     assert topology.command("down", "--strict", check=False).returncode == 99
 
 
-def test_a_new_backend_interrupts_nothing_and_a_suspension_everything(lab):
-    node, alice = lab.node, lab.node.user(ALICE)
-    node.start_engine()
-    node.start_backend("--separate-engine")
+def test_a_new_backend_interrupts_nothing_and_a_suspension_everything(node_with_own_engine):
+    node, alice = node_with_own_engine, node_with_own_engine.user(ALICE)
     topology = Topology(alice, PAIR)
     flow = topology.flow("a", "b")
     node.stop_backend()
@@ -143,10 +149,8 @@ def test_a_new_backend_interrupts_nothing_and_a_suspension_everything(lab):
     assert_delay("there", flow.delays().there, 10)
 
 
-def test_a_timeline_outlasts_the_backend_but_not_its_topology(lab):
-    node, alice = lab.node, lab.node.user(ALICE)
-    node.start_engine()
-    node.start_backend("--separate-engine")
+def test_a_timeline_outlasts_the_backend_but_not_its_topology(node_with_own_engine):
+    node, alice = node_with_own_engine, node_with_own_engine.user(ALICE)
     topology = Topology(alice, PAIR)
     timeline = node.write("timeline", "at 0s fail a b\nat 1s restore a b\n")
 

@@ -6,7 +6,7 @@ import pytest
 from playwright.sync_api import expect
 
 from netconfig_webui.pages import PAGES
-from tests.support.browser import browser_on
+from tests.support.browser import browser_on, press
 from tests.support.hosts import read_line
 from tests.support.installation import make_command
 from tests.support.lab import ALICE, PEER_V4
@@ -38,10 +38,6 @@ def visit(node):
     with browser_on(node) as browser:
         yield open_page
     assert complaints == []
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
 
 
 def follow(link):

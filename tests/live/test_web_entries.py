@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.support.browser import browser_on
+from tests.support.browser import browser_on, press
 from tests.support.lab import FAR_V4, PEER_V4
 from tests.support.shaping import UNSHAPED, assert_delays
 from tests.support.traffic import Delays, arrivals, send_burst, udp_flow
@@ -28,10 +28,6 @@ def flow(lab, dashboard):
 
 def listed(web, query=""):
     return {entry["match"]: entry["counters"]["packets"] for entry in web.ask(f"GET /admin/entries?{query}")["entries"]}
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
 
 
 def test_an_entrys_whole_life(node, flow):

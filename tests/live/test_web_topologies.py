@@ -8,7 +8,7 @@ from threading import Event
 import fastjsonschema
 from playwright.sync_api import expect
 
-from tests.support.browser import browser_on
+from tests.support.browser import browser_on, press
 from tests.support.lab import ALICE
 from tests.support.topology import Topology
 from tests.support.traffic import arrivals, offer, send_burst
@@ -30,10 +30,6 @@ SHOWS_FULL = """(canvas) => {
 }"""
 
 expect.set_options(timeout=20_000)
-
-
-def press(scope, name):
-    scope.get_by_role("button", name=name, exact=True).click()
 
 
 def test_a_topology_is_seen_extended_and_ended_by_its_owner_or_an_administrator(dashboard, node, alice, bob):

@@ -4,7 +4,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 
-from playwright.sync_api import Browser, sync_playwright
+from playwright.sync_api import Browser, Locator, Page, sync_playwright
 
 from tests.support.hosts import SYSTEM_PATH, Host
 
@@ -17,3 +17,7 @@ def browser_on(host: Host) -> Iterator[Browser]:
     launcher.chmod(0o755)
     with sync_playwright() as playwright, closing(playwright.chromium.launch(executable_path=launcher)) as browser:
         yield browser
+
+
+def press(scope: Page | Locator, name: str) -> None:
+    scope.get_by_role("button", name=name, exact=True).click()
