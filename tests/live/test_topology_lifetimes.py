@@ -191,7 +191,15 @@ def test_past_its_quota_it_drops_and_says_so(lab):
 def test_the_backend_takes_only_sound_documents_and_keeps_no_stray_descriptor(node, alice):
     plan = {"version": 1, "nodes": [{"name": "a", "host": True}], "edges": [], "options": []}
     up = {"version": 1, "op": "topology_up", "name": "t", "dry_run": True}
-    before = descriptors(node.backend.pid)
+
+    def steady_count():
+        first = descriptors(node.backend.pid)
+        time.sleep(0.2)
+        return first == descriptors(node.backend.pid) and first
+
+    # The backend opens one more socket just after it has said that it is ready.
+    alice.netconfig("topology list")
+    before = wait_until("it has settled", steady_count)
     for request, code in [
         (up | {"document": {"plan": json.dumps(plan)}}, None),
         (up | {"document": {"plan": json.dumps(plan)}, "dry_run": False}, "not_permitted"),
