@@ -6,7 +6,7 @@ from tests.support.channel import link_fields
 from tests.support.checks import assert_between, wait_until
 from tests.support.lab import BOB, PEER_V4
 from tests.support.node import UNTHROTTLED
-from tests.support.resources import descriptors, hash_map_entries, heap_kib
+from tests.support.resources import hash_map_entries, heap_kib, settled_descriptors, wait_for_descriptors
 from tests.support.shaping import AT_CLIENT, LINK
 from tests.support.stream import streaming
 from tests.support.traffic import send_burst, udp_flow
@@ -50,7 +50,7 @@ def test_a_thousand_links_leave_nothing_behind_and_a_bystander_loses_no_packet(l
     assert sum(before["map entries"].values()) > 0
     with streaming(udp_flow(bob, lab.peer.root, PEER_V4, 7000), interval_ms=2) as bystander:
         add_and_delete(range(WARM_UP))
-        warm = {name: (heap_kib(pid), descriptors(pid)) for name, pid in daemons.items()}
+        warm = {name: (heap_kib(pid), settled_descriptors(pid)) for name, pid in daemons.items()}
         add_and_delete(range(WARM_UP, WARM_UP + ROUNDS))
 
     bystander.assert_undisturbed(AT_CLIENT)
@@ -58,4 +58,4 @@ def test_a_thousand_links_leave_nothing_behind_and_a_bystander_loses_no_packet(l
     assert node.ask_engine("status")["held_bytes"] == {}
     for name, (heap, open_files) in warm.items():
         assert_between(f"the {name}'s heap, KiB", heap_kib(daemons[name]), 0, heap + HEAP_SLACK_KIB)
-        assert_between(f"the {name}'s descriptors", descriptors(daemons[name]), 0, open_files)
+        wait_for_descriptors(daemons[name], at_most=open_files)

@@ -1,13 +1,12 @@
 """One user's requests hold up nobody else's. These compare counts; `make bench` measures the delays."""
 
-import os
 import resource
 import threading
 from contextlib import suppress
 
 from tests.support.channel import link_fields
-from tests.support.checks import wait_until
 from tests.support.lab import ALICE, BOB
+from tests.support.resources import descriptors, settled_descriptors, wait_for_descriptors
 
 SHOW = b'{"version":1,"op":"show_links"}\n'
 
@@ -78,18 +77,15 @@ def test_stalled_connections_of_many_uids_neither_use_up_descriptors_nor_lock_an
     assert backend.stdout.readline() == "ready\n"
     assert resource.prlimit(backend.pid, resource.RLIMIT_NOFILE) == (256, 256)
 
-    def descriptors():
-        return len(os.listdir(f"/proc/{backend.pid}/fd"))
-
-    at_rest = descriptors()
+    at_rest = settled_descriptors(backend.pid)
     stalled = [node.user(50_000 + number % 200).channel() for number in range(600)]
     for channel in stalled:
         with suppress(ConnectionError):
             channel.connection.sendall(SHOW[:10])
     node.user(ALICE).netconfig("client 80 IN delay 1")
-    assert descriptors() <= at_rest + 128 + 4
+    assert descriptors(backend.pid) <= at_rest + 128 + 4
     assert "128 connections, which is its limit" in stalled[0].receive()["error"]["message"]
 
     for channel in stalled:
         channel.connection.close()
-    wait_until("the backend has closed them all", lambda: descriptors() <= at_rest + 4)
+    wait_for_descriptors(backend.pid, at_most=at_rest + 4)

@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.checks import assert_delay, wait_until
 from tests.support.lab import ALICE
-from tests.support.resources import descriptors
+from tests.support.resources import settled_descriptors, wait_for_descriptors
 from tests.support.topology import Topology, processes_of
 from tests.support.traffic import arrivals, send_burst
 
@@ -192,14 +192,8 @@ def test_the_backend_takes_only_sound_documents_and_keeps_no_stray_descriptor(no
     plan = {"version": 1, "nodes": [{"name": "a", "host": True}], "edges": [], "options": []}
     up = {"version": 1, "op": "topology_up", "name": "t", "dry_run": True}
 
-    def steady_count():
-        first = descriptors(node.backend.pid)
-        time.sleep(0.2)
-        return first == descriptors(node.backend.pid) and first
-
-    # The backend opens one more socket just after it has said that it is ready.
     alice.netconfig("topology list")
-    before = wait_until("it has settled", steady_count)
+    before = settled_descriptors(node.backend.pid)
     for request, code in [
         (up | {"document": {"plan": json.dumps(plan)}}, None),
         (up | {"document": {"plan": json.dumps(plan)}, "dry_run": False}, "not_permitted"),
@@ -213,7 +207,7 @@ def test_the_backend_takes_only_sound_documents_and_keeps_no_stray_descriptor(no
             channel.connect(node.environment["NETCONFIG_SOCKET"])
             socket.send_fds(channel, [json.dumps(request).encode() + b"\n"], [file.fileno()] * 5)
             assert json.loads(channel.recv(1 << 16)).get("error", {}).get("code") == code, request
-    wait_until("the descriptors are closed", lambda: descriptors(node.backend.pid) <= before)
+    wait_for_descriptors(node.backend.pid, at_most=before)
 
 
 def test_the_doctor_says_what_to_allow(node):

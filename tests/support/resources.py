@@ -5,9 +5,11 @@ import os
 import platform
 import re
 import struct
+import time
 from contextlib import suppress
 from pathlib import Path
 
+from tests.support.checks import wait_until
 from tests.support.lesser_kernel import BPF_SYSCALL
 
 _MAP_GET_NEXT_KEY, _MAP_GET_FD_BY_ID = 4, 14
@@ -26,6 +28,22 @@ def peak_resident_kib(pid: int) -> int:
 
 def descriptors(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def settled_descriptors(pid: int) -> int:
+    """A daemon opens some just after it says that it is ready, and closes a connection just after its last reply."""
+
+    def steady_count() -> int:
+        first = descriptors(pid)
+        time.sleep(0.2)
+        return first if first == descriptors(pid) else 0
+
+    return wait_until("the count of descriptors has settled", steady_count)
+
+
+def wait_for_descriptors(pid: int, at_most: int) -> None:
+    __tracebackhide__ = True
+    wait_until(f"{descriptors(pid)} descriptors are at most {at_most}", lambda: descriptors(pid) <= at_most)
 
 
 def hash_map_entries(pid: int) -> dict[int, int]:
