@@ -112,6 +112,14 @@ impl Accounts {
         self.held
     }
 
+    pub(super) fn memory_quota(&self, owner: OwnerId) -> u64 {
+        self.by_owner.get(&owner).map_or(Quota::default(), |account| account.quota).memory
+    }
+
+    pub(super) fn held_by(&self, owner: OwnerId) -> u64 {
+        self.by_owner.get(&owner).map_or(0, |account| account.held)
+    }
+
     /// Whether the owner can spare memory for reading ahead.
     pub(super) fn is_roomy(&self, owner: OwnerId) -> bool {
         self.by_owner.get(&owner).is_none_or(|account| account.held < self.most_for(account) / 2)

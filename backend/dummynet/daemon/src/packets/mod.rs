@@ -20,6 +20,7 @@ mod store;
 mod taps;
 pub(crate) mod topology;
 mod tuning;
+mod waiting;
 mod way;
 mod worker;
 mod workers;

@@ -9,7 +9,6 @@ use std::time::Duration;
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
 use dummynet_model::{Nanos, SECOND};
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::time::ClockId;
 
@@ -17,9 +16,9 @@ use super::accounts::Pool;
 use super::clock::{now, read_clock};
 use super::duty::Duty;
 use super::emulator::{Emulator, Errand, TOO_LATE};
-use super::pacer::{Pacer, Wait};
+use super::pacer::Pacer;
 use super::seat::Seat;
-use super::tuning;
+use super::{tuning, waiting};
 use crate::kernel::{Injector, Ring};
 
 /// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
@@ -163,41 +162,19 @@ impl PacketThread {
     }
 
     fn wait(&mut self) {
-        let began = now();
-        match self.emulator.next_deadline() {
-            Some(deadline) if deadline <= began => {}
-            Some(deadline) => match self.pacer.plan(began, deadline) {
-                Wait::Spin => {
-                    while now() < deadline {
-                        std::hint::spin_loop();
-                    }
-                }
-                Wait::SleepUntil(time) => {
-                    if self.sleep(Some(time - began), time) {
-                        self.pacer.note_overrun(now().saturating_sub(time));
-                    }
-                }
-            },
-            None => {
-                if self.sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
-                    self.emulator.shrink();
-                    tuning::return_freed_memory();
-                    self.bytes_read = 0;
-                }
-            }
+        let (ring, bell) = (&self.ring, &self.doors[self.seat.index].bell);
+        let sleep = |at_most, awake_by| {
+            ring.promise_to_read_by(awake_by);
+            let ran_out = waiting::sleep(ring.as_fd(), bell, at_most);
+            ring.promise_to_read_by(0);
+            ran_out
+        };
+        if let Some(deadline) = self.emulator.next_deadline() {
+            waiting::wait_for(deadline, &mut self.pacer, |span, end| sleep(Some(span), end));
+        } else if sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
+            self.emulator.shrink();
+            tuning::return_freed_memory();
+            self.bytes_read = 0;
         }
-    }
-
-    /// True if the time ran out, with neither a packet nor a job coming first.
-    fn sleep(&mut self, at_most: Option<Nanos>, awake_by: Nanos) -> bool {
-        self.ring.promise_to_read_by(awake_by);
-        let bell = &self.doors[self.seat.index].bell;
-        let mut sources = [self.ring.as_fd(), bell.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        let woken = ppoll(&mut sources, at_most.map(|time| Duration::from_nanos(time).into()), None);
-        self.ring.promise_to_read_by(0);
-        if sources[1].any() == Some(true) {
-            bell.read().ok();
-        }
-        woken == Ok(0)
     }
 }

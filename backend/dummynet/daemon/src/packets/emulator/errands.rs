@@ -10,7 +10,7 @@ use super::{BATCH_BYTES, Emulator};
 use crate::kernel::abi::Record;
 use crate::packets::accounts::Shortage;
 use crate::packets::outbox::Due;
-use crate::packets::pipes::{PipeId, Pipes};
+use crate::packets::pipes::{PipeId, Pipes, Space};
 use crate::packets::seat::Seat;
 use crate::packets::store::Held;
 use crate::packets::taps::Fate;
@@ -34,6 +34,8 @@ pub(in crate::packets) struct Handed {
     crossed: SmallVec<[PipeId; 4]>,
     /// The giver's own, whether it has crossed them or is to come back for that.
     givers: SmallVec<[PipeId; 4]>,
+    /// Its sliver's, which the taker does not know. The sliver may hold as much there again.
+    memory_quota: Option<u64>,
 }
 
 pub(in crate::packets) enum Errand {
@@ -97,12 +99,14 @@ impl Emulator {
         {
             let held = &self.store[span];
             let (crossed, givers) = (SmallVec::from_iter(held.way.pipes(span)), self.router.pipes_of(held, &held.flow));
+            let is_metered = givers.iter().any(|id| id.space == Space::Slivers);
+            let memory_quota = is_metered.then(|| self.store.accounts.memory_quota(held.owner()));
             for piece in held.frame.pieces(span) {
                 let (record, parts) = held.frame.extract(held.record, piece, &mut self.heads[0]);
                 let (bytes, crossed, givers) = (parts.concat(), crossed.clone(), givers.clone());
                 size += bytes.len() as u64;
                 errands.push(Errand::Packet(
-                    Handed { record, bytes, stop, at, due, slip: held.slip, crossed, givers }.into(),
+                    Handed { record, bytes, stop, at, due, slip: held.slip, crossed, givers, memory_quota }.into(),
                 ));
             }
             self.finish(at, span, Fate::Delivered { due });
@@ -118,11 +122,14 @@ impl Emulator {
             }
             Errand::Packet(handed) => handed,
         };
-        let Handed { record, bytes, stop, at, due, slip, crossed, givers } = *handed;
+        let Handed { record, bytes, stop, at, due, slip, crossed, givers, memory_quota } = *handed;
         self.run_until(at);
         let Some(mut held) = Held::new(&record, &bytes) else { return };
         held.slip = slip;
         let pipes = self.router.pipes_of(&held, &held.flow);
+        if memory_quota.is_some_and(|quota| self.store.accounts.held_by(held.owner()) >= quota) {
+            return self.refuse(held.frame.segments(), &pipes, &givers, Shortage::Quota);
+        }
         if let Some(mut span) = self.admit(held, &pipes, stop, &givers) {
             for &id in crossed.iter().rev() {
                 span = self.store[span].way.go_on(span, Some(id), stop).unwrap_or(span);

@@ -144,12 +144,14 @@ impl Emulator {
         let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN))
             && self.router.other_worker_of(&held, stop).is_none();
         let segments = held.frame.segments();
-        let refuse = |shortage| {
-            let outcome = Outcome::Overload(shortage);
-            pipes.iter().chain(others).for_each(|&id| _ = self.errands.count(&mut self.pipes, id, segments, outcome));
-            self.taps.note_missed(pipes, segments);
-        };
-        self.store.insert(self.clock, held, is_metered).map_err(refuse).ok()
+        let inserted = self.store.insert(self.clock, held, is_metered);
+        inserted.map_err(|shortage| self.refuse(segments, pipes, others, shortage)).ok()
+    }
+
+    fn refuse(&mut self, segments: u32, pipes: &[PipeId], others: &[PipeId], shortage: Shortage) {
+        let outcome = Outcome::Overload(shortage);
+        pipes.iter().chain(others).for_each(|&id| _ = self.errands.count(&mut self.pipes, id, segments, outcome));
+        self.taps.note_missed(pipes, segments);
     }
 
     /// Each owner's pipes get only so much work in a round, so that a backlog of one's holds up no other's.

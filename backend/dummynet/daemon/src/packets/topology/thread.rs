@@ -10,7 +10,6 @@ use std::time::Duration;
 
 use dummynet_model::{Nanos, SECOND};
 use ipfw::Quota;
-use nix::poll::{PollFd, PollFlags, ppoll};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
 use super::crossing::{Header, Placement};
@@ -20,8 +19,8 @@ use super::tunnel::{FleetId, Member, Tunnel};
 use crate::kernel::abi::BATCH;
 use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, privileges};
 use crate::packets::accounts::{DEFAULT_NODE_MEMORY, Pool, Shortage};
-use crate::packets::pacer::{Pacer, Wait};
-use crate::packets::{now, tuning, unix_at_zero};
+use crate::packets::pacer::Pacer;
+use crate::packets::{now, tuning, unix_at_zero, waiting};
 
 /// In the hub, node n's interface has this index plus n. Lower ones may be those of the kernel's own tunnels.
 const FIRST_INTERFACE: u32 = 100;
@@ -214,32 +213,11 @@ impl TopologyThread {
     }
 
     fn wait(&mut self) {
-        let (began, probe) = (now(), self.network.next_probe());
+        let probe = self.network.next_probe();
+        let sleep = |at_most| waiting::sleep(self.hub.as_fd(), &self.bell, at_most);
         match self.network.next_deadline().filter(|&deadline| probe.is_none_or(|probe| deadline <= probe)) {
-            Some(deadline) if deadline <= began => {}
-            Some(deadline) => match self.pacer.plan(began, deadline) {
-                Wait::Spin => {
-                    while now() < deadline {
-                        std::hint::spin_loop();
-                    }
-                }
-                Wait::SleepUntil(time) => {
-                    if self.sleep(Some(time - began)) {
-                        self.pacer.note_overrun(now().saturating_sub(time));
-                    }
-                }
-            },
-            None => _ = self.sleep(probe.map(|probe| probe.saturating_sub(began))),
+            Some(deadline) => waiting::wait_for(deadline, &mut self.pacer, |span, _| sleep(Some(span))),
+            None => _ = sleep(probe.map(|probe| probe.saturating_sub(now()))),
         }
-    }
-
-    /// True if the time ran out, with neither a packet nor a job coming first.
-    fn sleep(&mut self, at_most: Option<Nanos>) -> bool {
-        let mut sources = [self.hub.as_fd(), self.bell.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
-        let woken = ppoll(&mut sources, at_most.map(|time| Duration::from_nanos(time).into()), None);
-        if sources[1].any() == Some(true) {
-            self.bell.read().ok();
-        }
-        woken == Ok(0)
     }
 }

@@ -58,3 +58,24 @@ fn results_do_not_depend_on_the_number_of_workers() {
         }
     }
 }
+
+#[test]
+fn a_sliver_holds_no_more_than_its_memory_in_the_administrators_pipe() {
+    for flags in [0, Origin::INBOUND] {
+        let [mut first, mut second] = [0, 1].map(|index| Emulator::seated(Seat { index, workers: 2 }));
+        add_link(&mut first, ADMIN, "delay 60s");
+        let pipe = add_link(&mut second, 1, "delay 0");
+        second.apply(Update::RulesElsewhere(true));
+        second.apply(Update::Quota(1, Quota { memory: 20_000, ..Quota::default() }));
+        for _ in 0..100 {
+            offer(&mut second, 1, flags, 1);
+            second.start_round();
+            second.run_until(0);
+            second.errands_for(0).into_iter().for_each(|errand| first.run_errand(errand));
+            first.errands_for(1).into_iter().for_each(|errand| second.run_errand(errand));
+        }
+        let (held, stats) = (first.accounts().held_by(1), PipeStats::from(second.counters(pipe).unwrap()));
+        assert!((20_000..21_500).contains(&held), "{held}");
+        assert_eq!(stats.quota_drops, 86);
+    }
+}
