@@ -17,8 +17,8 @@ FUZZ_CRATE := --manifest-path backend/dummynet/fuzz/Cargo.toml
 CLASSIFIER := $(wildcard backend/dummynet/daemon/classifier/*.[ch])
 # Several makes may run in one checkout at once.
 LOCKED := mkdir -p build && flock build/lock
-# -B keeps root's files out of the checkout.
-ROOT_PYTHON := scripts/as-root "$(BIN)/python" -B
+# -B keeps root's files out of the checkout. With exec, a signal to make reaches Python, which then cleans up.
+ROOT_PYTHON := exec scripts/as-root "$(BIN)/python" -B
 
 WITH_ANSIBLE = ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/build/collections" PATH="$(BIN):$$PATH"
 PLAYBOOK = $(WITH_ANSIBLE) ANSIBLE_PIPELINING=true ansible-playbook \

@@ -192,12 +192,14 @@ def test_every_page_fits_a_phone_in_both_themes(dashboard, visit, node):
 
 
 def test_the_demo_prints_a_link_that_shows_live_traffic(visit, node):
-    demo = node.root.start(make_command("demo-web ARGS='--minutes 2'"))
+    (scratch := node.directory / "scratch").mkdir()
+    demo = node.root.start(make_command("demo-web ARGS='--minutes 2'"), env={"TMPDIR": str(scratch)})
     assert "works once" in read_line(demo, timeout=60)
     page = visit(demo.stdout.readline().split()[-1])
     expect(page.locator("figure").first).to_contain_text(re.compile(r"Down [1-9][\d.]* [kM]bit/s"))
     demo.terminate()
     demo.wait(30)
+    assert list(scratch.iterdir()) == []
 
 
 def test_a_trace_is_previewed_uploaded_and_drawn_under_the_throughput(dashboard, visit, alice, peer):
