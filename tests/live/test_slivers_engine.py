@@ -1,12 +1,10 @@
 """The engine's side of slivers: those that are interfaces or cgroups, their runs, and their quotas."""
 
-import re
-from pathlib import Path
-
 import pytest
 
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.lab import ALICE, BOB, FAR_V4, FAR_V6, NEAR_V4, NODE_V6, PEER_V4, PEER_V6
+from tests.support.resources import thread_statuses
 from tests.support.shaping import AT_CLIENT, AT_SERVER, IN_MS, OUT_MS, UNSHAPED, assert_delays
 from tests.support.traffic import Delays, arrivals, ping, send_burst, tcp_flow, transfer, udp_flow
 
@@ -111,10 +109,9 @@ def test_a_sliver_holds_no_more_than_its_memory(lab, engine):
 
 
 def test_every_thread_has_dropped_what_it_does_not_need(lab, engine):
-    threads = [status.read_text() for status in Path(f"/proc/{lab.node.engine_pid()}/task").glob("*/status")]
+    threads = thread_statuses(lab.node.engine_pid()).values()
     assert len(threads) >= 3
-    for status in threads:
-        fields = dict(re.findall(r"^(\w+):\t(.*)$", status, re.MULTILINE))
+    for fields in threads:
         needed = {"packets": CAP_NET_ADMIN, "governor": CAP_SYS_NICE}.get(fields["Name"], CAP_NET_ADMIN | CAP_BPF)
         assert [int(fields[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [needed, needed, 0]
         assert fields["NoNewPrivs"] == "1"

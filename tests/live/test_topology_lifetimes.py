@@ -12,7 +12,7 @@ import pytest
 
 from tests.support.checks import assert_delay, wait_until
 from tests.support.lab import ALICE
-from tests.support.resources import settled_descriptors, wait_for_descriptors
+from tests.support.resources import settled_descriptors, threads_named, wait_for_descriptors
 from tests.support.topology import Topology, processes_of
 from tests.support.traffic import arrivals, send_burst
 
@@ -36,7 +36,7 @@ def read_all(paths):
 
 
 def threads(node):
-    return read_all(Path(f"/proc/{node.engine_pid()}/task").glob("*/comm")).count("topology\n")
+    return len(threads_named(node.engine_pid(), "topology"))
 
 
 def assert_nothing_is_left(node, user):

@@ -4,12 +4,12 @@ import ctypes
 import os
 import time
 from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
 
 from tests.support.checks import wait_until
 from tests.support.lab import ALICE, BOB, PEER_V4
+from tests.support.resources import threads_named
 from tests.support.rulesets import assert_held
 from tests.support.traffic import Delays, arrivals, number_of, send_burst, send_spaced, tcp_flow, transfer, udp_flow
 
@@ -18,8 +18,7 @@ LINK = "OUT bw 50Mbit/s queue 500 delay 10ms plr 0.2 seed 7 IN delay 20ms"
 
 def packet_threads(node):
     """In the order of their workers."""
-    threads = Path(f"/proc/{node.engine_pid()}/task").iterdir()
-    return [int(thread.name) for thread in threads if (thread / "comm").read_text() == "packets\n"]
+    return threads_named(node.engine_pid(), "packets")
 
 
 @contextmanager

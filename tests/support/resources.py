@@ -46,6 +46,20 @@ def wait_for_descriptors(pid: int, at_most: int) -> None:
     wait_until(f"{descriptors(pid)} descriptors are at most {at_most}", lambda: descriptors(pid) <= at_most)
 
 
+def thread_statuses(pid: int) -> dict[int, dict[str, str]]:
+    """By id, in the order of their start."""
+    statuses = {}
+    for thread in os.listdir(f"/proc/{pid}/task"):
+        with suppress(FileNotFoundError, ProcessLookupError):  # A connection's thread may end meanwhile.
+            text = Path(f"/proc/{pid}/task/{thread}/status").read_text()
+            statuses[int(thread)] = dict(re.findall(r"^(\w+):\t(.*)$", text, re.MULTILINE))
+    return statuses
+
+
+def threads_named(pid: int, name: str) -> list[int]:
+    return [thread for thread, status in thread_statuses(pid).items() if status["Name"] == name]
+
+
 def hash_map_entries(pid: int) -> dict[int, int]:
     """By the id of each eBPF hash map that the process has open."""
     entries = {}
