@@ -1,5 +1,6 @@
 """Lets a request in, or refuses it: by who calls, by their token, and by the policy."""
 
+import re
 from pathlib import Path
 
 from netconfigd import identity
@@ -23,6 +24,7 @@ _ONLY_LOOK = (
     *("admin_slivers", "admin_audit", "admin_ruleset", "admin_entries"),
 )
 _READ_ONLY = (*_ONLY_LOOK, "login_redeem", "logout")
+_TRIAL_SELECTOR = re.compile(r"udp/\d+@127\.0\.0\.1")
 
 
 async def admit(caller: Caller, request: Request, core: Core, worker: Worker) -> Context:
@@ -58,7 +60,8 @@ async def admit(caller: Caller, request: Request, core: Core, worker: Worker) ->
 def check_not_on_hold(context: Context, request: Request, hold_file: Path) -> None:
     """An upgrade may yet put the old database back, so meanwhile only its own trial, on root's sliver, is let in."""
     only_looks = request.dry_run or request.op in _ONLY_LOOK
-    is_trial = context.owner == ROOT and not context.caller.token and request.op in ("config", "delete")
+    is_roots = context.owner == ROOT and not context.caller.token
+    is_trial = is_roots and request.op in ("config", "delete") and _TRIAL_SELECTOR.fullmatch(request.selector or "")
     # A run that has ended is ended again if need be, and the others leave the database alone.
     if (
         not (only_looks or is_trial or request.op in ("run_finish", "topology_attach", "admin_backup", "admin_reload"))

@@ -9,7 +9,7 @@
     _profile: "{{ _profiles[group_names | select('in', _profiles) | first] }}"
     _selector: any@{{ experiment_server }}
     _workload: "{{ experiment_workload | default(['ping', '-q', '-c', '10', '-i', '0.2', experiment_server]) }}"
-    _results: "{{ experiment_results | default(lookup('ansible.builtin.env', 'PWD') ~ '/results.csv') }}"
+    _results: "{{ [lookup('ansible.builtin.env', 'PWD'), experiment_results | default('results.csv') | expanduser] | path_join }}"
   tasks:
     - name: Run the experiment, and clean up whatever happens
       block:
@@ -46,6 +46,7 @@
               matched: "{{ __info.links[0].matched }}"
               fidelity: "{{ __info.links[0].fidelity }}"
               reasons: "{{ __info.links[0].fidelity_reasons | join('; ') }}"
+              ended: "{{ __info.links[0].report.end or '' }}"
               options: "{{ __info.links[0].report.changes[-1].settings }}"
           when: not ansible_check_mode
       always:
@@ -67,4 +68,10 @@
       ansible.builtin.assert:
         that: __workload.rc | default(0) == 0
         fail_msg: "The workload ended with status {{ __workload.rc | default(0) }}: {{ __workload.stderr | default('') }}"
+        quiet: true
+
+    - name: Fail where the workload outlasted its link
+      ansible.builtin.assert:
+        that: not __info.ended | default(false)
+        fail_msg: The link ended before the workload did, so part of that ran unshaped. Raise experiment_lifetime.
         quiet: true

@@ -97,7 +97,7 @@ def test_a_token_that_the_policy_names_may_look_at_everything_for_as_long_as_it_
     assert backend.ask(caller, "admin_audit")["error"]["code"] == "bad_token"
 
 
-def test_on_hold_nothing_changes_but_roots_own_links(backend, alice, database, tmp_path):
+def test_on_hold_nothing_changes_but_the_upgrades_own_trial(backend, alice, database, tmp_path):
     alice.configure("client", 80, "IN delay 1")
     values = {"type": "client", "selector": "80", "words": ["IN"], "run": 1}
     (tmp_path / "hold").touch()
@@ -107,7 +107,8 @@ def test_on_hold_nothing_changes_but_roots_own_links(backend, alice, database, t
             backend.ask(ROOT, op, sliver="40001", **{name: values.get(name) for name in fields})
     assert list(database.iterdump()) == before
     assert (backend.ask(ALICE, "delete_all")["error"]["code"], len(alice.links())) == ("on_hold", 1)
-    assert backend.ask(ROOT, "config", sliver="root", type="client", selector="9")["ok"]
+    for selector, is_taken in (("9", False), ("udp/9@127.0.0.1", True)):
+        assert backend.ask(ROOT, "config", sliver="root", type="client", selector=selector)["ok"] == is_taken
 
 
 def test_the_dashboards_own_user_can_do_nothing(backend):

@@ -137,6 +137,10 @@ def test_the_fleet_page_and_the_target_file_are_wired_up(fleet):
         return {node["name"]: (node["health"], node["links"]) for node in nodes}
 
     wait_until("all have answered", lambda: healths() == dict.fromkeys(ALL, ("ok", 1)) | {"gone": ("dead", None)})
+    spool = (
+        f"nsenter --target {pids(fleet.machines[0])[2]} --mount findmnt --noheadings --output SIZE,OPTIONS /var/spool"
+    )
+    assert re.match(r" *256M rw", fleet.machines[0].run(spool))
     targets = json.loads((fleet.controller.directory / "targets.json").read_text())
     assert [each["labels"]["instance"] for each in targets] == ["gone", *sorted(ALL)]
     assert all("netconfig_engine_up 1.0" in fetch(fleet, each["targets"][0], "/metrics") for each in targets[1:])
@@ -146,6 +150,9 @@ def test_a_change_of_policy_restarts_nothing_and_a_second_run_changes_nothing(fl
     fleet.variables["netconfig_policy"] = {"limits": {"links": 8}}
     fleet.variables["netconfig_topology_key"] = KEYS[1]
     del fleet.variables["netconfig_profiles"]["old.netem"]
+    for machine in fleet.machines:
+        machine.run("echo 1 2 3 >/etc/netconfigd/profiles/own.dist")
+    fleet.variables["netconfig_profiles"]["own"] = {"in": "delay 9ms jitter 1ms distribution own.dist"}
     before = [pids(machine)[:2] for machine in fleet.machines]
     with streaming(flows[1], interval_ms=20) as stream:
         play = fleet.play("install", "--diff")
@@ -153,7 +160,7 @@ def test_a_change_of_policy_restarts_nothing_and_a_second_run_changes_nothing(fl
     assert (play.changed, "-links = 7\n+links = 8" in play.output) == (ALL, True), play.output
     assert ("+the new key, hidden" in play.output, any(key in play.output for key in KEYS)) == (True, False)
     assert [pids(machine)[:2] for machine in fleet.machines] == before
-    assert fleet.machines[1].run("ls /etc/netconfigd/profiles") == "campus.toml\n"
+    assert fleet.machines[1].run("ls /etc/netconfigd/profiles") == "campus.toml\nown.dist\nown.toml\n"
     assert fleet.play("install").changed == set()
 
 
@@ -204,6 +211,10 @@ def test_the_modules_need_no_root_and_tell_the_truth(fleet):
             {"assert": {"that": ["info.links[0].pipes.in.seed == 7", "info.links[1].report.profiles | length == 1"]}},
             "ok",
         ),
+        (task(link="profile train"), "changed"),
+        (task(link="profile train"), "ok"),
+        (task(link="profile train IN trace-seed 5"), "changed"),
+        (task(link="profile train IN trace-seed 6"), "changed"),
         (task(state="absent"), "changed"),
     ]
     play = {"hosts": "node2", "gather_facts": False, "tasks": [step for step, _ in steps]}
@@ -225,6 +236,17 @@ def test_the_example_experiment_gives_one_table_and_cleans_up_after_a_failure(fl
         assert_between(row["profile"], float(row["result"].split(" = ")[1].split("/")[0]), least, least + 15)
         assert (row["matched"], row["fidelity"] in ("ok", "degraded")) == ("True", True)
     assert {link_of(machine)["selector"] for machine in fleet.machines} == {"udp/7000-7002"}
+
+
+def test_the_example_experiment_fails_where_the_link_ended_first(fleet):
+    fleet.controller.environment["PWD"] = str(fleet.controller.directory)
+    variables = {"experiment_server": CONTROLLER, "experiment_results": "short.csv", "experiment_lifetime": "1s"}
+    workload = ["sh", "-c", f"while netconfig show | grep -q any@{CONTROLLER}; do sleep 0.2; done"]
+    play = fleet.play(
+        "experiment", "--limit node1", user="alice", check=False, experiment_workload=workload, **variables
+    )
+    (row,) = csv.DictReader((fleet.controller.directory / "short.csv").read_text().splitlines())
+    assert (play.failed, row["exit_status"], row["ended"]) == ({"node1"}, "0", "expired"), play.output
 
 
 def test_a_topology_comes_up_on_all_machines_or_none_is_changed_and_goes_down(fleet, programs):
@@ -307,7 +329,7 @@ def test_a_new_engine_waits_for_a_run_and_links_survive_it(fleet, flows, bundle)
     )
     assert read_line(experiment) == "ready"
     play = fleet.play("install", "--limit node2", check=False, netconfig_wait_for_runs=1, **variables)
-    assert (f"still runs of {ALICE}" in play.output, pids(machine)) == (True, before), play.output
+    assert (f"still runs or topologies of {ALICE}" in play.output, pids(machine)) == (True, before), play.output
 
     upgrade = fleet.controller.root.start(fleet.command("install", "--limit node2", "admin", variables))
     wait_until(
@@ -355,6 +377,8 @@ def test_uninstall_leaves_only_the_database_unless_told(fleet, flows):
     read_line(fleet.log_in(fleet.machines[0], f"netconfig run {LINK} -- sh -c 'echo ready; sleep 100'"))
     across = 'version = 1\nhosts = { a = { machine = "node2" }, b = { machine = "node3" } }'
     fleet.machines[1].run(f"echo '{across}' | netconfig topology up - --name left && ip link show netconfig0", ALICE)
+    for machine in fleet.machines:
+        machine.run("rm /etc/netconfigd/profiles/own.dist")
     purge = "{{ inventory_hostname == 'node3' }}"
     assert fleet.play("uninstall", netconfig_purge=purge).changed == ALL
     assert [machine.run(f"{FILES}; {NETWORK}") for machine in fleet.machines] == fleet.bare
@@ -364,3 +388,13 @@ def test_uninstall_leaves_only_the_database_unless_told(fleet, flows):
         assert machine.run("find /sys/fs/cgroup -name 'netconfig-run-*'") == ""
         assert ("netconfig.db" in machine.run("ls /var/lib/netconfig", check=False)) == (machine.name != "node3")
     assert fleet.play("uninstall").changed == set()
+
+
+def test_a_purge_spares_a_backend_that_the_role_did_not_install(fleet):
+    machine = fleet.machines[0]
+    holder = machine.host.root.start(machine.command("exec 9</var/lib/netconfig/state.lock; flock 9; echo; sleep 60"))
+    holder.stdout.readline()
+    play = fleet.play("uninstall", "--limit node1", check=False, netconfig_purge=True)
+    assert (play.failed, "did not install" in play.output) == ({"node1"}, True), play.output
+    assert "netconfig.db" in machine.run("ls /var/lib/netconfig")
+    holder.kill()

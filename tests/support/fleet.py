@@ -159,7 +159,7 @@ class Fleet:
         self.variables: dict[str, object] = {
             "netconfig_dashboard_listen": "0.0.0.0:8470",
             "netconfig_dashboard_url": "http://{{ ansible_host }}:8470",
-            "netconfig_monitor_token": MONITOR_TOKEN,
+            "netconfig_monitor_token": f"{MONITOR_TOKEN}\n",
             "netconfig_fleet_hosts": "node1",
             "netconfig_prometheus_targets": str(home / "targets.json"),
         }

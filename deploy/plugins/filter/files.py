@@ -25,7 +25,7 @@ def settings_files(
     if url:
         settings["dashboard_url"] = url
     if token:
-        settings["monitor_tokens"] = [hashlib.sha256(token.encode()).hexdigest()]
+        settings["monitor_tokens"] = [hashlib.sha256(token.encode()).hexdigest(), *policy.get("monitor_tokens", [])]
     tables = settings["slivers"] = {}
     for sliver in slivers:
         if (name := str(sliver["name"])) in tables:

@@ -30,6 +30,8 @@ HOLD = STATE / "hold"
 SNAPSHOT = STATE / "before-switch"
 BEFORE_UPGRADE = STATE / "before-upgrade"
 RUN = Path("/run/netconfig")
+# Where `make install` puts its own, which uses the same state.
+MADE_BY_HAND = Path("/usr/local/lib/netconfig")
 
 ENGINE_UNIT, BACKEND_UNIT, WEB_UNIT = "dummynetd.service", "netconfigd.service", "netconfig-web.service"
 NETCONFIG = CURRENT / "bin/netconfig"

@@ -6,10 +6,13 @@ import os
 import shutil
 import tarfile
 import tempfile
+from collections.abc import Container
 from pathlib import Path
 
 from . import layout
 from .command import NodeError, run
+
+_PROFILE_SUFFIXES = (".toml", ".json", ".netem", ".airtime")
 
 
 def stage(name: str, python: str) -> None:
@@ -44,12 +47,17 @@ def stage(name: str, python: str) -> None:
     layout.write(release / "complete", layout.file(""))
 
 
-def check_settings(name: str, settings: dict[str, str], topology_key: str | None) -> None:
+def check_settings(name: str, settings: dict[str, str], topology_key: str | None, changed: Container[Path]) -> None:
     """Have the release that is to run read the policy, before that is in place."""
     with tempfile.TemporaryDirectory(dir=layout.HOME) as directory:
         for path, text in settings.items():
             Path(directory, path).parent.mkdir(exist_ok=True)
             Path(directory, path).write_text(text, encoding="utf-8")
+        # A profile may cite a table or a trace that was put there by hand.
+        for file in layout.SETTINGS.glob("profiles/*"):
+            twin = Path(directory, "profiles", file.name)
+            if twin.parent.exists() and not (twin.exists() or file in changed or file.suffix in _PROFILE_SUFFIXES):
+                twin.symlink_to(file)
         if topology_key:
             layout.write(Path(directory, layout.TOPOLOGY_KEY.name), layout.file(topology_key, 0o600))
         try:

@@ -1,7 +1,8 @@
-"""The three units, and the runs that a restart of the engine would disturb."""
+"""The three units, and the experiments that a restart of the engine would disturb."""
 
 from __future__ import annotations
 
+import fcntl
 import time
 from collections.abc import Iterable
 
@@ -40,22 +41,34 @@ def forget(units: Iterable[str]) -> None:
         attempt("systemctl", "reset-failed", unit)
 
 
-def slivers_with_runs() -> list[str]:
-    if not is_active(layout.BACKEND_UNIT):
-        return []
-    return [each["name"] for each in netconfig(layout.NETCONFIG, "admin", "slivers")["slivers"] if each["runs"]]
+def has_foreign_backend() -> bool:
+    if not (layout.UNITS / layout.BACKEND_UNIT).exists():
+        try:
+            with open(layout.STATE / "state.lock", "rb") as lock:
+                fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        except BlockingIOError:
+            return True
+        except FileNotFoundError:
+            pass
+    return layout.MADE_BY_HAND.exists()
+
+
+def busy_slivers() -> list[str]:
+    """Those with a run or a topology."""
+    slivers = netconfig(layout.NETCONFIG, "admin", "slivers")["slivers"] if is_active(layout.BACKEND_UNIT) else []
+    return [each["name"] for each in slivers if each["runs"] or each["use"]["topologies"]]
 
 
 def hold_once_idle(seconds: int, *, interrupt: bool) -> None:
-    """Wait until no run is under way, and then let none start. Users go on as usual meanwhile."""
+    """Wait until no run or topology is under way, and then let none start. Users go on as usual meanwhile."""
     deadline = time.monotonic() + seconds
     while True:
         is_late = time.monotonic() >= deadline
-        if (is_late and interrupt) or not (busy := slivers_with_runs()):
+        if (is_late and interrupt) or not (busy := busy_slivers()):
             hold()
             is_clear = False
             try:
-                is_clear = (is_late and interrupt) or not (busy := slivers_with_runs())
+                is_clear = (is_late and interrupt) or not (busy := busy_slivers())
             finally:
                 if not is_clear:
                     layout.write(layout.HOLD, None)
@@ -63,8 +76,8 @@ def hold_once_idle(seconds: int, *, interrupt: bool) -> None:
                 return
         if is_late:
             raise NodeError(
-                f"the engine must restart, but after {seconds} s there are still runs of {', '.join(busy[:10])}: "
-                "try later, raise netconfig_wait_for_runs, or set netconfig_interrupt_runs"
+                f"the engine must restart, but after {seconds} s there are still runs or topologies of "
+                f"{', '.join(busy[:10])}: try later, raise netconfig_wait_for_runs, or set netconfig_interrupt_runs"
             )
         time.sleep(1)
 

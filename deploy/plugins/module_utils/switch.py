@@ -93,7 +93,7 @@ def remove(*, purge: bool) -> None:
     _restore()
     manifest = read_manifest()
     # A run's cgroup is the one thing that stopping would leave behind.
-    for sliver in services.slivers_with_runs():
+    for sliver in services.busy_slivers():
         for link in netconfig(layout.NETCONFIG, "show", "--sliver", sliver)["links"]:
             if link["run"] is not None:
                 netconfig(layout.NETCONFIG, "admin", "remove", sliver, "run", link["run"])

@@ -42,6 +42,8 @@ link: {description: "The link as C(netconfig show --json) gives it, or its last 
 Json = dict[str, Any]
 Ask = Callable[..., Json]
 
+_SEED = re.compile(r"(?:^| )(seed|trace-seed) (\d+)")
+
 
 def make_present(module: AnsibleModule, ask: Ask, name: list[str]) -> Json:
     lifetime = ["-t", module.params["lifetime"]] if module.params["lifetime"] else []
@@ -52,7 +54,7 @@ def make_present(module: AnsibleModule, ask: Ask, name: list[str]) -> Json:
     # A seed that was not stated is drawn anew each time.
     first, second = (ask(*lifetime, "--dry-run", *words) for _ in range(2))
     old, (link,) = first["replaced"], first["links"]
-    drawn = {side for side, pipe in link["pipes"].items() if pipe["seed"] != second["links"][0]["pipes"][side]["seed"]}
+    drawn = {(side, seed) for side, seed, _ in seeds(link) ^ seeds(second["links"][0])}
     before, after = describe(old, drawn), describe(link, drawn)
     is_reset = bool(old and module.params["reset"])
     if before == after:
@@ -78,12 +80,19 @@ def make_absent(module: AnsibleModule, ask: Ask, name: list[str]) -> Json:
     return {"changed": True, "link": link, "diff": {"before": describe(link, set()), "after": ""}}
 
 
-def describe(link: Json | None, without_seed: set[str]) -> str:
+def seeds(link: Json) -> set[tuple[str, str, str]]:
+    return {(side, *seed) for side, pipe in link["pipes"].items() for seed in _SEED.findall(pipe["options"])}
+
+
+def describe(link: Json | None, without: set[tuple[str, str]]) -> str:
+    """`without` has sides, each with the name of a seed."""
     if link is None:
         return ""
     lines = [f"{link['type']} {link['selector']}\n"]
     for side, pipe in sorted(link["pipes"].items()):
-        options = re.sub(r" ?\bseed \d+", "", pipe["options"]) if side in without_seed else pipe["options"]
+        options = pipe["options"]
+        for seed in _SEED.finditer(pipe["options"]):
+            options = options.replace(seed[0], "") if (side, seed[1]) in without else options
         lines.append(f"{side.upper()} {options}\n")
     return "".join(lines)
 

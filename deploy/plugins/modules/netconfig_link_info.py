@@ -31,6 +31,7 @@ links:
   type: list
   returned: success
 degraded: {description: Whether the emulator fell behind on any of them., type: bool, returned: success}
+ended: {description: "Whether one has ended, after which its traffic was not emulated.", type: bool, returned: success}
 """
 
 
@@ -54,7 +55,8 @@ def main() -> None:
     except NodeError as error:
         module.fail_json(msg=str(error), code=error.code)
     links = [report.pop("link") | {"report": report} for report in reports]
-    module.exit_json(changed=False, links=links, degraded=any(link["fidelity"] != "ok" for link in links))
+    degraded, ended = any(link["fidelity"] != "ok" for link in links), any(report["end"] for report in reports)
+    module.exit_json(changed=False, links=links, degraded=degraded, ended=ended)
 
 
 if __name__ == "__main__":

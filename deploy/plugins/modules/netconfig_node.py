@@ -7,7 +7,7 @@ from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import layout, releases, switch, tunnel
+from ..module_utils import layout, releases, services, switch, tunnel
 from ..module_utils.command import NodeError
 from ..module_utils.plan import Plan, read_manifest
 
@@ -60,7 +60,7 @@ def install(module: AnsibleModule) -> dict[str, Any]:
         if not module.check_mode:
             releases.stage(wanted["release"], wanted["python"])
         if (plan.release / "complete").exists():
-            releases.check_settings(wanted["release"], wanted["settings"], wanted["topology_key"])
+            releases.check_settings(wanted["release"], wanted["settings"], wanted["topology_key"], plan.changes)
         if not module.check_mode:
             outcome = switch.switch(plan, wanted["wait_for_runs"], interrupt_runs=wanted["interrupt_runs"])
             result["proof_ms"] = outcome["proof_ms"]
@@ -78,6 +78,8 @@ def uninstall(module: AnsibleModule) -> dict[str, Any]:
     found = [str(path) for path in doomed if os.path.lexists(path)]
     # Without our files, the device is that of an installation that the role did not make.
     found += [f"the device {tunnel.DEVICE}"] if found and tunnel.index() else []
+    if found and services.has_foreign_backend():
+        raise NodeError("this node has a netconfig that the role did not install: stop it, or run 'make uninstall'")
     if found and not module.check_mode:
         switch.remove(purge=purge)
     return {"changed": bool(found), "diff": {"before": "".join(f"{path}\n" for path in found), "after": ""}}

@@ -17,6 +17,7 @@ argument_specs:
           reserved_ports: {type: list, elements: raw, description: Ports whose inbound packets no link takes.}
           hook: {type: list, elements: str, description: A program to run after each event.}
           hook_timeout: {type: str, description: When the hook is killed.}
+          monitor_tokens: {type: list, elements: str, description: The hashes of tokens besides O(netconfig_monitor_token).}
           node: {type: dict, description: The caps C(memory) and C(disk).}
           limits: {type: dict, description: Each sliver's limits.}
           groups: {type: dict, description: Limits by group. A later one overrides an earlier one.}
@@ -39,7 +40,7 @@ argument_specs:
       netconfig_wait_for_runs:
         type: int
         default: 600
-        description: The seconds for which a restart of the engine waits until no C(netconfig run) is under way.
+        description: The seconds for which a restart of the engine waits until no run or topology is under way.
       netconfig_interrupt_runs:
         type: bool
         default: false

@@ -5,7 +5,7 @@
 
 - name: Require a token for the fleet page and the target file
   ansible.builtin.assert:
-    that: netconfig_monitor_token is match('[A-Za-z0-9_-]{32,199}$')
+    that: _netconfig_monitor_token is match('[A-Za-z0-9_-]{32,199}$')
     fail_msg: Set netconfig_monitor_token to 32 or more letters and digits, such as the output of 'openssl rand -hex 32'.
     quiet: true
   when: (netconfig_monitor_token ~ netconfig_prometheus_targets) | length > 0 or netconfig_fleet_hosts | length > 0
@@ -46,13 +46,13 @@
     engine_sha256: "{{ _netconfig_bundle.engine_sha256 }}"
     settings: >-
       {{ netconfig_policy | combine(_netconfig_peering) | netconfig.emulator.settings_files(
-           netconfig_slivers, netconfig_profiles, netconfig_dashboard_url, netconfig_monitor_token) }}
+           netconfig_slivers, netconfig_profiles, netconfig_dashboard_url, _netconfig_monitor_token) }}
     units:
       dummynetd.service: "{{ lookup('ansible.builtin.template', 'dummynetd.service.j2') }}"
       netconfigd.service: "{{ lookup('ansible.builtin.template', 'netconfigd.service.j2') }}"
       netconfig-web.service: "{{ lookup('ansible.builtin.template', 'netconfig-web.service.j2') if netconfig_dashboard | bool else '' }}"
     fleet: "{{ _netconfig_dashboards if _netconfig_has_fleet_page else omit }}"
-    fleet_token: "{{ netconfig_monitor_token if _netconfig_has_fleet_page else omit }}"
+    fleet_token: "{{ _netconfig_monitor_token if _netconfig_has_fleet_page else omit }}"
     topology_key: "{{ netconfig_topology_key if _netconfig_has_peers else omit }}"
     vsys_directory: "{{ netconfig_vsys_directory }}"
     vsys_slices: "{{ netconfig_vsys_slices }}"
@@ -63,7 +63,7 @@
 - name: List the nodes for Prometheus  # noqa: run-once[task]
   ansible.builtin.copy:
     content: "{{ _netconfig_dashboards | netconfig.emulator.prometheus_targets }}"
-    dest: "{{ netconfig_prometheus_targets }}"
+    dest: "{{ _netconfig_targets_file }}"
     mode: "0644"
   delegate_to: "{{ netconfig_prometheus_host }}"
   become: "{{ netconfig_prometheus_host != 'localhost' }}"

@@ -10,3 +10,8 @@ _netconfig_machines: "{{ netconfig_topology_hosts | netconfig.emulator.machine_a
 _netconfig_peering: >-
   {{ {'fleet': {'name': inventory_hostname, 'port': netconfig_topology_port | int, 'machines': _netconfig_machines}}
      if _netconfig_has_peers else {} }}
+# A secret that was piped into a vault ends in a newline.
+_netconfig_monitor_token: "{{ netconfig_monitor_token | trim }}"
+_netconfig_targets_file: >-
+  {{ [lookup('ansible.builtin.env', 'PWD'), netconfig_prometheus_targets | expanduser] | path_join
+     if netconfig_prometheus_host == 'localhost' else netconfig_prometheus_targets }}
