@@ -81,7 +81,7 @@ class AdminService:
             raise RequestError(
                 "bad_request", f"unknown action {quote(wanted.action)}: write one of {', '.join(ACTIONS)}"
             )
-        found = self._store.audit.find(wanted, most + 1)
+        found = self._store.audit.find(wanted, self._policy.uids_called(wanted.search), most + 1)
         entries = [entry | {"sliver": self._policy.name(owner)} for owner, entry in found[:most]]
         return {"entries": entries, "next": entries[-1]["id"] if len(found) > most else None}
 

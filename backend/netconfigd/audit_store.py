@@ -1,7 +1,8 @@
 """The audit log's queries."""
 
+import json
 import sqlite3
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import get_args
 
 from netconfigd.model import Action, Caller, Json, Owner, round_up_to_seconds
@@ -22,6 +23,15 @@ MAX_TEXT_CHARACTERS = 1000
 _TRIM_EVERY = 1000
 _TYPICAL_BYTES = 200
 _ALWAYS_KEPT = 100
+# By the field of a filter.
+_TESTS = {
+    "owner": "sliver_kind = :kind AND sliver_identity = :identity",
+    "search": "(instr(lower(sliver_identity || ' ' || action || ' ' || link || ' ' || settings), lower(:search)) "
+    "OR sliver_identity IN (SELECT value FROM json_each(:uids)))",
+    "action": "action = :action",
+    "since_ms": "time_ms >= :since_ms",
+    "before": "id < :before",
+}
 
 
 @dataclass(frozen=True)
@@ -72,19 +82,13 @@ class AuditStore:
             (owner.kind, owner.identity),
         )
 
-    def find(self, wanted: AuditFilter, most: int) -> list[tuple[Owner, Json]]:
-        """Return the newest entries that fit."""
-        tests: dict[str, object] = {
-            "sliver_kind = ?": wanted.owner and wanted.owner.kind,
-            "sliver_identity = ?": wanted.owner and wanted.owner.identity,
-            "instr(lower(sliver_identity || ' ' || action || ' ' || link || ' ' || settings), lower(?))": wanted.search,
-            "action = ?": wanted.action,
-            "time_ms >= ?": wanted.since_ms,
-            "id < ?": wanted.before,
-        }
-        used = {test: value for test, value in tests.items() if value is not None}
+    def find(self, wanted: AuditFilter, uids: list[str], most: int) -> list[tuple[Owner, Json]]:
+        """Return the newest entries that fit. Those of `uids` fit any search."""
+        values = {**vars(wanted), **(asdict(wanted.owner) if wanted.owner else {}), "uids": json.dumps(uids)}
+        tests = [test for name, test in _TESTS.items() if values[name] is not None]
         rows = self._db.execute(
-            f"SELECT * FROM audit WHERE {' AND '.join(used) or 1} ORDER BY id DESC LIMIT ?", (*used.values(), most)
+            f"SELECT * FROM audit WHERE {' AND '.join(tests) or 1} ORDER BY id DESC LIMIT :most",
+            values | {"most": most},
         )
         return [(Owner(row["sliver_kind"], row["sliver_identity"]), _entry(row)) for row in rows]
 

@@ -49,9 +49,7 @@ class Overview:
 
     def links(self, owner: Owner | None, search: str | None, page: Page) -> Json:
         """List one sliver's links or, with None, everyone's: by sliver, and then in order of creation."""
-        names = self._policy.config.by_uid.items()
-        aliases = [str(uid) for uid, each in names if search and search.lower() in each.name.lower()]
-        total, found = self._store.find_links(owner, search, aliases, page)
+        total, found = self._store.find_links(owner, search, self._policy.uids_called(search), page)
         return {"links": self._by_ids(found), "total": total}
 
     def digest(self, owner: Owner | None, most: int) -> Json:

@@ -28,6 +28,11 @@ class Policy:
         definition = self.definition(owner)
         return definition.name if definition else "root" if owner == ROOT else owner.identity
 
+    def uids_called(self, search: str | None) -> list[str]:
+        """Return those whose name has this text. The database knows only their numbers."""
+        names = {"0": "root"} | {str(uid): each.name for uid, each in self.config.by_uid.items()}
+        return [uid for uid, name in names.items() if search and search.lower() in name.lower()]
+
     def known_by(self, owner: Owner) -> tuple[str, str]:
         """Return how the sliver's packets are told from others, as a kind and a value."""
         if owner.uid is not None:

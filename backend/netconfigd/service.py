@@ -51,6 +51,10 @@ class Service:
     def settings_of(self, owner: Owner, key: LinkKey) -> list[PipeSettings]:
         return [pipe.settings for link in self._load(owner)[1] if link.key == key for pipe in link.pipes.values()]
 
+    def seconds_left(self, owner: Owner, key: LinkKey) -> int:
+        ends = (link.expires_ms for link in self._load(owner)[1] if link.key == key)
+        return max(0, next(ends, 0) - self._clock()) // 1000
+
     def draft(
         self, key: LinkKey, old: Link | None, settled: SettledLink, free_numbers: Iterator[int], expires_ms: int
     ) -> Link:

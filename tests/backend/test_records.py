@@ -112,6 +112,16 @@ def test_the_audit_log_is_searched_and_paged(backend, alice, bob, admin, filters
     assert ([entry.id for entry in page.entries], page.next) == (ids, next_page)
 
 
+def test_a_search_finds_a_sliver_by_the_name_that_is_shown(backend, alice, bob, admin):
+    backend.set_policy(f"slivers.pl_slice.uid = {ALICE.uid}")
+    for user in (alice, bob):
+        user.configure("client", 80, "IN delay 1")
+    backend.ask(ROOT, "config", sliver="root", type="client", selector="9")
+    for search, name in (("PL_sl", "pl_slice"), ("root", "root")):
+        assert [entry.sliver for entry in admin.audit(search=search).entries] == [name]
+        assert [link["sliver"] for link in backend.ask(ROOT, "link_list", search=search)["links"]] == [name]
+
+
 def test_a_suspended_sliver_may_only_look_and_delete(backend, alice, bob, admin):
     for port in (80, 81):
         alice.configure("client", port, "IN delay 1")

@@ -139,6 +139,18 @@ def test_an_administrator_pages_searches_removes_and_suspends(as_root, as_alice,
     assert len(as_root.ask(f"DELETE /admin/slivers/{ALICE}/links")["links"]) == 2
 
 
+def test_a_search_for_a_users_name_finds_that_sliver_alone(node, alice):
+    node.run(f"mount --bind {node.write('passwd', 'ann:x:4000:4000::/:/bin/sh')} /etc/passwd")
+    start_dashboard(node)
+    web = Web(node, token_of(node.root))
+    for user in (alice, node.user(4000)):
+        user.netconfig("client 80 IN")
+    wait_until("the name is looked up", lambda: web.ask("GET /links?search=ann")["total"])
+    assert [link["sliver"] for link in web.ask("GET /links?search=ann")["links"]] == ["4000"]
+    assert [entry["sliver"] for entry in web.ask("GET /admin/audit?search=ann")["entries"]] == ["4000"]
+    assert len(web.attempt("GET /admin/audit.csv?search=ann").text.splitlines()) == 2
+
+
 def test_the_csv_has_every_entry_and_no_formula(lab):
     node, alice = lab.node, lab.node.user(ALICE)
     node.write_policy(UNTHROTTLED)

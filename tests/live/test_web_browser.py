@@ -226,3 +226,16 @@ def test_a_trace_is_previewed_uploaded_and_drawn_under_the_throughput(dashboard,
     press(dialog, "Change it in place")
     expect(card).to_contain_text("delay 15ms")
     assert alice.link()["pipes"]["in"]["trace"]["started"] == started
+
+
+def test_a_picked_trace_replaces_the_one_that_a_link_had(dashboard, visit, alice):
+    alice.netconfig("client 7000 profile train")
+    page = visit(login_url(alice))
+    dialog = page.get_by_role("dialog")
+    press(page.get_by_role("article"), "Edit")
+    file = {"name": "lte.down", "mimeType": "text/plain", "buffer": b"2\n4\n"}
+    dialog.get_by_role("group", name="Down").get_by_label("Trace", exact=True).set_input_files(file)
+    expect(dialog.locator("pre")).to_contain_text("trace ./lte.down")
+    press(dialog, "Change it in place")
+    expect(dialog).to_be_hidden()
+    assert alice.link()["pipes"]["in"]["mean_rate_bps"] == 6_000_000

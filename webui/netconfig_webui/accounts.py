@@ -1,43 +1,75 @@
-"""Users' names, for show. They are looked up on one thread, and left out while the directory is slow."""
+"""Users' names, for show and for searches. They are looked up on one thread, and left out while that is slow."""
 
 import pwd
 import threading
 import time
-from collections.abc import Iterable
-from queue import SimpleQueue
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from queue import Full, Queue
 
 _WAIT_SECONDS = 0.05
 _FRESH_SECONDS = 600
+# Below it are names such as mail and backup, which a search more likely means as words.
+_FIRST_USER = 1000
 
 _names: dict[str, str | None] = {}
 _asked_at: dict[str, float] = {}
-_wanted: SimpleQueue[tuple[list[str], threading.Event]] = SimpleQueue()
+_lookups: Queue[tuple[Callable[[], None], threading.Event]] = Queue(100)
 
 
 def account_names(slivers: Iterable[str]) -> dict[str, str | None]:
     listed, now = list(slivers), time.monotonic()
     due = [uid for uid in listed if uid.isdigit() and now - _asked_at.get(uid, -_FRESH_SECONDS) >= _FRESH_SECONDS]
-    if due:
-        _asked_at.update(dict.fromkeys(due, now))
-        _wanted.put((due, done := threading.Event()))
-        done.wait(_WAIT_SECONDS)
-    return {sliver: _names.get(sliver) for sliver in listed}
 
-
-def by_uid(search: str | None) -> str | None:
-    """The backend knows a user by uid alone, so a search for a name that we have shown is one for that."""
-    return next((uid for uid, name in list(_names.items()) if name and name == search), search)
-
-
-def _look_up() -> None:
-    while True:
-        uids, done = _wanted.get()
-        for uid in uids:
+    def look_up() -> None:
+        for uid in due:
             try:
                 _names[uid] = pwd.getpwuid(int(uid)).pw_name
             except KeyError:
                 _names[uid] = None
+
+    if due and _run_briefly(look_up):
+        _asked_at.update(dict.fromkeys(due, now))
+    return {sliver: _names.get(sliver) for sliver in listed}
+
+
+def uid_named(search: str | None) -> str | None:
+    """The backend knows a user by uid alone, so a search for a user's name is one for that sliver."""
+
+    def known() -> str | None:
+        return next((uid for uid, name in list(_names.items()) if name and name == search), None)
+
+    def look_up() -> None:
+        with suppress(KeyError, ValueError):
+            if (account := pwd.getpwnam(search or "")).pw_uid >= _FIRST_USER:
+                _names[str(account.pw_uid)] = account.pw_name
+
+    if search and not known():
+        _run_briefly(look_up)
+    return known()
+
+
+def scope_of(sliver: str | None, search: str | None) -> tuple[str | None, str | None]:
+    """The sliver to ask for, and the text that is left to search."""
+    uid = uid_named(search) if sliver is None else None
+    return (uid, None) if uid else (sliver, search)
+
+
+def _run_briefly(look_up: Callable[[], None]) -> bool:
+    """False if too many are waiting already."""
+    try:
+        _lookups.put_nowait((look_up, done := threading.Event()))
+    except Full:
+        return False
+    done.wait(_WAIT_SECONDS)
+    return True
+
+
+def _serve() -> None:
+    while True:
+        look_up, done = _lookups.get()
+        look_up()
         done.set()
 
 
-threading.Thread(target=_look_up, name="accounts", daemon=True).start()
+threading.Thread(target=_serve, name="accounts", daemon=True).start()

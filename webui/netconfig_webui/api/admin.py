@@ -10,7 +10,7 @@ from flask import Response, current_app
 from flask.typing import ResponseReturnValue
 
 from netconfig import AuditEntry
-from netconfig_webui.accounts import account_names, by_uid
+from netconfig_webui.accounts import account_names, scope_of, uid_named
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import body, text
 from netconfig_webui.auth import client
@@ -22,7 +22,7 @@ _CSV_PAGE = 1000
 @operation("GET /admin/slivers", "Slivers", "search offset limit")
 def list_slivers(search: str | None = None, offset: int = 0, limit: int | None = None) -> ResponseReturnValue:
     """List the slivers with their load, use and limits, a page at a time."""
-    usage = client().admin.slivers(search=by_uid(search), offset=offset, limit=limit).to_dict()
+    usage = client().admin.slivers(search=uid_named(search) or search, offset=offset, limit=limit).to_dict()
     names = account_names(sliver["name"] for sliver in usage["slivers"])
     return usage | {"slivers": [sliver | {"account": names[sliver["name"]]} for sliver in usage["slivers"]]}
 
@@ -57,15 +57,17 @@ def get_ruleset(**page: int) -> ResponseReturnValue:
 
 
 @operation("GET /admin/audit", "Audit", "sliver search action since before limit")
-def get_audit(search: str | None = None, **filters: Any) -> ResponseReturnValue:
+def get_audit(**filters: Any) -> ResponseReturnValue:
     """Search the audit log, newest first."""
-    return client().admin.audit(search=by_uid(search), **filters).to_dict()
+    filters["sliver"], filters["search"] = scope_of(filters.get("sliver"), filters.get("search"))
+    return client().admin.audit(**filters).to_dict()
 
 
 @operation("GET /admin/audit.csv", "text/csv", "sliver search action since")
 def export_audit(**filters: Any) -> ResponseReturnValue:
     """Export every entry of the audit log that fits."""
-    admin, filters["search"] = client().admin, by_uid(filters.get("search"))
+    admin = client().admin
+    filters["sliver"], filters["search"] = scope_of(filters.get("sliver"), filters.get("search"))
     # Before the reply begins, so that a refusal can still have its status.
     first = admin.audit(**filters, limit=_CSV_PAGE)
 

@@ -1,32 +1,30 @@
 """Links."""
 
 import shlex
-import threading
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from flask.typing import ResponseReturnValue
 
-from netconfig import InvalidInputError, Link, NetconfigError
-from netconfig_webui.accounts import by_uid
+from netconfig import InvalidInputError, Link
+from netconfig_webui.accounts import scope_of
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import FILES, LIFETIME, LINK_TYPE, LINK_WORDS, body, text
 from netconfig_webui.auth import client, who
+from netconfig_webui.slots import Slots
 
 _SELECTOR = text(4096, "[tcp/|udp/]PORTS[@ADDRESSES]", "80,443")
 _CHANGE = "sliver dry_run"
 
-# Slow name servers must not take all of the dashboard's threads.
-_resolvers = threading.Semaphore(4)
+_resolvers = Slots(6, 3, "too many host names are being looked up: try again, or write the address")
 
 
 @operation("GET /links", "Links", "sliver search offset limit")
 def list_links(sliver: str | None = None, **page: Any) -> ResponseReturnValue:
     """List your links, a page at a time. An administrator who names no sliver gets everyone's."""
     if who().administrator:
-        page["search"] = by_uid(page.get("search"))
+        sliver, page["search"] = scope_of(sliver, page.get("search"))
     return client(sliver).link_page(**page).to_dict()
 
 
@@ -118,16 +116,8 @@ def _standing(link_id: str, sliver: str | None) -> Link:
     return link
 
 
-@contextmanager
-def _resolving(selector: str) -> Iterator[None]:
+def _resolving(selector: str) -> AbstractContextManager[None]:
     names_a_host = any(
         ":" not in word and any(map(str.isalpha, word)) for word in selector.partition("@")[2].split(",")
     )
-    if names_a_host and not _resolvers.acquire(blocking=False):
-        message = "too many host names are being looked up: try again, or write the address"
-        raise NetconfigError("throttled", message, retry_after="1")
-    try:
-        yield
-    finally:
-        if names_a_host:
-            _resolvers.release()
+    return _resolvers.taken_by(who().sliver) if names_a_host else nullcontext()

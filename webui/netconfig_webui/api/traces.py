@@ -1,20 +1,19 @@
 """Traces."""
 
 import base64
-import threading
 
 from flask.typing import ResponseReturnValue
 
-from netconfig import Hints, InvalidInputError, NetconfigError
+from netconfig import Hints, InvalidInputError
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import TEXT, body, text
-from netconfig_webui.auth import client
+from netconfig_webui.auth import client, who
+from netconfig_webui.slots import Slots
 
 _CONTENT = TEXT | {"description": "The file, gzipped or not, in base64.", "examples": ["MQoyCjUK"]}
 _PREVIEW_POINTS = 300
 
-# Reading is done here, and must not take all of the dashboard's threads.
-_readers = threading.Semaphore(2)
+_readers = Slots(3, 2, "too many traces are being read: try again")
 
 
 @operation(
@@ -37,10 +36,6 @@ def upload_trace(
         raw = base64.b64decode(content, validate=True)
     except ValueError:
         raise InvalidInputError("bad_request", "content must be the file in base64, with no line breaks") from None
-    if not _readers.acquire(blocking=False):
-        raise NetconfigError("throttled", "too many traces are being read: try again", retry_after="1")
-    try:
+    with _readers.taken_by(who().sliver):
         trace = client(sliver).upload_trace(name, Hints(**hints), content=raw, dry_run=dry_run)
         return trace.info() | {"text": trace.text, "preview": trace.preview(_PREVIEW_POINTS)}
-    finally:
-        _readers.release()

@@ -7,6 +7,8 @@ import { whenTyped } from "./lists.js";
 import { TraceField } from "./trace-field.js";
 
 const OWN_FIELDS = ["bw", "delay", "plr"];
+// What the backend has added for a trace, which a newly picked file replaces.
+const OF_OLD_TRACE = /(?<!\S)trace table:\S+|(?<=trace table:.* )trace-(side|seed) \S+/g;
 
 const dialog = byId("link-form");
 const form = dialog.querySelector("form");
@@ -86,9 +88,10 @@ function linkWords(files) {
   for (const side of sides()) {
     // People write "6 Mbit/s".
     const own = OWN_FIELDS.map((name) => [name, fields[`${side}-${name}`].value.replace(/(?<=\d)\s+(?=[^\d\s])/g, "").trim()]);
-    const options = [...own.filter(([, value]) => value).flat(), fields[`${side}-more`].value.trim()].filter(Boolean);
     const { name, text, problem } = traces[side];
     if (problem) throw problem;
+    const more = fields[`${side}-more`].value;
+    const options = [...own.filter(([, value]) => value).flat(), (name ? more.replace(OF_OLD_TRACE, "") : more).trim()].filter(Boolean);
     if (name) {
       // The two directions' files may be namesakes.
       const unique = (files[name] ?? text) === text ? name : `${name}.${side}`;
