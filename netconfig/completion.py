@@ -69,7 +69,8 @@ def complete(before: list[str], start: str) -> list[str]:
     if open_flag:
         return []
     try:
-        choices = list(_flags(words)) if start.startswith("-") else _next_words(words)
+        sliver = before[before.index("--sliver") + 1] if "--sliver" in before[:-1] else None
+        choices = list(_flags(words)) if start.startswith("-") else _next_words(words, sliver)
     except NetconfigError:
         return []
     return [choice for choice in dict.fromkeys(choices) if choice.lower().startswith(start.lower())]
@@ -100,13 +101,16 @@ def _flags(words: list[str]) -> dict[str, bool]:
     elif command == "topology" and action in _MAP_ACTIONS:
         command = "topology_maps"
     module = import_module(f"netconfig.commands.{command}")
-    return dict.fromkeys(("--json", "--help", *module.SWITCHES), False) | dict.fromkeys(module.VALUE_EXAMPLES, True)
+    flags = dict.fromkeys(module.SWITCHES, False) | dict.fromkeys(module.VALUE_EXAMPLES, True)
+    if action and command in ("admin", "topology"):
+        flags = {flag: flags[flag] for flag in module.flags_of_action(action)}
+    return {"--json": False, "--help": False} | flags
 
 
-def _next_words(words: list[str]) -> list[str]:
+def _next_words(words: list[str], sliver: str | None) -> list[str]:
     if tuple(words) in _WORDS_AFTER:
         return list(_WORDS_AFTER[tuple(words)])
-    client = Client(timeout=_REPLY_SECONDS)
+    client = Client(sliver=sliver, timeout=_REPLY_SECONDS)
     match words:
         case ["profile", "show"]:
             return [profile.name for profile in client.profiles()]

@@ -43,6 +43,10 @@ examples:
   netconfig admin reload --dry-run"""
 
 
+def flags_of_action(action: str) -> tuple[str, ...]:
+    return _ACTIONS[action][1] if action in _ACTIONS else ()
+
+
 def main(invocation: Invocation) -> int:
     action, *words = invocation.words or ["slivers"]
     if (action := action.lower()) not in _ACTIONS:

@@ -72,11 +72,15 @@ _OPERANDS = {"up": "FILE", "list": "", "exec": "N HOST", "path": "N FROM TO", "p
 _LATE_NS = 1_000_000
 
 
+def flags_of_action(action: str) -> tuple[str, ...]:
+    return ("--sliver", *_FLAGS_BY_ACTION.get(action, ()))
+
+
 def main(invocation: Invocation) -> int:
     action, *words = invocation.words or ["list"]
     if (action := action.lower()) not in _FLAGS_BY_ACTION:
         raise unknown_word("topology command", action, ("check", "convert", "generate", *_FLAGS_BY_ACTION))
-    if unused := invocation.flags.keys() - {"--json", "--sliver", *_FLAGS_BY_ACTION[action]}:
+    if unused := invocation.flags.keys() - {"--json", *flags_of_action(action)}:
         raise usage_error(f"{min(unused)} has no meaning for 'topology {action}': leave it out")
     operands = _OPERANDS.get(action, "N")
     form, count = f"topology {action} {operands}".strip(), len(operands.split())

@@ -68,6 +68,8 @@ def test_the_engine_accepts_every_value_that_is_offered() -> None:
         ("show --w", "--watch"),
         ("delete --w", ""),
         ("trace generate fgn --hu", "--hurst"),
+        ("topology list --", "--json --help --sliver --all"),
+        ("admin reload --", "--json --help --dry-run"),
         ("topology generate d", "dumbbell"),
         ("topology set net a b dela", "delay"),
         # Only the backend knows these, and there is none.

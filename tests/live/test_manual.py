@@ -192,6 +192,11 @@ def test_bash_completes_the_names_of_what_a_user_has(reader: Reader) -> None:
     ]
 
 
+def test_root_completes_a_slivers_links(site: Lab, reader: Reader) -> None:
+    reader.type("netconfig client 443 OUT delay 1ms")
+    assert site.node.run(f"netconfig completion -- --sliver {reader.user.uid} delete client ''") == "443\n"
+
+
 def test_every_recipe_has_one_script_and_a_test() -> None:
     assert len(SCRIPTS) == len(list(blocks(RECIPES)))
     assert SCRIPTS.keys() - globals().keys() == set()
