@@ -50,6 +50,7 @@ def main(argv: list[str] | None = None) -> int:
         # Otherwise Python would try again at exit to write what is left, and complain.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         if isinstance(error, BrokenPipeError):
+            os.dup2(1, 2)
             return _BROKEN_PIPE_STATUS
         print(f"netconfig: cannot go on: {error.strerror}", file=sys.stderr)
         return 1

@@ -126,4 +126,4 @@ def settle_link(words: Sequence[str], seed: int | None, ask_backend: AskBackend)
     with offline_parser() as read_options:
         settler = Settler(read_options, ask_backend)
         settled = settler.settle(link, words, draw_seed, replace_seeds=seed is not None)
-    return OfflineLink(settled.pipes, settled.tables, settler.read_recording, settler.files.notes)
+    return OfflineLink(settled.pipes, settled.tables, settler.read_recording, settler.files.notes + settled.notes)

@@ -18,6 +18,9 @@ from netconfigd.policy import Policy
 from netconfigd.protocol import Request, link_key
 from netconfigd.selector import parse_selector
 
+# By how much a client's reckoning of the time left may lag ours.
+_REQUEST_SECONDS = 15
+
 
 def carry_out(core: Core, context: Context, request: Request) -> Json:
     owner = context.owner
@@ -114,6 +117,17 @@ def lifetime_of(request: Request, owner: Owner, policy: Policy) -> int:
     return seconds
 
 
+def _kept_lifetime(core: Core, owner: Owner, request: Request, key: LinkKey) -> int | None:
+    """Under a stricter policy, a change may still ask for what the link has left. It is never extended."""
+    if (
+        request.lifetime is None
+        or (asked := parse_lifetime(request.lifetime)) <= core.policy.limits(owner).max_lifetime
+    ):
+        return None
+    left = core.links.seconds_left(owner, key)
+    return min(asked, left) if asked <= left + _REQUEST_SECONDS else None
+
+
 def _set_link(core: Core, context: Context, request: Request) -> Json:
     owner = context.owner
     if request.op == "run_start":
@@ -121,7 +135,8 @@ def _set_link(core: Core, context: Context, request: Request) -> Json:
         settled = _settle(core, owner, request)
         change = core.runs.start(context, selector, settled, request.command)
     else:
-        lifetime, key = lifetime_of(request, owner, core.policy), _key(request)
+        key = _key(request)
+        lifetime = _kept_lifetime(core, owner, request, key) or lifetime_of(request, owner, core.policy)
         settled = _settle(core, owner, request, lambda: core.links.settings_of(owner, key))
         change = core.links.configure(context, key, settled, lifetime, with_replaced_tables=request.with_replaced_files)
     if not settled.pipes:
@@ -135,10 +150,9 @@ def _set_link(core: Core, context: Context, request: Request) -> Json:
 
 
 def _trace_notes(settled: SettledLink, link: Json) -> Iterator[str]:
-    for direction, pipe in settled.pipes.items():
+    yield from settled.notes
+    for direction in settled.pipes:
         side, progress = direction.upper(), link["pipes"][direction]["trace"]
-        if pipe.trace and pipe.bandwidth_bps and (pipe.mean_rate_bps or 0) > pipe.bandwidth_bps:
-            yield f"{side}'s bw is no cap, since its trace's states replace it: lower their rates instead"
         if progress and link["expires"] and (progress["started"] or 0) >= link["expires"]:
             yield f"the link expires before {side}'s trace starts: give it a longer lifetime with -t"
         if progress and progress["phase"] == "ended":

@@ -64,7 +64,9 @@ examples:
   netconfig trace generate mwm ping.txt --samples 1000000 -o path.bin"""
 
 _MODELS = ("fgn", "farima", "mwm")
-_FORMATS_BY_SUFFIX = {".csv": "series", ".txt": "text"}
+_FORMATS_BY_SUFFIX = {".csv": "series", ".txt": "text", ".actions": "text"}
+# As 'trace convert --to' calls them.
+_FORMATS_BY_ALIAS = {"rpltrc": "binary", "actions": "text", "csv": "series"}
 _ACTIONS = ("binary", "text")
 # The models and the formats for which a flag means something.
 _MODELS_BY_FLAG = {
@@ -99,7 +101,7 @@ def main(invocation: Invocation) -> int:
         refuse_overwriting(invocation.words[1], flags["-o"])
         measurement = read_as_flagged(invocation.words[1], flags, one_way=False)
     step_ms = (measurement and measurement.interval_ms) or _DEFAULT_STEP_MS
-    step_us = max(round(1000 * (units.time_ms("--step", flags["--step"], 0.001) if "--step" in flags else step_ms)), 1)
+    step_us = max(round(1000 * (units.interval_ms("--step", flags["--step"]) if "--step" in flags else step_ms)), 1)
     recipe = Recipe(
         count or (measurement.sent if measurement else _DEFAULT_SAMPLES),
         seed or 0,
@@ -148,7 +150,10 @@ def _model_and_format(words: list[str], flags: dict[str, str]) -> tuple[str, str
     if "-o" not in flags:
         raise usage_error("'trace generate' needs a file to write: add -o delays.bin, or -o - for standard output")
     suffix = os.path.splitext(flags["-o"])[1].lower()
-    form = choice(flags, "--format", (*_ACTIONS, "series")) or _FORMATS_BY_SUFFIX.get(suffix, "binary")
+    if suffix == ".gz":
+        raise usage_error(f"{quote(flags['-o'])} would not be compressed: write to - and pipe that through gzip")
+    named = choice(flags, "--format", (*_ACTIONS, "series", *_FORMATS_BY_ALIAS))
+    form = _FORMATS_BY_ALIAS.get(named, named) if named else _FORMATS_BY_SUFFIX.get(suffix, "binary")
     for used, uses_by_flag in ((model, _MODELS_BY_FLAG), (form, _FORMATS_BY_FLAG)):
         for flag, uses in uses_by_flag.items():
             if flag in flags and used not in uses:

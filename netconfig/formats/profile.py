@@ -14,6 +14,7 @@ MAX_PROFILE_BYTES = 16 * 1024
 Definition = str | dict[str, str | list[str]]
 
 _DELAY_PROFILE_STARTS = ("name", "bw", "samples", "profile_no", "loss-level", "prob")
+_IF_MEASURED = ". A recording is played with 'IN trace FILE', and 'netconfig fit' makes a profile of ping's output"
 _TOML_KEY = re.compile(r"""\s*["']?[\w.-]+["']?\s*=""")
 
 
@@ -35,7 +36,7 @@ def _translate(path: str, text: str) -> Definition:
         return {"description": "A dummynet delay profile", "shared": ["airtime", f"./{os.path.basename(path)}"]}
     if len(text.encode()) > MAX_PROFILE_BYTES:
         message = f"profile {quote(path)} is larger than the limit of {MAX_PROFILE_BYTES} bytes: shorten it"
-        raise InvalidInputError("bad_profile", message)
+        raise InvalidInputError("bad_profile", message + ("" if is_toml else _IF_MEASURED))
     if is_json:
         return translate_atc(text)
     if is_toml:
@@ -45,5 +46,5 @@ def _translate(path: str, text: str) -> Definition:
     raise MalformedError(
         words[0].line,
         f"{quote(words[0].text)} starts no kind of profile: write TOML such as "
-        "in = \"bw 2Mbit/s delay 20ms\", ATC's JSON, netem's options or a dummynet delay profile",
+        "in = \"bw 2Mbit/s delay 20ms\", ATC's JSON, netem's options or a dummynet delay profile" + _IF_MEASURED,
     )

@@ -26,6 +26,7 @@ class LinkOptions:
     has_seed: bool
     trace_memory_bytes: int
     wants_trace_seed: bool
+    replaced_by_states: list[str]
 
 
 # Takes words, and the texts of the tables that they cite.
@@ -56,6 +57,7 @@ def decode_options(reply: Json) -> LinkOptions:
         has_seed=options["seed"] is not None,
         trace_memory_bytes=options["trace_memory_bytes"],
         wants_trace_seed=options["wants_trace_seed"],
+        replaced_by_states=options["replaced_by_states"],
     )
 
 

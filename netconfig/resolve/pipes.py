@@ -1,6 +1,6 @@
 """Works out each pipe's full settings: a profile's options, the user's, and then the defaults."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from netconfig.errors import InvalidInputError, quote
@@ -21,6 +21,7 @@ class SettledLink:
     tables: dict[str, str]
     # The fingerprints of the profiles that the pipes were set from.
     profiles: list[Json] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
 
 
 def settle_pipes(
@@ -49,6 +50,7 @@ def settle_pipes(
     trace_seed: str | None = None
     for direction, options in stated.items():
         words = options.text.split()
+        settled.notes.extend(_trace_notes(direction.upper(), options))
         if options.mean_rate_bps is not None and not options.has_queue:
             room = default_queue_bytes(options.mean_rate_bps, round_trip, options.mtu)
             words += ["queue", f"{max(room, options.least_queue_bytes)}B"]
@@ -72,6 +74,15 @@ def settle_pipes(
         if profile and profile.fingerprint() not in settled.profiles:
             settled.profiles.append(profile.fingerprint())
     return settled
+
+
+def _trace_notes(side: str, options: LinkOptions) -> Iterator[str]:
+    """Not refusals, since such an option may be a profile's."""
+    for name in options.replaced_by_states:
+        yield f"{side}'s {name} has no effect, since each of its trace's states replaces it: change those instead"
+    is_exceeded = options.bandwidth_bps and (options.mean_rate_bps or 0) > options.bandwidth_bps
+    if is_exceeded and option_value(options.text, "trace") and "bw" not in options.replaced_by_states:
+        yield f"{side}'s bw is no cap, since its trace's states replace it: lower their rates instead"
 
 
 def _known_trace_seed(own: LinkOptions, stated: Iterable[LinkOptions], earlier: Iterable[PipeSettings]) -> str | None:

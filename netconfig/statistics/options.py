@@ -7,7 +7,7 @@ from collections.abc import Mapping
 
 from netconfig.arguments import unknown_word, usage_error
 from netconfig.errors import quote
-from netconfig.statistics.units import time_ms
+from netconfig.statistics import units
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -41,5 +41,5 @@ def read_as_flagged(path: str, flags: Mapping[str, str], *, one_way: bool | None
 
     unit = choice(flags, "--unit", ("s", "ms", "us", "ns"))
     decimal = _DECIMALS.get(choice(flags, "--decimal", tuple(_DECIMALS)) or "")
-    interval_ms = time_ms("--interval", flags["--interval"], 0.001) if "--interval" in flags else None
+    interval_ms = units.interval_ms("--interval", flags["--interval"]) if "--interval" in flags else None
     return read_measurement(path, ColumnHints(flags.get("--column"), unit, one_way, decimal), interval_ms=interval_ms)

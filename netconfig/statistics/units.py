@@ -31,6 +31,14 @@ def time_ms(flag: str, text: str, least_ms: float = 0.0, most_ms: float = 3_600_
     return value
 
 
+def interval_ms(flag: str, text: str) -> float:
+    """Here a bare number could as well be seconds, as it is to ping."""
+    value = time_ms(flag, text, least_ms=0.001)
+    if (found := _QUANTITY.fullmatch(text)) and not found[2]:
+        raise usage_error(f"{flag} {quote(text)} has no unit: write {found[1]}s or {found[1]}ms")
+    return value
+
+
 def rate_mbps(text: str) -> float | None:
     """Return None if the text is no rate."""
     if not (found := _QUANTITY.fullmatch(text)) or not (unit := _RATE_UNIT.fullmatch(found[2])):

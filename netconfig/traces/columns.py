@@ -26,13 +26,14 @@ _WORDS = {
     "time": {"time", "t", "ts", "timestamp", "datetime", "elapsed", "epoch", "unixtime", "start", "offset"},
 }
 _SIDE_WORDS = {
-    **dict.fromkeys(("down", "dl", "downlink", "download", "downstream"), "downlink"),
-    **dict.fromkeys(("up", "ul", "uplink", "upload", "upstream"), "uplink"),
+    **dict.fromkeys(("down", "dl", "downlink", "download", "downstream", "inbound", "rx"), "downlink"),
+    **dict.fromkeys(("up", "ul", "uplink", "upload", "upstream", "outbound", "out", "tx"), "uplink"),
 }
 _FILLERS = {"in", "of", "mean", "avg", "average", "link", "packet", "pkt", "available", "measured", "one", "way"}
 _FILLERS |= {"oneway", "unix", "utc", "iso", "stamp", "date", "since", "relative", "rel", "data", "bit", "speed"}
 _KNOWN = _FILLERS.union(*_WORDS.values(), _SIDE_WORDS, TIMES, SHARES)
 _MAX_NAME_CHARACTERS = 100
+_IN = re.compile("(?<![a-z])in(?![a-z])", re.IGNORECASE)
 
 
 class Column(NamedTuple):
@@ -79,11 +80,13 @@ def parse_columns(text: str) -> list[Column]:
     return columns
 
 
-def read_name(name: str) -> Column:
-    """Understand a name in a header, such as `Bandwidth (Mbit/s)` or `upDelayMs`."""
+def read_name(name: str, *, in_is_a_side: bool = False) -> Column:
+    """Understand a name in a header, such as `Bandwidth (Mbit/s)`, `delay in ms` or `upDelayMs`."""
     if len(name) > _MAX_NAME_CHARACTERS:
         return Column(name, "skip")
-    text = re.sub(r"(?<=[a-z]{2})(?=[A-Z])", " ", name)
+    text = re.sub(r"(?<=[a-z]{2}|In|Up|Dl|Ul|Rx|Tx)(?=[A-Z])", " ", name)
+    if in_is_a_side:
+        text = _IN.sub("down", text, count=1)
     rate = next((match for match in RATE.finditer(text) if match["per"] or match["prefix"]), None)
     if rate:
         text = f"{text[: rate.start()]} {text[rate.end() :]}"
@@ -116,7 +119,9 @@ def read_name(name: str) -> Column:
 
 
 def read_header(names: list[str]) -> list[Column]:
-    columns = [read_name(name) for name in names]
+    # Mostly "in" only leads to a unit. It is a direction where another name has "out" in its place.
+    twins = {name.lower().replace("out", "in", 1) for name in names if "out" in name.lower()}
+    columns = [read_name(name, in_is_a_side=name.lower() in twins) for name in names]
     sure = {(column.quantity, column.side) for column in columns if not column.is_guess}
     # Beside a stated one-way delay, a round trip adds nothing.
     has_delay = any(quantity == "delay" for quantity, _ in sure)

@@ -12,7 +12,7 @@ FORMATS_BY_SUFFIX = {
     ".csv": "csv",
     **dict.fromkeys((".mahimahi", ".down", ".up"), "mahimahi"),
     **dict.fromkeys((".rpltrc", ".bin"), "rpltrc"),
-    ".actions": "actions",
+    **dict.fromkeys((".actions", ".txt"), "actions"),
     ".json": "engine",
 }
 FORMATS = tuple(dict.fromkeys(FORMATS_BY_SUFFIX.values()))

@@ -119,6 +119,16 @@ def test_a_stricter_policy_takes_nothing_away_and_lets_nothing_grow(backend, ali
         alice.configure("client", 2, "IN delay 1")
 
 
+def test_a_change_may_keep_an_expiry_that_the_policy_would_no_longer_give(backend, alice):
+    expires = alice.configure("client", 1, "IN delay 1", lifetime="1h").links[0].expires
+    backend.set_policy('limits.max_lifetime = "1min"')
+    backend.now_ms += 1000
+    assert alice.configure("client", 1, "IN delay 2", lifetime="1h").links[0].expires == expires
+    for port, lifetime in ((1, "61min"), (2, "1h")):
+        with pytest.raises(NotPermittedError, match="max_lifetime"):
+            alice.configure("client", port, "IN delay 3", lifetime=lifetime)
+
+
 def test_a_full_database_takes_no_more_links_but_lets_them_change_and_go(backend, alice):
     def fill():
         for port in range(1, 1000):

@@ -196,7 +196,10 @@ def test_both_directions_take_one_random_way_and_keep_it_through_a_change(alice)
     [
         ("IN trace a.down bw 1Mbit/s", None),
         ("profile train IN bw 1Mbit/s", "IN's bw is no cap"),
+        ("profile train IN delay 300ms", None),
+        ("profile satellite-leo-handover IN delay 300ms", "IN's delay has no effect"),
+        ("profile wifi-walk SHARED snr 5", "SHARED's snr has no effect"),
     ],
 )
-def test_a_bandwidth_that_states_replace_gets_a_note(alice, link, note):
+def test_an_option_that_states_replace_gets_a_note(alice, link, note):
     assert [each.partition(",")[0] for each in alice.configure("client", 1, link).notes] == ([note] if note else [])

@@ -46,6 +46,13 @@ def test_version_is_the_backends():
     assert finish(start("--version")) == (0, f"netconfig {netconfigd.__version__}\n", "")
 
 
+def test_a_reader_of_the_errors_that_has_gone_gives_the_status_of_sigpipe():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "wb") as gone:
+        assert subprocess.run([*COMMAND, "nonsense"], stderr=gone).returncode == 141
+
+
 def test_a_missing_backend_is_named_on_stderr_and_in_json():
     status, output, errors = finish(start("show", "--json"))
     error = json.loads(output)["error"]

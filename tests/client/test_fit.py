@@ -249,6 +249,7 @@ def test_a_file_name_stays_text(client, run):
         ("dead", "no reply to its 2 probes"),
         ("delays --unit hours", "write one of s, ms, us, ns"),
         ("delays --interval 0", "out of range"),
+        ("delays --interval 1", "write 1s or 1ms"),
         ("delays --overtake --in-order", "contradict"),
         ("delays -o ./delays", "would overwrite"),
         ("delays -o absent/my.toml", "cannot write the profile"),

@@ -14,7 +14,7 @@ import pytest
 
 from netconfig.errors import InvalidInputError
 from netconfig.traces import deliveries, reading, series
-from netconfig.traces.columns import read_name
+from netconfig.traces.columns import read_header, read_name, spelling
 from netconfig.traces.lines import CHUNK_BYTES, open_chunks
 from netconfig.traces.reading import Hints, read_trace
 from netconfig.traces.units import unit_size
@@ -151,6 +151,19 @@ def test_layouts_change_nothing(text, saving):
 def test_header_names(name, quantity, size, side):
     column = read_name(name)
     assert (column.quantity, unit_size(quantity, column.unit), column.side) == (quantity, size, side)
+
+
+@pytest.mark.parametrize(
+    ("header", "expected"),
+    [
+        ("in_mbps,out_mbps", "down-bw:mbps,up-bw:mbps"),
+        ("rx_mbps,tx_mbps", "down-bw:mbps,up-bw:mbps"),
+        ("time in s,delayInMs,delayOutMs", "time:s,down-delay:ms,up-delay:ms"),
+        ("delay in ms,out_mbps", "delay:ms,up-bw:mbps"),
+    ],
+)
+def test_in_is_a_direction_only_beside_its_out(header, expected):
+    assert spelling(read_header(header.split(","))) == expected
 
 
 @pytest.mark.parametrize(

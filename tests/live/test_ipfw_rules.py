@@ -324,6 +324,7 @@ REFUSALS = [
     ("add check-state", 65, "check-state: this is a firewall's feature"),
     ("add divert 8668 ip from any to any", 65, "divert: this is a firewall's feature"),
     ("-n add allow dst-port 70000", 65, "70000: expected a service name or a port"),
+    ("-n add 70000 allow ip from any to any", 65, "from 1 to 65534"),
     ("add allow ip from not me6 to any", 65, "me6: "),
     ("pipe 1 config backfill 100", 65, "backfill: "),
     ("queue 1 config pipe 1 delay 5", 65, "a queue has no link of its own"),

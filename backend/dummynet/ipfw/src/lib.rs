@@ -29,7 +29,7 @@ mod units;
 mod wire;
 mod words;
 
-pub use command::{Command, EntryCommand, MAX_SLIVER, SliverCommand, Switch, TableCommand, Verb, WIRES};
+pub use command::{Command, DEFAULT_RULE, EntryCommand, MAX_SLIVER, SliverCommand, Switch, TableCommand, Verb, WIRES};
 pub use course::Course;
 pub use entry::pattern_text;
 pub use names::{Names, NumericOnly, SystemNames};

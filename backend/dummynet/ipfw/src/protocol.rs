@@ -169,6 +169,7 @@ pub struct OptionValues {
     pub trace_memory_bytes: u64,
     /// The trace's states are random, and no `trace-seed` says which way they go.
     pub wants_trace_seed: bool,
+    pub replaced_by_states: Vec<String>,
 }
 
 /// What a pipe's capture has gathered since it was last asked.
@@ -209,6 +210,7 @@ impl Answer {
             trace_memory_bytes: config.replay.memory_bytes(),
             wants_trace_seed: config.replay.seed.is_none()
                 && config.replay.graph().is_some_and(|graph| graph.is_random()),
+            replaced_by_states: crate::options::replaced_by_states(config),
         };
         let course = with_course.then(|| Course::of(config)).flatten();
         Ok(Self::LinkOptions { text: options_text(config), options, files: files.cited_by(config), course })

@@ -3,7 +3,9 @@
 use crate::config::{Discipline, GilbertElliott, Loss, Outage, Ramp, Slotting};
 use crate::trace::{Graph, Setting};
 use crate::wifi::Radio;
-use crate::{Nanos, PipeConfig, SECOND};
+use crate::{MILLISECOND, Nanos, PipeConfig, SECOND};
+
+const LEAST_ROUND_TRIP: Nanos = 20 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Forecast {
@@ -46,10 +48,17 @@ impl Forecast {
         let mean = |value: fn(&Self) -> f64| -> f64 {
             graph.settings.iter().map(|Setting { forecast, share, .. }| share * value(forecast)).sum()
         };
-        let mut forecasts = graph.settings.iter().map(|setting| setting.forecast);
+        let forecasts = graph.settings.iter().map(|setting| setting.forecast);
+        // The means are then one state's, and a queue that goes by them would starve the others.
+        let room = |forecast: Self| {
+            let round_trip = u128::from((2 * forecast.delay).max(LEAST_ROUND_TRIP));
+            let in_flight = u128::from(forecast.rate.unwrap_or(0)) * round_trip / u128::from(8 * SECOND);
+            forecast.least_queue_bytes.max(if graph.may_settle() { in_flight as u64 } else { 0 })
+        };
+        let mut lasting = graph.settings.iter().filter(|setting| setting.share > 0.0);
         Self {
-            least_queue_bytes: forecasts.clone().map(|forecast| forecast.least_queue_bytes).max().unwrap_or(0),
-            rate: (forecasts.all(|forecast| forecast.rate.is_some()))
+            least_queue_bytes: forecasts.map(room).max().unwrap_or(0),
+            rate: (lasting.all(|setting| setting.forecast.rate.is_some()))
                 .then(|| mean(|forecast| forecast.rate.unwrap_or(0) as f64).round() as u64),
             delay: mean(|forecast| forecast.delay as f64).round() as Nanos,
             loss: mean(|forecast| forecast.loss),

@@ -3,10 +3,11 @@
 use std::collections::BTreeSet;
 
 use dummynet_model::PipeConfig;
+use ipfw::DEFAULT_RULE;
 use ipfw::{Switch, add_command, script, table_names};
 
 use super::draft::{entry_text, ranked_entries};
-use super::ruleset::{DEFAULT_RULE, Ruleset};
+use super::ruleset::Ruleset;
 use crate::packets::Space;
 
 pub(super) fn whole(ruleset: &Ruleset) -> String {

@@ -9,15 +9,12 @@ use dummynet_model::matcher::{CountedRule, Matcher};
 use dummynet_model::rule::{PipeNumber, QueueNumber, Rule, RuleNumber, TableNumber};
 use dummynet_model::{PipeConfig, RunId, SliverId};
 use ipfw::protocol::RulesetName;
-use ipfw::{Identity, Shaping, SliverConfig, Switch, Tag, Wire};
+use ipfw::{DEFAULT_RULE, Identity, Shaping, SliverConfig, Switch, Tag, Wire};
 use ipnet::IpNet;
 
 use super::journal::{Journal, Journaled};
 use crate::kernel::abi::{ADMIN, Holder, OwnerId};
 use crate::packets::PipeId;
-
-/// The administrator's last rule, which is fixed and allows.
-pub(super) const DEFAULT_RULE: RuleNumber = 65_535;
 
 pub(super) struct Ruleset {
     pub name: RulesetName,

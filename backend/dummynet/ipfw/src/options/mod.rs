@@ -249,3 +249,14 @@ pub fn options_text(config: &PipeConfig) -> String {
     stated.sort_by_key(|text| text.starts_with("seed "));
     stated.join(" ")
 }
+
+/// The names of those that are stated, but hold in none of the trace's states.
+pub(crate) fn replaced_by_states(config: &PipeConfig) -> Vec<String> {
+    let Some(graph) = config.replay.graph() else { return Vec::new() };
+    let is_replaced = |setting: &&Setting| {
+        let own = (setting.write)(config);
+        own.is_some() && graph.settings.iter().all(|state| (setting.write)(&state.config) != own)
+    };
+    let own = settings().filter(|setting| !setting.name.starts_with("trace"));
+    own.filter(is_replaced).map(|setting| setting.name.into()).collect()
+}

@@ -71,7 +71,7 @@ impl LoadWords {
             .map(|rate| nanobits / rate as f64);
         let mean_gap =
             read("load", &self.load, |word| mean_gap(word, nanobits, link_gap))?.or(link_gap).unwrap_or(DEFAULT_GAP);
-        let fitting = |word: &str| match (units::time(word)? as f64 / mean_gap).ceil() {
+        let fitting = |word: &str| match (units::long_time(word)? as f64 / mean_gap).ceil() {
             _ if mean_gap == 0.0 => Err("a burst takes no time; give --packets".into()),
             packets if (1.0..=MAX_PACKETS.into()).contains(&packets) => Ok(packets as u32),
             packets => Err(format!("that is {packets} packets; give a time that holds from 1 to {MAX_PACKETS}")),

@@ -62,6 +62,22 @@ fn a_timeline_names_its_steps_and_tells_its_means() {
 }
 
 #[test]
+fn a_last_state_that_stays_gives_the_means_and_the_queue_suits_every_state() {
+    let table = [
+        ("at 0s bw 1Mbit/s\nat 1s bw 100Mbit/s delay 50", (Some(100_000_000), 50 * MILLISECOND, 0.0, 1_250_000)),
+        ("at 0s bw 100Mbit/s delay 50\nat 1s bw 1Mbit/s", (Some(1_000_000), 50 * MILLISECOND, 0.0, 1_250_000)),
+        ("at 0s bw 8Mbit/s\nat 1s for 2s down", (Some(8_000_000), 0, 0.0, 20_000)),
+        ("at 1s bw 8Mbit/s", (Some(8_000_000), 0, 0.0, 20_000)),
+        ("at 0s bw 8Mbit/s\nat 1s down", (Some(8_000_000), 0, 0.0, 20_000)),
+    ];
+    for (script, expected) in table {
+        let Forecast { rate, delay, loss, least_queue_bytes } =
+            Forecast::of(&config_with("trace FILE", script).unwrap());
+        assert_eq!((rate, delay, loss, least_queue_bytes), expected, "{script}");
+    }
+}
+
+#[test]
 fn a_walk_has_the_graphs_dwell_times_and_chances() {
     let config =
         config_with("trace FILE trace-side downlink", &format!("{RANDOM} d\nstate d\ndwell normal 50ms 5ms")).unwrap();

@@ -65,7 +65,7 @@ pub struct Node {
 pub struct Setting {
     pub config: PipeConfig,
     pub forecast: Forecast,
-    /// Of the time, in the long run. A last state that never ends has none.
+    /// Of the time, in the long run. An outage that never ends has none, since it ends the link.
     pub share: f64,
 }
 
@@ -108,6 +108,10 @@ impl Graph {
         self.nodes.iter().any(|node| node.arcs.len() > 1 || !matches!(node.dwell, Dwell::Fixed(_) | Dwell::ForEver))
     }
 
+    pub fn may_settle(&self) -> bool {
+        self.nodes.iter().any(|node| node.dwell == Dwell::ForEver)
+    }
+
     fn times_in_settings(&self) -> Vec<f64> {
         let (mut times, mut walk, mut since) =
             (vec![0.0; self.settings.len()], Walk::new(self, 0, self.length.is_some()), 0);
@@ -117,8 +121,10 @@ impl Graph {
             since = until;
             walk.step(self);
         }
-        if since == 0 {
-            times[self.nodes[0].setting] = 1.0;
+        let Node { setting, dwell, .. } = &self.nodes[walk.node];
+        if since == 0 || (*dwell == Dwell::ForEver && self.settings[*setting].config.outage.is_none()) {
+            times.fill(0.0);
+            times[*setting] = 1.0;
         }
         times
     }

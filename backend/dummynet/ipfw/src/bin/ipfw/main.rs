@@ -14,7 +14,7 @@ use clap::Parser;
 use input::Input;
 use ipfw::listing::Style;
 use ipfw::protocol::{Answer, Batch, DEFAULT_RUN_DIR, Request, RulesetName, SOCKET_NAME, converse};
-use ipfw::{Command, EntryCommand, Refusal, Status, Verb, script};
+use ipfw::{Command, DEFAULT_RULE, EntryCommand, Refusal, Status, Verb, script};
 use nix::unistd::{Group, User};
 
 const EXAMPLES: &str = "\
@@ -134,6 +134,12 @@ fn run(arguments: &Arguments) -> Result<String, Refusal> {
     let commands = input.parse()?;
     if arguments.slivers && !commands.iter().all(Command::only_reads) {
         return Err(Status::Usage.because("--slivers only shows; change a sliver's links with netconfig --sliver NAME"));
+    }
+    for (place, command) in commands.iter().enumerate() {
+        if let Command::Add { number: Some(number @ DEFAULT_RULE..), .. } = command {
+            let message = format!("{number}: expected a rule number from 1 to {}", DEFAULT_RULE - 1);
+            return Err(input.blame(Refusal { command: Some(place), ..Status::BadValue.because(message) }));
+        }
     }
     let flushes = matches!(
         commands[..],
