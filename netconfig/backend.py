@@ -71,7 +71,7 @@ class Backend:
 
 
 def link_words(link: str | Sequence[str]) -> list[str]:
-    words = _split_words(link) if isinstance(link, str) else list(link)
+    words = _split_words(link) if isinstance(link, str) else list(map(str, link))
     if "netem" not in map(str.lower, words):
         return words
     from netconfig.formats.netem import expand_netem

@@ -248,7 +248,12 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         if replaced and replaced.expires and (seconds_left := int(replaced.expires - time.time())) > 0:
             words = [word for direction, pipe in replaced.pipes.items() for word in (direction, *pipe.options.split())]
             request = link_request("config", replaced.type, replaced.selector, seconds_left, False)
-            self._backend.call(request | {"words": words, "files": tables})
+            request |= {"words": words, "files": tables}
+            try:
+                self._backend.call(request)
+            except NotPermittedError:
+                # A stricter policy may no longer give that much time.
+                self._backend.call(request | {"lifetime": None})
         else:
             with suppress(LinkNotFoundError):
                 self.delete(temporary.type, temporary.selector)

@@ -181,18 +181,20 @@ def own_link(plan: Plan, *, strict: bool) -> Iterator[Run]:
 def command_words(command: Sequence[FilePath]) -> list[str]:
     if isinstance(command, str | bytes) or not command:
         raise InvalidInputError("usage", "the command must be a list of words, such as ['curl', 'http://example.org']")
-    return [os.fspath(word) for word in command]
+    return [os.fsdecode(word) for word in command]
 
 
 def run_command(plan: Plan, command: list[str], options: dict[str, Any], *, strict: bool) -> CompletedRun:
     import subprocess
 
-    check = options.pop("check", False)
+    check, prepare = options.pop("check", False), options.pop("preexec_fn", None)
     reading, writing = os.pipe()
 
     def join_or_leave() -> None:
         if not plan.start_in_child(writing):
             os._exit(1)
+        if prepare:
+            prepare()
 
     try:
         try:

@@ -63,19 +63,24 @@ class LinkFactory:
         return "\n".join(lines), faults
 
 
+# By test, since one that asks for the fixture by name does not have it among its arguments.
+_factories: dict[pytest.Item, LinkFactory] = {}
+
+
 @pytest.fixture
-def netconfig_link() -> Iterator[LinkFactory]:
+def netconfig_link(request: pytest.FixtureRequest) -> Iterator[LinkFactory]:
     """Call it with a link, as in netconfig_link("profile 3g", to="443", strict=True, report="3g.json")."""
-    factory = LinkFactory()
+    factory = _factories[request.node] = LinkFactory()
     yield factory
+    del _factories[request.node]
     factory._end()
 
 
 @pytest.hookimpl(hookwrapper=True)
 def pytest_runtest_makereport(item: pytest.Item, call: pytest.CallInfo[None]) -> Generator[None, Any, None]:
     """Judge the link with the test. In the fixture's teardown, a strict failure would count as a pass and an error."""
-    factory = getattr(item, "funcargs", {}).get("netconfig_link")
-    if call.when == "call" and isinstance(factory, LinkFactory):
+    factory = _factories.get(item)
+    if call.when == "call" and factory:
         text, faults = factory._conclude()
         item.add_report_section("call", "netconfig", text)
         if faults and call.excinfo is None:

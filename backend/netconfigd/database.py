@@ -18,6 +18,10 @@ def read_migrations() -> list[str]:
 
 
 def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
+    is_new = not path.exists()
+    # SQLite would take it for a new one, and delete its log.
+    if not is_new and path.stat().st_size == 0:
+        raise StartupError(f"the database {path} is damaged: it is empty. {_START_AFRESH}")
     try:
         # One thread uses the connection at a time, but not the one that opens it.
         connection = sqlite3.connect(path, isolation_level=None, check_same_thread=False, timeout=1)
@@ -25,6 +29,8 @@ def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
             _prepare(connection, path, migrations)
         except BaseException:
             connection.close()
+            if is_new:
+                path.unlink(missing_ok=True)
             raise
     except sqlite3.OperationalError as error:
         raise StartupError(f"cannot use the database {path}: {error}. Check its permissions and free space") from error

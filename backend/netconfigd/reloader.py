@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
 from netconfig.errors import quote
@@ -13,7 +14,7 @@ from netconfigd.errors import RequestError
 from netconfigd.identity import needs_account
 from netconfigd.model import Json
 from netconfigd.vsys.channels import VsysChannels
-from netconfigd.vsys.conf import load_directories
+from netconfigd.vsys.conf import conf_notes, load_directories
 from netconfigd.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -38,10 +39,10 @@ class Reloader:
         async with self._one_at_a_time:
             try:
                 config = load_config(self._named_file)
-                load_directories(config.vsys)
+                served, notes = load_directories(config.vsys).values(), conf_notes(config.vsys)
             except ValueError as error:
                 raise RequestError("bad_policy", f"{error}. The policy in force stays") from None
-            notes = warnings(config) + await _unknown_names(config)
+            notes += warnings(config) + await _unknown_names(config, served)
             if not dry_run:
                 await self._worker.run(lambda: self._core.admin.adopt(config))
                 self._core.policy.accounts.mistrust()
@@ -69,9 +70,9 @@ class Reloader:
                     await policy.accounts.freshen(owner.identity, wait=True)
 
 
-async def _unknown_names(config: Config) -> list[str]:
+async def _unknown_names(config: Config, served: Iterable[str]) -> list[str]:
     """A misspelt name would apply to nobody, without a word."""
-    users = [name for name in config.by_sliver if name not in config.definitions]
+    users = [name for name in dict.fromkeys([*config.by_sliver, *served]) if name not in config.definitions]
     wanted = [("passwd", "user", users), ("group", "group", list(config.by_group))]
     notes: list[str] = []
     for database, kind, names in wanted:

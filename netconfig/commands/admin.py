@@ -10,6 +10,7 @@ from netconfig.commands.quota import state
 from netconfig.durations import parse_duration
 from netconfig.errors import quote
 from netconfig.render import format_moment, format_size, render_change, table
+from netconfig.wire import FIRST_USER_UID
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -82,9 +83,12 @@ def _sliver_row(sliver: Usage) -> list[str]:
 def _audit(invocation: Invocation, admin: Admin, words: list[str]) -> None:
     refuse_extra(words[1:], "admin audit SLIVER")
     flags = invocation.flags
+    sliver, search = words[0] if words else None, flags.get("--search")
+    if not sliver and search and _is_user(search):
+        sliver, search = search, None
     page = admin.audit(
-        words[0] if words else None,
-        search=flags.get("--search"),
+        sliver,
+        search=search,
         action=flags.get("--action"),
         since=_moment(flags["--since"]) if "--since" in flags else None,
         before=invocation.number("--before"),
@@ -99,7 +103,7 @@ def _audit_row(entry: AuditEntry) -> list[str]:
     by = "-" if entry.caller_uid is None else f"uid {entry.caller_uid}"
     by = by if entry.token is None else f"token {entry.token}"
     what = " ".join(filter(None, (entry.link, entry.settings)))
-    return [str(entry.id), format_moment(entry.time), entry.sliver, by, entry.action, what]
+    return [str(entry.id), format_moment(entry.time), _account(entry.sliver), by, entry.action, what]
 
 
 def _remove(invocation: Invocation, admin: Admin, words: list[str]) -> None:
@@ -167,6 +171,15 @@ def _account(name: str) -> str:
         return pwd.getpwuid(int(name)).pw_name if name.isdigit() else name
     except (KeyError, OverflowError):
         return name
+
+
+def _is_user(name: str) -> bool:
+    import pwd
+
+    try:
+        return pwd.getpwnam(name).pw_uid >= FIRST_USER_UID
+    except KeyError:
+        return False
 
 
 def _moment(text: str) -> float:

@@ -13,7 +13,7 @@ from netconfig import foreground
 from netconfig.arguments import LINK_TYPES, usage_error
 from netconfig.backend import Backend
 from netconfig.channel import find_socket
-from netconfig.errors import FidelityError, NetconfigError, UnavailableError, quote
+from netconfig.errors import FidelityError, LinkNotFoundError, NetconfigError, UnavailableError, quote
 from netconfig.printing import print_progress, print_result, write_lines
 from netconfig.render import link_name, link_rows, render_change
 from netconfig.runs import DRAIN_SECONDS, PATIENCE_SECONDS, Plan, read_outcome
@@ -77,10 +77,11 @@ def _run(plan: Plan, command: list[str], *, as_json: bool, strict: bool) -> int:
     try:
         returncode = foreground.Foreground(command, lambda: plan.start_in_child(writing)).wait()
     except OSError as error:
+        status = _explain_failure_to_start(command[0], error)
         if (run := read_outcome(reading)) is not None:
-            with suppress(NetconfigError, InterruptedError):
-                plan.finish(run, foreground.pause)
-        return _explain_failure_to_start(command[0], error)
+            with suppress(NetconfigError, InterruptedError, BrokenPipeError):
+                plan.save(plan.finish(run, foreground.pause), status)
+        return status
     if (run := read_outcome(reading)) is None:
         return returncode
     # A failure of ours shows in the status only where the command has none of its own to tell.
@@ -99,7 +100,10 @@ def _conclude(plan: Plan, run: int, returncode: int, *, as_json: bool, strict: b
         report = plan.finish(run, _Waiter().pause)
     except (NetconfigError, InterruptedError) as error:
         _tell([f"netconfig: the command has ended, but its report is missing: {str(error) or 'interrupted'}"])
-        _tell([f"netconfig: once the backend is back, {later} gives it"])
+        if isinstance(error, LinkNotFoundError):
+            _tell(["netconfig: the link was removed while the command ran, and later reports have displaced its own"])
+        else:
+            _tell([f"netconfig: once the backend is back, {later} gives it"])
         if strict:
             return FidelityError.exit_status
         return UnavailableError.exit_status if plan.has_file else 0

@@ -82,6 +82,7 @@ def overwrite_pages(path):
         (make_foreign, "is not netconfigd's"),
         (make_garbage, "is damaged"),
         (overwrite_pages, "is damaged"),
+        (lambda path: path.write_bytes(b""), "is damaged: it is empty"),
     ],
 )
 def test_an_unusable_database_is_refused_and_kept(tmp_path, spoil, message):

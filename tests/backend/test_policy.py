@@ -1,5 +1,6 @@
 """The policy file, and the limits that it sets."""
 
+import time
 from pathlib import Path
 
 import pytest
@@ -127,6 +128,15 @@ def test_a_change_may_keep_an_expiry_that_the_policy_would_no_longer_give(backen
     for port, lifetime in ((1, "61min"), (2, "1h")):
         with pytest.raises(NotPermittedError, match="max_lifetime"):
             alice.configure("client", port, "IN delay 3", lifetime=lifetime)
+
+
+def test_a_temporary_link_puts_the_old_one_back_under_a_stricter_policy(backend, alice):
+    backend.now_ms = time.time_ns() // 1_000_000
+    alice.configure("client", 1, "IN delay 9", lifetime="1day")
+    backend.set_policy('limits.max_lifetime = "1h"')
+    with alice.temporary_link("client", 1, "IN delay 500"):
+        pass
+    assert alice.links()[0].pipes["in"].delay_ns == 9_000_000
 
 
 def test_a_full_database_takes_no_more_links_but_lets_them_change_and_go(backend, alice):

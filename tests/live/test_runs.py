@@ -153,6 +153,13 @@ def test_the_exit_status_is_the_commands_unless_it_never_ran(node, job, home):
     assert_nothing_left(node, job)
 
 
+def test_a_command_that_cannot_start_replaces_an_earlier_report(job, home):
+    for command, status in (("true", 0), ("no-such-program", 127)):
+        job.netconfig(f"run {LINK} --report {home}/r.json -- {command}", check=False)
+        report = json.loads((home / "r.json").read_text())
+        assert (report["command"], report["exit_status"]) == ([command], status)
+
+
 def test_strict_passes_exactly_when_the_report_is_clean(job):
     def verdict():
         result = job.netconfig(f"run {LINK} --strict --json -- ping -c 1 {PEER_V4}", check=False)
@@ -248,7 +255,8 @@ def test_the_api_runs_a_command_or_takes_the_calling_process(node, job):
     script = f"""
 import subprocess, netconfig
 ping, client = {PING.split()}, netconfig.Client()
-done = client.run("OUT delay 20", ping, capture_output=True, text=True)
+words = [word.encode() for word in ping]
+done = client.run(["OUT", "delay", 20], words, capture_output=True, text=True, preexec_fn=lambda: None)
 print(done.stdout, done.report.link.pipes["out"].packets, "===")
 with client.own_link("OUT delay 40") as run:
     print(subprocess.check_output(ping, text=True), "===")
@@ -271,8 +279,8 @@ def test_shaped(netconfig_link):
     subprocess.run({PING.split()})
 def test_afterwards():
     subprocess.run({PING.split()})
-def test_strict_and_idle(netconfig_link):
-    netconfig_link("OUT delay 30", strict=True)
+def test_strict_and_idle(request):
+    request.getfixturevalue("netconfig_link")("OUT delay 30", strict=True)
 """,
     )
     # The installed product comes first. pytest is ours, where only root may be able to read it.

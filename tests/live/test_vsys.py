@@ -105,6 +105,15 @@ def test_sighup_gives_and_withdraws_channels(lab, slices):
     assert "ACL" in through(lab, slices["pl_alice"], "show", check=False).stderr
 
 
+def test_a_reload_notes_names_that_get_no_channel_and_a_file_that_is_not_utf8(lab, slices):
+    acl = lab.node.write("vsys.acl", f"{ALICE}\npl_nobody\nroot\n")
+    notes = json.loads(lab.node.run("netconfig admin reload --dry-run --json"))["notes"]
+    causes = (f"{ALICE} is in {acl} but has no directory", "root is in", "the name service knows no user 'pl_nobody'")
+    assert [note[: len(cause)] for note, cause in zip(notes, causes, strict=True)] == list(causes)
+    acl.write_bytes(b"pl_alice\n# caf\xe9\n")
+    assert "line 2 is not UTF-8" in lab.node.root.netconfig("admin reload", check=False).stderr
+
+
 def test_a_stranger_on_the_node_cannot_use_a_slivers_directory(lab, slices):
     directory = slices["pl_alice"]
     os.chown(directory, ALICE, ALICE)

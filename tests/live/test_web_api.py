@@ -149,6 +149,7 @@ def test_a_search_for_a_users_name_finds_that_sliver_alone(node, alice):
     assert [link["sliver"] for link in web.ask("GET /links?search=ann")["links"]] == ["4000"]
     assert [entry["sliver"] for entry in web.ask("GET /admin/audit?search=ann")["entries"]] == ["4000"]
     assert len(web.attempt("GET /admin/audit.csv?search=ann").text.splitlines()) == 2
+    assert [" ann " in line for line in node.run("netconfig admin audit --search ann").splitlines()[1:]] == [True]
 
 
 def test_the_csv_has_every_entry_and_no_formula(lab):

@@ -7,10 +7,10 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Full, Queue
 
+from netconfig.wire import FIRST_USER_UID
+
 _WAIT_SECONDS = 0.05
 _FRESH_SECONDS = 600
-# Below it are names such as mail and backup, which a search more likely means as words.
-_FIRST_USER = 1000
 
 _names: dict[str, str | None] = {}
 _asked_at: dict[str, float] = {}
@@ -41,7 +41,7 @@ def uid_named(search: str | None) -> str | None:
 
     def look_up() -> None:
         with suppress(KeyError, ValueError):
-            if (account := pwd.getpwnam(search or "")).pw_uid >= _FIRST_USER:
+            if (account := pwd.getpwnam(search or "")).pw_uid >= FIRST_USER_UID:
                 _names[str(account.pw_uid)] = account.pw_name
 
     if search and not known():

@@ -41,13 +41,24 @@ def parse_settings(table: object, config_dir: Path) -> VsysSettings:
 
 def load_directories(settings: VsysSettings) -> dict[str, str]:
     """Return the sliver of each directory that is to be served. Raise ValueError if either file is bad."""
+    listed, allowed = _read_both(settings)
+    return {directory: sliver for directory, sliver in listed.items() if sliver in allowed}
+
+
+def conf_notes(settings: VsysSettings) -> list[str]:
+    """Tell of names in the ACL that get nothing."""
+    listed, allowed = _read_both(settings)
+    unlisted = sorted(allowed - set(listed.values()))
+    notes = [f"{name} is in {settings.acl} but has no directory: spell it as {settings.conf} does" for name in unlisted]
+    return notes + [f"root is in {settings.acl}, but is never served through a directory"] * ("root" in allowed)
+
+
+def _read_both(settings: VsysSettings) -> tuple[dict[str, str], set[str]]:
     if not settings.is_required and not settings.conf.exists():
-        return {}
+        return {}, set()
     listed = read_file(settings.conf, parse_conf)
     # As in vsys, without an ACL nobody is served.
-    allowed = read_file(settings.acl, parse_acl) if settings.is_required or settings.acl.exists() else []
-    names = set(allowed)
-    return {directory: sliver for directory, sliver in listed.items() if sliver in names}
+    return listed, set(read_file(settings.acl, parse_acl) if settings.is_required or settings.acl.exists() else [])
 
 
 def parse_conf(text: str) -> dict[str, str]:
@@ -84,6 +95,9 @@ def read_file(path: Path, parse: Callable[[str], Parsed]) -> Parsed:
         if len(content) > MAX_FILE_BYTES:
             raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES} bytes")
         return parse(content.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise ValueError(f"{path}: line {line} is not UTF-8: save the file as that") from None
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
     except ValueError as error:

@@ -45,10 +45,10 @@ impl Switch {
         [("one_pass", Self::OnePass), ("entries", Self::Entries), ("persist", Self::Persist)];
 }
 
-/// Where a list of numbers is empty, or a table is `None`, the command is about all.
 /// The administrator's last rule, which is fixed and allows.
 pub const DEFAULT_RULE: RuleNumber = 65_535;
 
+/// Where a list of numbers is empty, or a table is `None`, the command is about all.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Command {
     Add { number: Option<RuleNumber>, rule: Rule },
