@@ -1,7 +1,8 @@
 //! The medium of an ad hoc wireless network. A transmission occupies it for all within range of the sender.
 //!
 //! Access is ideal: nothing collides, and those who wait take turns. A station starts once neither it nor its receiver
-//! hears another, and nobody in its range is receiving.
+//! hears another, and nobody in its range is receiving. One that has to wait for that claims the medium, so that
+//! later ones cannot keep it busy by turns.
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
@@ -30,14 +31,26 @@ pub struct StationLoad {
     pub queued_bytes: u64,
 }
 
+#[derive(Clone, Copy)]
+enum Layer {
+    Sent,
+    Claimed,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+struct Occupation {
+    /// The transmissions that reach a station, its own included.
+    heard: i32,
+    received: i32,
+}
+
 #[derive(Debug, Default)]
 struct Station {
     queue: VecDeque<AirFrame>,
     /// With those who were in range when it began.
     sending: Option<(AirFrame, Arc<[NodeId]>)>,
-    /// The transmissions that reach it, its own included.
-    heard: u32,
-    is_receiving: bool,
+    /// By [`Layer`].
+    occupied: [Occupation; 2],
     carry: u64,
     load: StationLoad,
 }
@@ -49,13 +62,14 @@ pub struct Air {
     pub ranges: Ranges,
     stations: Vec<Station>,
     waiting: VecDeque<NodeId>,
+    claims: Vec<(NodeId, AirFrame, Arc<[NodeId]>)>,
     endings: BinaryHeap<Reverse<(Nanos, NodeId)>>,
 }
 
 impl Air {
     pub fn new(rate: NonZeroU64, limit: QueueLimit, ranges: Ranges) -> Self {
         let stations = ranges.iter().map(|_| Station::default()).collect();
-        Self { rate, limit, ranges, stations, waiting: VecDeque::new(), endings: BinaryHeap::new() }
+        Self { rate, limit, ranges, stations, waiting: VecDeque::new(), claims: Vec::new(), endings: BinaryHeap::new() }
     }
 
     pub fn load(&self, node: NodeId) -> StationLoad {
@@ -86,7 +100,10 @@ impl Air {
     pub fn finish(&mut self, receivers: &mut Vec<NodeId>) -> Option<AirFrame> {
         let Reverse((now, from)) = self.endings.pop()?;
         let (frame, reached) = self.stations[from as usize].sending.take()?;
-        self.occupy(from, frame, &reached, false);
+        self.occupy(Layer::Sent, from, frame, &reached, -1);
+        while let Some((station, frame, reached)) = self.claims.pop() {
+            self.occupy(Layer::Claimed, station, frame, &reached, -1);
+        }
         let in_range = &self.ranges[from as usize];
         receivers.extend(Self::receivers(&frame, &reached).iter().filter(|to| in_range.binary_search(to).is_ok()));
         let mut waiting = std::mem::take(&mut self.waiting);
@@ -100,18 +117,26 @@ impl Air {
         frame.to.map_or(reached, |to| reached.binary_search(&to).map_or(&[], |place| &reached[place..=place]))
     }
 
+    fn is_clear(&self, layer: Layer, from: NodeId, frame: &AirFrame) -> bool {
+        let (at, reached) =
+            (|node: &NodeId| self.stations[*node as usize].occupied[layer as usize], &self.ranges[from as usize]);
+        Self::receivers(frame, reached).iter().chain([&from]).all(|node| at(node).heard == 0)
+            && reached.iter().all(|node| at(node).received == 0)
+    }
+
     fn try_to_start(&mut self, now: Nanos, from: NodeId) -> bool {
-        let (stations, reached) = (&self.stations, &self.ranges[from as usize]);
-        let Some(&frame) = stations[from as usize].queue.front() else { return false };
-        let hears = |node: &NodeId| stations[*node as usize].heard > 0;
-        if hears(&from)
-            || Self::receivers(&frame, reached).iter().any(hears)
-            || reached.iter().any(|&node| stations[node as usize].is_receiving)
-        {
+        let Some(&frame) = self.stations[from as usize].queue.front() else { return false };
+        // One that waits for a claim makes none, or a whole network could come to wait in one line.
+        if !self.is_clear(Layer::Claimed, from, &frame) {
             return false;
         }
-        let reached = reached.clone();
-        self.occupy(from, frame, &reached, true);
+        let reached = self.ranges[from as usize].clone();
+        if !self.is_clear(Layer::Sent, from, &frame) {
+            self.occupy(Layer::Claimed, from, frame, &reached, 1);
+            self.claims.push((from, frame, reached));
+            return false;
+        }
+        self.occupy(Layer::Sent, from, frame, &reached, 1);
         let (station, bytes) = (&mut self.stations[from as usize], u64::from(frame.bytes));
         station.queue.pop_front();
         let load = &mut station.load;
@@ -123,13 +148,12 @@ impl Air {
         true
     }
 
-    fn occupy(&mut self, from: NodeId, frame: AirFrame, reached: &[NodeId], begins: bool) {
+    fn occupy(&mut self, layer: Layer, from: NodeId, frame: AirFrame, reached: &[NodeId], change: i32) {
         for &node in reached.iter().chain([&from]) {
-            let heard = &mut self.stations[node as usize].heard;
-            *heard = if begins { *heard + 1 } else { *heard - 1 };
+            self.stations[node as usize].occupied[layer as usize].heard += change;
         }
         for &node in Self::receivers(&frame, reached) {
-            self.stations[node as usize].is_receiving = begins;
+            self.stations[node as usize].occupied[layer as usize].received += change;
         }
     }
 }
@@ -180,6 +204,20 @@ mod tests {
         let taken = [0, 0, 0, 0, 1, 1].map(|from| air.offer(0, from, frame((from == 0).then_some(1))));
         assert_eq!(taken, [true, true, true, false, true, true]);
         assert_eq!(drain(&mut air), [(1, vec![1]), (2, vec![0, 2]), (3, vec![1]), (4, vec![0, 2]), (5, vec![1])]);
+    }
+
+    #[test]
+    fn senders_that_never_fall_silent_together_do_not_starve_the_one_between() {
+        let (mut air, flows) = (row(), [(0, 1, 0), (3, 2, MILLISECOND / 2), (1, 2, MILLISECOND / 2)]);
+        for (from, to, now) in flows {
+            air.offer(now, from, frame(Some(to)));
+        }
+        while let Some(now) = air.next_deadline().filter(|&now| now < SECOND) {
+            flows.iter().for_each(|&(from, to, _)| _ = air.offer(now, from, frame(Some(to))));
+            air.finish(&mut Vec::new());
+        }
+        let sent = flows.map(|(from, ..)| air.load(from).packets);
+        assert!(sent.iter().all(|packets| (495..=505).contains(packets)), "{sent:?}");
     }
 
     #[test]
