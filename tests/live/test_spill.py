@@ -6,6 +6,7 @@ import pytest
 
 from tests.support.checks import wait_until
 from tests.support.lab import PEER_V4
+from tests.support.node import stop
 from tests.support.shaping import assert_delays
 from tests.support.traffic import FULL_DATAGRAM, Delays, arrivals, keep_arrivals, now, numbered, udp_flow
 
@@ -88,3 +89,16 @@ def test_a_full_disk_gives_counted_drops_and_holds_up_no_other_pipe(lab, flow):
 def test_a_directory_that_cannot_be_used_is_refused(lab, flow):
     refused = lab.node.root.run("ipfw spill config /no/such/place", check=False)
     assert (refused.returncode > 0, "/no/such/place" in refused.stderr) == (True, True), refused
+
+
+def test_a_saved_directory_that_has_gone_is_shown_as_such(lab):
+    node, gone = lab.node, lab.node.directory / "gone"
+    gone.mkdir()
+    engine = node.start_engine()
+    node.ipfw("enable persist", f"spill config {gone}")
+    stop(engine)
+    gone.rmdir()
+    node.start_engine()
+    (line,) = node.ipfw("spill show").splitlines()
+    assert line.startswith(f"cannot spill to {gone}")
+    assert node.ipfw("spill config", "spill show") == f"directory {node.state_dir}/engine\n"

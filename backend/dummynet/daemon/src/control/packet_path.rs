@@ -30,6 +30,8 @@ pub(crate) struct PacketPath {
     pub(super) state_dir: StateDir,
     /// Those that the packet thread spills to. None is opened until a pipe needs one.
     spill_directories: Vec<PathBuf>,
+    /// Why there are none, although a saved ruleset names some.
+    spill_problem: Option<String>,
     /// As last reported among the pipes that moved.
     reported_misses: HashMap<PipeId, Misses>,
 }
@@ -46,9 +48,18 @@ impl PacketPath {
         workers: Workers,
         state_dir: StateDir,
     ) -> Result<Self> {
-        let (recordings, (spill_directories, reported_misses)) =
+        let (recordings, (spill_directories, spill_problem, reported_misses)) =
             (Recordings::with_reader_thread()?, Default::default());
-        Ok(Self { coverage, steering, workers, recordings, state_dir, spill_directories, reported_misses })
+        Ok(Self {
+            coverage,
+            steering,
+            workers,
+            recordings,
+            state_dir,
+            spill_directories,
+            spill_problem,
+            reported_misses,
+        })
     }
 
     pub(super) fn prepare(&mut self, ruleset: &Ruleset, batch: &Batch, effects: &Effects) -> Result<Prepared, Refusal> {
@@ -73,7 +84,8 @@ impl PacketPath {
             return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
         }
         let (is_unused, named) = (self.spill_directories.is_empty(), ruleset.admin.spill.get(&()));
-        let is_renamed = ruleset.admin.spill.touched().next().is_some() && (named.is_some() || !is_unused);
+        let is_renamed = ruleset.admin.spill.touched().next().is_some()
+            && (named.is_some() || !is_unused || self.spill_problem.is_some());
         let mut spill_directories = (is_renamed || (spills && is_unused))
             .then(|| named.cloned().unwrap_or_else(|| vec![self.state_dir.0.clone()]));
         match spill_directories.as_deref().map(|directories| self.open_disks(directories)) {
@@ -81,7 +93,7 @@ impl PacketPath {
             // One lost directory must not keep all from coming back. What has to spill is dropped, and counted.
             Some(Err(refusal)) if batch.replace || batch.continues => {
                 log(&refusal.message);
-                spill_directories = None;
+                (spill_directories, self.spill_problem) = (None, Some(refusal.message));
             }
             Some(Err(refusal)) => return Err(refusal),
             None => {}
@@ -122,7 +134,9 @@ impl PacketPath {
     /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
     pub(super) fn install(&mut self, Prepared { plan, spill_directories }: Prepared) -> Result<()> {
         self.workers.apply(plan.updates);
-        spill_directories.into_iter().for_each(|directories| self.spill_directories = directories);
+        if let Some(directories) = spill_directories {
+            (self.spill_directories, self.spill_problem) = (directories, None);
+        }
         plan.wishes.into_iter().for_each(|wishes| self.steering.set_wishes(wishes));
         for (owner, direction, selector) in plan.selectors {
             self.steering.install(owner, direction, selector)?;
@@ -190,7 +204,7 @@ impl Gauges for PacketPath {
     }
 
     fn spill(&self) -> String {
-        let directories = if self.spill_directories.is_empty() {
+        let directories = if self.spill_directories.is_empty() && self.spill_problem.is_none() {
             std::slice::from_ref(&self.state_dir.0)
         } else {
             &self.spill_directories
@@ -198,7 +212,9 @@ impl Gauges for PacketPath {
         let owner = |id: String| if id == "0" { "administrator".into() } else { format!("sliver {id}") };
         let uses =
             self.workers.usage().spilled_bytes.into_iter().map(|(id, bytes)| format!("{} {bytes} bytes\n", owner(id)));
-        directories.iter().map(|directory| format!("directory {}\n", directory.display())).chain(uses).collect()
+        let problem = self.spill_problem.iter().map(|problem| format!("{problem}\n"));
+        let listed = directories.iter().map(|directory| format!("directory {}\n", directory.display()));
+        problem.chain(listed).chain(uses).collect()
     }
 
     fn fitness(&self, interface: &str) -> Option<Fitness> {

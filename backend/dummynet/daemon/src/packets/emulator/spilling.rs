@@ -62,7 +62,12 @@ impl Emulator {
     pub(super) fn spill_departure(&mut self, id: PipeId, at: Nanos, due: Due) {
         match (self.spill(id).plan.delay, self.spill(id).load(Side::Flight).segments) {
             (0, 0) => self.go_on(at, due),
-            (delay, _) => self.freeze(id, Side::Flight, due.span, [at + delay, due.due + delay]),
+            (delay, _) => {
+                // After the delay is lowered, a packet still lands behind the earlier ones, and is not late for that.
+                let delay = delay.max(self.spill(id).last_landing.saturating_sub(at));
+                self.spill(id).last_landing = at + delay;
+                self.freeze(id, Side::Flight, due.span, [at + delay, due.due + delay]);
+            }
         }
     }
 

@@ -84,6 +84,8 @@ pub(super) struct Spill {
     /// Since when the link has had nothing to send, for want of a chunk.
     pub starved_since: Option<Nanos>,
     pub owner: OwnerId,
+    /// When the last packet that began its delay here ends it.
+    pub last_landing: Nanos,
     spools: [Spool; 2],
     /// Each is kept once, and packets on disk have its place.
     ways: Vec<Way>,
@@ -93,7 +95,7 @@ pub(super) struct Spill {
 impl Spill {
     pub(super) fn new(plan: SpillPlan) -> Self {
         let (starved_since, spools, ways, scratch) = Default::default();
-        Self { plan, starved_since, owner: ADMIN, spools, ways, scratch }
+        Self { plan, starved_since, owner: ADMIN, last_landing: 0, spools, ways, scratch }
     }
 
     pub(super) fn load(&self, side: Side) -> Load {

@@ -71,6 +71,23 @@ fn spilling_changes_no_packets_time_or_bytes() {
 }
 
 #[test]
+fn lowering_the_delay_loses_nothing() {
+    let times = ["", "spill"].map(|spill| {
+        let commands =
+            [format!("pipe 1 config delay 2000 {spill}; add pipe 1"), format!("pipe 1 config delay 10 {spill}")];
+        let (mut emulator, mut sent) = (Emulator::default(), Vec::new());
+        for (updates, end) in updates_of(&[&commands[0], &commands[1]]).into_iter().zip([SECOND, 9 * SECOND]) {
+            updates.into_iter().for_each(|update| emulator.apply(update));
+            offer_from(&mut emulator, 1, 3);
+            sent.extend(departures(&mut emulator, end));
+            emulator.run_until(end);
+        }
+        sent
+    });
+    assert_eq!(times, [[(2 * SECOND, 1); 6]; 2]);
+}
+
+#[test]
 fn without_a_disk_or_past_the_quota_arrivals_are_counted_drops_and_the_rest_arrives() {
     for (quota, quota_drops) in [(u64::MAX, false), (1 << 20, true)] {
         let mut emulator = configured("pipe 1 config bw 8Mbit/s queue 1000000 spill; add pipe 1");
