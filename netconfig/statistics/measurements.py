@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import chain, islice
 
+from netconfig.statistics.actions import holds_actions, read_actions
 from netconfig.statistics.column import ColumnHints, read_column
 from netconfig.statistics.irtt import read_irtt
 from netconfig.statistics.ping import is_ping_line, read_ping
@@ -27,7 +28,12 @@ def read_measurement(
     name = os.fspath(path)
     try:
         with open_chunks(name, max_bytes=MAX_BYTES) as chunks:
-            measurement = _read(decode(chunks), name, hints or ColumnHints(), interval_ms)
+            head, hints = next(chunks, b""), hints or ColumnHints()
+            # The trace's reader opens it anew, which a pipe does not allow.
+            if os.path.isfile(name) and not hints.column and holds_actions(head):
+                measurement = read_actions(name, interval_ms)
+            else:
+                measurement = _read(decode(chain([head], chunks)), name, hints, interval_ms)
         if not measurement.sent:
             raise UnreadableError("it lists no probe: measure for longer")
     except UnreadableError as error:

@@ -52,7 +52,7 @@ def read_trace(path: str, hints: Hints | None = None, *, content: bytes | None =
         for starts, problem in _FOREIGN.items():
             if head.startswith(starts):
                 raise source.refusal(problem)
-        if not source.hints.format and _may_be_binary(head):
+        if not source.hints.format and may_be_binary(head):
             if order := actions.find_byte_order(head):
                 return action_files.read_binary(source, chunks, order)
             if len(_CONTROL.findall(head)) * 20 > len(head):
@@ -62,7 +62,7 @@ def read_trace(path: str, hints: Hints | None = None, *, content: bytes | None =
         return _read_text(source, decode(chunks))
 
 
-def _may_be_binary(head: bytes) -> bool:
+def may_be_binary(head: bytes) -> bool:
     # The top bytes of actions with delays below 16 s. No text has these all along, whatever its first bytes are.
     tops = set(head[3::4])
     if tops <= {0x00, 0x40, 0x80} and 0x40 in tops:

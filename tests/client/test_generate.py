@@ -119,6 +119,14 @@ def test_the_wavelet_model_keeps_a_measurements_memory(generate, hurst, flags):
     assert np.corrcoef(np.diff(delays), np.diff(measured))[0, 1] < 0.05, "it should be no copy"
 
 
+@pytest.mark.parametrize("name", ["first.bin", "first.txt"])
+def test_the_wavelet_model_is_fitted_to_a_trace_of_actions(run, generate, name):
+    assert run(f"fgn --mean 40ms --deviation 5ms --samples 20000 --loss 10% --seed 1 -o {name}")[0] == 0
+    result = generate(f"mwm {name}")
+    assert (result["samples"], result["mean"]) == (20000, pytest.approx(40, rel=0.05))
+    assert_near("dropped", result["dropped"], 2000, 0.1)
+
+
 def three_regimes():
     random = np.random.default_rng(3)
     return [20 + random.gamma(4, 1, 3000), 45 + random.gamma(4, 1, 1700), 33 + random.gamma(4, 4, 5300)]
