@@ -126,6 +126,7 @@ def test_refusals(lab, engine):
     lab.node.ipfw("wire 1 config left vlan 5 right")
     for ends, words in [
         ("left eth0", "has an address there"),
+        ("left right delay 5 SHARED", "straight after the two ends"),
         ("left eth9", "no such interface"),
         ("left right", "an end of wire 1 already"),
         ("left vlan 4095 right vlan 1", "4094"),

@@ -55,6 +55,10 @@ impl Wire {
         for word in words {
             match word.to_ascii_lowercase().as_str() {
                 side @ ("in" | "out") if !is_shared => is_for = [side == "out", side == "in"],
+                "in" | "out" | "shared" => {
+                    let remedy = "write SHARED once, straight after the two ends, and without IN or OUT";
+                    return Err(Status::BadValue.because(format!("{word}: {remedy}")));
+                }
                 _ => sides.iter_mut().zip(is_for).filter(|side| side.1).for_each(|(side, _)| side.push(word)),
             }
         }

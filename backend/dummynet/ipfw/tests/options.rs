@@ -114,6 +114,7 @@ fn a_refusal_names_the_word_the_cause_and_the_remedy() {
         ("wifi 54 preamble long", "preamble long: only 802.11b has a choice"),
         ("wifi 1 preamble short", "preamble short: 1 Mbit/s has only the long one"),
         ("wifi 12 ackrate 11", "ackrate 11: an ACK is of the data's kind, and no faster; write one of 6, 9, 12"),
+        ("bw 1Mbit/s netload 9% burst 3000", "burst 3000B: a loaded channel is never idle"),
         ("wifi 11 burst 3000", "burst 3000B: an 802.11 channel saves no credit"),
         ("wifi 11 atm", "cell 48/53: wifi has its own framing"),
         ("wifi 11 snr -60dBm", "snr -60dBm: write a ratio from -50dB to 100dB"),

@@ -39,6 +39,7 @@ pub(super) const SETTINGS: &[Setting] = &[
     )
     .checked(|config| {
         require(config.wifi.rate.is_none(), "an 802.11 channel saves no credit; leave out burst or wifi")?;
+        require(config.netload == Default::default(), "a loaded channel is never idle; leave out burst or netload")?;
         require(config.has_rate() || config.outage.is_some(), "only bw earns credit; add, for example, bw 2Mbit/s")
     }),
     Setting::new(

@@ -67,6 +67,8 @@ fn read_jitter(config: &mut PipeConfig, word: &str, _: &Context) -> Result<(), C
 }
 
 fn is_reachable(config: &PipeConfig) -> Result<(), String> {
+    let remedy = "it varies the link's own delay, which adds to a recording's; add one, such as delay 10ms";
+    require(config.delay > 0 || config.replay.recorded().is_none(), remedy)?;
     require(config.delay > 0, "it varies the delay, and there is none; add one, such as delay 40ms")?;
     check_jitter(config.delay, &config.jitter).map_err(|unreachable| match unreachable {
         Unreachable::Deviation { most } => format!(

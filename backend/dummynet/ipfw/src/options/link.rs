@@ -58,12 +58,16 @@ pub(super) const SETTINGS: &[Setting] = &[
     .checked(needs_slot),
 ];
 
+const NOT_ON_A_RECORDING: &str = "it acts on the link's own rate, and not on a recording's; leave it out, or add bw";
+
 fn needs_rate(config: &PipeConfig) -> Result<(), String> {
+    require(config.has_rate() || config.replay.recorded().is_none(), NOT_ON_A_RECORDING)?;
     require(config.has_rate(), "it has no effect without a rate; add bw or wifi")
 }
 
 fn needs_bandwidth(config: &PipeConfig) -> Result<(), String> {
     require(config.wifi.rate.is_none(), "wifi has its own framing and air time; keep one of them")?;
+    require(config.has_rate() || config.replay.recorded().is_none(), NOT_ON_A_RECORDING)?;
     require(config.bandwidth.is_some(), "it has no effect without a rate; add, for example, bw 2Mbit/s")
 }
 
