@@ -18,6 +18,7 @@ class LinkOptions:
     tables: dict[str, str]
     bandwidth_bps: int | None
     mean_rate_bps: int | None
+    mean_goodput_bps: int | None
     mean_loss: float
     delay_ns: int
     mtu: int
@@ -27,6 +28,7 @@ class LinkOptions:
     trace_memory_bytes: int
     wants_trace_seed: bool
     replaced_by_states: list[str]
+    fits_radio: bool
 
 
 # Takes words, and the texts of the tables that they cite.
@@ -49,6 +51,7 @@ def decode_options(reply: Json) -> LinkOptions:
         tables=reply["files"],
         bandwidth_bps=options["bandwidth_bps"],
         mean_rate_bps=options["mean_rate_bps"],
+        mean_goodput_bps=options["mean_goodput_bps"],
         mean_loss=options["mean_loss"],
         delay_ns=options["delay_ns"],
         mtu=options["mtu"],
@@ -58,6 +61,7 @@ def decode_options(reply: Json) -> LinkOptions:
         trace_memory_bytes=options["trace_memory_bytes"],
         wants_trace_seed=options["wants_trace_seed"],
         replaced_by_states=options["replaced_by_states"],
+        fits_radio=options["fits_radio"],
     )
 
 

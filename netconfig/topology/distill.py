@@ -78,7 +78,9 @@ def distill(network: Map, how: Distillation, pipes: EdgePipes) -> Map:
     edges = [Edge(places[e.first], places[e.second], e.link, e.one_way, e.weight) for e in (*kept, *mesh)]
     notes = [*network.notes, f"distilled {how}: edges kept: {len(kept)}; collapsed: {len(collapsed)}, into {len(mesh)}"]
     if lost := sorted({name for link in {edge.link for edge in collapsed} for name in _lost_options(link, pipes)}):
-        notes.append(f"collapsed edges keep only their mean rate, delay and loss, and lost: {', '.join(lost)}")
+        notes.append(
+            f"collapsed edges keep only their mean rate and loss and their stated delay, and lost: {', '.join(lost)}"
+        )
     return replace(network, nodes=[network.nodes[at] for at in order], edges=edges, notes=notes)
 
 
@@ -156,7 +158,8 @@ def _steps(count: int, edges: list[Edge], pipes: EdgePipes) -> list[list[tuple[i
         ways = ((edge.first, edge.second, both[0]), (edge.second, edge.first, both[-1]))
         for first, second, pipe in ways[: 1 if edge.one_way else 2]:
             found = figures(pipe)
-            rate = _UNLIMITED if found.mean_rate_bps is None else max(found.mean_rate_bps, 1)
+            # What a channel loses has taken its time, and what plr loses has not.
+            rate = _UNLIMITED if found.mean_goodput_bps is None else max(found.mean_goodput_bps, 1)
             weight = found.delay_ns if edge.weight is None else edge.weight
             steps[first].append((second, _Path(weight, found.delay_ns, rate, 1 - found.mean_loss)))
     return steps

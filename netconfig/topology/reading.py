@@ -96,11 +96,15 @@ def check_links(network: Map, pipes: EdgePipes) -> None:
             raise refusal(f"the edge from {quote(first)} to {quote(second)}", str(error)) from None
     if network.radio:
         try:
-            has_rate = pipes.of(network.radio.link)[0].bandwidth_bps is not None
+            both = pipes.of(network.radio.link)
         except InvalidInputError as error:
             raise refusal("the radio", str(error)) from None
-        if not has_rate or names_direction(network.radio.link):
+        if both[0].bandwidth_bps is None or names_direction(network.radio.link):
             raise refusal("the radio", 'its link needs bw, and has no IN, OUT or SHARED: write link = "bw 2Mbit/s"')
+        if both[0].options != both[-1].options:
+            raise refusal("the radio", "its profile differs between the directions: write the options of one")
+        if not pipes.figures(both[0]).fits_radio:
+            raise refusal("the radio", "besides bw, its link takes only queue, overhead, mtu, delay, jitter and faults")
 
 
 def check_flagged_links(links: Mapping[str, Words], pipes: EdgePipes) -> None:

@@ -128,6 +128,12 @@ def test_distillation_collapses_the_paths_that_routing_takes(run, lines, mode, e
     assert edge_lines(run(f"topology check map --distill {mode} --json")) == sorted(expected)
 
 
+@pytest.mark.parametrize(("loss", "mbits"), [("plr 0.5", 10), ("corrupt 0.5", 5)])
+def test_a_collapsed_edge_carries_what_its_path_delivered(run, loss, mbits):
+    write_map(f"a r1 bw 10Mbit/s {loss}", "b r1")
+    assert edge_lines(run("topology check map --distill end-to-end --json")) == [f"a b bw {mbits}Mbit/s plr 0.5"]
+
+
 def test_distillation_tells_what_it_lost(run):
     write_map("a r1 delay 9 jitter 1 distribution uniform", "b r1 SHARED bw 1Mbit/s queue 5")
     notes = run("topology check map --distill end-to-end --json")["notes"]
@@ -200,6 +206,8 @@ def test_files_are_found_from_the_maps_directory_also_after_converting(run):
         ("check radio --machines a,b", "cannot be spread over machines"),
         ("check radio --distill last-mile", "no paths to collapse"),
         ("check slow", "the radio: its link needs bw"),
+        ("check managed", "the radio: besides bw, its link takes only"),
+        ("check lopsided", "the radio: its profile differs between the directions"),
         ("convert radio -o radio", "would overwrite"),
         ("generate rign", "did you mean 'ring'"),
         ("generate star --routers 3", "--routers has no meaning for 'topology generate star'"),
@@ -212,7 +220,8 @@ def test_files_are_found_from_the_maps_directory_also_after_converting(run):
 def test_mistakes_are_refused(run, command, message):
     write_map("a r1 delay 1", "b r1 bw fast")
     Path("radio").write_text(RADIO)
-    Path("slow").write_text(RADIO.replace("bw 2Mbit/s", "delay 1"))
+    for name, link in {"slow": "delay 1", "managed": "bw 2Mbit/s codel", "lopsided": "profile adsl"}.items():
+        Path(name).write_text(RADIO.replace("bw 2Mbit/s", link))
     assert message in run(f"topology {command}", status=2)
 
 

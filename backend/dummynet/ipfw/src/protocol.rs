@@ -164,12 +164,14 @@ pub struct OptionValues {
     pub seed: Option<u64>,
     pub jitter_ns: Nanos,
     pub mean_rate_bps: Option<u64>,
+    pub mean_goodput_bps: Option<u64>,
     pub mean_loss: f64,
     pub least_queue_bytes: u64,
     pub trace_memory_bytes: u64,
     /// The trace's states are random, and no `trace-seed` says which way they go.
     pub wants_trace_seed: bool,
     pub replaced_by_states: Vec<String>,
+    pub fits_radio: bool,
 }
 
 /// What a pipe's capture has gathered since it was last asked.
@@ -205,12 +207,14 @@ impl Answer {
             seed: config.seed,
             jitter_ns: config.jitter.deviation,
             mean_rate_bps: forecast.rate,
+            mean_goodput_bps: forecast.goodput,
             mean_loss: forecast.loss,
             least_queue_bytes: forecast.least_queue_bytes,
             trace_memory_bytes: config.replay.memory_bytes(),
             wants_trace_seed: config.replay.seed.is_none()
                 && config.replay.graph().is_some_and(|graph| graph.is_random()),
             replaced_by_states: crate::options::replaced_by_states(config),
+            fits_radio: config.beside_radio().is_some(),
         };
         let course = with_course.then(|| Course::of(config)).flatten();
         Ok(Self::LinkOptions { text: options_text(config), options, files: files.cited_by(config), course })

@@ -64,6 +64,15 @@ impl PipeConfig {
         })
     }
 
+    /// What is left for a pipe once a radio's medium has taken the rate and the queue. `None` if it cannot be split so.
+    pub fn beside_radio(&self) -> Option<Self> {
+        let Self { bandwidth, queue, delay, loss, mtu, seed, duplicate, reorder, corrupt, bit_errors, framing, .. } =
+            *self;
+        let (jitter, rest) = (self.jitter.clone(), Self::default());
+        let own = Self { delay, loss, mtu, seed, jitter, duplicate, reorder, corrupt, bit_errors, framing, ..rest };
+        (bandwidth.is_some() && Self { bandwidth, queue, ..own.clone() } == *self).then_some(own)
+    }
+
     /// Whether packets take time on the link.
     pub fn has_rate(&self) -> bool {
         self.bandwidth.is_some() || self.wifi.rate.is_some()

@@ -11,6 +11,8 @@ const LEAST_ROUND_TRIP: Nanos = 20 * MILLISECOND;
 pub struct Forecast {
     /// The IP bits a second that a busy link takes from its queue; `None` is unlimited.
     pub rate: Option<u64>,
+    /// The part of that which arrives whole.
+    pub goodput: Option<u64>,
     /// The mean, without the time in the queue and on the link.
     pub delay: Nanos,
     /// The share that is lost or damaged, whatever the load.
@@ -37,6 +39,10 @@ impl Forecast {
         let loss = 1.0 - (1.0 - mean_loss(&config.loss)) * undamaged * (1.0 - lost_on_link) * (1.0 - lost_by_trace);
         Self {
             rate: if config.outage.is_some() { Some(0) } else { rate },
+            goodput: match config.outage {
+                Some(_) => Some(0),
+                None => rate.map(|rate| (rate as f64 * undamaged * (1.0 - lost_on_link)).round() as u64),
+            },
             delay: config.delay + recorded.and_then(|recorded| recorded.delay).unwrap_or(0),
             loss: if config.outage == Some(Outage::Down) { 1.0 } else { loss },
             least_queue_bytes: rate.map_or(0, |rate| least_queue_bytes(config, rate)),
@@ -55,11 +61,11 @@ impl Forecast {
             let in_flight = u128::from(forecast.rate.unwrap_or(0)) * round_trip / u128::from(8 * SECOND);
             forecast.least_queue_bytes.max(if graph.may_settle() { in_flight as u64 } else { 0 })
         };
-        let mut lasting = graph.settings.iter().filter(|setting| setting.share > 0.0);
+        let has_rate = graph.settings.iter().all(|setting| setting.share == 0.0 || setting.forecast.rate.is_some());
         Self {
             least_queue_bytes: forecasts.map(room).max().unwrap_or(0),
-            rate: (lasting.all(|setting| setting.forecast.rate.is_some()))
-                .then(|| mean(|forecast| forecast.rate.unwrap_or(0) as f64).round() as u64),
+            rate: has_rate.then(|| mean(|forecast| forecast.rate.unwrap_or(0) as f64).round() as u64),
+            goodput: has_rate.then(|| mean(|forecast| forecast.goodput.unwrap_or(0) as f64).round() as u64),
             delay: mean(|forecast| forecast.delay as f64).round() as Nanos,
             loss: mean(|forecast| forecast.loss),
         }

@@ -71,7 +71,7 @@ fn a_last_state_that_stays_gives_the_means_and_the_queue_suits_every_state() {
         ("at 0s bw 8Mbit/s\nat 1s down", (Some(8_000_000), 0, 0.0, 20_000)),
     ];
     for (script, expected) in table {
-        let Forecast { rate, delay, loss, least_queue_bytes } =
+        let Forecast { rate, delay, loss, least_queue_bytes, .. } =
             Forecast::of(&config_with("trace FILE", script).unwrap());
         assert_eq!((rate, delay, loss, least_queue_bytes), expected, "{script}");
     }

@@ -68,17 +68,9 @@ impl Settings {
 
     /// Parts a radio's settings into those of the medium and those of each station's own pipe.
     pub(super) fn for_radio(&self) -> Result<(NonZeroU64, QueueLimit, Self), Refusal> {
-        let PipeConfig { bandwidth, queue, delay, loss, mtu, seed, duplicate, reorder, corrupt, .. } = self.config;
-        let PipeConfig { ref jitter, bit_errors, framing, .. } = self.config;
-        let (jitter, rest) = (jitter.clone(), PipeConfig::default());
-        let own =
-            PipeConfig { delay, loss, mtu, seed, jitter, duplicate, reorder, corrupt, bit_errors, framing, ..rest };
-        let rate =
-            bandwidth.filter(|_| PipeConfig { bandwidth, queue, ..own.clone() } == self.config).ok_or_else(|| {
-                Status::BadValue.because(
-                    "a radio's link needs bw, and besides takes only queue, overhead, mtu, delay, jitter and faults",
-                )
-            })?;
+        let refusal = "a radio's link needs bw, and besides takes only queue, overhead, mtu, delay, jitter and faults";
+        let split = self.config.bandwidth.zip(self.config.beside_radio());
+        let (rate, own) = split.ok_or_else(|| Status::BadValue.because(refusal))?;
         Ok((rate, self.config.queue_limit(), Self::new(own, None)?))
     }
 }
