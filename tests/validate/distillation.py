@@ -6,7 +6,9 @@ Vahdat et al., "Scalability and Accuracy in a Large-Scale Network Emulator" (200
 import argparse
 import random
 import selectors
+import socket
 import statistics
+import struct
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
@@ -23,8 +25,10 @@ MODES = {
     "end-to-end": (79_800, "all get 2 Mbit/s"),
 }
 FLOWS = 200
-FULL_KBITS = 2000 * 1448 / 1500
+SEGMENT_BYTES = 1448
+FULL_KBITS = 2000 * SEGMENT_BYTES / 1500
 WARM_UP_SECONDS = 5
+_TCPI_DATA_SEGS_IN = 152
 
 
 def report(lab: Lab, arguments: argparse.Namespace) -> bool:
@@ -49,19 +53,27 @@ def report(lab: Lab, arguments: argparse.Namespace) -> bool:
 
 
 def _kbits(topology: Topology, pairs: list[tuple[str, str]], seconds: float) -> list[float]:
-    flows, received, block = [topology.flow(*pair, tcp=True) for pair in pairs], [0] * len(pairs), bytes(1 << 16)
+    flows, block = [topology.flow(*pair, tcp=True) for pair in pairs], bytes(1 << 16)
     with ExitStack() as sockets, selectors.DefaultSelector() as ready:
-        for place, flow in enumerate(flows):
+        for flow in flows:
             for end, event in ((flow.client, selectors.EVENT_WRITE), (flow.server, selectors.EVENT_READ)):
                 sockets.enter_context(end).setblocking(False)
-                ready.register(end, event, place)
-        start = time.monotonic() + WARM_UP_SECONDS
-        while (now := time.monotonic()) < start + seconds:
-            for key, event in ready.select(0):
-                with suppress(BlockingIOError):
-                    if event == selectors.EVENT_WRITE:
-                        flows[key.data].client.send(block)
-                    else:
-                        received[key.data] += len(flows[key.data].server.recv(1 << 18)) * (now > start)
-            time.sleep(0.02)
-    return [8 * size / seconds / 1000 for size in received]
+                ready.register(end, event, end)
+
+        def arrived_after(span: float) -> list[tuple[float, int]]:
+            deadline = time.monotonic() + span
+            while time.monotonic() < deadline:
+                for key, event in ready.select(0):
+                    with suppress(BlockingIOError):
+                        _ = key.data.send(block) if event == selectors.EVENT_WRITE else key.data.recv(1 << 18)
+                time.sleep(0.02)
+            return [(time.monotonic(), _data_segments_in(flow.server)) for flow in flows]
+
+        readings = zip(arrived_after(WARM_UP_SECONDS), arrived_after(seconds), strict=True)
+    return [8 * SEGMENT_BYTES * (last - first) / (end - start) / 1000 for (start, first), (end, last) in readings]
+
+
+def _data_segments_in(receiver: socket.socket) -> int:
+    """What a program reads comes in lumps, behind losses and its own pauses. The kernel's count does not."""
+    info = receiver.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, 256)
+    return int(struct.unpack_from("I", info, _TCPI_DATA_SEGS_IN)[0])
