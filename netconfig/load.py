@@ -40,9 +40,20 @@ class Load:
             "--load": self.rate,
             "--size": self.size,
             "--packets": self.packets,
-            "--time": self.time,
+            "--time": self.time and _in_one_unit(str(self.time)),
             "--flows": self.flows,
             "--arrivals": self.arrivals,
         }
         flags = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
         return flags + [flag for flag, is_set in (("--poisson", self.poisson), ("--ecn", self.ecn)) if is_set]
+
+
+def _in_one_unit(time: str) -> str:
+    """ipfw reads no `1h30m`. What only it reads, such as `5ms`, and what nobody does, is left to it."""
+    # Every command imports this module, and few need fractions.
+    from netconfig.durations import parse_duration
+
+    try:
+        return f"{round(parse_duration(time) * 10**9)}ns"
+    except ValueError:
+        return time

@@ -44,6 +44,11 @@ def test_the_summary_in_words(run):
     ]
 
 
+@pytest.mark.parametrize(("time", "packets"), [("1h30m", 54_000), ("2minutes", 1200), ("1.5s", 15), ("500ms", 5)])
+def test_a_loads_time_is_spelt_as_other_times_are(client, time, packets):
+    assert client.simulate("IN delay 1", Load("10pps", time=time)).pipes["in"].sent == packets
+
+
 def test_the_seeds_shown_give_the_same_fates_again(run):
     _, fates, shown = run("simulate IN plr 30% OUT delay 9ms jitter 1ms --packets 50 --fates")
     assert run(f"simulate {shown} --packets 50 --fates")[1] == fates
