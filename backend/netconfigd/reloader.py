@@ -13,7 +13,7 @@ from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.identity import needs_account
 from netconfigd.model import Json
-from netconfigd.vsys.channels import VsysChannels
+from netconfigd.vsys.channels import VsysChannels, unreachable
 from netconfigd.vsys.conf import conf_notes, load_directories
 from netconfigd.worker import Worker
 
@@ -39,11 +39,13 @@ class Reloader:
         async with self._one_at_a_time:
             try:
                 config = load_config(self._named_file)
-                served, notes = load_directories(config.vsys).values(), conf_notes(config.vsys)
+                served, notes = load_directories(config.vsys), conf_notes(config.vsys)
             except ValueError as error:
                 raise RequestError("bad_policy", f"{error}. The policy in force stays") from None
-            notes += warnings(config) + await _unknown_names(config, served)
-            if not dry_run:
+            notes += warnings(config) + await _unknown_names(config, served.values())
+            if dry_run:
+                notes += unreachable(served)
+            else:
                 await self._worker.run(lambda: self._core.admin.adopt(config))
                 self._core.policy.accounts.mistrust()
                 self._has_new_policy.set()

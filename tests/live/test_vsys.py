@@ -114,6 +114,13 @@ def test_a_reload_notes_names_that_get_no_channel_and_a_file_that_is_not_utf8(la
     assert "line 2 is not UTF-8" in lab.node.root.netconfig("admin reload", check=False).stderr
 
 
+def test_a_dry_reload_foretells_that_a_directory_is_missing(lab, slices):
+    lab.node.write("vsys.acl", "pl_alice\npl_bob\n")
+    slices["pl_bob"].rmdir()
+    notes = [json.loads(lab.node.run(f"netconfig admin reload --json {flag}"))["notes"] for flag in ("--dry-run", "")]
+    assert notes == [[f"pl_bob has no channel in {slices['pl_bob']}: No such file or directory"]] * 2
+
+
 def test_a_stranger_on_the_node_cannot_use_a_slivers_directory(lab, slices):
     directory = slices["pl_alice"]
     os.chown(directory, ALICE, ALICE)

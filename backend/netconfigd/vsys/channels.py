@@ -92,7 +92,7 @@ class VsysChannels:
                 self._open(path, self._wanted[path], claimed)
             except OSError as error:
                 self._close(path)
-                problems.append(f"{self._wanted[path]} has no channel in {path}: {error.strerror or error}")
+                problems.append(_problem(self._wanted[path], path, error))
             await asyncio.sleep(0)
         for problem in sorted(set(problems) - set(self._problems)):
             log.warning("%s", problem)
@@ -119,3 +119,19 @@ class VsysChannels:
         if channel := self._channels.pop(path, None):
             remove_socket(path, channel.socket_id)
             channel.listener.close()
+
+
+def unreachable(wanted: dict[str, str]) -> list[str]:
+    """What a reload would say of directories that cannot be opened."""
+    problems = []
+    for path, sliver in wanted.items():
+        try:
+            with open_directory(path):
+                pass
+        except OSError as error:
+            problems.append(_problem(sliver, path, error))
+    return problems
+
+
+def _problem(sliver: str, path: str, error: OSError) -> str:
+    return f"{sliver} has no channel in {path}: {error.strerror or error}"

@@ -18,6 +18,7 @@ argument_specs:
           hook: {type: list, elements: str, description: A program to run after each event.}
           hook_timeout: {type: str, description: When the hook is killed.}
           monitor_tokens: {type: list, elements: str, description: The hashes of tokens besides O(netconfig_monitor_token).}
+          vsys: {type: dict, description: "The paths C(conf) and C(acl), in place of the files made from O(netconfig_slivers)."}
           node: {type: dict, description: The caps C(memory) and C(disk).}
           limits: {type: dict, description: Each sliver's limits.}
           groups: {type: dict, description: Limits by group. A later one overrides an earlier one.}
