@@ -6,7 +6,7 @@ use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
 const SPIN_SHARE: Nanos = 10;
 const MOST_SAVED: Nanos = 2 * MILLISECOND;
 const LONGEST_SPIN: Nanos = 200 * MICROSECOND;
-/// A shorter sleep costs more than it waits. At high rates this also gathers packets into batches.
+/// With its overrun. A shorter sleep costs more than it waits. At high rates this also gathers packets into batches.
 const SHORTEST_SLEEP: Nanos = 10 * MICROSECOND;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -19,6 +19,8 @@ pub(super) enum Wait {
 pub(super) struct Pacer {
     /// Nine sleeps in ten overrun by less than this.
     lead: Nanos,
+    /// Nine in ten overrun by more, so ending one this much early costs next to no spinning.
+    free_lead: Nanos,
     /// Spinning is paid for up to this time.
     paid_until: Nanos,
 }
@@ -29,7 +31,8 @@ impl Pacer {
         let spin = left.min(self.lead + SHORTEST_SLEEP);
         let paid_until = self.paid_until.max(now.saturating_sub(MOST_SAVED * SPIN_SHARE)) + spin * SPIN_SHARE;
         if paid_until > deadline {
-            Wait::SleepUntil(deadline.max(now + SHORTEST_SLEEP))
+            let shortest = SHORTEST_SLEEP.saturating_sub(self.free_lead).max(MICROSECOND);
+            Wait::SleepUntil(deadline.saturating_sub(self.free_lead).max(now + shortest))
         } else if spin < left {
             Wait::SleepUntil(deadline - self.lead)
         } else {
@@ -38,11 +41,13 @@ impl Pacer {
         }
     }
 
-    /// Nine steps up for each one down settle on the ninth decile.
+    /// Nine steps up for each one down settle on the ninth decile, and the reverse on the first.
     pub(super) fn note_overrun(&mut self, overrun: Nanos) {
         const STEP: Nanos = MICROSECOND / 2;
         self.lead =
             if overrun > self.lead { (self.lead + 9 * STEP).min(LONGEST_SPIN) } else { self.lead.saturating_sub(STEP) };
+        let free = self.free_lead;
+        self.free_lead = if overrun > free { (free + STEP / 9).min(self.lead) } else { free.saturating_sub(STEP) };
     }
 }
 
@@ -74,6 +79,13 @@ mod tests {
     #[test]
     fn sparse_deadlines_are_hit() {
         assert_eq!(run(5 * MILLISECOND).1, 0);
+    }
+
+    #[test]
+    fn deadlines_too_dense_to_spin_for_are_not_late_by_the_overrun() {
+        for gap in [70, 100, 200] {
+            assert!(run(gap * MICROSECOND).1 <= MICROSECOND, "with a deadline every {gap} us");
+        }
     }
 
     #[test]
