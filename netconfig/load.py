@@ -47,6 +47,10 @@ class Load:
         flags = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
         return flags + [flag for flag, is_set in (("--poisson", self.poisson), ("--ecn", self.ecn)) if is_set]
 
+    def as_typed(self, refusal: str) -> str:
+        """Return ipfw's refusal of these flags, with the time as the user spelt it."""
+        return refusal.replace(f"--time {_in_one_unit(str(self.time))}:", f"--time {self.time}:")
+
 
 def _in_one_unit(time: str) -> str:
     """ipfw reads no `1h30m`. What only it reads, such as `5ms`, and what nobody does, is left to it."""

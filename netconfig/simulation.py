@@ -41,7 +41,7 @@ def _run(link: OfflineLink, direction: Direction, load: Load, flags: list[str]) 
         raise InvalidInputError("bad_load", message)
     words = link.pipes[direction].options.split()
     if not link.pipes[direction].table_names:
-        yield from simulation_lines([*load.flags(), *flags, *words])
+        yield from _offer(load, [*flags, *words])
         return
     try:
         with tempfile.TemporaryDirectory(prefix="netconfig-") as directory:
@@ -52,7 +52,14 @@ def _run(link: OfflineLink, direction: Direction, load: Load, flags: list[str]) 
                 with open(os.path.join(directory, name), "wb") as file:
                     file.writelines(parts)
             words = [os.path.join(directory, word) if word in link.tables else word for word in words]
-            yield from simulation_lines([*load.flags(), *flags, *words])
+            yield from _offer(load, [*flags, *words])
     except OSError as error:
         message = f"cannot write the link's tables to a temporary directory ({error.strerror}): set TMPDIR to another"
         raise NetconfigError("simulation_failed", message) from None
+
+
+def _offer(load: Load, arguments: list[str]) -> Iterator[str]:
+    try:
+        yield from simulation_lines([*load.flags(), *arguments])
+    except InvalidInputError as error:
+        raise InvalidInputError(error.code, load.as_typed(error.message)) from None

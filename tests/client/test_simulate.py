@@ -108,6 +108,8 @@ def test_the_default_queue_goes_by_the_mean_rate(client, link, queue):
         ("IN delay 5 --load fast --fates", "fast"),
         ("IN delay 5 --packets 99999999999", "packets"),
         ("IN bw 1Mbit/s --time 10", "write 10s or 10ms"),
+        ("IN delay 5 --time 0s", "--time 0s: that is 0 packets"),
+        ("IN delay 5 --time 100weeks --fates", "--time 100weeks: that is above the longest time"),
         ("IN delay 5 --packets 5 --time 1s", "cannot be used with '--time <TIME>'\n"),
         ("IN delay 5 --arrivals gone", "no regular file 'gone'"),
         ("IN delay 5 --seed 18446744073709551616", "seed must be"),
