@@ -6,7 +6,8 @@ use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
 const SPIN_SHARE: Nanos = 10;
 const MOST_SAVED: Nanos = 2 * MILLISECOND;
 const LONGEST_SPIN: Nanos = 200 * MICROSECOND;
-/// With its overrun. A shorter sleep costs more than it waits. At high rates this also gathers packets into batches.
+/// A sleep shorter than this, overrun included, costs more than it waits.
+/// At high rates this also gathers packets into batches.
 const SHORTEST_SLEEP: Nanos = 10 * MICROSECOND;
 
 #[derive(Debug, PartialEq, Eq)]
