@@ -14,11 +14,14 @@ endif
 BIN := $(CURDIR)/.venv/bin
 WORKSPACE := --manifest-path backend/dummynet/Cargo.toml
 FUZZ_CRATE := --manifest-path backend/dummynet/fuzz/Cargo.toml
-CLASSIFIER := $(wildcard backend/dummynet/daemon/classifier/*.[ch])
+C_SOURCES := $(wildcard backend/dummynet/daemon/classifier/*.[ch] tests/kernels/*.c)
 # Several makes may run in one checkout at once.
 LOCKED := mkdir -p build && flock build/lock
 # -B keeps root's files out of the checkout. With exec, a signal to make reaches Python, which then cleans up.
 ROOT_PYTHON := exec scripts/as-root "$(BIN)/python" -B
+IN_GUESTS = exec "$(BIN)/python" -m tests.guest $(if $(KERNEL),--kernels $(KERNEL))
+MEASURE_AGAIN := --reruns 1 --only-rerun TimingError -rfER
+MACHINE := $(shell uname -m)
 
 WITH_ANSIBLE = ANSIBLE_COLLECTIONS_PATH="$(CURDIR)/build/collections" PATH="$(BIN):$$PATH"
 PLAYBOOK = $(WITH_ANSIBLE) ANSIBLE_PIPELINING=true ansible-playbook \
@@ -28,6 +31,7 @@ PLAYBOOK = $(WITH_ANSIBLE) ANSIBLE_PIPELINING=true ansible-playbook \
 export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
+	guest-tools test-kernels test-arm64 wheel-arm64 \
 	bundle collection collection-path deploy undeploy fleet-tools test-fleet demo-fleet bench-fleet \
 	single-file fuzz demo demo-web bench bench-model validate install uninstall lock clean
 .NOTPARALLEL:
@@ -49,6 +53,9 @@ network-tools:
 
 wheel: rust venv ## Build the wheel into dist/
 	$(LOCKED) scripts/build-wheel
+
+wheel-arm64: rust venv ## Cross-build the wheel for arm64 into dist/aarch64/
+	$(LOCKED) scripts/build-wheel aarch64
 
 bundle: wheel ## Pack the wheel and its dependencies into the Ansible role
 	$(LOCKED) "$(BIN)/python" scripts/build_bundle.py dist/netconfig_emulator-*.whl deploy/roles/netconfig/files/bundle
@@ -74,7 +81,7 @@ fleet-tools: collection network-tools
 single-file: venv ## Build the client as one file, dist/netconfig.pyz
 	$(LOCKED) "$(BIN)/python" scripts/build_single_file.py dist/netconfig.pyz
 
-test: lint test-rust test-python test-live test-fleet test-packaging ## Run every check
+test: lint test-rust test-python test-live test-kernels test-fleet test-packaging ## Run every check
 
 lint: rust venv collection-path ## Check style, types and layers
 	"$(BIN)/ruff" check
@@ -82,9 +89,9 @@ lint: rust venv collection-path ## Check style, types and layers
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
 	"$(BIN)/shellcheck" $(filter-out %.py %__pycache__,$(wildcard scripts/* .ci/run)) deploy/vsys/ipfw-be deploy/vsys/fd_netconfig \
-		deploy/roles/netconfig/files/preflight.sh
+		deploy/roles/netconfig/files/preflight.sh tests/guest/init.sh
 	cd deploy && $(WITH_ANSIBLE) ansible-lint --offline -q --format pep8 2>&1 </dev/null
-	"$(BIN)/clang-format" --dry-run --Werror $(CLASSIFIER)
+	"$(BIN)/clang-format" --dry-run --Werror $(C_SOURCES)
 	cargo fmt $(WORKSPACE) --all --check
 	cargo clippy $(WORKSPACE) --locked --workspace --all-targets -- -D warnings
 	cargo fmt $(FUZZ_CRATE) --check
@@ -92,7 +99,7 @@ lint: rust venv collection-path ## Check style, types and layers
 
 format: rust venv ## Format all code
 	"$(BIN)/ruff" format
-	"$(BIN)/clang-format" -i $(CLASSIFIER)
+	"$(BIN)/clang-format" -i $(C_SOURCES)
 	cargo fmt $(WORKSPACE) --all
 	cargo fmt $(FUZZ_CRATE)
 
@@ -101,14 +108,32 @@ test-rust: rust venv ## Test the engine in virtual time
 
 test-python: wheel network-tools ## Test the client and the backend, without root
 	@$(LOCKED) scripts/need-packages man:man-db zsh:zsh fish:fish
-	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/fleet --ignore tests/packaging)
+	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/kernels --ignore tests/fleet --ignore tests/packaging)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
-test-live: MEASURE_AGAIN := --reruns 1 --only-rerun TimingError -rfER
-test-live: wheel network-tools ## Test real traffic; ARGS='tests/live/test_pipes.py -k burst' picks tests
+test-live: wheel network-tools $(if $(KERNEL),guest-tools) ## Test real traffic; ARGS picks tests, and KERNEL=6.1 a guest to run them in
 	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark man:man-db openssl:openssl
 	@$(LOCKED) scripts/need-promtool
+ifdef KERNEL
+	$(IN_GUESTS) --with-tools --minutes 300 -- $(or $(ARGS),$(MEASURE_AGAIN) tests/live)
+else
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),--numprocesses 3 $(MEASURE_AGAIN) tests/live)
+endif
+
+guest-tools: network-tools build/kernels/verifier_log-$(MACHINE).so
+	@$(LOCKED) scripts/need-packages qemu-system-$(MACHINE):qemu-system-$(if $(filter aarch64,$(MACHINE)),arm,x86) \
+		cpio:cpio depmod:kmod
+
+build/kernels/verifier_log-%.so: tests/kernels/verifier_log.c | venv
+	@mkdir -p $(@D)
+	"$(BIN)/python" -m ziglang cc -target $*-linux-gnu.2.28 -shared -O2 -Wall -Wextra -Werror $< -o $@
+
+test-kernels: wheel guest-tools ## Test Debian's kernels in QEMU guests; KERNEL=6.1 picks one, and ARGS tests
+	$(IN_GUESTS) -- $(or $(ARGS),$(MEASURE_AGAIN) tests/kernels)
+
+test-arm64: wheel wheel-arm64 guest-tools build/kernels/verifier_log-aarch64.so ## Test the arm64 wheel on Debian 12's arm64 kernel
+	@$(LOCKED) scripts/need-packages qemu-system-aarch64:qemu-system-arm mmdebstrap:mmdebstrap
+	$(IN_GUESTS) --kernels 6.1-arm64 --minutes 60 -- $(or $(ARGS),$(MEASURE_AGAIN) tests/kernels)
 
 test-fleet: fleet-tools ## Test the Ansible collection over SSH, on three nodes that run systemd
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider --suite $(SUITE) $(or $(ARGS),tests/fleet)

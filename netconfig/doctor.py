@@ -76,6 +76,10 @@ def engine_checks(status: Json) -> list[Json]:
     if not status["realtime"]:
         message = "the engine has no real-time priority, so a busy node makes packets late: let it have CAP_SYS_NICE"
         checks.append(check("priority", "warning", f"{message}, in a cgroup with real-time runtime"))
+    if not status.get("socket_cgroups", True):
+        message = "runs and cgroup slivers cannot work, since this kernel stopped telling a socket's cgroup when"
+        remedy = "boot with cgroup_no_v1=net_cls,net_prio, or Linux 5.15 or later"
+        checks.append(check("socket_cgroups", "warning", f"{message} net_cls or net_prio was used: {remedy}"))
     checks += (check("interfaces", "warning", problem) for problem in status["problems"])
     if not status["problems"]:
         checks.append(check("interfaces", "ok", f"all {len(status['interfaces'])} interfaces are emulated"))

@@ -51,6 +51,8 @@ def main() -> None:
         with tarfile.open(arguments.into / f"python{python}.tar", "w") as bundle:
             for file in (wheel, *dependencies(python, architecture)):
                 bundle.add(file, file.name)
+    # The preflight runs it before anything is on the node.
+    (arguments.into / "dummynetd").write_bytes(programs["dummynetd"])
     (arguments.into / "bundle.json").write_text(json.dumps(description, indent=2) + "\n")
 
 

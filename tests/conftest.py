@@ -1,12 +1,13 @@
-"""Fixtures. All but `programs` and `tools` need root, so only tests/live uses them."""
+"""Fixtures. All but `programs` and `tools` need root, so only tests/live and tests/kernels use them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 from xdist.workermanage import WorkerController
 
+from tests.guest.kernels import KERNELS
 from tests.support.hosts import Host, User
 from tests.support.installation import install_once, public_directory
 from tests.support.lab import ALICE, BOB, Lab
@@ -14,12 +15,38 @@ from tests.support.node import Node
 from tests.support.web import Web, start_dashboard
 
 _INSTALLATIONS = pytest.StashKey[Path]()
+_NOTES = pytest.StashKey[list[str]]()
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--programs", type=Path, help="test the programs in this directory, in place of the built wheel")
     parser.addoption("--tools", type=Path, help="likewise, for an installation with the extra 'tools'")
     parser.addoption("--suite", default="bookworm", help="the Debian release of the fleet's nodes")
+    parser.addoption("--kernel", choices=KERNELS, help="the kernel of the guest that this is, which tests.guest gives")
+
+
+def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """Leaves out what is not meant for this kernel. Any other test that cannot run on it fails."""
+    name = config.getoption("kernel")
+
+    def is_meant(item: pytest.Item) -> bool:
+        if name and item.get_closest_marker("tcx") and not KERNELS[name].has_tcx:
+            return False
+        return all(name in marker.args for marker in item.iter_markers("kernels"))
+
+    config.hook.pytest_deselected(items=[item for item in items if not is_meant(item)])
+    items[:] = sorted(filter(is_meant, items), key=lambda item: bool(item.get_closest_marker("spoils_guest")))
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter, config: pytest.Config) -> None:
+    for line in config.stash.get(_NOTES, []):
+        terminalreporter.write_line(line)
+
+
+@pytest.fixture
+def note(pytestconfig: pytest.Config) -> Callable[[str], None]:
+    """Prints a measured figure at the end of the run."""
+    return pytestconfig.stash.setdefault(_NOTES, []).append
 
 
 @pytest.hookimpl(optionalhook=True)

@@ -40,6 +40,8 @@ class Emulation:
         # What the engine was told of each sliver that has links, and when that was last known to be right.
         self._bound: dict[Owner, tuple[Binding, int]] = {}
         self.status: Json = {}
+        # When the kernel was last known to tell a socket's cgroup.
+        self._cgroups_seen_ms = 0
         self.series = Series()
         # The counters at the last poll, where the database lacks them.
         self._polled: dict[int, Counters] = {}
@@ -142,6 +144,8 @@ class Emulation:
             self.series.record(self._seen_ms, moved, self._baseline)
         self._polled |= moved
         self.status = self._engine.status()
+        if self.status.get("socket_cgroups", True):
+            self._cgroups_seen_ms = self._seen_ms
 
     def checkpoint(self, *, final: bool = False) -> None:
         has_news = self._unsaved or self._unsaved_gaps or self._instance != self._saved_instance
@@ -209,6 +213,10 @@ class Emulation:
             gaps.append(Gap(sliver.suspension.since_ms, end_ms, "suspended"))
         if self._is_undefined(sliver):
             gaps.append(Gap(self._bound.get(sliver.owner, (None, now_ms))[1], end_ms, "unbound"))
+        if not self.status.get("socket_cgroups", True) and (
+            link.run or self._policy.known_by(sliver.owner)[0] == "cgroup"
+        ):
+            gaps.append(Gap(self._cgroups_seen_ms, end_ms, "cgroups"))
         # A gap is dated from the engine's last sign of life, which may be older than the link.
         return [
             replace(gap, start_ms=min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or now_ms)) for gap in gaps

@@ -39,13 +39,24 @@ class RulesetPart:
 class EngineDownError(RequestError):
     """There is no engine to talk to. Whether it carried out the last request is unknown."""
 
+    _MESSAGE = (
+        "the emulation engine is not running, so nothing was changed: {}. "
+        "Try again shortly; if this lasts, tell the administrator"
+    )
+
     def __init__(self, reason: str) -> None:
-        super().__init__(
-            "engine_unavailable",
-            f"the emulation engine is not running, so nothing was changed: {reason}. "
-            "Try again shortly; if this lasts, tell the administrator",
-        )
+        super().__init__("engine_unavailable", self._MESSAGE.format(reason))
         self.reason = reason
+
+
+class EngineStartError(EngineDownError):
+    """The engine was started, and said why it cannot run. `messages` are what it said before that."""
+
+    _MESSAGE = "the emulation engine cannot start on this node, so nothing was changed: {}. Tell the administrator"
+
+    def __init__(self, reason: str, messages: Sequence[str] = ()) -> None:
+        super().__init__(reason)
+        self.messages = messages
 
 
 class Engine:
@@ -56,6 +67,7 @@ class Engine:
         self.socket_path = socket_path
         self._connection: tuple[socket.socket, BufferedReader] | None = None
         self._down_reason = "it has not started yet"
+        self._cannot_start = False
 
     @property
     def connected(self) -> bool:
@@ -71,9 +83,10 @@ class Engine:
             raise EngineDownError(f"nothing answers at {self.socket_path} ({error.strerror or error})") from None
         self._connection = channel, channel.makefile("rb")
 
-    def disconnect(self, reason: str) -> None:
+    def disconnect(self, reason: str, *, cannot_start: bool = False) -> None:
         """Close the connection, if any. Until the next one, requests fail with this reason."""
         self._down_reason = reason
+        self._cannot_start = cannot_start
         if self._connection:
             channel, replies = self._connection
             replies.close()
@@ -158,7 +171,7 @@ class Engine:
 
     def _exchange(self, op: str, **fields: object) -> Json:
         if self._connection is None:
-            raise EngineDownError(self._down_reason)
+            raise (EngineStartError if self._cannot_start else EngineDownError)(self._down_reason)
         channel, replies = self._connection
         request = _encode({"version": PROTOCOL_VERSION, "op": op, **fields})
         for_traces = min(request.count(b" trace table:") * _EXTRA_SECONDS_PER_TRACE, _MAX_EXTRA_SECONDS_FOR_TRACES)

@@ -16,13 +16,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from netconfigd.directories import open_private, try_lock
-from netconfigd.engine import EngineDownError
+from netconfigd.engine import EngineDownError, EngineStartError
 
 _PROGRAM = "dummynetd"
 _START_SECONDS = 30
 _STOP_SECONDS = 5
 _EXIT_POLL_SECONDS = 0.01
-_MAX_MESSAGE_BYTES = 16 * 1024
+_MAX_MESSAGE_BYTES = 256 * 1024
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class EngineProcess:
             return not try_lock(pid_file)
 
     def start(self) -> None:
-        """Return once the engine is ready, or raise EngineDownError with its own words for why it is not."""
+        """Return once the engine is ready, or raise EngineStartError with its own words for why it is not."""
         command = [_find_program(), "--run-dir", str(self._run_dir), "--state-dir", str(self._state_dir)]
         environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
         with open_private(self._pid_file) as pid_file, open_private(self._message_file) as messages:
@@ -60,15 +60,23 @@ class EngineProcess:
                     start_new_session=True,
                 )
             except OSError as error:
-                raise EngineDownError(f"cannot run {command[0]}: {error.strerror}") from None
+                raise EngineStartError(f"cannot run {command[0]}: {error.strerror}") from None
             pid_file.write(f"{child.pid}\n".encode())
         assert child.stdout is not None
         with child.stdout as output:
             if select.select([output], [], [], _START_SECONDS)[0] and output.readline().strip() == b"ready":
                 return
         self.stop()
-        reason = " ".join(self._take_messages().split()).rstrip(".")
-        raise EngineDownError(reason or f"{_PROGRAM} ended with status {child.returncode} before it was ready")
+        silence = f"{_PROGRAM} ended with status {child.returncode} before it was ready"
+        *details, cause = self._take_messages().splitlines() or [silence]
+        raise EngineStartError(cause.removeprefix(f"{_PROGRAM}: "), details)
+
+    def absence_of_separate_engine(self) -> EngineDownError:
+        """Give the cause that an engine of another service has left behind, if it has."""
+        try:
+            return EngineStartError((self._run_dir / "dummynet.failure").read_text().strip())
+        except OSError:
+            return EngineDownError("its own service has not started it")
 
     def stop(self) -> None:
         """End the engine cleanly, if a backend started it."""
@@ -112,5 +120,5 @@ def _find_program() -> str:
     beside = os.pathsep.join([str(script.absolute().parent), str(script.resolve().parent)])
     program = shutil.which(_PROGRAM, path=beside) or shutil.which(_PROGRAM)
     if program is None:
-        raise EngineDownError(f"{_PROGRAM} is neither beside netconfigd nor on PATH: install netconfig again")
+        raise EngineStartError(f"{_PROGRAM} is neither beside netconfigd nor on PATH: install netconfig again")
     return program

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from netconfig.ipfw_program import offline_parser
-from netconfig.readiness import announce_ready
+from netconfig.readiness import announce_ready, announce_trouble, withdraw_trouble
 from netconfig.resolve.library import ProfileLibrary
 from netconfigd import __version__, cgroups
 from netconfigd.accounts import Accounts
@@ -105,7 +105,8 @@ async def serve(
         await supervisor.bring_up()
         await server.start()
         await channels.start(directories)
-        announce_ready()
+        announcement = asyncio.create_task(_announce(supervisor))
+        parts.callback(announcement.cancel)
         jobs = (
             stop.wait(),
             supervisor.keep_engine_running(),
@@ -120,6 +121,15 @@ async def serve(
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in finished:
             task.result()
+
+
+async def _announce(supervisor: Supervisor) -> None:
+    """Say `ready` only once links can be emulated."""
+    if not supervisor.has_emulated.is_set():
+        announce_trouble(supervisor.problem)
+        await supervisor.has_emulated.wait()
+        withdraw_trouble()
+    announce_ready()
 
 
 def _check_profiles(config: Config) -> int:

@@ -12,7 +12,7 @@ from netconfigd.selector import Selector
 LinkType = Literal["client", "server", "service"]
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
 # No engine ran, the sliver was suspended, or the engine was not told what its packets are known by.
-GapCause = Literal["engine", "suspended", "unbound"]
+GapCause = Literal["engine", "suspended", "unbound", "cgroups"]
 
 TokenKind = Literal["code", "session", "api"]
 

@@ -13,6 +13,10 @@ _GAP_WORDS: dict[GapCause, tuple[str, str]] = {
     "engine": ("the engine is down", "while the engine was down"),
     "suspended": ("the sliver is suspended", "while the sliver was suspended"),
     "unbound": ("the policy no longer defines the sliver", "before the sliver's new cgroup or interface was taken up"),
+    "cgroups": (
+        "this kernel has stopped telling a socket's cgroup, since net_cls or net_prio was used",
+        "while the kernel did not tell a socket's cgroup, since net_cls or net_prio was used",
+    ),
 }
 FIDELITY_COUNTERS = ("packets", "overload_drops", "quota_drops", "unemulated", "underruns", "late", "delivered")
 _NOTHING_COUNTED: Counters = {

@@ -4,13 +4,13 @@ import asyncio
 import logging
 import sqlite3
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from netconfigd.clock import SteadyClock
 from netconfigd.core import Core
-from netconfigd.engine import EngineDownError
+from netconfigd.engine import EngineDownError, EngineStartError
 from netconfigd.engine_process import EngineProcess
 from netconfigd.errors import RequestError
 from netconfigd.worker import Worker
@@ -52,7 +52,9 @@ class Supervisor:
         self._engine_socket = engine_socket
         self._may_start = may_start
         self._engine_is_separate = False
-        self._last_problem = ""
+        # Why there is no emulation now, if there is none.
+        self.problem = ""
+        self.has_emulated = asyncio.Event()
         self._failing: set[str] = set()
 
     async def bring_up(self, *, may_start: bool = True) -> bool:
@@ -62,19 +64,21 @@ class Supervisor:
                 if not may_start:
                     return False
                 if not self._may_start:
-                    raise EngineDownError("its own service has not started it")
+                    raise self._process.absence_of_separate_engine()
                 await self._process_worker.run(self._replace_engine)
                 if not await self._worker.run(self._connect):
                     raise EngineDownError("it stopped straight after its start")
         except (RequestError, sqlite3.Error, OSError) as error:
             reason = error.reason if isinstance(error, EngineDownError) else f"the links cannot be restored: {error}"
-            await self._worker.run(lambda: self._engine.disconnect(reason))
-            self._report(f"no emulation: {reason}")
+            failure = error if isinstance(error, EngineStartError) else None
+            await self._worker.run(lambda: self._engine.disconnect(reason, cannot_start=failure is not None))
+            self._report(f"no emulation: {reason}", failure.messages if failure else [])
             if isinstance(error, EngineDownError):
                 await self._process_worker.run(self._process.kill)
             return False
         self._engine_is_separate = not self._process.is_running()
-        self._last_problem = ""
+        self.problem = ""
+        self.has_emulated.set()
         return True
 
     async def keep_engine_running(self) -> None:
@@ -205,8 +209,9 @@ class Supervisor:
         self._checkpoint(final=True)
         self._engine.disconnect("netconfigd is stopping")
 
-    def _report(self, problem: str) -> None:
+    def _report(self, problem: str, details: Sequence[str]) -> None:
         """Log a problem once, not at every retry."""
-        if problem != self._last_problem:
-            log.error("%s", problem)
-        self._last_problem = problem
+        if problem != self.problem:
+            for line in (*details, problem):
+                log.error("%s", line)
+        self.problem = problem

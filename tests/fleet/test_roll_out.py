@@ -5,10 +5,11 @@ import json
 import re
 import urllib.request
 from contextlib import ExitStack
+from pathlib import Path
 
 import pytest
 
-from tests.support.bundles import ENGINE, bundle_with
+from tests.support.bundles import ENGINE, bundle_with, unverifiable
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.fleet import CONTROLLER, MONITOR_TOKEN, running_fleet
 from tests.support.hosts import read_line
@@ -109,6 +110,15 @@ def test_check_mode_changes_nothing_and_the_preflight_names_what_a_node_lacks(fl
     assert ("+links = 7" in play.output, MONITOR_TOKEN in play.output) == (True, False)
     assert ('+node3 = "192.0.2.3"' in play.output, KEYS[0] in play.output) == (True, False)
     assert [machine.run(f"{FILES}; {NETWORK}") for machine in fleet.machines] == fleet.bare
+
+
+def test_the_preflight_loads_the_real_classifier_and_gives_the_verifiers_reason(fleet, bundle):
+    engine = Path(bundle({}), "dummynetd")
+    engine.write_bytes(unverifiable(engine.read_bytes()))
+    play = fleet.play("install", "--limit node1", check=False, netconfig_bundle=str(engine.parent))
+    assert (play.changed, play.failed) == (set(), {"node1"}), play.output
+    assert re.search("node1 cannot run the engine.*GPL.*refused the classifier", play.output), play.output
+    assert fleet.machines[0].run(f"{FILES}; {NETWORK}") == fleet.bare[0]
 
 
 def test_one_command_installs_every_node_that_can_be_reached(fleet, flows):

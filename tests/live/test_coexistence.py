@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from tests.support.attachments import both_attachments
 from tests.support.checks import assert_delay
 from tests.support.frames import ipv4_datagram, tagged_frame
 from tests.support.lab import ALICE, NODE_V4, PEER_V4, PEER_V6, join
@@ -15,7 +16,7 @@ from tests.support.observers import Counters
 from tests.support.shaping import AT_CLIENT, IN_MS, LINK, UNSHAPED, assert_delays, assert_untouched
 from tests.support.traffic import ROUNDS, arrivals, now, receive, tcp_flow, udp_flow, udp_socket
 
-pytestmark = pytest.mark.parametrize("attach", ["tcx", "clsact"])
+pytestmark = both_attachments
 
 # Fields of a packet that classic BPF can load. Not every kernel has a tc filter made for them.
 MARK, VLAN_TAG = 0xFFFFF014, 0xFFFFF02C

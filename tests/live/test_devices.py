@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.attachments import ATTACHMENTS
 from tests.support.checks import wait_until
 from tests.support.frames import ipv4_datagram
 from tests.support.lab import (
@@ -22,7 +23,7 @@ from tests.support.traffic import ROUNDS, arrivals, number_of, numbered, tcp_flo
 from tests.support.tunnel import Tunnel
 
 
-@pytest.fixture(params=["tcx", "clsact"])
+@pytest.fixture(params=ATTACHMENTS)
 def node(request, lab):
     """Every test here runs with both ways of attaching."""
     lab.node.start_engine(request.param)

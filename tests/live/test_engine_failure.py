@@ -5,15 +5,13 @@ import signal
 import time
 from contextlib import contextmanager
 
-import pytest
-
+from tests.support.attachments import both_attachments
 from tests.support.checks import assert_between, assert_delay, assert_timing
 from tests.support.lab import ALICE, PEER_V4
 from tests.support.node import stop
 from tests.support.shaping import AT_CLIENT, LINK, UNSHAPED, assert_delays, wait_until_degraded
 from tests.support.traffic import Delays, arrivals, number_of, send_burst, send_spaced, udp_flow
 
-both_attachments = pytest.mark.parametrize("attach", ["tcx", "clsact"])
 DELAY_ALL = ("pipe 1 config delay 30ms", "add 100 pipe 1 udp from any to any")
 
 

@@ -146,3 +146,12 @@ def test_a_prefix_that_users_cannot_reach_is_refused(machine, prefix):
     assert refused.returncode != 0
     assert "every user can reach" in refused.stderr
     assert contents(prefix) == before
+
+
+def test_a_machine_on_which_the_engine_cannot_run_is_refused(machine, prefix):
+    before = contents(prefix)
+    machine.run("mount -t tmpfs tmpfs /dev/net")
+    refused = make(machine, "install", prefix, check=False)
+    assert refused.returncode != 0
+    assert "cannot open /dev/net/tun" in refused.stderr
+    assert contents(prefix) == before

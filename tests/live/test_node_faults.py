@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import stepped_backend
+from tests.support.attachments import both_attachments
 from tests.support.checks import assert_between, wait_until
 from tests.support.hosts import read_line
 from tests.support.lab import ALICE, BOB, FAR_V4, PEER_V4, address_second_network, join, wait_for_carrier
@@ -37,7 +38,7 @@ def leave_the_namespace_and_return(node, far):
     address_second_network(node, far, "eth1")
 
 
-@pytest.mark.parametrize("attach", ["tcx", "clsact"])
+@both_attachments
 def test_a_link_works_again_when_its_interface_is_back_and_a_bystander_notices_nothing(lab, attach):
     node, far = lab.node, lab.add_far_host()
     engine = node.start_engine(attach)

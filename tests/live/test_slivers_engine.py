@@ -2,6 +2,7 @@
 
 import pytest
 
+from tests.support.attachments import both_attachments
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.lab import ALICE, BOB, FAR_V4, FAR_V6, NEAR_V4, NODE_V6, PEER_V4, PEER_V6
 from tests.support.resources import thread_statuses
@@ -30,7 +31,7 @@ def engine(lab):
     return lab.node.start_engine()
 
 
-@pytest.mark.parametrize("attach", ["tcx", "clsact"])
+@both_attachments
 @pytest.mark.parametrize("bridged", [False, True])
 def test_all_of_a_containers_traffic_is_its_interfaces(lab, attach, bridged):
     lab.node.start_engine(attach)

@@ -11,6 +11,12 @@ from tests.support.installation import CHECKOUT
 ENGINE = "netconfig_emulator-0.1.0.data/scripts/dummynetd"
 
 
+def unverifiable(engine: bytes) -> bytes:
+    """An engine whose classifier every verifier refuses, since its licence no longer allows the helpers it calls."""
+    assert b"Dual BSD/GPL" in engine
+    return engine.replace(b"Dual BSD/GPL", b"Not licensed")
+
+
 def bundle_with(additions: Mapping[str, str], directory: Path, python: str) -> str:
     """Append to files of the wheel, or add new ones. Gives the bundle's directory."""
     (built,) = CHECKOUT.glob("dist/netconfig_emulator-*.whl")

@@ -4,6 +4,8 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
+from tests.support.slowness import SLOWNESS
+
 T = TypeVar("T")
 
 # What a quiet path may add to the quickest of several packets. Tests use delays of at least twice this.
@@ -50,8 +52,8 @@ def assert_delay(what: str, measured_ms: float, expected_ms: float) -> None:
 def wait_until(what: str, condition: Callable[[], T | None], timeout: float = 10) -> T:
     """Polls `condition` and returns its first true value."""
     __tracebackhide__ = True
-    deadline = time.monotonic() + timeout
+    deadline = time.monotonic() + timeout * SLOWNESS
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"waited {timeout:g} s in vain until {what}"
+        assert time.monotonic() < deadline, f"waited {timeout * SLOWNESS:g} s in vain until {what}"
         time.sleep(0.02)
     return value

@@ -19,9 +19,10 @@ from tests.support.cgroups import Cgroup, temporary_cgroup
 from tests.support.channel import Channel
 from tests.support.checks import wait_until
 from tests.support.installation import public_directory
+from tests.support.slowness import SLOWNESS
 
 SYSTEM_PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
-SOCKET_TIMEOUT = 5.0
+SOCKET_TIMEOUT = 5 * SLOWNESS
 _CLONE_NEWNET = 0x40000000
 _SYS_SETRESUID = {"x86_64": 117, "aarch64": 147}
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -46,7 +47,7 @@ def read_line(process: "subprocess.Popen[str]", timeout: float = 30) -> str:
     assert process.stdout is not None
     waiting = select.poll()
     waiting.register(process.stdout, select.POLLIN)
-    return process.stdout.readline().strip() if waiting.poll(1000 * timeout) else ""
+    return process.stdout.readline().strip() if waiting.poll(1000 * timeout * SLOWNESS) else ""
 
 
 class Host:
@@ -157,7 +158,7 @@ class User:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             text=True,
-            timeout=timeout,
+            timeout=timeout * SLOWNESS,
         )
         assert result.returncode == 0 or not check, (
             f"{command!r}, run by uid {self.uid}, exited with {result.returncode}:\n{result.stdout}{result.stderr}"

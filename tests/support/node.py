@@ -40,10 +40,10 @@ class Node(Host):
         """Every backend started from now on reads this file."""
         self.write(self.policy_file.name, text)
 
-    def start_backend(self, options: str = "", log: Path | None = None) -> "subprocess.Popen[str]":
+    def start_backend(self, options: str = "", log: Path | None = None, says: str = "ready") -> "subprocess.Popen[str]":
         """Starts netconfigd, which starts an engine unless `start_engine` came first. It logs to `log`, or here."""
         command = f"{self.backend_command} {options}"
-        self.backend = self._serve(f"sh -c 'exec {command} 2>{log}'" if log else command)
+        self.backend = self._serve(f"sh -c 'exec {command} 2>{log}'" if log else command, says)
         return self.backend
 
     def stop_backend(self) -> None:
@@ -54,10 +54,10 @@ class Node(Host):
         directories = f"--run-dir {self.run_dir} --state-dir {self.state_dir}/engine"
         return self._serve(f"{wrapper} dummynetd {directories} --attach {attach}")
 
-    def _serve(self, command: str) -> "subprocess.Popen[str]":
+    def _serve(self, command: str, says: str = "ready") -> "subprocess.Popen[str]":
         daemon = self.root.start(command)
         line = read_line(daemon)
-        assert line == "ready", f"{command!r} printed {line!r} in place of 'ready'"
+        assert line.partition(":")[0] == says, f"{command!r} printed {line!r} in place of {says!r}"
         return daemon
 
     def ipfw(self, *commands: str) -> str:

@@ -5,53 +5,56 @@
 
 INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owner) {
     choice->owner = owner;
-    if (choose(&packet->flow, packet->has_ports, packet->inbound, choice)) return true;
+    if (choose(packet->inbound)) return true;
     // A SYN's MSS sets the size of the packets that come the other way, so the daemon must see it even so.
-    if (!(packet->tcp_flags & SYN) || !choose(&packet->flow, true, !packet->inbound, choice)) return false;
+    if (!(packet->tcp_flags & SYN) || !choose(!packet->inbound)) return false;
     choice->verdict = ASK, choice->slack_us = 0;
     return true;
 }
 
 // Where NAT sends on what was addressed to this node, that shows only on the way out.
-GLOBAL int is_transit(struct __sk_buff *skb, const struct packet *packet) {
+INLINE bool is_transit(struct __sk_buff *skb, const struct packet *packet) {
     struct kinds *in_use = entry(&kinds, 0);
-    if (!packet || !in_use || !in_use->transit) return false;
-    if (packet->inbound) return !is_local(packet->flow.local, packet->flow.ipv6);
+    if (!in_use || !in_use->transit) return false;
+    if (packet->inbound) return !is_local(&packet->flow.local, packet->flow.ipv6);
     return skb->ingress_ifindex && translation(skb) & DESTINATION_NAT;
 }
 
-// `guest` is the sliver behind this interface, for a packet that is seen from there.
-GLOBAL int classify(struct __sk_buff *skb, struct packet *packet, __u32 guest) {
-    if (!packet) return LEFT;
-    __u32 holder = packet->fragment_start ? recall_first_fragment(packet) : NOBODY;
+// Decides on the current packet. `guest` is the sliver behind this interface, for a packet that is seen from there.
+GLOBAL int classify(struct __sk_buff *skb, __u32 guest) {
+    struct packet *packet = current_packet();
+    struct choice *choice = current_choice();
+    if (!packet || !choice) return LEFT;
+    __u32 holder = packet->fragment_start ? recall_first_fragment() : NOBODY;
     bool possible = could_match(packet);
     if (!packet->fragment_start) {
         if (guest) {
             if (packet->has_ports || packet->echo) holder = guest;
         } else if (possible) {
-            holder = packet->inbound ? receiver(skb, packet) : sender(skb, packet);
+            holder = packet->inbound ? receiver(skb) : sender(skb);
         }
-        if (packet->more_fragments) note_first_fragment(packet, holder);
+        if (packet->more_fragments) note_first_fragment(holder);
     }
     if (!possible) return LEFT;
 
     packet->transit = !guest && is_transit(skb, packet);
-    struct choice choice = {.sliver = sliver_of(holder), .run = run_of(holder), .transit = packet->transit};
-    bool for_sliver = choice.sliver != ADMIN && wants(packet, &choice, choice.sliver);
+    *choice = (struct choice){.sliver = sliver_of(holder), .run = run_of(holder), .transit = packet->transit};
+    bool for_sliver = choice->sliver != ADMIN && wants(packet, choice, choice->sliver);
     // The administrator's rules meet a guest's packet when it is seen from the node.
-    return for_sliver || (!guest && wants(packet, &choice, ADMIN)) ? take(skb, packet, &choice) : LEFT;
+    return for_sliver || (!guest && wants(packet, choice, ADMIN)) ? take(skb) : LEFT;
 }
 
 // Redirecting to no device frees the packet and tells the sender that it went out.
 INLINE int action(int outcome) { return outcome == TAKEN ? bpf_redirect(0, 0) : TC_ACT_UNSPEC; }
 
 GLOBAL int classify_in_full(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest, __u32 is_bridged) {
-    struct packet packet = {.of_guest = guest != ADMIN};
-    if (!parse(skb, &packet, network)) return LEFT;
-    if (inbound) turn_inbound(&packet);
+    struct packet *packet = current_packet();
+    if (!packet || !parse(skb, network)) return LEFT;
+    packet->of_guest = guest != ADMIN;
+    if (inbound) turn_inbound(packet);
     // The node's own traffic is met on the bridge.
-    if (is_bridged && inbound && is_local(packet.flow.local, packet.flow.ipv6)) return LEFT;
-    return classify(skb, &packet, guest);
+    if (is_bridged && inbound && is_local(&packet->flow.local, packet->flow.ipv6)) return LEFT;
+    return classify(skb, guest);
 }
 
 INLINE int parse_and_classify(struct __sk_buff *skb, __u32 network, bool inbound, __u32 guest, bool is_bridged) {
@@ -119,13 +122,29 @@ INLINE int give_back(struct __sk_buff *skb) {
 
 // On the engine's private device.
 SEC("classifier") int dummynet_back(struct __sk_buff *skb) {
-    return bpf_get_socket_cookie(skb) == injector_cookie ? give_back(skb) : TC_ACT_SHOT;
+    __u64 cookie = bpf_get_socket_cookie(skb);
+    if (cookie == injector_cookie) return give_back(skb);
+    return cookie == witness_cookie ? bpf_redirect(skb->ifindex, BPF_F_INGRESS) : TC_ACT_SHOT;
+}
+
+// On the private device's ingress, which only witnesses reach.
+SEC("classifier") int dummynet_seen(struct __sk_buff *skb) {
+    __u32 place;
+    __u64 *arrival = bpf_skb_load_bytes(skb, ETHERNET_BYTES, &place, sizeof place) ? NULL : entry(&witnesses, place);
+    if (arrival) ONCE(*arrival) = bpf_ktime_get_ns();
+    return TC_ACT_STOLEN;
+}
+
+// A filter on a socket pair of the daemon's. A datagram gets through if the kernel tells its sender's cgroup.
+SEC("socket") int dummynet_probe(struct __sk_buff *skb) {
+    struct sk_buff *buffer = plain(skb);
+    return cgroup_of(READ(buffer->sk)) ? skb->len : 0;
 }
 
 // What is given back has lost its NAT state and its IPv6 scope, and is routed as unicast.
 INLINE bool survives_loopback(struct __sk_buff *skb, const struct flow *flow) {
     bool link_local = flow->ipv6 && NET64(flow->remote.high) >> 54 == 0xfe80 >> 6;
-    return !link_local && is_local(flow->remote, flow->ipv6) && !is_translated(skb);
+    return !link_local && is_local(&flow->remote, flow->ipv6) && !is_translated(skb);
 }
 
 // Loopback's egress stands for both directions: first the sender's, then the receiver's.
@@ -136,14 +155,14 @@ SEC("classifier") int dummynet_lo(struct __sk_buff *skb) {
     if (tag != EMULATED_OUT && skb->len > ETHERNET_BYTES + PRIVATE_MTU && bpf_get_socket_cookie(skb) == injector_cookie)
         return give_back(skb);
 
-    struct packet packet = {};
-    if (!parse(skb, &packet, ETHERNET_BYTES)) return TC_ACT_UNSPEC;
-    struct packet received = packet;
-    turn_inbound(&received);
-    if (!is_fragment(&packet) && !could_match(&packet) && !could_match(&received)) return TC_ACT_UNSPEC;
-    if (!survives_loopback(skb, &packet.flow)) return TC_ACT_UNSPEC;
-    if (tag != EMULATED_OUT && classify(skb, &packet, ADMIN) == TAKEN) return action(TAKEN);
-    return action(classify(skb, &received, ADMIN));
+    struct packet *packet = current_packet();
+    if (!packet || !parse(skb, ETHERNET_BYTES)) return TC_ACT_UNSPEC;
+    const struct flow *flow = &packet->flow;
+    bool could_match_inbound = packet->has_ports && are_named(flow->protocol, flow->remote_port, flow->local_port);
+    if (!is_fragment(packet) && !could_match(packet) && !could_match_inbound) return TC_ACT_UNSPEC;
+    if (!survives_loopback(skb, flow)) return TC_ACT_UNSPEC;
+    if (tag != EMULATED_OUT && classify(skb, ADMIN) == TAKEN) return action(TAKEN);
+    return action(classify_in_full(skb, ETHERNET_BYTES, true, ADMIN, false));
 }
 
 // The kernel keeps some helpers for programs under a licence that agrees with its own.

@@ -10,12 +10,21 @@ INLINE __u32 sliver_of(__u32 holder) { return holder == NOBODY ? ADMIN : holder 
 
 INLINE __u32 run_of(__u32 holder) { return holder == NOBODY ? 0 : holder / OWNERS; }
 
+// Before Linux 5.15, the first use of the net_cls or net_prio controller makes every later socket forget its cgroup.
+INLINE struct cgroup *cgroup_of(struct sock *sock) {
+    enum { IS_NOT_A_POINTER = 3 };
+    if (FIELD(sock->sk_cgrp_data.cgroup, FIELD_EXISTS)) return READ(sock->sk_cgrp_data.cgroup);
+    if (!FIELD(sock->sk_cgrp_data.val, FIELD_EXISTS)) return NULL;
+    __u64 value = READ(sock->sk_cgrp_data.val);
+    return value & IS_NOT_A_POINTER ? NULL : (struct cgroup *)value;
+}
+
 // The nearest ancestor that is listed decides.
 INLINE __u32 holder_of_cgroup_tree(struct sock *sock) {
     enum { MOST_LEVELS = 32 };
     struct kinds *in_use = entry(&kinds, 0);
-    if (!in_use || !in_use->cgroups || !FIELD(sock->sk_cgrp_data.cgroup, FIELD_EXISTS)) return NOBODY;
-    struct cgroup *group = READ(sock->sk_cgrp_data.cgroup);
+    if (!in_use || !in_use->cgroups) return NOBODY;
+    struct cgroup *group = cgroup_of(sock);
     for (int level = 0; level < MOST_LEVELS && group; level++) {
         struct kernfs_node *node = READ(group->kn);
         __u64 id = READ(node->id);
@@ -28,9 +37,10 @@ INLINE __u32 holder_of_cgroup_tree(struct sock *sock) {
 }
 
 // A socket that has been closed, or not yet accepted, has no file and so no gid.
-INLINE void note_credentials(struct sock *sock, struct packet *packet) {
+INLINE void note_credentials(struct sock *sock) {
     struct kinds *in_use = entry(&kinds, 0);
-    if (!in_use || !in_use->credentials || !packet) return;
+    struct packet *packet = in_use && in_use->credentials ? current_packet() : NULL;
+    if (!packet) return;
     struct socket *socket = READ(sock->sk_socket);
     struct file *file = READ(socket->file);
     struct cred *cred = READ(file->f_cred);
@@ -38,12 +48,12 @@ INLINE void note_credentials(struct sock *sock, struct packet *packet) {
     if (socket && file && cred) packet->gid_plus_one = READ(cred->fsgid.val) + 1;
 }
 
-GLOBAL __u32 holder_of(__u64 socket, struct packet *packet) {
+GLOBAL __u32 holder_of(__u64 socket) {
     struct sock *sock = (void *)socket;
     // A container's socket can reach this node's devices, and its uid means nothing here.
     struct net *net = READ(sock->__sk_common.skc_net.net);
     if (READ(net->ns.inum) != home_namespace) return NOBODY;
-    note_credentials(sock, packet);
+    note_credentials(sock);
     __u32 holder = holder_of_cgroup_tree(sock);
     if (holder != NOBODY) return holder;
     __u32 uid = READ(sock->sk_uid.val), *sliver = bpf_map_lookup_elem(&sliver_of_uid, &uid);

@@ -8,9 +8,12 @@
 
 #define SEC(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
-// The verifier checks a global function once, not once for each path that calls it. Its pointers may be null.
+// The verifier checks a global function once, not once for each path that calls it. Linux 5.10 lets it take only
+// numbers and the context, so it finds the rest in `PER_CPU` variables.
 #define GLOBAL __attribute__((noinline))
 #define ONCE(place) (*(volatile __typeof__(place) *)&(place))
+// Makes the compiler forget what it knows of a value, so that it keeps a check which an older verifier needs to see.
+#define OPAQUE(value) asm volatile("" : "+r"(value))
 #define HELPER(result, name, ...) static result (*const bpf_##name)(__VA_ARGS__) = (void *)BPF_FUNC_##name
 
 #if __BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__
@@ -40,7 +43,14 @@ HELPER(struct bpf_sock *, sk_lookup_udp, void *, struct bpf_sock_tuple *, __u32,
 HELPER(long, sk_release, void *);
 HELPER(void *, ringbuf_reserve, void *, __u64, __u64);
 HELPER(void, ringbuf_submit, void *, __u64);
+HELPER(void, ringbuf_discard, void *, __u64);
 HELPER(__u64, ringbuf_query, void *, __u64);
+
+// The compiler's own atomic addition also fetches, which Linux 5.10 lacks, and arm64 until 5.18. This one is no
+// barrier.
+INLINE void atomic_add(__u64 *counter, __u64 amount) {
+    asm volatile("lock *(u64 *)(%0 + 0) += %1" : : "r"(counter), "r"(amount) : "memory");
+}
 
 enum { ETHER_IPV4 = 0x0800, ETHER_ARP = 0x0806, ETHER_VLAN = 0x8100, ETHER_IPV6 = 0x86dd, ETHER_MPLS = 0x8847 };
 enum {
@@ -82,6 +92,8 @@ struct cgroup {
 };
 struct sock_cgroup_data {
     struct cgroup *cgroup;
+    // In its place before Linux 5.15.
+    __u64 val;
 };
 struct cred {
     struct {
@@ -106,6 +118,7 @@ struct nf_conn {
     unsigned long status;
 };
 struct sk_buff {
+    struct sock *sk;
     unsigned long _nfct;
     __u8 ip_summed : 2;
     __u8 encapsulation : 1;

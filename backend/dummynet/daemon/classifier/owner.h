@@ -39,23 +39,22 @@ struct datagram {
 MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
 #define DATAGRAM_LIFE (5 * SECOND)
 
-// Keys are passed by value here: older kernels take one from the stack, but not from a global function's argument.
-INLINE bool is_local(struct address address, bool ipv6) {
-    if (!ipv6 && NET32(unmapped(&address)) >> 24 == 127) return NET32(unmapped(&address)) != 0x7fffffff;
-    return bpf_map_lookup_elem(&local_addresses, &address);
+INLINE bool is_local(const struct address *address, bool ipv6) {
+    if (!ipv6 && NET32(unmapped(address)) >> 24 == 127) return NET32(unmapped(address)) != 0x7fffffff;
+    return bpf_map_lookup_elem(&local_addresses, address);
 }
 
-INLINE struct known_flow *recall_flow(struct flow flow) { return bpf_map_lookup_elem(&flows, &flow); }
+INLINE struct known_flow *recall_flow(const struct flow *flow) { return bpf_map_lookup_elem(&flows, flow); }
 
-INLINE void note_flow(struct flow flow, __u32 holder, bool translated) {
-    struct known_flow *known = bpf_map_lookup_elem(&flows, &flow);
-    if (!translated && (flow.protocol != TCP || sliver_of(holder) == ADMIN)) {
-        if (known) bpf_map_delete_elem(&flows, &flow);
+INLINE void note_flow(const struct flow *flow, __u32 holder, bool translated) {
+    struct known_flow *known = recall_flow(flow);
+    if (!translated && (flow->protocol != TCP || sliver_of(holder) == ADMIN)) {
+        if (known) bpf_map_delete_elem(&flows, flow);
         return;
     }
     struct known_flow fresh = {bpf_ktime_get_ns(), holder, translated};
     if (!known || known->holder != holder || known->translated != translated || fresh.seen - known->seen > SECOND)
-        bpf_map_update_elem(&flows, &flow, &fresh, BPF_ANY);
+        bpf_map_update_elem(&flows, flow, &fresh, BPF_ANY);
 }
 
 INLINE bool is_fresh(const struct known_flow *known) { return bpf_ktime_get_ns() < known->seen + FLOW_LIFE; }
@@ -101,19 +100,20 @@ INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, struct packet *pac
         if (socket->type != (packet->flow.protocol == TCP ? SOCK_STREAM : SOCK_DGRAM)) return NOBODY;
         if (port && port != packet->flow.local_port && !translated) return NOBODY;
     }
-    return holder_of((__u64)plain(socket), packet);
+    return holder_of((__u64)plain(socket));
 }
 
-GLOBAL __u32 sender(struct __sk_buff *skb, struct packet *packet) {
+GLOBAL __u32 sender(struct __sk_buff *skb) {
+    struct packet *packet = current_packet();
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REQUEST)) return NOBODY;
     bool forwarded = skb->ingress_ifindex, translated = is_translated(skb);
     __u32 holder = forwarded ? NOBODY : holder_of_attached_socket(skb, packet, translated);
     if (packet->echo) {
         note_echo(skb, packet, holder);
     } else if (holder != NOBODY || forwarded) {
-        note_flow(packet->flow, holder, translated);
+        note_flow(&packet->flow, holder, translated);
     } else if (packet->flow.protocol == TCP && !packet->has_payload) {
-        struct known_flow *known = recall_flow(packet->flow);
+        struct known_flow *known = recall_flow(&packet->flow);
         if (known && is_fresh(known)) return known->holder;
     }
     return holder;
@@ -135,21 +135,22 @@ INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, struct packet *packet
     struct bpf_sock *socket = flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
                                                     : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
     if (!socket) return NOBODY;
-    __u32 holder = holder_of((__u64)plain(socket), packet);
+    __u32 holder = holder_of((__u64)plain(socket));
     bpf_sk_release(socket);
     return holder;
 }
 
-GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
+GLOBAL __u32 receiver(struct __sk_buff *skb) {
+    struct packet *packet = current_packet();
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REPLY)) return NOBODY;
     // A wildcard socket would also match what is forwarded or broadcast.
     bool is_to_many = skb->pkt_type == PACKET_BROADCAST || skb->pkt_type == PACKET_MULTICAST;
-    if (is_to_many || !is_local(packet->flow.local, packet->flow.ipv6)) return NOBODY;
+    if (is_to_many || !is_local(&packet->flow.local, packet->flow.ipv6)) return NOBODY;
     if (packet->echo) return asker_of_echo(skb, packet);
 
     // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
     bool opens = opens_connection(packet), continues = packet->flow.protocol == TCP && !opens;
-    struct known_flow *known = recall_flow(packet->flow);
+    struct known_flow *known = recall_flow(&packet->flow);
     if (known && known->translated && (continues || is_fresh(known))) return known->holder;
 
     __u32 holder = holder_of_bound_socket(skb, packet, packet->flow.remote_port);
@@ -157,7 +158,7 @@ GLOBAL __u32 receiver(struct __sk_buff *skb, struct packet *packet) {
         // A connection in TIME-WAIT hides the listener.
         if (holder == NOBODY) holder = holder_of_bound_socket(skb, packet, 0);
         // A SYN cookie leaves without a socket.
-        note_flow(packet->flow, holder, false);
+        note_flow(&packet->flow, holder, false);
     }
     return holder == NOBODY && continues && known && is_fresh(known) ? known->holder : holder;
 }
@@ -168,7 +169,8 @@ INLINE struct datagram_key datagram_key(const struct packet *packet) {
 }
 
 // Every first fragment is noted, whoever's it is, so that an id that comes round again keeps no old owner.
-GLOBAL int note_first_fragment(struct packet *packet, __u32 holder) {
+GLOBAL int note_first_fragment(__u32 holder) {
+    struct packet *packet = current_packet();
     if (!packet) return 0;
     struct datagram_key key = datagram_key(packet);
     struct datagram datagram = {};
@@ -180,7 +182,8 @@ GLOBAL int note_first_fragment(struct packet *packet, __u32 holder) {
 }
 
 // Gives a later fragment the ports of the first, and returns its owner.
-GLOBAL __u32 recall_first_fragment(struct packet *packet) {
+GLOBAL __u32 recall_first_fragment(void) {
+    struct packet *packet = current_packet();
     if (!packet) return NOBODY;
     struct datagram_key key = datagram_key(packet);
     struct datagram *datagram = bpf_map_lookup_elem(&datagrams, &key);

@@ -25,6 +25,7 @@ struct packet {
     __u8 transit;
     __u8 is_not_ip;
 };
+PER_CPU(packet)
 
 INLINE bool is_fragment(const struct packet *packet) { return packet->fragment_start || packet->more_fragments; }
 
@@ -130,10 +131,11 @@ INLINE bool parse_transport(struct __sk_buff *skb, struct packet *packet) {
     return true;
 }
 
-// Fills in a zeroed `packet` as its sender sees it. False for what is never emulated.
-GLOBAL int parse(struct __sk_buff *skb, struct packet *packet, __u32 network) {
+// Makes this the current packet, as its sender sees it. False for what is never emulated.
+GLOBAL int parse(struct __sk_buff *skb, __u32 network) {
+    struct packet *packet = current_packet();
     if (!packet) return false;
-    packet->network = network;
+    *packet = (struct packet){.network = network};
     if (skb->protocol == NET16(ETHER_IPV4)) {
         if (!parse_ipv4(skb, packet)) return false;
     } else if (skb->protocol != NET16(ETHER_IPV6) || !parse_ipv6(skb, packet)) {

@@ -8,6 +8,7 @@ struct choice {
     // The interface by which a wire's frame leaves.
     __u32 exit;
 };
+PER_CPU(choice)
 
 struct scan {
     struct wide fields[FIELDS];
@@ -18,12 +19,19 @@ struct scan {
     __u32 clause_holds, rule_fails;
     __u32 verdict, slack_us;
 };
+PER_CPU(scan)
+
+// Older verifiers do not see that a port has 16 bits after its bytes were swapped.
+INLINE __u8 interest_in(const struct interest *named, __u64 port) {
+    OPAQUE(port);
+    return named->port[port & 0xffff];
+}
 
 INLINE bool are_named(__u16 protocol, __u16 local_port, __u16 remote_port) {
     struct interest *named = entry(&interest, 0);
     if (!named) return false;
-    __u8 wanted = named->any_port | (named->port[local_port] & (TCP_LOCAL | UDP_LOCAL)) |
-                  (named->port[remote_port] & (TCP_REMOTE | UDP_REMOTE));
+    __u8 wanted = named->any_port | (interest_in(named, local_port) & (TCP_LOCAL | UDP_LOCAL)) |
+                  (interest_in(named, remote_port) & (TCP_REMOTE | UDP_REMOTE));
     return wanted & (protocol == TCP ? TCP_LOCAL | TCP_REMOTE : UDP_LOCAL | UDP_REMOTE);
 }
 
@@ -54,10 +62,9 @@ INLINE bool at_most(const struct wide *left, const struct wide *right) {
 }
 
 // True once a rule has matched.
-GLOBAL int scan_term(struct scan *scan, const struct term *term) {
-    if (!scan || !term) return false;
+INLINE bool scan_term(struct scan *scan, const struct term *term) {
     __u64 field = term->field;
-    asm volatile("" : "+r"(field));
+    OPAQUE(field);
     if (field >= FIELDS) return false;
     const struct wide *value = &scan->fields[field];
     bool holds = scan->present >> field & 1 && at_most(&term->least, value) && at_most(value, &term->most);
@@ -78,7 +85,8 @@ GLOBAL int scan_term(struct scan *scan, const struct term *term) {
 }
 
 // True when the scan is over. A selector ends with a rule that always matches.
-GLOBAL int scan_chunk(struct scan *scan, __u32 selector) {
+GLOBAL int scan_chunk(__u32 selector) {
+    struct scan *scan = current_scan();
     if (!scan) return true;
     struct chunk_key key = {selector, scan->next / TERMS_IN_CHUNK};
     struct chunk *chunk = bpf_map_lookup_elem(&chunks, &key);
@@ -88,9 +96,9 @@ GLOBAL int scan_chunk(struct scan *scan, __u32 selector) {
     return false;
 }
 
-GLOBAL int scan_selector(struct scan *scan, __u32 selector) {
+GLOBAL int scan_selector(__u32 selector) {
     for (__u32 turn = 0; turn < CHUNKS_IN_SELECTOR; turn++)
-        if (scan_chunk(scan, selector)) break;
+        if (scan_chunk(selector)) break;
     return 0;
 }
 
@@ -98,29 +106,39 @@ INLINE struct wide host_order(const struct address *address) {
     return (struct wide){NET64(address->low), NET64(address->high)};
 }
 
-// Sets the verdict of `choice->owner`'s selector for the given direction. True unless that is `PASS`.
-GLOBAL int choose(const struct flow *flow, __u32 has_ports, __u32 inbound, struct choice *choice) {
-    if (!flow || !choice) return false;
-    struct owner *owner = entry(&owners, choice->owner);
+INLINE void start_scan(struct scan *scan, const struct packet *packet, const struct choice *choice) {
+    const struct flow *flow = &packet->flow;
+    *scan = (struct scan){.verdict = ASK};
+    scan->fields[RUN].low = choice->run;
+    scan->fields[IS_TRANSIT].low = choice->transit;
+    scan->fields[PROTOCOL].low = flow->protocol;
+    scan->fields[LOCAL_PORT].low = flow->local_port;
+    scan->fields[REMOTE_PORT].low = flow->remote_port;
+    scan->fields[LOCAL_IPV4] = scan->fields[LOCAL_IPV6] = host_order(&flow->local);
+    scan->fields[REMOTE_IPV4] = scan->fields[REMOTE_IPV6] = host_order(&flow->remote);
+    scan->present = 1 << RUN | 1 << IS_TRANSIT | 1 << PROTOCOL;
+    scan->present |= packet->has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0;
+    scan->present |= flow->ipv6 ? 1 << LOCAL_IPV6 | 1 << REMOTE_IPV6 : 1 << LOCAL_IPV4 | 1 << REMOTE_IPV4;
+}
+
+// Sets the current choice's verdict from its owner's selector for the given direction. True unless that is `PASS`.
+GLOBAL int choose(__u32 inbound) {
+    struct choice *choice = current_choice();
+    struct owner *owner = choice ? entry(&owners, choice->owner) : NULL;
     if (!owner) return false;
-    __u32 *current = inbound ? &owner->selector[1] : &owner->selector[0], selector = ONCE(*current);
+    __u32 *current = inbound ? &owner->selector[1] : &owner->selector[0];
+    __u32 selector = ONCE(*current);
     if (!selector) return false;
 
-    struct scan scan = {.verdict = ASK};
-    scan.fields[RUN].low = choice->run;
-    scan.fields[IS_TRANSIT].low = choice->transit;
-    scan.fields[PROTOCOL].low = flow->protocol;
-    scan.fields[LOCAL_PORT].low = flow->local_port;
-    scan.fields[REMOTE_PORT].low = flow->remote_port;
-    scan.fields[LOCAL_IPV4] = scan.fields[LOCAL_IPV6] = host_order(&flow->local);
-    scan.fields[REMOTE_IPV4] = scan.fields[REMOTE_IPV6] = host_order(&flow->remote);
-    scan.present = 1 << RUN | 1 << IS_TRANSIT | 1 << PROTOCOL | (has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0) |
-                   (flow->ipv6 ? 1 << LOCAL_IPV6 | 1 << REMOTE_IPV6 : 1 << LOCAL_IPV4 | 1 << REMOTE_IPV4);
-    scan_selector(&scan, selector);
+    struct packet *packet = current_packet();
+    struct scan *scan = current_scan();
+    if (!packet || !scan) return false;
+    start_scan(scan, packet, choice);
+    scan_selector(selector);
 
     // The daemon frees a selector only after replacing it. If it did so meanwhile, let it decide, so that none slips
     // by.
-    choice->verdict = ONCE(*current) == selector ? scan.verdict : ASK;
-    choice->slack_us = choice->verdict == ASK ? 0 : scan.slack_us;
+    choice->verdict = ONCE(*current) == selector ? scan->verdict : ASK;
+    choice->slack_us = choice->verdict == ASK ? 0 : scan->slack_us;
     return choice->verdict != PASS;
 }

@@ -12,6 +12,13 @@
         value_type *value;                                                                                             \
     } name SEC(".maps")
 
+INLINE void *entry(void *array, __u32 index) { return bpf_map_lookup_elem(array, &index); }
+
+// A variable for the packet that this CPU is classifying. A program runs to its end before the next starts there.
+#define PER_CPU(name)                                                                                                  \
+    MAP(name##_of_cpu, PERCPU_ARRAY, 1, 0, __u32, struct name);                                                        \
+    INLINE struct name *current_##name(void) { return entry(&name##_of_cpu, 0); }
+
 enum {
     OWNERS = 1 << 17,
     // The owner of the administrator's ruleset, and the sliver of a packet that has none.
@@ -27,6 +34,7 @@ enum {
 
 // Set by the loader.
 volatile const __u64 injector_cookie = 0;
+volatile const __u64 witness_cookie = 0;
 volatile const __u32 home_namespace = 0;
 volatile const __u32 workers = 1;
 
@@ -142,6 +150,10 @@ struct origin {
 // Indexed by the mark with which the daemon sends.
 MAP(origins, ARRAY, (BATCH * MOST_WORKERS), BPF_F_MMAPABLE, __u32, struct origin);
 
+// When each witness came out of its CPU's backlog. A witness carries its place in here.
+enum { WITNESSES = 1 << 15 };
+MAP(witnesses, ARRAY, WITNESSES, BPF_F_MMAPABLE, __u32, __u64);
+
 // The frame follows. `network` and `transport` are offsets into it.
 struct record {
     __u64 at;
@@ -160,5 +172,3 @@ struct record {
         int (*max_entries)[RING_BYTES];                                                                                \
     } ring##worker SEC(".maps");
 RINGS(RING)
-
-INLINE void *entry(void *array, __u32 index) { return bpf_map_lookup_elem(array, &index); }

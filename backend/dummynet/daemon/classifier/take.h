@@ -19,7 +19,7 @@ INLINE void count_miss(struct __sk_buff *skb, const struct choice *choice, bool 
         bpf_map_update_elem(&misses, &key, &none, BPF_NOEXIST);
         counts = bpf_map_lookup_elem(&misses, &key);
     }
-    if (counts) __sync_fetch_and_add(dropped ? &counts->overload_drops : &counts->unemulated, skb->gso_segs ?: 1);
+    if (counts) atomic_add(dropped ? &counts->overload_drops : &counts->unemulated, skb->gso_segs ?: 1);
 }
 
 // A reservation's size must be a constant, hence the classes. The last holds the largest packet that Linux builds.
@@ -50,7 +50,7 @@ INLINE struct record *reserve(void *ring, __u32 wanted) {
 INLINE void copy(struct __sk_buff *skb, struct record *record, __u64 class) {
     // One comparison, which the compiler may not rewrite, shows every verifier that the length is from 1 to `class`.
     __u64 last = skb->len - 1;
-    asm volatile("" : "+r"(last));
+    OPAQUE(last);
     if (last < class) bpf_skb_load_bytes(skb, 0, record + 1, last + 1);
 }
 
@@ -66,8 +66,26 @@ INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct 
     record->network = packet->network, record->transport = packet->transport, record->protocol = packet->flow.protocol;
 }
 
-GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct choice *choice) {
+INLINE bool claim_wake_up(struct reader *daemon, __u64 latest) {
+    if (ONCE(daemon->awake_by) <= latest) return false;
+    ONCE(daemon->awake_by) = 0;
+    return true;
+}
+
+// Waking the daemon costs the sender more than the copy does, so this does so only if it would sleep past `latest`.
+INLINE void submit(void *ring, struct record *record, struct reader *daemon, __u64 latest) {
+    if (claim_wake_up(daemon, latest)) return bpf_ringbuf_submit(record, BPF_RB_FORCE_WAKEUP);
+    // Submitting is a full barrier, so a daemon that is just going to sleep either sees the record or is seen here.
+    bpf_ringbuf_submit(record, BPF_RB_NO_WAKEUP);
+    void *empty = claim_wake_up(daemon, latest) ? bpf_ringbuf_reserve(ring, sizeof(__u64), 0) : NULL;
+    if (empty) bpf_ringbuf_discard(empty, BPF_RB_FORCE_WAKEUP);
+}
+
+// Hands the current packet to the daemon, as the current choice says.
+GLOBAL int take(struct __sk_buff *skb) {
     enum { CHECKSUM_PARTIAL = 3 };
+    const struct packet *packet = current_packet();
+    const struct choice *choice = current_choice();
     if (!packet || !choice) return LEFT;
     __u32 worker = choice->owner % workers;
     struct reader *daemon = entry(&readers, worker);
@@ -110,11 +128,7 @@ GLOBAL int take(struct __sk_buff *skb, const struct packet *packet, const struct
     record->wire_pipe = choice->exit ? choice->verdict : 0;
     if (choice->exit) record->origin.ifindex = choice->exit;
 
-    // This also orders the reservation before the look at `awake_by`: a daemon that is about to sleep sees one or the
-    // other. Waking it costs the sender more than the copy does, so do that only if it would otherwise come too late.
-    __sync_fetch_and_add(&owner->taken, class);
-    bool wake = ONCE(daemon->awake_by) > now + choice->slack_us * MICROSECOND;
-    if (wake) ONCE(daemon->awake_by) = 0;
-    bpf_ringbuf_submit(record, wake ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+    atomic_add(&owner->taken, class);
+    submit(ring, record, daemon, now + choice->slack_us * MICROSECOND);
     return TAKEN;
 }

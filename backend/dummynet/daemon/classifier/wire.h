@@ -45,14 +45,19 @@ INLINE struct wire *retag(struct __sk_buff *skb) {
 
 // `TC_ACT_UNSPEC` for a frame that no wire takes.
 GLOBAL int cross_wire(struct __sk_buff *skb) {
-    struct wire *wire = retag(skb);
+    struct packet *packet = current_packet();
+    struct choice *choice = current_choice();
+    struct wire *wire = packet && choice ? retag(skb) : NULL;
     if (!wire) return TC_ACT_UNSPEC;
-    struct choice choice = {.verdict = wire->pipe, .slack_us = wire->slack_us, .exit = wire->exit.ifindex};
-    struct packet packet = {.network = ETHERNET_BYTES, .transport = ETHERNET_BYTES};
+    *choice = (struct choice){.verdict = wire->pipe, .slack_us = wire->slack_us, .exit = wire->exit.ifindex};
     __u32 protocol = skb->protocol;
-    packet.is_not_ip = protocol != NET16(ETHER_IPV4) && protocol != NET16(ETHER_IPV6);
-    bool is_emulated = packet.is_not_ip ? protocol != NET16(ETHER_ARP) : parse(skb, &packet, ETHERNET_BYTES);
-    if (is_emulated && take(skb, &packet, &choice) == TAKEN) return bpf_redirect(0, 0);
+    bool is_emulated = protocol != NET16(ETHER_ARP);
+    if (protocol == NET16(ETHER_IPV4) || protocol == NET16(ETHER_IPV6)) {
+        is_emulated = parse(skb, ETHERNET_BYTES);
+    } else {
+        *packet = (struct packet){.network = ETHERNET_BYTES, .transport = ETHERNET_BYTES, .is_not_ip = true};
+    }
+    if (is_emulated && take(skb) == TAKEN) return bpf_redirect(0, 0);
     skb->tc_index = EMULATED_OUT;
-    return bpf_redirect(choice.exit, 0);
+    return bpf_redirect(choice->exit, 0);
 }

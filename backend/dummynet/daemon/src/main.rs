@@ -16,18 +16,19 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
-use ipfw::protocol::{DEFAULT_RUN_DIR, HANDLER_SOCKET_NAME, SOCKET_NAME, TOPOLOGY_SOCKET_NAME};
+use ipfw::protocol::{DEFAULT_RUN_DIR, FAILURE_FILE_NAME, HANDLER_SOCKET_NAME, SOCKET_NAME, TOPOLOGY_SOCKET_NAME};
 use nix::fcntl::{Flock, FlockArg};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
+use nix::sched::{CloneFlags, unshare};
 use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
 use crate::control::{Engine, PacketPath, StateDir, Topologies};
 use crate::kernel::abi::MOST_WORKERS;
-use crate::kernel::{Attach, Interfaces, Kernel, privileges};
+use crate::kernel::{Attach, Interfaces, Kernel, NO_SOCKET_CGROUPS, Unverified, privileges};
 use crate::packets::topology::{Governor, Tunnel};
 use crate::packets::{Update, Workers};
 
@@ -47,16 +48,45 @@ struct Arguments {
     /// Threads that move packets, each with a ring of 64 MiB [default: one for four cores]
     #[arg(long, env = "DUMMYNET_WORKERS", value_parser = clap::value_parser!(u8).range(1..=MOST_WORKERS as i64))]
     workers: Option<u8>,
+    /// Only load and attach the classifier, in a network namespace of its own, and say whether that worked
+    #[arg(long)]
+    check: bool,
 }
 
-fn main() -> ExitCode {
-    match run(&Arguments::parse()) {
-        Ok(()) => ExitCode::SUCCESS,
-        Err(error) => {
-            log(&format!("{error:#}"));
-            ExitCode::FAILURE
-        }
+impl Arguments {
+    fn workers(&self) -> usize {
+        let by_cores = || (std::thread::available_parallelism().map_or(1, usize::from) / 4).clamp(1, MOST_WORKERS);
+        self.workers.map_or_else(by_cores, usize::from)
     }
+}
+
+/// `EX_CONFIG`, after which the unit does not start the engine again.
+const UNVERIFIED: u8 = 78;
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let outcome = if arguments.check { check(&arguments) } else { run(&arguments) };
+    let Err(error) = outcome else { return ExitCode::SUCCESS };
+    let unverified = error.downcast_ref::<Unverified>();
+    for line in unverified.iter().flat_map(|refusal| &refusal.log) {
+        log(&format!("verifier: {line}"));
+    }
+    // The cause comes last, where the backend looks for it.
+    log(&format!("{error:#}"));
+    unverified.map_or(ExitCode::FAILURE, |_| UNVERIFIED.into())
+}
+
+fn check(arguments: &Arguments) -> Result<()> {
+    privileges::check()?;
+    unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace for the check; run it as root")?;
+    let kernel = Kernel::load(arguments.attach, arguments.workers())?;
+    let covered = kernel.interfaces.coverage.covered();
+    ensure!(covered.problems.is_empty(), covered.problems.join("; "));
+    println!("the classifier loads, and attaches by {}", covered.method);
+    if !kernel.steering.cgroup_probe.sockets_have_cgroups() {
+        println!("{NO_SOCKET_CGROUPS}");
+    }
+    Ok(())
 }
 
 /// Unlike `eprintln!`, this survives the death of whoever was reading.
@@ -80,15 +110,13 @@ fn run(arguments: &Arguments) -> Result<()> {
     let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME, TOPOLOGY_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
     let (requests, handlers) = (control::listen(&sockets[0])?, control::listen(&sockets[1])?);
     let maps = control::listen(&sockets[2])?;
-    let by_cores = || (std::thread::available_parallelism().map_or(1, usize::from) / 4).clamp(1, MOST_WORKERS);
-    let count = arguments.workers.map_or_else(by_cores, usize::from);
-    let Kernel { mut interfaces, steering, ends } = Kernel::load(arguments.attach, count)?;
+    let Kernel { mut interfaces, steering, witnesses, ends } = load_kernel(arguments)?;
     // Loading has read all of the kernel's types.
     packets::return_freed_memory();
-    let workers = Workers::spawn(ends)?;
+    let workers = Workers::spawn(ends, &witnesses)?;
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;
-    control::serve(maps, Topologies::new(tunnel, governor)?, control::take_topology_requests);
+    control::serve(maps, Topologies::new(tunnel, governor, witnesses)?, control::take_topology_requests);
     workers.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
     let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), state_dir)?;
@@ -112,6 +140,17 @@ fn run(arguments: &Arguments) -> Result<()> {
     sockets.iter().for_each(|socket| _ = std::fs::remove_file(socket));
     std::mem::forget(engine);
     outcome
+}
+
+/// Leaves the cause of a failure in the run directory, for a backend that did not start this engine.
+fn load_kernel(arguments: &Arguments) -> Result<Kernel> {
+    let note = arguments.run_dir.join(FAILURE_FILE_NAME);
+    let loaded = Kernel::load(arguments.attach, arguments.workers());
+    match &loaded {
+        Ok(_) => std::fs::remove_file(note).ok(),
+        Err(error) => std::fs::write(note, format!("{error:#}\n")).ok(),
+    };
+    loaded
 }
 
 /// Makes the run directory, and takes it for this engine alone.

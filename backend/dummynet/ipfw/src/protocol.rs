@@ -17,6 +17,7 @@ pub const VERSION: u32 = 1;
 const MAX_REQUEST_BYTES: u64 = 256 << 20;
 pub const DEFAULT_RUN_DIR: &str = "/run/netconfig";
 pub const SOCKET_NAME: &str = "dummynet.sock";
+pub const FAILURE_FILE_NAME: &str = "dummynet.failure";
 pub const HANDLER_SOCKET_NAME: &str = "handler.sock";
 pub const TOPOLOGY_SOCKET_NAME: &str = "topology.sock";
 
@@ -256,6 +257,8 @@ pub struct EngineStatus {
     pub release: String,
     pub attach: String,
     pub realtime: bool,
+    /// Whether the kernel tells a new socket's cgroup.
+    pub socket_cgroups: bool,
     #[serde(default)]
     pub workers: usize,
     pub interfaces: Vec<String>,

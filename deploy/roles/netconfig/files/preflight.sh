@@ -1,6 +1,7 @@
 #!/bin/sh
 # Usage: preflight.sh [--vxlan] ARCHITECTURE GLIBC PYTHON...
 # Prints, as JSON, what the node lacks and which Python to use. It changes nothing, and needs no Python itself.
+# Whether the kernel takes the classifier is not guessed here: the next task loads it.
 
 needs_vxlan=
 if [ "$1" = --vxlan ]; then
@@ -21,15 +22,11 @@ own_glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null | cut -d' ' -f2)
 [ "$(printf '%s\n' "$glibc" "${own_glibc:-0}" | sort -V | head -n 1)" = "$glibc" ] || lack "glibc $glibc or later"
 systemd=$(systemctl --version 2>/dev/null | sed -n '1s/^systemd \([0-9]*\).*/\1/p')
 { [ -d /run/systemd/system ] && [ "${systemd:-0}" -ge 247 ]; } || lack "a running systemd, 247 or later"
-[ -e /proc/sys/kernel/unprivileged_bpf_disabled ] || lack "eBPF in the kernel (CONFIG_BPF_SYSCALL)"
 [ -c /dev/net/tun ] || lack "/dev/net/tun (try 'modprobe tun')"
 [ ! -e /usr/local/lib/netconfig ] || lack "room: netconfig was put here by 'make install', so run 'make uninstall' first"
 
 options=$(gzip -dc /proc/config.gz 2>/dev/null || cat "/boot/config-$(uname -r)" 2>/dev/null)
 has_option() { echo "$options" | grep -q "^CONFIG_$1=[ym]"; }
-if [ -n "$options" ] && ! has_option NET_XGRESS && ! { has_option NET_CLS_BPF && has_option NET_SCH_INGRESS; }; then
-    lack "a way to attach eBPF to interfaces (CONFIG_NET_XGRESS, or CONFIG_NET_CLS_BPF and CONFIG_NET_SCH_INGRESS)"
-fi
 if [ -n "$needs_vxlan" ] && [ -n "$options" ] && ! has_option VXLAN; then
     lack "VXLAN in the kernel (CONFIG_VXLAN), which netconfig_topology_hosts need"
 elif [ -n "$needs_vxlan" ] && [ ! -d /sys/module/vxlan ] && has modinfo && ! modinfo vxlan >/dev/null 2>&1; then

@@ -14,6 +14,22 @@
     fail_msg: "{{ inventory_hostname }} lacks {{ _netconfig_node.lacks | join('; ') }}. Nothing was changed on it."
     quiet: true
 
+- name: Load the release's classifier, in a network namespace of its own
+  ansible.builtin.script:
+    cmd: "{{ (netconfig_bundle ~ '/dummynetd') | quote }} --check"
+  register: __netconfig_classifier
+  changed_when: false
+  failed_when: false
+  check_mode: false
+
+- name: Require a kernel that takes the classifier
+  ansible.builtin.assert:
+    that: __netconfig_classifier.rc == 0
+    fail_msg: >-
+      {{ inventory_hostname }} cannot run the engine. Nothing was changed on it.
+      {{ __netconfig_classifier.stdout | trim }} {{ __netconfig_classifier.stderr | trim }}
+    quiet: true
+
 - name: Require addresses and a key for topologies across machines
   ansible.builtin.assert:
     that:

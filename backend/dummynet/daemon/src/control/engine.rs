@@ -133,6 +133,7 @@ impl Engine {
             release: env!("CARGO_PKG_VERSION").into(),
             attach: method.into(),
             realtime: self.path.workers.realtime,
+            socket_cgroups: self.path.steering.cgroup_probe.sockets_have_cgroups(),
             workers: self.path.workers.count(),
             interfaces,
             problems,

@@ -11,14 +11,14 @@ use dummynet_model::masks::FlowReport;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::trace::Cue;
 use ipfw::protocol::{Batch, Captured, PipeStats, RulesetName};
-use ipfw::{Recordings, Refusal, Status};
+use ipfw::{Identity, Recordings, Refusal, Status};
 
 use super::draft::{Effects, Gauges};
 use super::plan::{Plan, UNSEEN};
 use super::ruleset::Ruleset;
 use super::state_dir::StateDir;
 use crate::kernel::abi::OwnerId;
-use crate::kernel::{Coverage, Fitness, Misses, Steering};
+use crate::kernel::{Coverage, Fitness, Misses, NO_SOCKET_CGROUPS, Steering};
 use crate::packets::{self, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
 use crate::{log, random};
 
@@ -82,6 +82,11 @@ impl PacketPath {
         if !self.steering.has_room(&plan.selectors, plan.holders.iter().filter(|(_, holder)| holder.is_some()).count())
         {
             return Err(Status::Unavailable.because("the classifier's table is full; delete links or rules first"));
+        }
+        let names_cgroup = plan.holders.iter().any(|pair| matches!(pair, (Identity::Cgroup(_), Some(_))));
+        // What stood before comes back all the same, and its links say that they are not emulated.
+        if names_cgroup && !batch.replace && !batch.continues && !self.steering.cgroup_probe.sockets_have_cgroups() {
+            return Err(Status::Unavailable.because(NO_SOCKET_CGROUPS));
         }
         let (is_unused, named) = (self.spill_directories.is_empty(), ruleset.admin.spill.get(&()));
         let is_renamed = ruleset.admin.spill.touched().next().is_some()

@@ -18,6 +18,7 @@ pub(crate) const TERMS_IN_CHUNK: usize = 4;
 pub(crate) const CHUNKS_IN_SELECTOR: usize = 1025;
 pub(crate) const BATCH: usize = 32;
 pub(crate) const MOST_WORKERS: usize = 8;
+pub(crate) const WITNESSES: usize = 1 << 15;
 pub(crate) const PRIVATE_MTU: usize = 65_521;
 
 /// Whom the sockets or the packets of an identity belong to.
@@ -174,6 +175,8 @@ impl Origin {
 
 /// An [`Origin`] in an array map, whose entries are padded to eight bytes.
 pub(crate) type OriginSlot = [AtomicU32; size_of::<Origin>().next_multiple_of(8) / 4];
+
+pub(crate) type WitnessTable = [AtomicU64; WITNESSES];
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]

@@ -3,13 +3,12 @@
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::programs::tc::{self, NlOptions, SchedClassifierLink, TcAttachOptions};
-use aya::programs::{LinkOrder, ProgramError, SchedClassifier, TcAttachType};
+use aya::programs::{LinkOrder, SchedClassifier, TcAttachType};
 
 use super::netlink::{self, Link};
 use super::private_device::{self, PrivateDevice};
+use super::refusal;
 
-pub(super) const REFUSED: &str = "the kernel refused the classifier; \
-    it needs CONFIG_BPF_SYSCALL, BPF ring buffers and global functions, and root outside any user namespace";
 /// Filters of another kind may hold the first few.
 const PRIORITIES: std::ops::RangeInclusive<u16> = 1..=16;
 
@@ -25,7 +24,7 @@ type Programs = &'static [(&'static str, TcAttachType)];
 const ETHERNET: Programs = &[("dummynet_in", TcAttachType::Ingress), ("dummynet_out", TcAttachType::Egress)];
 const BARE_IP: Programs = &[("dummynet_ip_in", TcAttachType::Ingress), ("dummynet_ip_out", TcAttachType::Egress)];
 const LOOPBACK: Programs = &[("dummynet_lo", TcAttachType::Egress)];
-const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress)];
+const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress), ("dummynet_seen", TcAttachType::Ingress)];
 
 /// The programs on one interface. Dropping it takes them off.
 pub(super) struct Hook {
@@ -58,17 +57,9 @@ pub(super) struct Hooks {
 
 pub(super) fn load_programs(bpf: &mut Ebpf) -> Result<()> {
     for (name, _) in [ETHERNET, BARE_IP, LOOPBACK, PRIVATE].concat() {
-        program(bpf, name)?.load().map_err(brief).context(REFUSED)?;
+        program(bpf, name)?.load().map_err(|error| refusal::of_program(name, error))?;
     }
     Ok(())
-}
-
-/// The verifier's log runs to megabytes, and its end says why.
-fn brief(error: ProgramError) -> anyhow::Error {
-    let ProgramError::LoadError { io_error, verifier_log } = error else { return error.into() };
-    let log = verifier_log.to_string();
-    let lines: Vec<_> = log.lines().collect();
-    anyhow::anyhow!("{io_error}\n{}", lines[lines.len().saturating_sub(6)..].join("\n"))
 }
 
 fn program<'a>(bpf: &'a mut Ebpf, name: &str) -> Result<&'a mut SchedClassifier> {

@@ -8,12 +8,12 @@
 use std::os::fd::{AsRawFd, OwnedFd};
 use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use nix::errno::Errno;
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socket, sockopt};
 
 use super::abi::{BATCH, Origin, OriginSlot};
-use super::packet_socket::{Outgoing, PACKET_VNET_HDR, describe, send_all};
+use super::packet_socket::{Outgoing, PACKET_VNET_HDR, describe, send_all, set_option};
 use crate::packets::Piece;
 
 /// Frames that wait in an administrator's qdisc still count against the socket.
@@ -31,14 +31,13 @@ struct MarkMessage {
 pub(super) fn open_socket() -> Result<(OwnedFd, u64)> {
     let socket = socket(AddressFamily::Packet, SockType::Raw, SockFlag::SOCK_NONBLOCK | SockFlag::SOCK_CLOEXEC, None)
         .context("cannot open a packet socket; the kernel needs CONFIG_PACKET")?;
-    setsockopt(&socket, sockopt::SndBufForce, &SEND_BUFFER).context(super::hooks::REFUSED)?;
-    let (fd, on, mut cookie, mut cookie_size) = (socket.as_raw_fd(), 1 as libc::c_int, 0u64, 8);
+    setsockopt(&socket, sockopt::SndBufForce, &SEND_BUFFER).map_err(|_| anyhow!(super::refusal::FORBIDDEN))?;
+    let mut cookie = 0u64;
+    let mut size = size_of_val(&cookie) as libc::socklen_t;
     // SAFETY: each pointer is to a live local of the stated size.
-    unsafe {
-        Errno::result(libc::setsockopt(fd, libc::SOL_PACKET, PACKET_VNET_HDR, (&raw const on).cast(), 4))?;
-        let cookie = (&raw mut cookie).cast();
-        Errno::result(libc::getsockopt(fd, libc::SOL_SOCKET, libc::SO_COOKIE, cookie, &mut cookie_size))?;
-    }
+    Errno::result(unsafe {
+        libc::getsockopt(socket.as_raw_fd(), libc::SOL_SOCKET, libc::SO_COOKIE, (&raw mut cookie).cast(), &raw mut size)
+    })?;
     Ok((socket, cookie))
 }
 
@@ -56,8 +55,9 @@ impl Injector {
         private_device: u32,
         origins: &'static [[OriginSlot; BATCH]],
         worker: usize,
-    ) -> Self {
-        Self { socket, private_device, origins: &origins[worker], first_mark: worker * BATCH }
+    ) -> Result<Self> {
+        set_option(&socket, libc::SOL_PACKET, PACKET_VNET_HDR, 1)?;
+        Ok(Self { socket, private_device, origins: &origins[worker], first_mark: worker * BATCH })
     }
 
     /// Sends at most [`BATCH`] pieces, and returns a bit for each that the kernel refused.

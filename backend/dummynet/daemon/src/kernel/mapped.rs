@@ -10,7 +10,7 @@ use aya::Ebpf;
 use aya::maps::Map;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 
-use super::abi::{BATCH, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader};
+use super::abi::{BATCH, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader, WitnessTable};
 
 /// Made of atomic integers alone.
 ///
@@ -26,6 +26,8 @@ unsafe impl Shared for [Owner; OWNERS] {}
 unsafe impl Shared for [Reader; MOST_WORKERS] {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for Kinds {}
+// SAFETY: atomic integers alone.
+unsafe impl Shared for WitnessTable {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for [[OriginSlot; BATCH]; MOST_WORKERS] {}
 

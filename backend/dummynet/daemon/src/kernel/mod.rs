@@ -1,6 +1,7 @@
 //! The engine's side of the kernel.
 
 pub(crate) mod abi;
+mod cgroup_probe;
 mod coverage;
 mod gates;
 mod hooks;
@@ -12,10 +13,12 @@ mod netlink;
 mod packet_socket;
 mod private_device;
 pub(crate) mod privileges;
+mod refusal;
 mod ring;
 mod selector;
 mod steering;
 mod wires;
+mod witness;
 
 use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
@@ -23,8 +26,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, anyhow};
 use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
+use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use abi::{BATCH, MOST_WORKERS, OriginSlot, Reader};
+pub(crate) use cgroup_probe::{CgroupProbe, NO_SOCKET_CGROUPS};
 pub(crate) use coverage::{Coverage, Covered, Fitness, Wishes};
 pub(crate) use hooks::Attach;
 use hooks::Hooks;
@@ -33,16 +38,19 @@ pub(crate) use interfaces::Interfaces;
 use netlink::LinkEvents;
 pub(crate) use packet_socket::{Inbox, Outgoing, PacketSocket, Received, receive_descriptor};
 use private_device::PrivateDevice;
+pub(crate) use refusal::Unverified;
 pub(crate) use ring::Ring;
 pub(crate) use selector::Selector;
 pub(crate) use steering::{Misses, Steering};
 pub(crate) use wires::Crossing;
+pub(crate) use witness::WitnessSocket;
 
 const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 
 pub(crate) struct Kernel {
     pub interfaces: Interfaces,
     pub steering: Steering,
+    pub witnesses: WitnessSocket,
     /// For each worker.
     pub ends: Vec<(Ring, Injector)>,
 }
@@ -55,8 +63,11 @@ impl Kernel {
                  mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF"
             )
         })?;
+        // Linux 5.10 counts maps and programs as locked memory. If this is not allowed, loading says so.
+        setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY).ok();
         let device = PrivateDevice::create()?;
         let (socket, cookie) = injector::open_socket()?;
+        let (witness_socket, witness_cookie) = injector::open_socket()?;
         let namespace = std::fs::metadata("/proc/self/ns/net")?.ino() as u32;
         let (mut loader, count) = (EbpfLoader::new(), workers as u32);
         let rings = Vec::from_iter((0..MOST_WORKERS).map(|worker| format!("ring{worker}")));
@@ -65,26 +76,29 @@ impl Kernel {
             .override_global("workers", &count, true)
             .btf(Some(&types))
             .override_global("injector_cookie", &cookie, true)
+            .override_global("witness_cookie", &witness_cookie, true)
             .override_global("home_namespace", &namespace, true)
             .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/classifier.o")))
-            .context(hooks::REFUSED)?;
+            .map_err(refusal::of_call)?;
         let owners = mapped::map(&bpf, "owners")?;
         let origins: &[[OriginSlot; BATCH]; MOST_WORKERS] = mapped::map(&bpf, "origins")?;
         let readers: &[Reader; MOST_WORKERS] = mapped::map(&bpf, "readers")?;
         let interest = mapped::map(&bpf, "interest")?;
         hooks::load_programs(&mut bpf)?;
+        let cgroup_probe = CgroupProbe::load(&mut bpf)?;
+        let witnesses = WitnessSocket::new(witness_socket, device.index, mapped::map(&bpf, "witnesses")?);
         let ends = (0..workers).map(|worker| {
             let ring = Ring::new(take_map(&mut bpf, &rings[worker])?, &readers[worker], owners);
-            Ok((ring, Injector::new(socket.try_clone()?, device.index, origins, worker)))
+            Ok((ring, Injector::new(socket.try_clone()?, device.index, origins, worker)?))
         });
         let ends = ends.collect::<Result<_>>()?;
         let kinds = mapped::map(&bpf, "kinds")?;
         let coverage = Coverage::new(LinkEvents::subscribe()?).map(Arc::new)?;
-        let steering = Steering::new(&mut bpf, owners, interest, kinds, coverage.clone())?;
+        let steering = Steering::new(&mut bpf, owners, interest, kinds, coverage.clone(), cgroup_probe)?;
         let (addresses, guests) = (take_map(&mut bpf, "local_addresses")?, take_map(&mut bpf, "guests")?);
         let wires = wires::Wires::new(take_map(&mut bpf, "wires")?);
         let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, addresses, guests, kinds, wires)?;
-        Ok(Self { interfaces, steering, ends })
+        Ok(Self { interfaces, steering, witnesses, ends })
     }
 }
 

@@ -84,11 +84,7 @@ impl PacketSocket {
     }
 
     fn switch_on(&self, option: libc::c_int) -> nix::Result<()> {
-        let on: libc::c_int = 1;
-        // SAFETY: the pointer is to a live local of the stated size.
-        let outcome =
-            unsafe { libc::setsockopt(self.socket.as_raw_fd(), libc::SOL_PACKET, option, (&raw const on).cast(), 4) };
-        Errno::result(outcome).map(drop)
+        set_option(&self.socket, libc::SOL_PACKET, option, 1)
     }
 
     /// The frames that found no room since the last call.
@@ -156,19 +152,7 @@ impl PacketSocket {
 
     /// Sends at most [`BATCH`] frames, and returns a bit for each that the kernel refused.
     pub(crate) fn send<'a>(&self, frames: impl Iterator<Item = Outgoing<'a>>) -> u32 {
-        // SAFETY: all are plain C data, for which zeros are valid.
-        let (mut targets, mut parts, mut messages): (
-            [libc::sockaddr_ll; BATCH],
-            [[libc::iovec; 2]; BATCH],
-            [libc::mmsghdr; BATCH],
-        ) = unsafe { std::mem::zeroed() };
-        let mut count = 0;
-        for (((target, parts), message), frame) in targets.iter_mut().zip(&mut parts).zip(&mut messages).zip(frames) {
-            describe(&frame, target, parts, &mut message.msg_hdr);
-            count += 1;
-        }
-        // SAFETY: every pointer is to a local above or into a frame, and all outlive the call.
-        unsafe { send_all(&self.socket, &mut messages[..count]) }
+        send_frames::<BATCH>(&self.socket, frames)
     }
 }
 
@@ -176,6 +160,33 @@ impl AsFd for PacketSocket {
     fn as_fd(&self) -> BorrowedFd<'_> {
         self.socket.as_fd()
     }
+}
+
+/// For the options that take an integer, and that `nix` does not know.
+pub(super) fn set_option(socket: &impl AsRawFd, level: i32, option: i32, value: i32) -> nix::Result<()> {
+    // SAFETY: the pointer is to a live local of the stated size.
+    let outcome = unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, (&raw const value).cast(), 4) };
+    Errno::result(outcome).map(drop)
+}
+
+/// Sends at most `MOST` frames, and returns a bit for each that the kernel refused.
+pub(super) fn send_frames<'a, const MOST: usize>(
+    socket: &OwnedFd,
+    frames: impl IntoIterator<Item = Outgoing<'a>>,
+) -> u32 {
+    // SAFETY: all are plain C data, for which zeros are valid.
+    let (mut targets, mut parts, mut messages): (
+        [libc::sockaddr_ll; MOST],
+        [[libc::iovec; 2]; MOST],
+        [libc::mmsghdr; MOST],
+    ) = unsafe { std::mem::zeroed() };
+    let mut count = 0;
+    for (((target, parts), message), frame) in targets.iter_mut().zip(&mut parts).zip(&mut messages).zip(frames) {
+        describe(&frame, target, parts, &mut message.msg_hdr);
+        count += 1;
+    }
+    // SAFETY: every pointer is to a local above or into a frame, and all outlive the call.
+    unsafe { send_all(socket, &mut messages[..count]) }
 }
 
 /// Makes `header` point to the other three.

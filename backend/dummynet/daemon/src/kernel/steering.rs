@@ -14,7 +14,7 @@ use super::abi::{
     CGROUPS, CHUNKS, CHUNKS_IN_SELECTOR, Holder, InterestTable, Kinds, OWNERS, Owner, OwnerId, TERMS_IN_CHUNK, Term,
 };
 use super::interest::{Interest, Wanted};
-use super::{Coverage, Selector, Wishes, take_map};
+use super::{CgroupProbe, Coverage, Selector, Wishes, take_map};
 use crate::packets::{PipeId, Space};
 
 /// Segments that were meant for a pipe and never reached the daemon.
@@ -38,6 +38,7 @@ pub(crate) struct Steering {
     cgroups: HashMap<MapData, u64, u32>,
     kinds: &'static Kinds,
     coverage: Arc<Coverage>,
+    pub cgroup_probe: CgroupProbe,
     chunks: HashMap<MapData, [u32; 2], [Term; TERMS_IN_CHUNK]>,
     misses: HashMap<MapData, [u32; 2], [u64; 2]>,
     installed: FxHashMap<(OwnerId, Direction), Installed>,
@@ -53,6 +54,7 @@ impl Steering {
         interest: &'static InterestTable,
         kinds: &'static Kinds,
         coverage: Arc<Coverage>,
+        cgroup_probe: CgroupProbe,
     ) -> Result<Self> {
         Ok(Self {
             owners,
@@ -61,6 +63,7 @@ impl Steering {
             cgroups: take_map(bpf, "holder_of_cgroup")?,
             kinds,
             coverage,
+            cgroup_probe,
             chunks: take_map(bpf, "chunks")?,
             misses: take_map(bpf, "misses")?,
             installed: FxHashMap::default(),

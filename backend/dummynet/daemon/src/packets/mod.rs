@@ -1,6 +1,7 @@
 //! The packet path. Only the threads' own files touch the clock and the kernel, and only `spill::disks` a disk.
 
 mod accounts;
+mod backlog;
 mod changes;
 mod checksum;
 mod clock;
@@ -25,6 +26,7 @@ mod way;
 mod worker;
 mod workers;
 
+pub(crate) use backlog::Witnesses;
 pub(crate) use clock::{now, unix_at_zero, unix_now};
 pub(crate) use emulator::{Fresh, Update};
 pub(crate) use frame::Piece;

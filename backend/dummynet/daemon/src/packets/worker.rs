@@ -13,13 +13,14 @@ use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::time::ClockId;
 
 use super::accounts::Pool;
+use super::backlog::Backlog;
 use super::clock::{now, read_clock};
 use super::duty::Duty;
 use super::emulator::{Emulator, Errand, TOO_LATE};
 use super::pacer::Pacer;
 use super::seat::Seat;
 use super::{tuning, waiting};
-use crate::kernel::{Injector, Ring};
+use crate::kernel::{Injector, Ring, WitnessSocket};
 
 /// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
 const RECORDS_IN_ROUND: usize = 512;
@@ -46,7 +47,7 @@ pub(super) struct Door {
     waited_for_since: AtomicU64,
 }
 
-pub(super) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Arc<[Door]>> {
+pub(super) fn spawn(ends: Vec<(Ring, Injector)>, witnesses: &WitnessSocket) -> Result<Arc<[Door]>> {
     let (mut doors, mut inboxes) = (Vec::new(), Vec::new());
     for _ in &ends {
         let ((jobs, inbox), (errands, handed)) = (unbounded(), unbounded());
@@ -57,9 +58,23 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Arc<[Door]>> {
     let doors: Arc<[Door]> = doors.into();
     for (index, ((ring, injector), (inbox, handed))) in ends.into_iter().zip(inboxes).enumerate() {
         let (seat, doors) = (Seat { index, workers: doors.len() }, doors.clone());
+        let backlog = Backlog::new(witnesses.clone());
         std::thread::Builder::new().name("packets".into()).spawn(move || {
-            let (emulator, (pacer, duty, bytes_read, pooled)) = (Emulator::seated(seat), Default::default());
-            PacketThread { ring, injector, inbox, handed, doors, seat, emulator, pacer, duty, bytes_read, pooled }.run()
+            let thread = PacketThread {
+                ring,
+                injector,
+                backlog,
+                inbox,
+                handed,
+                doors,
+                seat,
+                emulator: Emulator::seated(seat),
+                pacer: Pacer::default(),
+                duty: Duty::default(),
+                bytes_read: 0,
+                pooled: 0,
+            };
+            thread.run()
         })?;
     }
     Ok(doors)
@@ -68,6 +83,7 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Arc<[Door]>> {
 struct PacketThread {
     ring: Ring,
     injector: Injector,
+    backlog: Backlog<WitnessSocket>,
     inbox: Receiver<Job>,
     handed: Receiver<Vec<Errand>>,
     doors: Arc<[Door]>,
@@ -94,19 +110,40 @@ impl PacketThread {
             if emptied {
                 self.emulator.run_until(began);
             }
-            if self.emulator.has_due() {
+            if self.emulator.has_due() && self.backlog.has_room() {
                 let began = now();
                 let refused = self.injector.send(self.emulator.start_batch(began));
-                self.emulator.finish_batch(began, now(), refused);
+                let ended = now();
+                self.backlog.note_sent(ended, self.emulator.finish_batch(began, ended, refused));
             }
+            let rest = self.backlog.rest(began);
+            self.settle(began);
             self.give_errands();
             self.emulator.take_crowding().for_each(|(owner, is_crowded)| self.ring.set_crowded(owner, is_crowded));
             if let Ok(job) = self.inbox.try_recv() {
+                self.pause(None);
                 job(&mut self.emulator);
-            } else if emptied && !self.emulator.has_due() {
+            } else if emptied && rest.is_none() && !self.emulator.has_due() {
                 self.wait();
             }
+            if let Some(rest) = rest {
+                std::thread::sleep(Duration::from_nanos(rest));
+            }
         }
+    }
+
+    fn settle(&mut self, now: Nanos) {
+        while let Some((pieces, receipt)) = self.backlog.next_receipt(now) {
+            self.emulator.settle(pieces, receipt);
+        }
+    }
+
+    /// Brings the counters up to date, unless more is to be sent very soon. Returns when to look at them again.
+    fn pause(&mut self, resuming: Option<Nanos>) -> Option<Nanos> {
+        let now = now();
+        self.backlog.pause(now, resuming);
+        self.settle(now);
+        self.backlog.next_deadline(now)
     }
 
     /// Leaving the ring unread makes the classifier let traffic pass, which would otherwise wait for that worker.
@@ -162,6 +199,11 @@ impl PacketThread {
     }
 
     fn wait(&mut self) {
+        let recheck = self.pause(self.emulator.next_deadline());
+        // Settling may have left counts for another worker.
+        if self.emulator.has_due() {
+            return;
+        }
         let (ring, bell) = (&self.ring, &self.doors[self.seat.index].bell);
         let sleep = |at_most, awake_by| {
             ring.promise_to_read_by(awake_by);
@@ -169,7 +211,7 @@ impl PacketThread {
             ring.promise_to_read_by(0);
             ran_out
         };
-        if let Some(deadline) = self.emulator.next_deadline() {
+        if let Some(deadline) = self.emulator.next_deadline().into_iter().chain(recheck).min() {
             waiting::wait_for(deadline, &mut self.pacer, |span, end| sleep(Some(span), end));
         } else if sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
             self.emulator.shrink();

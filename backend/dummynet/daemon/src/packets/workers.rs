@@ -15,7 +15,7 @@ use super::taps::{Gathered, TapOrder};
 use super::tuning;
 use super::worker::{self, Door};
 use crate::kernel::abi::{ADMIN, OwnerId};
-use crate::kernel::{Injector, Ring, privileges};
+use crate::kernel::{Injector, Ring, WitnessSocket, privileges};
 
 /// A large request reaches a thread in parts, between which packets move.
 const ITEMS_IN_JOB: usize = 64;
@@ -30,11 +30,11 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    pub(crate) fn spawn(ends: Vec<(Ring, Injector)>) -> Result<Self> {
+    pub(crate) fn spawn(ends: Vec<(Ring, Injector)>, witnesses: &WitnessSocket) -> Result<Self> {
         tuning::keep_freed_memory();
         tuning::allow_helpers_ahead();
         let seats = Seat { index: FIRST, workers: ends.len() };
-        let mut workers = Self { doors: worker::spawn(ends)?, seats, realtime: false };
+        let mut workers = Self { doors: worker::spawn(ends, witnesses)?, seats, realtime: false };
         workers.realtime = !workers.ask_all(|_| tuning::ask_for_real_time()).contains(&false);
         workers.ask_all(|_| privileges::keep_only(privileges::FOR_PACKETS)).into_iter().collect::<Result<()>>()?;
         Ok(workers)

@@ -21,7 +21,7 @@ use ipfw::{Files, Quota, Recordings, Refusal, Status, parse_link_options};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::kernel::{PacketSocket, receive_descriptor};
+use crate::kernel::{PacketSocket, WitnessSocket, receive_descriptor};
 use crate::packets::topology::{FleetId, Governor, Network, Runner, Survey, Tunnel, TunnelSettings, set_node_memory};
 use crate::packets::{now, unix_at_zero, unix_now};
 use design::Design;
@@ -110,6 +110,7 @@ pub(crate) struct Topologies {
     recordings: Mutex<Recordings>,
     tunnel: Arc<Tunnel>,
     governor: Governor,
+    witnesses: WitnessSocket,
 }
 
 /// Reads one request's texts of link options, each once.
@@ -158,9 +159,9 @@ pub(crate) fn take_topology_requests(stream: &UnixStream, topologies: &Arc<Topol
 
 impl Topologies {
     /// `tunnel` and `governor` need capabilities that the engine gives up.
-    pub(crate) fn new(tunnel: Arc<Tunnel>, governor: Governor) -> io::Result<Arc<Self>> {
+    pub(crate) fn new(tunnel: Arc<Tunnel>, governor: Governor, witnesses: WitnessSocket) -> io::Result<Arc<Self>> {
         let recordings = Recordings::with_reader_thread()?.into();
-        Ok(Arc::new(Self { by_id: Mutex::default(), recordings, tunnel, governor }))
+        Ok(Arc::new(Self { by_id: Mutex::default(), recordings, tunnel, governor, witnesses }))
     }
 
     fn answer(&self, request: Request, hub: Option<OwnedFd>) -> Result<Value, Refusal> {
@@ -222,7 +223,7 @@ impl Topologies {
             fleet.zip(design.placement.clone()).map(|((_, id), placement)| (self.tunnel.clone(), id, placement));
         let replaced = lock(&self.by_id).remove(&id);
         drop(replaced);
-        let runner = Runner::spawn(network, hub, fleet, &self.governor)
+        let runner = Runner::spawn(network, hub, fleet, &self.governor, self.witnesses.clone())
             .map_err(|error| Status::Unavailable.because(format!("cannot start a thread for the topology: {error}")))?;
         // Once it answers, it has thrown away what was sent before it began.
         runner.survey(false).ok_or_else(stalled)?;

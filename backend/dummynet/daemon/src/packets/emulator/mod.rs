@@ -6,6 +6,7 @@ mod spilling;
 #[cfg(test)]
 mod tests;
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 
 use dummynet_model::entries::EntryTable;
@@ -19,6 +20,7 @@ use ipfw::protocol::{RulesetName, Usage};
 use rustc_hash::FxHashMap;
 
 use super::accounts::{Accounts, Shortage};
+use super::backlog::Receipt;
 use super::frame::Piece;
 use super::handlers::{Attachment, HandlerCounts, Handlers, Ruling};
 use super::headers::Surroundings;
@@ -97,6 +99,8 @@ pub(crate) struct Emulator {
     taps: Taps,
     errands: Errands,
     batch: Vec<Due>,
+    /// With the time of sending, until the kernel is known to be done with them.
+    sent: VecDeque<(Due, Nanos)>,
     heads: [Vec<u8>; BATCH],
     /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
     departures: Vec<Event>,
@@ -226,23 +230,41 @@ impl Emulator {
     }
 
     /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
-    pub(super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) {
+    /// Returns the number of the others, which wait for [`Self::settle`].
+    pub(super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) -> usize {
         let mut batch = std::mem::take(&mut self.batch);
         let count = batch.len() as u64;
-        for (place, Due { span, due }) in (0..).zip(batch.drain(..)) {
+        for (place, due) in (0..).zip(batch.drain(..)) {
             if refused >> place & 1 == 1 {
-                self.count_overload(span, Shortage::Machine);
-                self.finish(ended, span, Fate::Overload);
+                self.lose(ended, due.span);
             } else {
-                let left = began + (ended - began) * (place + 1) / count;
-                let lateness = left.saturating_sub(due) + self.store[span].slip;
-                for id in self.store[span].way.pipes(span) {
-                    self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(lateness));
-                }
-                self.finish(left, span, Fate::Delivered { due });
+                self.sent.push_back((due, began + (ended - began) * (place + 1) / count));
             }
         }
         self.batch = batch;
+        count as usize - refused.count_ones() as usize
+    }
+
+    /// Counts the pieces that were sent longest ago.
+    pub(super) fn settle(&mut self, pieces: usize, receipt: Receipt) {
+        for _ in 0..pieces {
+            let (Due { span, due }, sent) = self.sent.pop_front().expect("a receipt is for what was sent");
+            let Some(left) = receipt.departure(sent) else {
+                self.lose(sent, span);
+                continue;
+            };
+            let lateness = left.saturating_sub(due) + self.store[span].slip;
+            for id in self.store[span].way.pipes(span) {
+                self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(lateness));
+            }
+            self.finish(left, span, Fate::Delivered { due });
+        }
+    }
+
+    /// For segments that the kernel dropped as they were given back.
+    fn lose(&mut self, now: Nanos, span: Span) {
+        self.count_overload(span, Shortage::Machine);
+        self.finish(now, span, Fate::Overload);
     }
 
     pub(super) fn apply(&mut self, update: Update) {

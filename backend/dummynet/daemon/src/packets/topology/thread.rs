@@ -17,8 +17,9 @@ use super::governor::Governor;
 use super::network::{Alteration, Network, Survey};
 use super::tunnel::{FleetId, Member, Tunnel};
 use crate::kernel::abi::BATCH;
-use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, privileges};
+use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, WitnessSocket, privileges};
 use crate::packets::accounts::{DEFAULT_NODE_MEMORY, Pool, Shortage};
+use crate::packets::backlog::Backlog;
 use crate::packets::pacer::Pacer;
 use crate::packets::{now, tuning, unix_at_zero, waiting};
 
@@ -74,6 +75,7 @@ impl Runner {
         hub: PacketSocket,
         fleet: Option<(Arc<Tunnel>, FleetId, Placement)>,
         governor: &Governor,
+        witnesses: WitnessSocket,
     ) -> io::Result<Self> {
         let (jobs, inbox) = mpsc::sync_channel(MOST_JOBS);
         let (letters, post) = mpsc::sync_channel(if fleet.is_some() { MOST_MESSAGES } else { 0 });
@@ -86,7 +88,9 @@ impl Runner {
         let (membership, governor) = (runner.membership.clone(), governor.clone());
         std::thread::Builder::new().name("topology".into()).spawn(move || {
             let (buffers, pacer, held) = Default::default();
-            let mut thread = TopologyThread { network, hub, buffers, inbox, post, bell, membership, pacer, held };
+            let backlog = Backlog::new(witnesses);
+            let mut thread =
+                TopologyThread { network, hub, backlog, buffers, inbox, post, bell, membership, pacer, held };
             if privileges::keep_only(&[]).is_ok() {
                 let _enrolment = governor.enrol_this_thread();
                 thread.run();
@@ -134,6 +138,7 @@ impl Drop for Runner {
 struct TopologyThread {
     network: Network,
     hub: PacketSocket,
+    backlog: Backlog<WitnessSocket>,
     buffers: Inbox,
     inbox: Receiver<Job>,
     post: Receiver<Letter>,
@@ -160,14 +165,20 @@ impl TopologyThread {
                 self.network.run_until(began);
             }
             self.send();
+            let rest = self.backlog.rest(began);
+            self.settle(began);
             match self.inbox.try_recv() {
                 Ok(job) => {
                     self.network.count_overload(self.hub.take_drops(), Shortage::Machine);
+                    self.pause(None);
                     job(&mut self.network);
                 }
                 Err(TryRecvError::Disconnected) => return,
-                Err(TryRecvError::Empty) if emptied && !self.network.has_due() => self.wait(),
+                Err(TryRecvError::Empty) if emptied && rest.is_none() && !self.network.has_due() => self.wait(),
                 Err(TryRecvError::Empty) => {}
+            }
+            if let Some(rest) = rest {
+                std::thread::sleep(Duration::from_nanos(rest));
             }
         }
     }
@@ -194,7 +205,7 @@ impl TopologyThread {
 
     fn send(&mut self) {
         for _ in 0..BATCHES_IN_ROUND {
-            if !self.network.has_due() {
+            if !self.network.has_due() || !self.backlog.has_room() {
                 break;
             }
             let began = now();
@@ -203,7 +214,8 @@ impl TopologyThread {
                 ether_type: piece.ether_type,
                 parts: [piece.head, piece.body],
             }));
-            self.network.finish_batch(began, now(), refused);
+            let ended = now();
+            self.backlog.note_sent(ended, self.network.finish_batch(began, ended, refused));
         }
         if let Some((tunnel, id)) = &self.membership {
             while let Some(message) = self.network.take_message(now()) {
@@ -212,8 +224,23 @@ impl TopologyThread {
         }
     }
 
+    fn settle(&mut self, now: Nanos) {
+        while let Some((pieces, receipt)) = self.backlog.next_receipt(now) {
+            self.network.settle(pieces, receipt);
+        }
+    }
+
+    /// Brings the counters up to date, unless more is to be sent very soon. Returns when to look at them again.
+    fn pause(&mut self, resuming: Option<Nanos>) -> Option<Nanos> {
+        let now = now();
+        self.backlog.pause(now, resuming);
+        self.settle(now);
+        self.backlog.next_deadline(now)
+    }
+
     fn wait(&mut self) {
-        let probe = self.network.next_probe();
+        let recheck = self.pause(self.network.next_deadline());
+        let probe = self.network.next_probe().into_iter().chain(recheck).min();
         let sleep = |at_most| waiting::sleep(self.hub.as_fd(), &self.bell, at_most);
         match self.network.next_deadline().filter(|&deadline| probe.is_none_or(|probe| deadline <= probe)) {
             Some(deadline) => waiting::wait_for(deadline, &mut self.pacer, |span, _| sleep(Some(span))),

@@ -44,7 +44,8 @@ fn send(emulator: &mut Emulator, now: Nanos) -> Vec<OwnerId> {
         emulator.start_round();
         emulator.run_until(now);
         owners.extend(emulator.start_batch(now).map(|(origin, _)| origin.mark));
-        emulator.finish_batch(now, now, 0);
+        let sent = emulator.finish_batch(now, now, 0);
+        emulator.settle(sent, Receipt::Prompt);
     }
     owners
 }
@@ -125,13 +126,28 @@ fn what_the_machine_does_is_counted_apart_from_the_model() {
 }
 
 #[test]
+fn what_waits_in_the_kernels_backlog_is_late_and_what_that_drops_is_an_overload_drop() {
+    let mut emulator = Emulator::default();
+    let id = add_link(&mut emulator, 1, "delay 1");
+    offer(&mut emulator, 1, 0, 3);
+    emulator.run_until(MS);
+    assert_eq!(emulator.start_batch(MS).count(), 3);
+    assert_eq!(emulator.finish_batch(MS, MS, 0), 3);
+    emulator.settle(2, Receipt::Delayed(6 * MS));
+    emulator.settle(1, Receipt::Lost);
+    let stats = stats(&mut emulator, id);
+    assert_eq!((stats.delivered, stats.late, stats.lateness_us.max, stats.overload_drops), (2, 2, 5000, 1));
+}
+
+#[test]
 fn a_send_that_the_kernel_refuses_is_an_overload_drop() {
     let mut emulator = Emulator::default();
     let id = add_link(&mut emulator, 1, "delay 1");
     offer(&mut emulator, 1, 0, 3);
     emulator.run_until(MS);
     assert_eq!(emulator.start_batch(MS).count(), 3);
-    emulator.finish_batch(MS, MS, 0b010);
+    let sent = emulator.finish_batch(MS, MS, 0b010);
+    emulator.settle(sent, Receipt::Prompt);
     let stats = stats(&mut emulator, id);
     assert_eq!((stats.delivered, stats.overload_drops), (2, 1));
 }

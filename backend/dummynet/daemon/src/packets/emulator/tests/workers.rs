@@ -30,7 +30,8 @@ fn results(workers: usize, admin: Option<&str>) -> (Vec<(Nanos, u32)>, Vec<Strin
             let emulator = &mut emulators[giver];
             emulator.start_round();
             departures.extend(emulator.start_batch(now).map(|(origin, _)| (now, origin.mark)));
-            emulator.finish_batch(now, now + 2 * MS, 0);
+            let sent = emulator.finish_batch(now, now + 2 * MS, 0);
+            emulator.settle(sent, Receipt::Prompt);
             for taker in 0..workers {
                 let errands = emulators[giver].errands_for(taker);
                 errands.into_iter().for_each(|errand| emulators[taker].run_errand(errand));

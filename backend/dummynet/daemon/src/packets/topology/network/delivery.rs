@@ -7,6 +7,7 @@ use super::{Network, hops_made};
 use crate::kernel::abi::BATCH;
 use crate::packets::Piece;
 use crate::packets::accounts::Shortage;
+use crate::packets::backlog::Receipt;
 use crate::packets::emulator::{BATCH_BYTES, TOO_LATE};
 use crate::packets::topology::parcels::{Cargo, Parcel};
 
@@ -15,6 +16,13 @@ pub(super) struct Delivery {
     host: NodeId,
     span: Span,
     due: Nanos,
+}
+
+/// A piece that the kernel is not yet known to be done with.
+pub(super) struct Sent {
+    segments: u32,
+    due: Nanos,
+    at: Nanos,
 }
 
 impl Network {
@@ -65,16 +73,31 @@ impl Network {
     }
 
     /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
-    pub(in super::super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) {
+    /// Returns the number of the others, which wait for [`Self::settle`].
+    pub(in super::super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) -> usize {
         let count = self.batch.len() as u64;
         for (place, Delivery { span, due, .. }) in (0..).zip(self.batch.drain(..)) {
             if refused >> place & 1 == 1 {
                 self.overload_drops += u64::from(span.count);
             } else {
-                let left = began + (ended - began) * (place + 1) / count;
-                self.lateness.record(left.saturating_sub(due), span.count.into());
+                self.sent.push_back(Sent {
+                    segments: span.count,
+                    due,
+                    at: began + (ended - began) * (place + 1) / count,
+                });
             }
             self.parcels.release(span);
+        }
+        count as usize - refused.count_ones() as usize
+    }
+
+    /// Counts the pieces that were sent longest ago.
+    pub(in super::super) fn settle(&mut self, pieces: usize, receipt: Receipt) {
+        for Sent { segments, due, at } in self.sent.drain(..pieces) {
+            match receipt.departure(at) {
+                Some(left) => self.lateness.record(left.saturating_sub(due), segments.into()),
+                None => self.overload_drops += u64::from(segments),
+            }
         }
     }
 }

@@ -25,7 +25,7 @@ use crate::kernel::abi::BATCH;
 use crate::packets::accounts::Shortage;
 use crate::packets::frame::VIRTIO_HEADER;
 use crate::packets::lateness::Lateness;
-use delivery::Delivery;
+use delivery::{Delivery, Sent};
 use fleet::Fleet;
 
 /// A pipe that has been built off the packet thread.
@@ -97,6 +97,7 @@ pub(crate) struct Network {
     parcels: Parcels,
     outbox: VecDeque<Delivery>,
     batch: Vec<Delivery>,
+    sent: VecDeque<Sent>,
     heads: [Vec<u8>; BATCH],
     totals: Totals,
     overload_drops: u64,
@@ -136,6 +137,7 @@ impl Network {
             parcels,
             outbox,
             batch,
+            sent: VecDeque::new(),
             heads,
             departures,
             drops,

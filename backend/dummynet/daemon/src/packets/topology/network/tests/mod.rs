@@ -111,7 +111,8 @@ impl World {
                 let batch = network.start_batch(now);
                 let ip = |piece: crate::packets::Piece| [piece.head, piece.body].concat().split_off(24);
                 self.arrivals.extend(batch.map(|(host, piece)| Arrival { at, host, ip: ip(piece) }));
-                network.finish_batch(now, now, 0);
+                let sent = network.finish_batch(now, now, 0);
+                network.settle(sent, crate::packets::backlog::Receipt::Prompt);
             }
             self.under_way.extend(std::iter::from_fn(|| network.take_message(now)).map(|each| (at + TRANSIT, each)));
         }

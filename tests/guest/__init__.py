@@ -1,0 +1,1 @@
+"""Runs live tests on other kernels, in QEMU guests."""

@@ -1,0 +1,6 @@
+"""The two ways of attaching the classifier, as a test's parameters."""
+
+import pytest
+
+ATTACHMENTS = [pytest.param("tcx", marks=pytest.mark.tcx), "clsact"]
+both_attachments = pytest.mark.parametrize("attach", ATTACHMENTS)
