@@ -49,7 +49,7 @@ rust:
 
 network-tools:
 	@$(LOCKED) scripts/need-packages ip:iproute2 ping:iputils-ping curl:curl iperf3:iperf3 ethtool:ethtool \
-		nft:nftables sysctl:procps traceroute:traceroute
+		nft:nftables sysctl:procps traceroute:traceroute tracepath:iputils-tracepath
 
 wheel: rust venv ## Build the wheel into dist/
 	$(LOCKED) scripts/build-wheel
@@ -123,6 +123,7 @@ endif
 guest-tools: network-tools build/kernels/verifier_log-$(MACHINE).so
 	@$(LOCKED) scripts/need-packages qemu-system-$(MACHINE):qemu-system-$(if $(filter aarch64,$(MACHINE)),arm,x86) \
 		cpio:cpio depmod:kmod
+	@$(LOCKED) scripts/fetch-slurm
 
 build/kernels/verifier_log-%.so: tests/kernels/verifier_log.c | venv
 	@mkdir -p $(@D)

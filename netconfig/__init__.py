@@ -41,6 +41,7 @@ from netconfig.records import (
 from netconfig.reports import (
     Change,
     Delay,
+    Episode,
     Fate,
     Gap,
     Lateness,
@@ -96,6 +97,7 @@ __all__ = [
     "Entry",
     "EntryChange",
     "EntryPage",
+    "Episode",
     "Fate",
     "FidelityError",
     "Gap",

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 _WHOLE_PACKETS = 65_535
 _RECORD = struct.Struct("<QQQIIBB")
-_FATES = ("delivered", "duplicate", "loss", "queue", "aqm", "channel", "overload")
+_FATES = ("delivered", "duplicate", "loss", "queue", "aqm", "channel", "overload", "mtu")
 _POLL_SECONDS = 0.1
 # So many packets in one fetch mean that the next should follow at once.
 _BUSY_PACKETS = 500

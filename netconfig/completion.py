@@ -15,7 +15,7 @@ SHELLS = ("bash", "zsh", "fish")
 
 # The engine's parser decides what these are, and a test compares them with its table.
 BARE_OPTIONS = (
-    *("spill", "overtake", "noovertake", "atm", "droptail", "codel", "fq_codel", "pie", "ecn", "noecn"),
+    *("spill", "blackhole", "overtake", "noovertake", "atm", "droptail", "codel", "fq_codel", "pie", "ecn", "noecn"),
     *("down", "stalled", "up", "trace-once", "trace-loop", "trace-per-flow"),
 )
 VALUES_BY_OPTION: dict[str, tuple[str, ...]] = {

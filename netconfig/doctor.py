@@ -32,18 +32,52 @@ def examine(backend: Backend) -> list[Json]:
         if error.code in ("unknown_sliver", "usage"):
             raise
         return [check("access", "failed", str(error)), *_without_backend(backend.path)]
-    return [check("channel", "ok", f"netconfigd answers at {backend.path}"), *checks, *_namespace_checks(backend)]
+    return [check("channel", "ok", f"netconfigd answers at {backend.path}"), *checks, *_own_checks(backend)]
 
 
-def _namespace_checks(backend: Backend) -> list[Json]:
-    from netconfig.topology.keeping import probe
-
+def _own_checks(backend: Backend) -> list[Json]:
     # What root or a token's carrier may do says nothing of the user.
     if backend.token or backend.sliver:
         return []
+    return [_namespace_check(), *_congestion_checks(), *_limit_checks()]
+
+
+def _namespace_check() -> Json:
+    from netconfig.topology.keeping import probe
+
     if problem := probe():
-        return [check("topologies", "warning", f"they cannot be used, since {problem}")]
-    return [check("topologies", "ok", "you may make user and network namespaces")]
+        return check("topologies", "warning", f"they cannot be used, since {problem}")
+    return check("topologies", "ok", "you may make user and network namespaces")
+
+
+def _congestion_checks() -> list[Json]:
+    available, allowed = (
+        _read(f"/proc/sys/net/ipv4/tcp_{which}_congestion_control").split() for which in ("available", "allowed")
+    )
+    if not allowed or os.geteuid() == 0:
+        return []
+    message = f"your programs may choose {', '.join(allowed)}"
+    remedy = "ask the administrator to add it to net.ipv4.tcp_allowed_congestion_control"
+    if barred := [name for name in available if name not in allowed]:
+        return [check("congestion", "warning", f"{message}, but not {', '.join(barred)}: to use one, {remedy}")]
+    return [check("congestion", "ok", f"{message}; for another, {remedy}")]
+
+
+def _limit_checks() -> list[Json]:
+    """A run's cgroup has no controllers, since its parent has processes. The parent's limits hold all the same."""
+    paths = [line[3:] for line in _read("/proc/self/cgroup").splitlines() if line.startswith("0::")]
+    directories = [mount + path for mount in _cgroup_mounts()[:1] for path in paths]
+    return [
+        check(
+            "limits",
+            "warning",
+            f"your cgroup's {name} is {limit}. That holds in a run too, but programs that read only their own "
+            "cgroup's, such as Node.js and older JVMs, find none there: give them their limit with their own options",
+        )
+        for directory in directories
+        for name in ("memory.max", "cpu.max")
+        if (limit := _read(f"{directory}/{name}").strip()) and not limit.startswith("max")
+    ]
 
 
 def kernel_checks(root: str = "/") -> list[Json]:
@@ -103,13 +137,22 @@ def _without_backend(channel: str) -> list[Json]:
     return [*kernel_checks(), check("engine", "failed", message), _cgroup_check()]
 
 
-def _cgroup_check() -> Json:
+def _read(path: str) -> str:
+    """Return nothing for a file that this kernel or this container does not have."""
     try:
-        with open("/proc/self/mounts", errors="replace") as mounts:
-            places = [fields[1] for fields in map(str.split, mounts) if fields[2] == "cgroup2"]
+        with open(path, errors="replace") as file:
+            return file.read()
     except OSError:
-        places = []
-    if places:
+        return ""
+
+
+def _cgroup_mounts() -> list[str]:
+    mounts = map(str.split, _read("/proc/self/mounts").splitlines())
+    return [fields[1] for fields in mounts if fields[2] == "cgroup2" and os.path.exists(f"{fields[1]}/cgroup.procs")]
+
+
+def _cgroup_check() -> Json:
+    if places := _cgroup_mounts():
         return check("cgroup2", "ok", f"mounted at {places[0]}")
     return check("cgroup2", "warning", "none is mounted here, and 'netconfig run' needs one where netconfigd runs")
 

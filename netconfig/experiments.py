@@ -12,6 +12,7 @@ from netconfig.runs import Plan, command_words, own_link, run_command
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Iterator, Sequence
+    from datetime import timedelta
     from typing import Any
 
     from netconfig.backend import Backend, Lifetime
@@ -29,25 +30,33 @@ class Experiments:
         to: str | int = "any",
         report: FilePath | None = None,
         strict: bool = False,
+        tolerance: str | timedelta | None = None,
         **options: Any,
     ) -> CompletedRun:
         """Run a command on a link of its own, and wait for it. `options` are those of `subprocess.run`.
 
         `to` is a selector of remote ports and addresses, and `report` a file to write the report to. With `strict`,
-        a command that succeeds on a link that was degraded or matched nothing raises FidelityError.
+        a command that succeeds on a link that was degraded or matched nothing raises FidelityError. `tolerance`, such
+        as "5ms", is how late a packet may be.
         """
         words = command_words(command)
-        return run_command(Plan(self._backend, link, to, words, report), words, options, strict=strict)
+        return run_command(Plan(self._backend, link, to, words, report, tolerance), words, options, strict=strict)
 
     @contextmanager
     def own_link(
-        self, link: str | Sequence[str], *, to: str | int = "any", report: FilePath | None = None, strict: bool = False
+        self,
+        link: str | Sequence[str],
+        *,
+        to: str | int = "any",
+        report: FilePath | None = None,
+        strict: bool = False,
+        tolerance: str | timedelta | None = None,
     ) -> Iterator[Run]:
         """Give this process, with all its threads, a link of its own for the length of a `with` block.
 
         It takes the sockets and the child processes that are made inside the block. The arguments are as for `run`.
         """
-        with own_link(Plan(self._backend, link, to, sys.orig_argv, report), strict=strict) as run:
+        with own_link(Plan(self._backend, link, to, sys.orig_argv, report, tolerance), strict=strict) as run:
             yield run
 
     def reports(self) -> list[ReportSummary]:

@@ -38,7 +38,7 @@ LINK      [profile NAME] [IN OPTIONS] [OUT OPTIONS], or SHARED OPTIONS for one p
 FILE      our TOML, Facebook ATC's JSON, netem's options, or a dummynet delay profile
 OPTIONS   bw 1.5Mbit/s    bandwidth, in IP bytes        delay 20ms      one way
           plr 0.1%        random loss                   queue 50        in packets, or bytes as 64KB
-          burst 10KB      sent at once after a rest     mtu 1400        largest packet
+          burst 10KB      sent at once after a rest     mtu 1400        the path's MTU [blackhole]
           seed 7          repeat the same losses        profile NAME    that side of a profile
           jitter 3ms      deviation of the delay        distribution normal|uniform|pareto|heavytail|FILE
           loss-burst 4    mean length of a loss         duplicate 1%, reorder 1%, corrupt 1%, ber 1e-6

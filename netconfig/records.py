@@ -70,6 +70,7 @@ class ReportSummary(_Report):
         self.run: int | None = fields["run"]
         self.type: str = fields["type"]
         self.selector: str = fields["selector"]
+        self.matched: bool = bool(fields.get("matched", True))
         self.ended: int = fields["ended"]
         self.end: str = fields["end"]
         self.fidelity: Literal["ok", "degraded"] = fields["fidelity"]

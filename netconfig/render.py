@@ -1,10 +1,11 @@
 """Puts reports into words."""
 
+import math
 import time
 
-from netconfig.reports import Change, Link, Pipe, ProfileUse, SimulatedPipe, TraceProgress
+from netconfig.reports import Change, Episode, Link, Pipe, ProfileUse, SimulatedPipe, TraceProgress
 
-_DROP_CAUSES = {"aqm": "queue management", "channel": "the channel"}
+_DROP_CAUSES = {"aqm": "queue management", "channel": "the channel", "mtu": "the MTU"}
 PROFILE_ORIGINS = {
     "stored": "stored by you",
     "site": "this site's",
@@ -13,7 +14,7 @@ PROFILE_ORIGINS = {
 }
 _TIME_UNITS = (("d", 86_400), ("h", 3600), ("min", 60), ("s", 1))
 _LABEL_WIDTH = 12
-_MAX_GAPS_SHOWN = 3
+_MAX_EPISODES_SHOWN = 5
 
 
 def render_links(links: list[Link], now: float) -> list[str]:
@@ -25,8 +26,7 @@ def render_links(links: list[Link], now: float) -> list[str]:
 
 def link_rows(link: Link, now: float | None) -> list[str]:
     """`now` is None for a link that has ended."""
-    problems = (row("problem", problem) for problem in link.problems)
-    return [*_settings(link, now, with_counters=True), *_fidelity(link), *problems]
+    return [*_settings(link, now, with_counters=True), *_fidelity(link)]
 
 
 def render_change(change: Change, now: float) -> list[str]:
@@ -130,6 +130,9 @@ def _settings(link: Link, now: float | None, *, with_counters: bool) -> list[str
             lines += (row("", text) for text in _counters(pipe))
     lines += profile_rows([pipe.profile for pipe in link.pipes.values()])
     lines.append(row("round trip", format_milliseconds(link.round_trip_ns)))
+    # Whoever reads the verdict must know if it was judged by another standard.
+    if link.run and link.tolerance_ns and link.tolerance_ns != max(1_000_000, link.round_trip_ns // 50):
+        lines.append(row("tolerance", format_milliseconds(link.tolerance_ns)))
     if now is not None and link.expires is None:
         lines.append(row("expires", "with its command"))
     elif now is not None and link.expires is not None:
@@ -168,16 +171,32 @@ def _counters(pipe: Pipe) -> list[str]:
 
 
 def _fidelity(link: Link) -> list[str]:
-    findings = list(link.fidelity_reasons)
-    findings += (
-        f"not emulated from {format_moment(gap.start)} "
-        + ("until now" if gap.end is None else f"to {format_moment(gap.end)}")
-        for gap in link.gaps[-_MAX_GAPS_SHOWN:]
-    )
-    if not link.matched:
-        findings.append(f"this link has matched nothing since {format_moment(link.counted_since)}")
+    unused = f"this link has matched nothing since {format_moment(link.counted_since)}"
+    return fidelity_rows(link.fidelity_reasons, link.episodes, None if link.matched else unused)
+
+
+def fidelity_rows(reasons: list[str], episodes: list[Episode], unused: str | None) -> list[str]:
+    """`unused` says that there has been no traffic, if there has been none."""
+    findings = [*reasons, *map(_episode, episodes[-_MAX_EPISODES_SHOWN:]), *([unused] if unused else [])]
     first, *others = findings or ["the emulator kept up"]
-    return [row("fidelity", f"{link.fidelity}: {first}"), *(row("", finding) for finding in others)]
+    word = verdict_word("degraded" if reasons else "ok", matched=not unused)
+    return [row("fidelity", f"{word}: {first}"), *(row("", finding) for finding in others)]
+
+
+def verdict_word(fidelity: str, *, matched: bool) -> str:
+    """With no traffic there has been no experiment to call ok."""
+    return "unused" if fidelity == "ok" and not matched else fidelity
+
+
+def _episode(episode: Episode) -> str:
+    end = "until now" if episode.end is None else f"to {format_moment(math.ceil(episode.end))}"
+    when = f"from {format_moment(int(episode.start))} {end}"
+    if episode.packets is None and episode.start == episode.end:
+        return f"{episode.cause.replace('_', ' ')}: noticed at {format_moment(int(episode.start))}"
+    if episode.packets is None:
+        return f"not emulated {when}"
+    packets = f"{episode.packets} {'packet' if episode.packets == 1 else 'packets'}"
+    return f"{episode.cause.replace('_', ' ')}: {packets} {when}"
 
 
 def format_moment(unix_seconds: int) -> str:

@@ -59,6 +59,21 @@ class Gap(_Report):
         self.end: int | None = fields["end"]
 
 
+class Episode(_Report):
+    """A stretch of time that has degraded a link or a topology, in Unix seconds. `end` is None while it lasts.
+
+    `packets` is None where they could not be counted, and `worst_us` is the greatest lateness among them.
+    """
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.cause: str = fields["cause"]
+        self.start: float = fields["start"]
+        self.end: float | None = fields["end"]
+        self.packets: int | None = fields["packets"]
+        self.worst_us: int = fields["worst_us"]
+
+
 class TraceProgress(_Report):
     """Where a pipe is in its trace. `phase` is waiting, playing, ended or missing, and `started` is in Unix seconds.
 
@@ -138,6 +153,9 @@ class Link(_Report):
         self.matched: bool = fields["matched"]
         self.fidelity: Literal["ok", "degraded"] = fields["fidelity"]
         self.fidelity_reasons: list[str] = fields["fidelity_reasons"]
+        self.tolerance_ns: int | None = fields.get("tolerance_ns")
+        self.unemulated: dict[str, int] = fields.get("unemulated", {})
+        self.episodes: list[Episode] = [Episode(episode) for episode in fields.get("episodes", [])]
         self.counted_since: int = fields["counted_since"]
         self.gaps: list[Gap] = [Gap(gap) for gap in fields["gaps"]]
         self.pipes: dict[str, Pipe] = {direction: Pipe(pipe) for direction, pipe in fields["pipes"].items()}

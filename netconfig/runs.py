@@ -19,6 +19,7 @@ from netconfig.user_files import UserFiles
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable, Iterator, Sequence
+    from datetime import timedelta
     from typing import Any
 
     from netconfig.backend import Backend
@@ -33,6 +34,8 @@ PATIENCE_SECONDS = 20
 DRAIN_SECONDS = 10
 
 _QUIET_SECONDS = 0.1
+# A child that the command has just told to end has not outlived it.
+_EXIT_SECONDS = 1
 _RETRY_SECONDS = 0.2
 _MAX_LABEL_WORDS = 64
 _MAX_LABEL_WORD_CHARACTERS = 256
@@ -75,7 +78,13 @@ class Plan:
     """A run that has been checked, with its names resolved and its files read, so that little can fail after a fork."""
 
     def __init__(
-        self, backend: Backend, link: str | Sequence[str], to: str | int, command: Sequence[str], file: FilePath | None
+        self,
+        backend: Backend,
+        link: str | Sequence[str],
+        to: str | int,
+        command: Sequence[str],
+        file: FilePath | None,
+        tolerance: str | timedelta | None,
     ) -> None:
         if not carries_pid(backend.path):
             raise UnavailableError(
@@ -91,17 +100,20 @@ class Plan:
         words = link_words(link)
         files = UserFiles(words)
         request = {"op": "run_start", "words": words, "selector": resolve_selector(str(to)), "command": _label(command)}
+        if tolerance is not None:
+            request["tolerance"] = _time_text(tolerance)
         self.preview = Change(self.backend.call_with_files(request | {"dry_run": True}, files))
         self._request, self._files = request | files.request_fields(), files
 
-    def start(self) -> Json:
-        """Put the calling process on the link."""
-        return self.backend.with_uploads(lambda: self.backend.call(self._request), self._files.recordings)
+    def start(self, guard: int) -> Json:
+        """Put the calling process on the link. If process `guard` dies first, all in the run is killed."""
+        request = self._request | {"guard": guard}
+        return self.backend.with_uploads(lambda: self.backend.call(request), self._files.recordings)
 
     def start_in_child(self, pipe: int) -> bool:
         """Do `start` between a fork and an exec, and leave the outcome in a pipe for `read_outcome`."""
         try:
-            outcome = {"run": self.start()["run"]}
+            outcome = {"run": self.start(os.getppid())["run"]}
         except NetconfigError as error:
             # As JSON, a character takes 12 bytes at most.
             message = error.message[: None if error.message.isascii() else _MAX_OUTCOME_BYTES // 16]
@@ -112,10 +124,12 @@ class Plan:
     def drain(self, run: int, pause: Callable[[float], object] = time.sleep, most: float = DRAIN_SECONDS) -> None:
         """Wait until the link is empty and quiet. A command that writes and exits leaves its traffic still to come."""
         deadline, seen = time.monotonic() + most + self.preview.links[0].round_trip_ns / 1e9, 0
+        processes_deadline = time.monotonic() + _EXIT_SECONDS
         with suppress(NetconfigError):
             while time.monotonic() < deadline:
                 traffic = self.backend.call({"op": "run_traffic", "run": run})
-                if traffic["moved"] == seen and not traffic["under_way"]:
+                may_be_exiting = traffic.get("processes") and time.monotonic() < processes_deadline
+                if traffic["moved"] == seen and not traffic["under_way"] and not may_be_exiting:
                     return
                 seen = traffic["moved"]
                 pause(_QUIET_SECONDS)
@@ -160,8 +174,34 @@ def require_fidelity(report: Report) -> None:
 
 
 @contextmanager
+def _stand_in() -> Iterator[int]:
+    """Give the pid of an idle process that stays in our cgroup, for a batch system to find when it ends the job."""
+    import subprocess
+
+    # Its input ends when we do, but also when we execute another program.
+    script = 'read line; while kill -0 "$PPID"; do sleep 1; done'
+    with subprocess.Popen(
+        ["/bin/sh", "-c", script],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    ) as process:
+        try:
+            yield process.pid
+        finally:
+            process.kill()
+
+
+@contextmanager
 def own_link(plan: Plan, *, strict: bool) -> Iterator[Run]:
-    reply = plan.start()
+    with _stand_in() as guard, _own_link(plan, guard, strict=strict) as run:
+        yield run
+
+
+@contextmanager
+def _own_link(plan: Plan, guard: int, *, strict: bool) -> Iterator[Run]:
+    reply = plan.start(guard)
     run = Run(plan.backend, reply["run"], Change(reply).links[0])
     try:
         yield run
@@ -218,6 +258,16 @@ def run_command(plan: Plan, command: list[str], options: dict[str, Any], *, stri
     if strict and done.returncode == 0:
         require_fidelity(report)
     return CompletedRun(command, done.returncode, done.stdout, done.stderr, report)
+
+
+def _time_text(given: str | timedelta) -> str:
+    if isinstance(given, str):
+        return given
+    from datetime import timedelta
+
+    if not isinstance(given, timedelta):
+        raise InvalidInputError("usage", "a tolerance is a text with a unit, such as '5ms', or a timedelta")
+    return f"{given // timedelta(microseconds=1)}us"
 
 
 def _label(command: Sequence[str]) -> list[str]:

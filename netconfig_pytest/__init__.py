@@ -31,6 +31,7 @@ class LinkFactory:
         to: str | int = "any",
         report: str | os.PathLike[str] | None = None,
         strict: bool = False,
+        tolerance: str | None = None,
     ) -> Run:
         """Put the sockets and processes that the test makes from now on through a link, until the test ends.
 
@@ -39,7 +40,7 @@ class LinkFactory:
         import netconfig
 
         self._end()
-        run = self._open.enter_context(netconfig.Client().own_link(link, to=to, report=report))
+        run = self._open.enter_context(netconfig.Client().own_link(link, to=to, report=report, tolerance=tolerance))
         self._runs.append((run, strict))
         return run
 

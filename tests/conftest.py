@@ -30,7 +30,7 @@ def pytest_collection_modifyitems(config: pytest.Config, items: list[pytest.Item
     name = config.getoption("kernel")
 
     def is_meant(item: pytest.Item) -> bool:
-        if name and item.get_closest_marker("tcx") and not KERNELS[name].has_tcx:
+        if name and any(marker.args > KERNELS[name].version for marker in item.iter_markers("since_linux")):
             return False
         return all(name in marker.args for marker in item.iter_markers("kernels"))
 

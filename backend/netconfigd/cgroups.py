@@ -8,10 +8,12 @@ import errno
 import os
 import re
 import secrets
+import signal
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cache
+from itertools import islice
 from urllib.parse import quote, unquote_to_bytes
 
 from netconfigd.errors import RequestError
@@ -23,7 +25,7 @@ MAX_DEPTH = 31
 _DIRECTORY = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 # A command that forks as fast as it is moved must not hold the backend.
 _HAND_BACK_ROUNDS = 5
-_MAX_DESCENDANTS_REMOVED = 1000
+_MAX_DESCENDANTS = 1000
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,42 @@ def start_of(pid: int) -> str:
         return _started(_read(f"/proc/{pid}/stat"))
     except OSError:
         return ""
+
+
+def is_later(started: str, other: str) -> bool:
+    """Compare two results of `start_of`, to the kernel's tick."""
+    return int(started.rpartition(":")[2]) > int(other.rpartition(":")[2])
+
+
+def is_outside(pid: int, cgroup: Cgroup) -> bool:
+    """Say whether a process is known to be neither in that cgroup nor below it."""
+    with suppress(OSError, RequestError):
+        names = _decode(cgroup)
+        return _membership(_read(f"/proc/{pid}/cgroup"))[: len(names)] != names
+    return False
+
+
+def members(cgroup: Cgroup) -> list[int]:
+    """Return the processes in a run's cgroup and below it."""
+    pids: list[int] = []
+    with suppress(OSError, RequestError), _reopen(cgroup) as (_, directory):
+        for _, _, _, below in islice(os.fwalk(dir_fd=directory), _MAX_DESCENDANTS):
+            pids += _members(below)
+    return pids
+
+
+def kill(cgroup: Cgroup) -> None:
+    """Kill the processes in a run's cgroup and below it."""
+    with suppress(OSError, RequestError), _reopen(cgroup) as (_, directory):
+        with _opened("cgroup.kill", directory, os.O_WRONLY | os.O_NOFOLLOW) as switch:
+            os.write(switch, b"1")
+        return
+    # Linux has that file since 5.14.
+    for pid in members(cgroup):
+        with suppress(OSError), _opened(f"/proc/{pid}", None) as process:
+            # The list is a moment old, and the pid may be another's by now. The descriptor stays this one's.
+            if not is_outside(pid, cgroup):
+                signal.pidfd_send_signal(process, signal.SIGKILL)
 
 
 @cache
@@ -277,7 +315,7 @@ def _remove_empty_descendants(directory: int) -> None:
     """Root's command may make cgroups. A nested run's is left to that run, as it is empty for a moment at first."""
     found: list[str] = []
     for path, children, _, _ in os.fwalk(dir_fd=directory):
-        is_enough = path.count("/") >= MAX_DEPTH or len(found) >= _MAX_DESCENDANTS_REMOVED
+        is_enough = path.count("/") >= MAX_DEPTH or len(found) >= _MAX_DESCENDANTS
         children[:] = [] if is_enough else [name for name in children if not name.startswith(NAME_PREFIX)]
         found += (f"{path}/{name}" for name in children)
     for path in reversed(found):

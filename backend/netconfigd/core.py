@@ -38,7 +38,7 @@ class Core:
         self.captures = Captures(store, engine, clock)
         self.ledger = ledger = Ledger(store, engine, emulation, self.reports, self.recordings, policy, clock, announce)
         self.links = Service(store, engine, emulation, ledger, clock)
-        self.runs = RunService(store, emulation, ledger, self.links, self.reports, policy)
+        self.runs = RunService(store, emulation, ledger, self.links, self.reports, policy, clock)
         library = ProfileLibrary(policy.config.site_profile_dir)
         self.profiles = ProfileService(store, library, ledger, engine.read_options)
         self.exports = ExportService(store, emulation, ledger, self.links, engine.read_options, clock)

@@ -9,6 +9,7 @@ from netconfigd import cgroups
 from netconfigd.doctor_links import Explainer
 from netconfigd.doctor_survey import survey
 from netconfigd.errors import RequestError
+from netconfigd.fidelity import UNEMULATED, count_of
 from netconfigd.model import Json
 
 # In the state directory. While it is there, the node takes no changes.
@@ -71,6 +72,9 @@ def _links(facts: Json) -> Iterator[Json]:
     for index, link in enumerate(links):
         name = ("" if link["run"] is None else f"run {link['run']}: ") + f"{link['type']} {link['selector']}"
         yield from (check("fidelity", "warning", reason, name) for reason in link["fidelity_reasons"])
+        for cause, count in link["unemulated"].items():
+            message = f"{count_of(count, 'packet')} went on unemulated ({cause}): {UNEMULATED[cause][1]}"
+            yield check("unemulated", "warning", message, name)
         if link["matched"]:
             packets = sum(pipe["packets"] for pipe in link["pipes"].values())
             yield check("matched", "ok", f"it has matched {packets} {'packet' if packets == 1 else 'packets'}", name)
@@ -89,5 +93,3 @@ def _links(facts: Json) -> Iterator[Json]:
                 yield check("unexplained", "warning", f"{message}: have the administrator load inet_diag", name)
             else:
                 yield from (check(kind, "warning", message, name) for kind, message in explainer.explain(index))
-        if not link["matched"]:
-            yield from (check("problem", "warning", problem, name) for problem in link["problems"])

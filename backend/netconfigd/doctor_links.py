@@ -29,13 +29,11 @@ class _Link:
         selector, remote = self.selector, socket.remote
         if selector.protocol not in ("", socket.protocol):
             return False
-        if remote and selector.addresses and not any(remote.address in network for network in selector.addresses):
+        if remote and not selector.has_address(remote.address):
             return False
         ends: list[End | None] = [socket.local] if self.type == "server" else [remote]
         ends += [socket.local] if self.type == "service" else []
-        return not selector.ports or any(
-            end and low <= end.port <= high for end in ends for low, high in selector.ports
-        )
+        return not selector.ports or any(end and selector.has_port(end.port) for end in ends)
 
 
 class Explainer:
@@ -96,7 +94,8 @@ class Explainer:
         looked_at = (
             f"the first {count} that were looked at" if self._survey.is_partial else f"the {count} that you have"
         )
-        message = f"no socket of yours fits it, of {looked_at}: ask again while your program runs"
+        finding = f"no socket of yours fits it, of {looked_at}" if count else "no socket of yours was found"
+        message = f"{finding}: ask again while your program runs"
         if self._survey.has_bridged_containers:
             message += ". If that is in a bridged container, have the administrator make its interface a sliver"
         return message

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from netconfigd.clock import Clock
+from netconfigd.coverage import Coverage
 from netconfigd.engine import Engine, EngineDownError, RulesetPart
 from netconfigd.errors import RequestError
 from netconfigd.model import Binding, Counters, Gap, Json, Link, Owner, Sliver
@@ -40,8 +41,7 @@ class Emulation:
         # What the engine was told of each sliver that has links, and when that was last known to be right.
         self._bound: dict[Owner, tuple[Binding, int]] = {}
         self.status: Json = {}
-        # When the kernel was last known to tell a socket's cgroup.
-        self._cgroups_seen_ms = 0
+        self._coverage = Coverage(self._seen_ms)
         self.series = Series()
         # The counters at the last poll, where the database lacks them.
         self._polled: dict[int, Counters] = {}
@@ -57,6 +57,7 @@ class Emulation:
         elif self._store.next_expiry_ms() is not None:
             self._unsaved_gaps.append((None, Gap(min(self._seen_ms, now_ms), now_ms)))
         self._instance, self._seen_ms = self.status["instance"], now_ms
+        self._note_faults(self.status)
         self._polled = dict(self._unsaved)
         self.series.restart(now_ms)
         with suppress(sqlite3.Error):
@@ -78,6 +79,7 @@ class Emulation:
                 bindings.append((sliver, binding))
                 pipe_numbers.extend(numbers)
                 part.commands += change_commands(sliver, [], links, binding)
+                part.links += links
                 part.counters |= {number: counters[number] for number in numbers if number in counters}
                 part.tables |= self._store.tables(sliver, {name for link in links for name in link.table_names})
                 if in_parts and len(bindings) % _SLIVERS_IN_PART == 0:
@@ -118,10 +120,12 @@ class Emulation:
         is_still_undefined = old == binding and self._is_undefined(sliver)
         self._bound[sliver.owner] = binding, right_at_ms if is_still_undefined else now_ms
 
-    def follow(self, commands: Sequence[str], tables: Mapping[str, str] | None = None) -> None:
+    def follow(
+        self, commands: Sequence[str], tables: Mapping[str, str] | None = None, links: Sequence[Link] = ()
+    ) -> None:
         """Tell the engine of a change that is already durable. An engine that misses it is reconciled instead."""
         try:
-            self._engine.run(commands, tables)
+            self._engine.run(commands, tables, links)
         except EngineDownError:
             pass
         except RequestError as error:
@@ -144,8 +148,7 @@ class Emulation:
             self.series.record(self._seen_ms, moved, self._baseline)
         self._polled |= moved
         self.status = self._engine.status()
-        if self.status.get("socket_cgroups", True):
-            self._cgroups_seen_ms = self._seen_ms
+        self._note_faults(self.status)
 
     def checkpoint(self, *, final: bool = False) -> None:
         has_news = self._unsaved or self._unsaved_gaps or self._instance != self._saved_instance
@@ -163,6 +166,8 @@ class Emulation:
 
     def last_gap_id(self) -> int:
         """Return the id after which gaps count against a link that starts counting now."""
+        # The engine may know of one that has ended since it was last asked.
+        self.counters([])
         if self._unsaved_gaps:
             self.checkpoint()
         return self._store.last_gap_id()
@@ -170,6 +175,7 @@ class Emulation:
     def step_clock(self, step_ms: int) -> None:
         self._seen_ms += step_ms
         self.series.step_clock(step_ms)
+        self._coverage.step_clock(step_ms)
         self._bound = {owner: (binding, at_ms + step_ms) for owner, (binding, at_ms) in self._bound.items()}
 
     def forget(self, pipe_numbers: Iterable[int]) -> None:
@@ -186,6 +192,7 @@ class Emulation:
         except EngineDownError:
             return self._last_known_counters(pipe_numbers)
         self._unsaved |= counters
+        self._note_faults(self._engine.faults)
         return counters
 
     def describe(
@@ -194,29 +201,43 @@ class Emulation:
         """`counters` spare a call to the engine, if the caller has just read them."""
         if counters is None:
             counters = self.counters([number for link in links for number in link.pipe_numbers])
-        binding, _ = self._bound.get(sliver.owner, (None, 0))
+        problems = self._problems(sliver.owner)
+        return [describe_link(link, counters, self._gaps(sliver, link, ended), problems) for link in links]
+
+    def is_lacking(self, owner: Owner, *, is_run: bool) -> bool:
+        """Say whether something that still lasts, and so is not in the database, degrades the owner's link."""
+        if not self._engine.connected:
+            return True
+        if owner.kind == "uid":
+            return bool(self._coverage.lasting_gaps(needs_cgroups=is_run))
+        gaps = self._coverage.lasting_gaps(needs_cgroups=is_run or self._policy.known_by(owner)[0] == "cgroup")
+        return bool(gaps or self._problems(owner)) or self._policy.known_by(owner)[0] == "nothing"
+
+    def _note_faults(self, faults: Json) -> None:
+        self._unsaved_gaps += ((None, gap) for gap in self._coverage.note(faults, self._clock()))
+
+    def _problems(self, owner: Owner) -> list[str]:
+        binding, _ = self._bound.get(owner, (None, 0))
         problems = [binding.problem] if binding and binding.problem else []
-        kind, name = self._policy.known_by(sliver.owner)
+        kind, name = self._policy.known_by(owner)
         if kind == "interface" and not _has_interface(name):
             problems.append(f"the sliver's interface, {name}, does not exist now: its links take effect when it does")
-        problems += self.status.get("problems", []) if self._engine.connected else []
-        return [describe_link(link, counters, self._gaps(sliver, link, ended), problems) for link in links]
+        return problems + (self._coverage.problems if self._engine.connected else [])
 
     def _gaps(self, sliver: Sliver, link: Link, ended: bool) -> list[Gap]:
         now_ms = self._clock()
         end_ms = now_ms if ended else None
         gaps = self._store.gaps(sliver, link)
         gaps += (gap for whose, gap in self._unsaved_gaps if whose is None or whose.id == sliver.id)
-        if not self._engine.connected:
+        if self._engine.connected:
+            needs_cgroups = bool(link.run) or self._policy.known_by(sliver.owner)[0] == "cgroup"
+            gaps += self._coverage.lasting_gaps(needs_cgroups=needs_cgroups, end_ms=end_ms)
+        else:
             gaps.append(Gap(self._seen_ms, end_ms))
         if sliver.suspension:
             gaps.append(Gap(sliver.suspension.since_ms, end_ms, "suspended"))
         if self._is_undefined(sliver):
             gaps.append(Gap(self._bound.get(sliver.owner, (None, now_ms))[1], end_ms, "unbound"))
-        if not self.status.get("socket_cgroups", True) and (
-            link.run or self._policy.known_by(sliver.owner)[0] == "cgroup"
-        ):
-            gaps.append(Gap(self._cgroups_seen_ms, end_ms, "cgroups"))
         # A gap is dated from the engine's last sign of life, which may be older than the link.
         return [
             replace(gap, start_ms=min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or now_ms)) for gap in gaps

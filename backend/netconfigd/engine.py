@@ -10,7 +10,7 @@ from pathlib import Path
 
 from netconfig.resolve.options import LinkOptions, decode_options
 from netconfigd.errors import RequestError
-from netconfigd.model import Counters, Json
+from netconfigd.model import Counters, Json, Link
 
 PROTOCOL_VERSION = 1
 # An engine that takes longer than this is taken to be stuck. Long requests get time in proportion.
@@ -34,6 +34,7 @@ class RulesetPart:
     tables: dict[str, str] = field(default_factory=dict)
     # As JSON. New pipes start from them.
     counters: dict[int, str] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
 
 
 class EngineDownError(RequestError):
@@ -68,6 +69,8 @@ class Engine:
         self._connection: tuple[socket.socket, BufferedReader] | None = None
         self._down_reason = "it has not started yet"
         self._cannot_start = False
+        # What may keep packets from the classifier, as of the last call for counters.
+        self.faults: Json = {}
 
     @property
     def connected(self) -> bool:
@@ -103,13 +106,15 @@ class Engine:
         self,
         commands: Sequence[str],
         tables: Mapping[str, str] | None = None,
+        links: Iterable[Link] = (),
         *,
         check: bool = False,
         with_recordings: bool = True,
     ) -> str:
-        """Carry out the commands together or not at all, and return what they print."""
+        """Carry out the commands together or not at all, and return what they print. They set `links`."""
         fields = {
             "files": tables or {},
+            "links": _judged(links),
             "check": check,
             "recordings": str(self.recordings_dir) if with_recordings else None,
         }
@@ -139,6 +144,7 @@ class Engine:
         def install(part: RulesetPart, how: str) -> None:
             restore = _Encoded("{" + ",".join(f'"{number}":{text}' for number, text in part.counters.items()) + "}")
             fields = {how: True, "restore": restore, "node_memory": node_memory, "recordings": str(self.recordings_dir)}
+            fields |= {"links": _judged(part.links)}
             self._call("run", ruleset=_RULESET, commands=part.commands, files=part.tables, quiet=True, **fields)
 
         with ThreadPoolExecutor(max_workers=1) as sender:
@@ -151,17 +157,22 @@ class Engine:
                 last.result()
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
-        return _by_pipe(self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)) if pipe_numbers else {}
+        return self._stats(pipes=pipe_numbers)
 
     def moved_counters(self) -> dict[int, Counters]:
         """Return the counters that have moved since the last call."""
-        return _by_pipe(self._call("stats", ruleset=_RULESET))
+        return self._stats()
 
     def capture(self, pipe_numbers: Sequence[int], capture_id: int, snap_bytes: int, *, stop: bool) -> dict[int, Json]:
         reply = self._call(
             "capture", ruleset=_RULESET, pipes=pipe_numbers, id=capture_id, snap_bytes=snap_bytes, stop=stop
         )
         return {int(number): gathered for number, gathered in reply["captured"].items()}
+
+    def _stats(self, **fields: object) -> dict[int, Counters]:
+        reply = self._call("stats", ruleset=_RULESET, **fields)
+        self.faults = reply["faults"]
+        return {int(number): counters for number, counters in reply["pipes"].items()}
 
     def _call(self, op: str, **fields: object) -> Json:
         reply = self._exchange(op, **fields)
@@ -191,5 +202,12 @@ def _encode(fields: Json) -> bytes:
     return "".join((plain[:-1], *encoded, "}\n")).encode()
 
 
-def _by_pipe(reply: Json) -> dict[int, Counters]:
-    return {int(number): counters for number, counters in reply["pipes"].items()}
+def _judged(links: Iterable[Link]) -> list[Json]:
+    return [
+        {
+            "pipes": sorted(link.pipe_numbers),
+            "round_trip_ns": link.round_trip_ns,
+            "tolerance_ns": link.run and link.run.tolerance_ns,
+        }
+        for link in links
+    ]

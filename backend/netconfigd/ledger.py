@@ -125,7 +125,7 @@ class Ledger:
             self._emulation.forget({number for link in edit.links for number in link.pipe_numbers} - kept)
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
-            self._emulation.follow(commands, tables)
+            self._emulation.follow(commands, tables, [link for _, link in edit.saved])
         self._recordings.remove_files()
         return commands
 

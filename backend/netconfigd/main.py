@@ -111,6 +111,7 @@ async def serve(
             stop.wait(),
             supervisor.keep_engine_running(),
             supervisor.keep_ending_links(),
+            supervisor.keep_watching_runs(),
             handler.topologies.keep_in_step(),
             reloader.keep_obeying_signals(),
             reloader.keep_accounts_fresh(),

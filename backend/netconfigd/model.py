@@ -5,14 +5,15 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
 
-from netconfig.resolve.model import Direction, PipeSettings
+from netconfig.resolve.model import Direction, PipeSettings, round_trip_ns
 from netconfigd.cgroups import Cgroup
 from netconfigd.selector import Selector
 
 LinkType = Literal["client", "server", "service"]
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
-# No engine ran, the sliver was suspended, or the engine was not told what its packets are known by.
-GapCause = Literal["engine", "suspended", "unbound", "cgroups"]
+# No engine ran, the sliver was suspended, the engine was not told what its packets are known by, the kernel did not
+# tell a socket's cgroup, or an interface lacked the classifier.
+GapCause = Literal["engine", "suspended", "unbound", "cgroups", "interface"]
 
 TokenKind = Literal["code", "session", "api"]
 
@@ -129,6 +130,14 @@ class Account:
 
 
 @dataclass(frozen=True)
+class Guard:
+    """A process of the user's outside a run's cgroup. If it dies before the run has ended, all inside is killed."""
+
+    pid: int
+    started: str
+
+
+@dataclass(frozen=True)
 class Run:
     """One command in a cgroup of its own. `number` is the engine's name for it, and is used again; `id` never is."""
 
@@ -137,6 +146,11 @@ class Run:
     cgroup: Cgroup
     pid: int
     started: str
+    guard: Guard | None = None
+    tolerance_ns: int | None = None
+
+    def contains(self, cgroup: Cgroup) -> bool:
+        return f"{cgroup.path}/".startswith(f"{self.cgroup.path}/")
 
 
 @dataclass(frozen=True)
@@ -173,13 +187,17 @@ class Link:
     last_earlier_gap: int
     # The fingerprints of the profiles that it was last set from.
     profiles: list[Json] = field(default_factory=list)
-    # What pipes that it no longer has added to its fidelity, since its creation or reset.
-    retired: dict[str, int] = field(default_factory=dict)
+    # What its pipes' counters do not hold of its fidelity: that of pipes which it no longer has, and lost processes.
+    retired: Counters = field(default_factory=dict)
     run: Run | None = None
 
     @property
     def pipe_numbers(self) -> list[int]:
         return [pipe.number for pipe in self.pipes.values()]
+
+    @property
+    def round_trip_ns(self) -> int:
+        return round_trip_ns({direction: pipe.settings.delay_ns for direction, pipe in self.pipes.items()})
 
     @property
     def rates(self) -> dict[Direction, int | None]:

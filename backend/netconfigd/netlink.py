@@ -4,15 +4,17 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import IPv6Address, ip_address
 
 from netconfig.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Address, Netlink, attributes, pack
 
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
 _DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
-_DIAG_CGROUP_ID = 21
-_TCP_TIME_WAIT, _TCP_SYN_RECV = 6, 3
+_DIAG_INFO, _DIAG_CGROUP_ID = 2, 21
+# In `struct tcp_info`: the milliseconds since data was last sent, and last received.
+_LAST_DATA = struct.Struct("44xI4xI")
+_TCP_ESTABLISHED, _TCP_TIME_WAIT, _TCP_SYN_RECV = 1, 6, 3
 _TCP_FIN_WAIT1, _TCP_LAST_ACK, _TCP_CLOSING = 4, 9, 11
 
 _NETLINK_NETFILTER, _CONNTRACK_GET = 12, 0x101
@@ -48,6 +50,7 @@ class Socket:
     inode: int
     cgroup_id: int | None
     unsent_bytes: int
+    idle_ms: int | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         if self.remote:
@@ -78,17 +81,26 @@ def bytes_left_behind(cgroup_id: int | None) -> int:
     return 0
 
 
-def _sockets(states: int, protocols: dict[str, int]) -> Iterator[Socket]:
+def tcp_connections() -> list[Socket]:
+    """Return those that are established, with `idle_ms`, or none if the kernel does not say."""
+    with suppress(OSError):
+        return list(_sockets(1 << _TCP_ESTABLISHED, {"tcp": socket.IPPROTO_TCP}, 1 << _DIAG_INFO - 1))
+    return []
+
+
+def _sockets(states: int, protocols: dict[str, int], extensions: int = 0) -> Iterator[Socket]:
     for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
         for name, protocol in protocols.items():
-            request = struct.pack("BB2xI48x", family, protocol, states)
+            request = struct.pack("BBBxI48x", family, protocol, extensions, states)
             for message in _ask(_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, request, dump=True):
                 _, _, local_port, remote_port, local, remote, unsent, uid, inode = _DIAG_MESSAGE.unpack_from(message)
-                cgroup = attributes(message[_DIAG_MESSAGE.size :]).get(_DIAG_CGROUP_ID)
+                found = attributes(message[_DIAG_MESSAGE.size :])
+                cgroup = found.get(_DIAG_CGROUP_ID)
+                idle_ms = min(_LAST_DATA.unpack_from(found[_DIAG_INFO])) if _DIAG_INFO in found else None
                 far = _end(remote[:size], remote_port)
                 cgroup_id = struct.unpack("Q", cgroup)[0] if cgroup else None
                 near = _end(local[:size], local_port)
-                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent)
+                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent, idle_ms)
 
 
 def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:

@@ -2,7 +2,9 @@
 
 import secrets
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 
+from netconfig.errors import InvalidInputError, quote
 from netconfig.resolve.grammar import split_link
 from netconfig.resolve.model import PipeSettings
 from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
@@ -16,6 +18,7 @@ from netconfigd.model import Context, Json, LinkKey, Owner
 from netconfigd.paging import read_page
 from netconfigd.policy import Policy
 from netconfigd.protocol import Request, link_key
+from netconfigd.run_service import RunOrder
 from netconfigd.selector import parse_selector
 
 # By how much a client's reckoning of the time left may lag ours.
@@ -128,12 +131,25 @@ def _kept_lifetime(core: Core, owner: Owner, request: Request, key: LinkKey) -> 
     return min(asked, left) if asked <= left + _REQUEST_SECONDS else None
 
 
+def _tolerance_ns(core: Core, text: str | None) -> int | None:
+    """It is spelt as a delay is, so the engine reads it."""
+    if text is None:
+        return None
+    with suppress(InvalidInputError):
+        if nanoseconds := core.engine.read_options(["delay", text], {}).delay_ns:
+            return nanoseconds
+    raise RequestError(
+        "bad_link", f"the tolerance {quote(text)} is not a time above zero and within an hour: write, for example, 5ms"
+    )
+
+
 def _set_link(core: Core, context: Context, request: Request) -> Json:
     owner = context.owner
     if request.op == "run_start":
         selector = parse_selector(request.selector or "any")
         settled = _settle(core, owner, request)
-        change = core.runs.start(context, selector, settled, request.command)
+        order = RunOrder(request.command, request.guard, _tolerance_ns(core, request.tolerance))
+        change = core.runs.start(context, selector, settled, order)
     else:
         key = _key(request)
         lifetime = _kept_lifetime(core, owner, request, key) or lifetime_of(request, owner, core.policy)

@@ -4,7 +4,6 @@ import json
 import os
 import sqlite3
 from bisect import bisect
-from collections.abc import Mapping
 from itertools import groupby
 
 from netconfigd import __version__
@@ -13,10 +12,10 @@ from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
+from netconfigd.fidelity import has_fault
 from netconfigd.model import Json, Link, Owner, Sliver
 from netconfigd.paging import Page
 from netconfigd.policy import Policy
-from netconfigd.report import FIDELITY_COUNTERS, is_degraded
 from netconfigd.rules import BLOCK_SIZE
 from netconfigd.service import Service
 from netconfigd.store import Store
@@ -54,7 +53,7 @@ class Overview:
 
     def digest(self, owner: Owner | None, most: int) -> Json:
         """Count the degraded links, and describe some standing ones, the degraded first."""
-        rows = [(is_degraded(self._has_gap(row), *_counted(row)), row) for row in self._store.verdict_rows(owner)]
+        rows = [(self._is_degraded(row), row) for row in self._store.verdict_rows(owner)]
         standing = sorted((each for each in rows if not each[1]["scope"]), key=lambda each: not each[0])
         links = self._by_ids(sorted((row["sliver_id"], row["id"]) for _, row in standing[:most]))
         return {"links": links, "total": len(rows), "degraded": sum(verdict for verdict, _ in rows)}
@@ -109,10 +108,11 @@ class Overview:
         dispatch = self._engine.run([f"show 1-{BLOCK_SIZE - 1}"]).splitlines()
         return {"administrator": own, "dispatch": dispatch, "slivers": blocks, "total": total}
 
-    def _has_gap(self, row: sqlite3.Row) -> bool:
-        """The database has the gaps that have ended and the suspensions, but not the other gaps that still last."""
-        is_undefined = row["kind"] == "name" and row["identity"] not in self._policy.config.definitions
-        return bool(row["has_gap"]) or is_undefined or not self._engine.connected
+    def _is_degraded(self, row: sqlite3.Row) -> bool:
+        """The database has the counters, the gaps that have ended and the suspensions, but nothing else that lasts."""
+        if row["has_fault"] or row["has_gap"] or (row["retired"] != "{}" and has_fault(json.loads(row["retired"]))):
+            return True
+        return self._emulation.is_lacking(Owner(row["kind"], row["identity"]), is_run=bool(row["scope"]))
 
     def _by_ids(self, found: list[tuple[int, int]]) -> list[Json]:
         """`found` has the ids of slivers and links, by sliver."""
@@ -131,12 +131,6 @@ class Overview:
                 if link.key.id == link_id:
                     return sliver, link
         raise RequestError("link_not_found", "you have no link with that id: it may have expired, or been deleted")
-
-
-def _counted(row: sqlite3.Row) -> list[Mapping[str, int]]:
-    """Return the counters of a link's former pipes and of its present ones, without those that are zero."""
-    retired = {} if row["retired"] == "{}" else json.loads(row["retired"])
-    return [retired, {name: row[name] for name in FIDELITY_COUNTERS if row[name]}]
 
 
 def _cut(lines: list[str]) -> list[str]:

@@ -43,7 +43,7 @@ _FIELDS_BY_OP = {
     "trace_upload": ("name", "size", "offset", "data"),
     "trace_fetch": ("name", "offset"),
     "capture": ("type", "selector", "run", "id", "limit", "stop"),
-    "run_start": ("selector", "words", "command", *_FILE_FIELDS, "dry_run"),
+    "run_start": ("selector", "words", "command", "guard", "tolerance", *_FILE_FIELDS, "dry_run"),
     "run_traffic": ("run",),
     "run_finish": ("run",),
     "report_list": (),
@@ -106,6 +106,8 @@ class Request:
     with_replaced_files: bool = False
     dry_run: bool = False
     command: list[str] = field(default_factory=list)
+    guard: int | None = None
+    tolerance: str | None = None
     run: int | None = None
     id: int | None = None
     document: Json = field(default_factory=dict)
@@ -187,7 +189,7 @@ def _check_field(name: str, value: Any) -> None:
     if name in ("dry_run", "with_replaced_files", "api", "read_only", "stop"):
         if not isinstance(value, bool):
             raise _malformed(f"{name} must be true or false")
-    elif name in ("run", "id", "since", "before", "offset", "limit", "size", "source", "destination"):
+    elif name in ("run", "guard", "id", "since", "before", "offset", "limit", "size", "source", "destination"):
         if type(value) is not int or not 0 <= value <= MAX_NUMBER:
             raise _malformed(f"{name} must be a whole number from 0 to {MAX_NUMBER}")
     elif name in ("words", "command"):

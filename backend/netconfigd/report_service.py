@@ -7,10 +7,12 @@ from netconfigd import __version__
 from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.errors import RequestError
-from netconfigd.model import Action, Json, Link, LinkKey, Owner, Sliver
+from netconfigd.fidelity import count_of, degrade
+from netconfigd.model import Action, Json, Link, LinkKey, Owner, Run, Sliver
 from netconfigd.netlink import bytes_left_behind
 from netconfigd.policy import Policy
-from netconfigd.report import cut_short
+from netconfigd.run_connections import KeptConnections
+from netconfigd.run_processes import count_outliving
 from netconfigd.store import Store
 
 FORMAT_VERSION = 1
@@ -22,6 +24,7 @@ class ReportService:
         self._emulation = emulation
         self._policy = policy
         self._clock = clock
+        self._kept_connections = KeptConnections()
 
     def summaries(self, owner: Owner) -> list[Json]:
         return self._store.reports.summaries(owner)
@@ -41,10 +44,26 @@ class ReportService:
         ending = {"ended": self._clock() // 1000, "end": end}
         described = self._emulation.describe(sliver, links, ended=True)
         return [
-            self._compose(sliver, link, cut_short(last, bytes_left_behind(link.run.cgroup.id)) if link.run else last)
-            | ending
+            self._compose(sliver, link, self._with_loose_ends(link, link.run, last, end) if link.run else last) | ending
             for link, last in zip(links, described, strict=True)
         ]
+
+    def _with_loose_ends(self, link: Link, run: Run, described: Json, end: Action) -> Json:
+        """Add to the last report of a run's link what will now go on without it."""
+        now_ms = self._clock()
+        if held := sum(pipe["held_packets"] for pipe in described["pipes"].values()):
+            reason = f"the link ended with {count_of(held, 'packet')} still on it, which left early"
+            described = degrade(described, "cut_short", reason, now_ms)
+        elif described["matched"] and (unsent := bytes_left_behind(run.cgroup.id)):
+            reason = f"the link ended while TCP still had {count_of(unsent, 'byte')} of the command's to send"
+            described = degrade(described, "cut_short", reason, now_ms)
+        if end == "finished" and (processes := count_outliving(run)):
+            reason = f"{count_of(processes, 'process')} outlived the run, and lost its link"
+            described = degrade(described, "outlived_run", reason, now_ms)
+        if kept := self._kept_connections.count_used(run, link.key.selector, now_ms - link.created_ms):
+            reason = f"{count_of(kept, 'connection')} from an earlier run carried data without this link"
+            described = degrade(described, "kept_connection", reason, now_ms)
+        return described
 
     def _living(self, owner: Owner) -> list[tuple[Sliver, Link]]:
         sliver = self._store.find_sliver(owner)

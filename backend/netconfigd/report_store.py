@@ -47,11 +47,12 @@ class ReportStore:
 
     def summaries(self, owner: Owner) -> list[Json]:
         rows = self._db.execute(
-            f'SELECT id, run, type, selector, ended, ending AS "end", fidelity FROM reports WHERE {_OF_SLIVER} '
+            'SELECT id, run, type, selector, ended, ending AS "end", fidelity, '
+            f"json_extract(document, '$.link.matched') AS matched FROM reports WHERE {_OF_SLIVER} "
             "ORDER BY id DESC",
             (owner.kind, owner.identity),
         )
-        return [dict(row) for row in rows]
+        return [{**row, "matched": bool(row["matched"])} for row in rows]
 
     def by_id(self, owner: Owner, report_id: int) -> Json | None:
         return self._newest(owner, "id = ?", report_id)

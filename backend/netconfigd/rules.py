@@ -42,12 +42,15 @@ def free_pipe_numbers(sliver: Sliver, links: Iterable[Link]) -> Iterator[int]:
 
 
 def by_precedence(links: Iterable[Link]) -> list[Link]:
-    """Sort links so that, of those that match a packet, the first is the one that should take it."""
+    """Sort links so that, of those that match a packet, the first is the one that should take it.
 
-    def rank(link: Link) -> tuple[bool, int, int, bool, bool, str]:
+    A run comes before those around it, which take the packet too.
+    """
+
+    def rank(link: Link) -> tuple[int, int, int, bool, bool, str]:
         selector = link.key.selector
         return (
-            link.run is None,
+            -link.run.cgroup.path.count("/") if link.run else 0,
             selector.addresses_covered,
             selector.ports_covered,
             not selector.protocol,
@@ -108,8 +111,9 @@ def _runs(links: Iterable[Link]) -> set[Run]:
 
 
 def _rules(sliver: Sliver, links: Sequence[Link]) -> dict[int, list[str]]:
+    runs = _runs(links)
     rules = {
-        number: [_rule(sliver, link, direction) for direction in _PACKET_DIRECTIONS]
+        number: [_rule(sliver, link, direction, runs) for direction in _PACKET_DIRECTIONS]
         for number, link in zip(block(sliver), by_precedence(links), strict=False)
     }
     if rules:
@@ -117,14 +121,15 @@ def _rules(sliver: Sliver, links: Sequence[Link]) -> dict[int, list[str]]:
     return rules
 
 
-def _rule(sliver: Sliver, link: Link, direction: Direction) -> str:
+def _rule(sliver: Sliver, link: Link, direction: Direction, runs: set[Run]) -> str:
     selector = link.key.selector
     remote, local = ("src", "dst") if direction == "in" else ("dst", "src")
     pipe = link.pipes.get(direction) or link.pipes.get("shared")
     # A direction that is left out must not fall through to a wider link.
     words = [f"pipe {pipe.number}" if pipe else "allow", direction]
     if link.run:
-        words.append(f"run {link.run.number}")
+        inside = [f"run {number}" for number in sorted(run.number for run in runs if link.run.contains(run.cgroup))]
+        words.append(inside[0] if len(inside) == 1 else f"{{ {' or '.join(inside)} }}")
     if selector.protocol:
         words.append(f"proto {selector.protocol}")
     if selector.addresses:
@@ -137,4 +142,7 @@ def _rule(sliver: Sliver, link: Link, direction: Direction) -> str:
     comment = str(link.key)
     if len(comment) > _MAX_COMMENT_CHARACTERS:
         comment = comment[:_MAX_COMMENT_CHARACTERS] + "..."
-    return " ".join([*words, f"sliver {sliver.id} // {comment}"])
+    words.append(f"sliver {sliver.id}")
+    if link.key.type == "server":
+        words.append("accepting")
+    return " ".join([*words, f"// {comment}"])

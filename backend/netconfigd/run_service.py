@@ -2,19 +2,24 @@
 
 import sqlite3
 import time
+from collections import deque
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from netconfig.resolve.pipes import SettledLink
 from netconfigd import cgroups
+from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.errors import RequestError
+from netconfigd.fidelity import add_up, left_the_run
 from netconfigd.ledger import Edit, Ledger
 from netconfigd.model import NEVER_MS, Action, Context, Json, LinkKey, Run, Sliver
 from netconfigd.netlink import bytes_left_behind
 from netconfigd.policy import Policy
 from netconfigd.report_service import ReportService
 from netconfigd.rules import MAX_RUN_NUMBER, free_pipe_numbers
+from netconfigd.run_processes import Members, count_outliving, find_guard
 from netconfigd.selector import Selector
 from netconfigd.service import Service, describe_change
 from netconfigd.store import Store
@@ -23,6 +28,17 @@ from netconfigd.store import Store
 _MAX_LINGERING = 100
 # After its command has ended, a run's link is kept while its client is heard from this often, to let it drain.
 _GRACE_SECONDS = 1.5
+# For one look at the runs' processes, after which requests get their turn.
+_WATCH_SECONDS = 0.005
+
+
+@dataclass(frozen=True)
+class RunOrder:
+    """What a caller says of its run, besides the link. `guard` is a pid in the caller's own namespace."""
+
+    command: list[str]
+    guard: int | None = None
+    tolerance_ns: int | None = None
 
 
 class RunService:
@@ -34,6 +50,7 @@ class RunService:
         service: Service,
         reports: ReportService,
         policy: Policy,
+        clock: Clock,
     ) -> None:
         self._store = store
         self._emulation = emulation
@@ -41,27 +58,38 @@ class RunService:
         self._service = service
         self._reports = reports
         self._policy = policy
+        self._clock = clock
         self._heard_of_at: dict[int, float] = {}
+        self._members: dict[int, Members] = {}
+        # Those that `watch` has yet to look at in this round, each with its sliver's id.
+        self._unwatched: deque[tuple[int, Run]] = deque()
+        self.on_start: Callable[[], object] = lambda: None
 
-    def start(self, context: Context, selector: Selector, settled: SettledLink, command: list[str]) -> Json:
+    def start(self, context: Context, selector: Selector, settled: SettledLink, order: RunOrder) -> Json:
         """Move the calling process into a new cgroup, and give that a link."""
         sliver = self._store.sliver_for(context.owner)
         with self._caller(context, sliver) as process:
             named = process.name_cgroup()
+            guard = find_guard(process.pid, order.guard) if order.guard else None
+            run = Run(0, 0, named, process.pid, process.started, guard, order.tolerance_ns)
             if context.dry_run:
                 used = {link.run.number for link in self._store.links(sliver) if link.run}
                 number = next(number for number in range(1, MAX_RUN_NUMBER) if number not in used)
-                return self._link(context, sliver, Run(0, number, named, process.pid, ""), selector, settled, None)
+                return self._link(context, sliver, replace(run, number=number), selector, settled, None)
             with self._store.transaction():
                 self._store.save_sliver(sliver, self._policy.account(sliver.owner))
-                run = self._store.runs.add(sliver, named, process, command)
+                run = self._store.runs.add(sliver, run, order.command)
             try:
                 run = replace(run, cgroup=cgroups.make(named))
-                return self._link(context, sliver, run, selector, settled, process)
+                change = self._link(context, sliver, run, selector, settled, process)
             except Exception:
                 with suppress(sqlite3.Error):
                     self._clear_away(run)
                 raise
+        self.on_start()
+        if named.path.count(cgroups.NAME_PREFIX) > 1:
+            self._note_change_of_sliver(sliver, run)
+        return change
 
     def traffic(self, context: Context, run_id: int | None) -> Json:
         """Say whether a run still has traffic under way, and give a count that grows with its traffic."""
@@ -72,11 +100,16 @@ class RunService:
                 pipes = self._emulation.describe(sliver, [link])[0]["pipes"].values()
                 moved = sum(pipe["packets"] + pipe["delivered"] for pipe in pipes)
                 is_held = any(pipe["held_packets"] for pipe in pipes)
-                return {"under_way": is_held or bool(moved and bytes_left_behind(link.run.cgroup.id)), "moved": moved}
-        return {"under_way": False, "moved": 0}
+                under_way = is_held or bool(moved and bytes_left_behind(link.run.cgroup.id))
+                return {"under_way": under_way, "moved": moved, "processes": count_outliving(link.run)}
+        return {"under_way": False, "moved": 0, "processes": 0}
 
     def finish(self, context: Context, run_id: int) -> Json:
         """End a run, unless it has ended, and return its final report."""
+        sliver = self._store.sliver_for(context.owner)
+        for link in self._store.links(sliver):
+            if link.run and link.run.id == run_id:
+                self._look_for_losses(sliver.id, link.run)
         self.end(context, run_id)
         return self._reports.by_run(context.owner, run_id)
 
@@ -97,16 +130,61 @@ class RunService:
         for sliver_id, run, has_link in self._store.runs.all():
             if of_earlier_boots_only and run.started.startswith(cgroups.boot_id()):
                 continue
+            if has_link and _is_abandoned(run):
+                self._abandon(sliver_id, run)
+                continue
             if has_link and cgroups.start_of(run.pid) == run.started:
                 continue
             now = time.monotonic()
             if has_link and not at_once and now - self._heard_of_at.setdefault(run.id, now) < _GRACE_SECONDS:
                 continue
             if has_link:
-                sliver = self._store.sliver(sliver_id)
-                links = self._store.links(sliver)
-                self._ledger.end(None, "finished", [Edit(sliver, links, ended=[n for n in links if n.run == run])])
+                self._end_link(sliver_id, run)
             self._clear_away(run)
+
+    def watch(self) -> bool:
+        """Look for runs that have lost a process, or their guard. Return whether there are runs to look at again."""
+        if not self._unwatched:
+            self._unwatched += ((sliver_id, run) for sliver_id, run, has_link in self._store.runs.all() if has_link)
+        has_runs, deadline = bool(self._unwatched), time.monotonic() + _WATCH_SECONDS
+        while self._unwatched and time.monotonic() < deadline:
+            sliver_id, run = self._unwatched.popleft()
+            if _is_abandoned(run):
+                self._abandon(sliver_id, run)
+            else:
+                self._look_for_losses(sliver_id, run)
+        return has_runs
+
+    def _abandon(self, sliver_id: int, run: Run) -> None:
+        """A batch system that ends a job may kill the guard, and never look into the run's cgroup."""
+        cgroups.kill(run.cgroup)
+        if not cgroups.members(run.cgroup):
+            self._end_link(sliver_id, run)
+            self._clear_away(run)
+
+    def _end_link(self, sliver_id: int, run: Run) -> None:
+        sliver = self._store.sliver(sliver_id)
+        links = self._store.links(sliver)
+        if ended := [link for link in links if link.key.run == run.id]:
+            self._ledger.end(None, "finished", [Edit(sliver, links, ended=ended)])
+
+    def _look_for_losses(self, sliver_id: int, run: Run) -> None:
+        if processes := self._members.setdefault(run.id, Members()).count_newly_left(run):
+            self._note_loss(sliver_id, run, processes)
+
+    def _note_change_of_sliver(self, sliver: Sliver, inner: Run) -> None:
+        """A packet has one sliver, so a run that is started with sudo leaves those around it."""
+        for sliver_id, run, has_link in self._store.runs.all():
+            if has_link and sliver_id != sliver.id and run.contains(inner.cgroup):
+                self._note_loss(sliver_id, run, 1)
+
+    def _note_loss(self, sliver_id: int, run: Run, processes: int) -> None:
+        sliver = self._store.sliver(sliver_id)
+        for link in self._store.links(sliver):
+            if link.key.run == run.id:
+                retired = add_up(link.retired, left_the_run(processes, self._clock()))
+                with self._store.transaction():
+                    self._store.save_link(sliver, replace(link, retired=retired))
 
     def _caller(self, context: Context, sliver: Sliver) -> cgroups.Process:
         caller = context.caller
@@ -148,6 +226,14 @@ class RunService:
 
     def _clear_away(self, run: Run) -> None:
         self._heard_of_at.pop(run.id, None)
+        self._members.pop(run.id, None)
+        self._unwatched = deque(each for each in self._unwatched if each[1].id != run.id)
         if cgroups.remove(run.cgroup):
             with self._store.transaction():
                 self._store.runs.delete(run)
+
+
+def _is_abandoned(run: Run) -> bool:
+    # After a reboot, the run's cgroup is gone, and its path and number may be another's.
+    is_of_this_boot = run.started.startswith(cgroups.boot_id())
+    return is_of_this_boot and run.guard is not None and cgroups.start_of(run.guard.pid) != run.guard.started

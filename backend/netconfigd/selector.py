@@ -4,7 +4,7 @@ import ipaddress
 import re
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from ipaddress import IPv4Network, IPv6Network
+from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
 from netconfig.errors import quote
 from netconfigd.errors import RequestError
@@ -28,6 +28,12 @@ class Selector:
     protocol: str
     ports: tuple[PortRange, ...]
     addresses: tuple[Network, ...]
+
+    def has_address(self, address: IPv4Address | IPv6Address) -> bool:
+        return not self.addresses or any(address in network for network in self.addresses)
+
+    def has_port(self, port: int) -> bool:
+        return not self.ports or any(low <= port <= high for low, high in self.ports)
 
     def __str__(self) -> str:
         return self._text

@@ -9,9 +9,9 @@ from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
+from netconfigd.fidelity import add_up
 from netconfigd.ledger import Edit, Ledger
 from netconfigd.model import Action, Context, Json, Link, LinkKey, Owner, Pipe, Sliver
-from netconfigd.report import add_up, describe_link
 from netconfigd.rules import block, by_precedence, free_pipe_numbers, rule_number
 from netconfigd.store import Store
 
@@ -68,8 +68,8 @@ class Service:
             now_ms = self._clock()
             return Link(key, pipes, now_ms, expires_ms, now_ms, self._emulation.last_gap_id(), settled.profiles)
         # Leaving a direction out must not wipe away what went wrong in it.
-        dropped = self._emulation.counters([pipe.number for direction, pipe in kept.items() if direction not in pipes])
-        retired = add_up(old.retired, *dropped.values()) if dropped else old.retired
+        dropped = [pipe.number for direction, pipe in kept.items() if direction not in pipes]
+        retired = add_up(old.retired, *self._emulation.counters(dropped).values()) if dropped else old.retired
         return replace(old, pipes=pipes, expires_ms=expires_ms, profiles=settled.profiles, retired=retired)
 
     def refresh(self, context: Context, key: LinkKey, lifetime_seconds: int) -> Json:
@@ -89,7 +89,8 @@ class Service:
         self._ledger.apply(context, Edit(sliver, links, [("reset", new)]), commands=commands)
         if not context.dry_run:
             self._emulation.forget(new.pipe_numbers)
-        return describe_change(context, "reset", [describe_link(new, {}, [])], commands)
+        described = self._emulation.describe(sliver, [new], counters={} if context.dry_run else None)
+        return describe_change(context, "reset", described, commands)
 
     def delete(self, context: Context, key: LinkKey, action: Action = "deleted") -> Json:
         self._find(context.owner, key)

@@ -14,6 +14,7 @@ from netconfig.resolve.model import PipeSettings, ProfileUse
 from netconfigd import run_store
 from netconfigd.audit_store import AuditStore
 from netconfigd.errors import RequestError
+from netconfigd.fidelity import FAULT_COUNTERS
 from netconfigd.limits import Storage, check_node_tables
 from netconfigd.model import (
     NEVER_MS,
@@ -31,7 +32,6 @@ from netconfigd.model import (
 )
 from netconfigd.paging import Page
 from netconfigd.recording_store import RecordingStore
-from netconfigd.report import FIDELITY_COUNTERS
 from netconfigd.report_store import ReportStore
 from netconfigd.rules import MAX_SLIVER_ID, block
 from netconfigd.selector import parse_selector
@@ -177,9 +177,12 @@ class Store:
 
     def verdict_rows(self, owner: Owner | None) -> list[sqlite3.Row]:
         """Return for each link what its fidelity rests on, as of the last checkpoint."""
-        sums = ", ".join(f"total(json_extract(counters, '$.{name}')) AS {name}" for name in FIDELITY_COUNTERS)
+        # Stored counters lack whatever is zero or empty.
+        found = ", ".join(f"json_extract(counters, '$.{name}')" for name in (*FAULT_COUNTERS, "episodes"))
+        has_fault = f"max(coalesce({found}) IS NOT NULL OR json_extract(counters, '$.trace.phase') IS 'missing')"
         return self._db.execute(
-            f"SELECT links.id, sliver_id, kind, identity, scope, retired, {sums}, suspended_ms IS NOT NULL OR EXISTS "
+            f"SELECT links.id, sliver_id, kind, identity, scope, retired, {has_fault} AS has_fault, "
+            "suspended_ms IS NOT NULL OR EXISTS "
             "(SELECT 1 FROM gaps WHERE gaps.sliver_id IS NULL AND gaps.id > last_earlier_gap) OR EXISTS "
             "(SELECT 1 FROM gaps WHERE gaps.sliver_id = slivers.id AND gaps.id > last_earlier_gap) AS has_gap "
             "FROM links JOIN slivers ON sliver_id = slivers.id LEFT JOIN pipes ON link_id = links.id "
@@ -418,9 +421,11 @@ _recent_link = lru_cache(maxsize=128)(_link)
 
 
 def _without_zeros(counters: Counters) -> Counters:
-    """Most are zero, and a new engine would have to read every one."""
+    """Most are zero, and a new engine would have to read every one. It is told the tolerance anew."""
     return {
-        name: value for name, value in counters.items() if (any(value.values()) if isinstance(value, dict) else value)
+        name: value
+        for name, value in counters.items()
+        if name != "tolerance_ns" and (any(value.values()) if isinstance(value, dict) else value)
     }
 
 

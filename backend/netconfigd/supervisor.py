@@ -6,6 +6,7 @@ import sqlite3
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 from netconfigd.clock import SteadyClock
@@ -26,6 +27,7 @@ SEPARATE_ENGINE_GRACE_SECONDS = 5
 # No link lives for less than this, so none can be made and fall due within one sleep.
 _MAX_EXPIRY_SLEEP_MS = 1000
 _GRACE_RETRY_SECONDS = 0.2
+_WATCH_RUNS_SECONDS = 0.1
 
 log = logging.getLogger(__name__)
 
@@ -98,6 +100,16 @@ class Supervisor:
     async def keep_ending_links(self) -> None:
         while True:
             await asyncio.sleep(await self._worker.run(self._tend) / 1000)
+
+    async def keep_watching_runs(self) -> None:
+        has_started = asyncio.Event()
+        self._core.runs.on_start = partial(asyncio.get_running_loop().call_soon_threadsafe, has_started.set)
+        while True:
+            has_started.clear()
+            has_runs = await self._worker.run(lambda: self._attempt("watch runs", self._core.runs.watch))
+            if has_runs is False:
+                await has_started.wait()
+            await asyncio.sleep(_WATCH_RUNS_SECONDS)
 
     async def shut_down(self) -> None:
         await self._worker.run(self._save_and_disconnect)

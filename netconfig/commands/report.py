@@ -7,7 +7,7 @@ import time
 
 from netconfig.arguments import LINK_TYPES, refuse_extra, usage_error, whole_number
 from netconfig.errors import LinkNotFoundError, quote
-from netconfig.render import format_moment, link_name, link_rows, row, table
+from netconfig.render import format_moment, link_name, link_rows, row, table, verdict_word
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -67,9 +67,8 @@ def _listing(kept: list[ReportSummary]) -> list[str]:
     rows = []
     for each in kept:
         run = "" if each.run is None else f"run {each.run}: "
-        rows.append(
-            [str(each.id), format_moment(each.ended), each.end, each.fidelity, f"{run}{each.type} {each.selector}"]
-        )
+        verdict = verdict_word(each.fidelity, matched=each.matched)
+        rows.append([str(each.id), format_moment(each.ended), each.end, verdict, f"{run}{each.type} {each.selector}"])
     return table(["ID", "ENDED", "HOW", "FIDELITY", "LINK"], rows) if rows else ["no kept reports"]
 
 

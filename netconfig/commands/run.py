@@ -24,9 +24,9 @@ if TYPE_CHECKING:
     from netconfig.records import Report
 
 SWITCHES = ("--strict", "--dry-run")
-VALUE_EXAMPLES = {"--to": "443@example.org", "--report": "report.json"}
+VALUE_EXAMPLES = {"--to": "443@example.org", "--report": "report.json", "--tolerance": "5ms"}
 HELP = """\
-usage: netconfig run LINK [--to SELECTOR] [--report FILE] [--strict] -- COMMAND...
+usage: netconfig run LINK [--to SELECTOR] [--report FILE] [--strict] [--tolerance TIME] -- COMMAND...
 
 Gives one command and its children a link of their own, for as long as the command runs. It keeps its terminal,
 signals and exit status. The link's fidelity report follows on stderr. 'netconfig --help' describes LINK and SELECTOR.
@@ -34,6 +34,7 @@ signals and exit status. The link's fidelity report follows on stderr. 'netconfi
   --to SELECTOR    only traffic with these remote ports and addresses; the default is any
   --report FILE    write the full report there, as JSON: versions, options, seeds, hashes, counters and gaps
   --strict         exit with 99 if the command succeeded, but fidelity was degraded or nothing matched
+  --tolerance TIME how late a packet may be; the default is 1 ms, or 2 % of the round trip if that is more
   --json           print the report on stderr as JSON
   --dry-run        check the link, and run nothing
 
@@ -60,7 +61,7 @@ def main(invocation: Invocation) -> int:
     if not command:
         raise usage_error("'run' needs a command after --, such as 'run profile 3g -- curl example.org'")
     backend = Backend(find_socket(), None, _REPLY_SECONDS, on_progress=print_progress)
-    plan = Plan(backend, link, flags.get("--to", "any"), command, flags.get("--report"))
+    plan = Plan(backend, link, flags.get("--to", "any"), command, flags.get("--report"), flags.get("--tolerance"))
     if invocation.dry_run:
         print_result(plan.preview.to_dict(), render_change(plan.preview, time.time()), as_json=invocation.json)
         return 0

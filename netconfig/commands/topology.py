@@ -166,7 +166,8 @@ def _refresh_or_end(invocation: Invocation, topologies: Topologies, action: str,
         topology = topologies.refresh(name, lifetime=invocation.flags.get("-t"), dry_run=invocation.dry_run)
     invocation.print({"topology": topology.to_dict()}, render.summary(topology, time.time()))
     if "--strict" in invocation.flags and (topology.fidelity_reasons or not topology.packets):
-        print_note("; ".join(topology.fidelity_reasons) or "the topology carried nothing")
+        reasons = "; ".join(topology.fidelity_reasons)
+        print_note(f"--strict: fidelity was degraded: {reasons}" if reasons else "the topology carried nothing")
         sys.exit(FidelityError.exit_status)
 
 

@@ -19,6 +19,7 @@ _CAUSES = {
     "loss": ("random loss", canvas.ORANGE),
     "aqm": ("AQM", canvas.PURPLE),
     "channel": ("channel", canvas.SKY),
+    "mtu": ("above the MTU", "grey"),
     "overload": ("overload", "black"),
 }
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from netconfig.reports import Lateness, _Report
+from netconfig.reports import Episode, Lateness, _Report
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Topology(_Report):
         self.size: dict[str, int] = fields["size"]
         self.fidelity: Literal["ok", "degraded"] = fields["fidelity"]
         self.fidelity_reasons: list[str] = fields["fidelity_reasons"]
+        self.episodes: list[Episode] = [Episode(episode) for episode in fields.get("episodes", [])]
         self.packets: int = fields["packets"]
         self.bytes: int = fields["bytes"]
         self.delivered: int = fields["delivered"]

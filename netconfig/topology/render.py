@@ -1,6 +1,15 @@
 """A topology that is up, as text."""
 
-from netconfig.render import format_moment, format_rate, format_size, format_time_left, row, table
+from netconfig.render import (
+    fidelity_rows,
+    format_moment,
+    format_rate,
+    format_size,
+    format_time_left,
+    row,
+    table,
+    verdict_word,
+)
 from netconfig.topology.plan import Json
 from netconfig.topology.records import Topology
 
@@ -19,7 +28,16 @@ def life_of(topology: Topology, now: float) -> str:
 
 
 def listing(topologies: list[Topology], now: float, *, with_slivers: bool) -> list[str]:
-    rows = [[each.sliver, each.name, size_of(each), each.fidelity, life_of(each, now)] for each in topologies]
+    rows = [
+        [
+            each.sliver,
+            each.name,
+            size_of(each),
+            verdict_word(each.fidelity, matched=each.packets > 0),
+            life_of(each, now),
+        ]
+        for each in topologies
+    ]
     header, first = ["SLIVER", "NAME", "SIZE", "FIDELITY", "STATE"], 0 if with_slivers else 1
     return table(header[first:], [cells[first:] for cells in rows]) if rows else ["no topologies"]
 
@@ -28,9 +46,6 @@ def summary(topology: Topology, now: float) -> list[str]:
     late, drops = topology.lateness_us, {**topology.drops, "want of a route or of hops": topology.unroutable}
     dropped = ", ".join(f"{count} by {cause}" for cause, count in drops.items() if count)
     traffic = f"{topology.packets} packets sent ({format_size(topology.bytes)}), {topology.delivered} delivered"
-    first, *others = topology.fidelity_reasons or [
-        "the emulator kept up" if topology.packets else "nothing has been sent"
-    ]
     machines = (
         row(
             "machine",
@@ -44,8 +59,9 @@ def summary(topology: Topology, now: float) -> list[str]:
         *machines,
         row("traffic", traffic + (f"; dropped {dropped}" if dropped else "")),
         row("lateness", f"{late.p50} us median, {late.p99} us p99, {late.max} us max"),
-        row("fidelity", f"{topology.fidelity}: {first}"),
-        *(row("", reason) for reason in others),
+        *fidelity_rows(
+            topology.fidelity_reasons, topology.episodes, None if topology.packets else "nothing has been sent"
+        ),
     ]
 
 

@@ -44,7 +44,7 @@ class ParsingEngine(Engine):
         for command in () if check else commands:
             if command.startswith("pipe") and " config " in command:
                 self.configured.append(self.read_options(command.split()[3:], files).text)
-        return {"output": "", "pipes": {}, "held_bytes": {}, "spilled_bytes": {}}
+        return {"output": "", "pipes": {}, "held_bytes": {}, "spilled_bytes": {}, "faults": {}}
 
 
 @pytest.fixture

@@ -58,6 +58,32 @@ def test_a_version_1_database_keeps_its_links_and_counters(tmp_path):
         assert backend.ask(ALICE, "delete_all")["ok"]
 
 
+def test_a_version_6_database_keeps_its_runs_and_what_has_degraded_its_links(tmp_path):
+    path = tmp_path / "db"
+    open_database(path, read_migrations()[:6]).close()
+    run_sql(
+        path,
+        f"""
+        INSERT INTO slivers VALUES (1, 'uid', '{ALICE.uid}', NULL, NULL, NULL);
+        INSERT INTO runs VALUES (4, 1, 2, '/job/run', 77, 123, 'boot:5', '["ping"]');
+        INSERT INTO links VALUES (1, 1, '', 'client', '80', 1000, 9000000000000, 1000, 0, '[]', '{{"unemulated": 2}}');
+        INSERT INTO pipes VALUES (10000, 1, 'in', 'delay 5ms seed 7', NULL, 5000000, NULL, NULL,
+            '{{"packets": 9, "unemulated": 3}}', NULL, 0);
+        """,
+    )
+    with closing(open_database(path, read_migrations())) as connection:
+        store = Store(connection)
+        ((_, run, _),) = store.runs.all()
+        assert (run.id, run.cgroup.path, run.pid, run.guard, run.tolerance_ns) == (4, "/job/run", 123, None, None)
+        backend = Backend(store, tmp_path)
+        (shown,) = backend.links(ALICE)
+        assert (shown["fidelity"], shown["unemulated"], shown["pipes"]["in"]["packets"]) == (
+            "degraded",
+            {"stalled": 5},
+            9,
+        )
+
+
 def make_newer(path):
     run_sql(path, "PRAGMA user_version = 999")
 

@@ -150,7 +150,7 @@ def test_the_digest_counts_as_degraded_just_what_show_does(backend, alice, bob, 
     counted = [
         {},
         {"delivered": 100, "late": 1},
-        {"delivered": 99, "late": 1},
+        {"late": 9, "episodes": [{"cause": "late", "start_ms": 1, "end_ms": 2, "packets": 9, "worst_us": 2000}]},
         {"overload_drops": 1},
         {"unemulated": 1},
     ]

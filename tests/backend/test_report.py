@@ -1,10 +1,12 @@
 import pytest
 
+from netconfigd.fidelity import has_fault
 from netconfigd.model import Gap
-from netconfigd.report import describe_link, is_degraded
+from netconfigd.report import describe_link
 from tests.backend.builders import START_MS, link
 
 LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
+LATE = {"cause": "late", "start_ms": 1000, "end_ms": 1500, "packets": 9, "worst_us": 2500}
 
 
 @pytest.mark.parametrize(
@@ -13,7 +15,14 @@ LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
         ({}, [], None),
         ({"packets": 100, "drops": {"loss": 50, "queue": 50}}, [], None),
         ({"delivered": 100, "late": 1}, [], None),
-        ({"delivered": 99, "late": 1}, [], "1 of 99 packets left more than 1 ms late"),
+        ({"delivered": 99, "late": 9, "episodes": [LATE]}, [], "up to 2.5 ms late in 1 episode"),
+        (
+            {"overload_drops": 2, "real_queue_drops": 2, "real_queue": "fq on eth0"},
+            [],
+            "(fq on eth0) dropped 2 packets",
+        ),
+        ({"unemulated": 1, "unemulated_by_cause": {"ipsec": 1}}, [], "let 1 packet past since IPsec"),
+        ({"left_processes": 2}, [], "2 processes left the run"),
         ({"overload_drops": 1}, [], "could not keep up and dropped 1 packet"),
         ({"unemulated": 3}, [], "let 3 packets past"),
         ({}, [Gap(1000, 2500), Gap(9000, 9100)], "2 gaps in emulation, up to 2 s in all"),
@@ -22,7 +31,7 @@ LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
 )
 def test_fidelity_blames_the_machine_and_never_the_model(counters, gaps, reason):
     report = describe_link(LINK, {2: counters}, gaps)
-    assert is_degraded(bool(gaps), {}, counters) == (reason is not None)
+    assert (bool(gaps) or has_fault(counters)) == (reason is not None)
     if reason is None:
         assert (report["fidelity"], report["fidelity_reasons"]) == ("ok", [])
     else:

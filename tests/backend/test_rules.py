@@ -52,8 +52,9 @@ def test_the_last_link_takes_the_sliver_with_it():
 )
 def test_each_kind_of_link_has_its_pair_of_rules(text, pipes, inbound, outbound):
     commands = change_commands(sliver(), [], [link(text, pipes)])
+    side = " accepting" if text.startswith("server") else ""
     assert [command for command in commands if command.startswith("add 10000")] == [
-        f"add 10000 {rule} sliver 1 // {text}" for rule in (inbound, outbound)
+        f"add 10000 {rule} sliver 1{side} // {text}" for rule in (inbound, outbound)
     ]
 
 

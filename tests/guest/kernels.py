@@ -14,7 +14,8 @@ _DEBIAN_ARCHITECTURES = {"x86_64": "amd64", "aarch64": "arm64"}
 class Kernel:
     name: str
     suite: str
-    has_tcx: bool
+    # For the backport, the least that it can be.
+    version: tuple[int, int]
     machine: str = platform.machine()
 
     @property
@@ -48,9 +49,9 @@ class Kernel:
 
 
 IN_CI = [
-    Kernel("5.10", "bullseye", has_tcx=False),
-    Kernel("6.1", "bookworm", has_tcx=False),
-    Kernel("6.12", "trixie", has_tcx=True),
-    Kernel("backport", "trixie-backports", has_tcx=True),
+    Kernel("5.10", "bullseye", (5, 10)),
+    Kernel("6.1", "bookworm", (6, 1)),
+    Kernel("6.12", "trixie", (6, 12)),
+    Kernel("backport", "trixie-backports", (6, 13)),
 ]
-KERNELS = {kernel.name: kernel for kernel in [*IN_CI, Kernel("6.1-arm64", "bookworm", False, "aarch64")]}
+KERNELS = {kernel.name: kernel for kernel in [*IN_CI, Kernel("6.1-arm64", "bookworm", (6, 1), "aarch64")]}

@@ -161,11 +161,11 @@ def test_users_learn_why_the_engine_cannot_start(lab):
     node = lab.node
     powerless = "setpriv --bounding-set=-bpf,-sys_admin,-net_admin"
     complaint = node.root.run(f"{powerless} dummynetd --run-dir {node.run_dir}", check=False).stderr
-    assert read_line(node.root.start(f"{powerless} {backend_command(node)}")) == "ready"
+    assert read_line(node.root.start(f"{powerless} {backend_command(node)}")).startswith("no emulation: ")
     result = node.user(ALICE).netconfig(LINK, check=False)
     assert result.returncode == 5
     assert complaint.strip()
-    assert " ".join(complaint.split()).rstrip(".") in result.stderr
+    assert complaint.removeprefix("dummynetd: ").strip() in result.stderr
     assert node.user(ALICE).links() == []
 
 

@@ -41,7 +41,7 @@ def test_a_filter_that_runs_first_is_reported(lab):
     assert "a tc filter on eth0 runs before the classifier" in problem
 
 
-@pytest.mark.tcx
+@pytest.mark.since_linux(6, 6)
 def test_tcx_is_preferred(lab):
     lab.node.start_engine("auto")
     assert lab.node.ask_engine("status")["attach"] == "tcx"

@@ -6,6 +6,7 @@ from tests.support.checks import assert_between
 from tests.support.lab import NODE_V4, PEER_V4
 from tests.support.shaping import AT_CLIENT, AT_SERVER, LINK, UNSHAPED, assert_delays, assert_untouched, packets
 from tests.support.traffic import tcp_flow, tcp_listener, udp_flow, udp_socket
+from tests.support.verdicts import assert_all_emulated, assert_unemulated
 
 
 def translate(node, hook, rule):
@@ -32,6 +33,7 @@ def test_a_server_behind_a_redirect_is_shaped_from_its_first_answer(node, alice,
     flow = connect(peer.root, alice, NODE_V4, 8080, dialled=80)
     flow.delays()
     assert_delays(flow, AT_SERVER)
+    assert_unemulated(alice, nat=1)
 
 
 @both_protocols
@@ -51,3 +53,4 @@ def test_a_client_whose_port_is_translated_is_shaped(node, alice, peer):
     flow = tcp_flow(alice, peer.root, PEER_V4, 7000)
     assert_between("the port on the wire", flow.server.getpeername()[1], 20000, 20100)
     assert_delays(flow, AT_CLIENT)
+    assert_all_emulated(alice)

@@ -74,7 +74,7 @@ def test_a_second_backend_disturbs_nothing_whichever_directories_it_is_given(nod
 
         # With directories of its own it starts, but gets no engine.
         second = node.root.start(f"netconfigd --state-dir {other}/state --run-dir {other}/run")
-        assert read_line(second) == "ready"
+        assert read_line(second).startswith("no emulation: ")
         elsewhere = {"NETCONFIG_SOCKET": f"{other}/run/netconfig.sock"}
         other.chmod(0o755)
         refused = alice.run("netconfig client 7000 OUT delay 1", env=elsewhere, check=False)

@@ -73,10 +73,21 @@ def send_bundled(sender, payloads):
     sender.send(b"".join(payloads))
 
 
+# Older kernels refuse to bundle UDP unless the device is to make its checksums.
+bundled_without_offload = pytest.mark.since_linux(6, 11)
+
+
 @pytest.mark.usefixtures("offloads")
 @pytest.mark.parametrize(
+    "offloads", ["on", pytest.param("off", marks=bundled_without_offload)], ids="offloads {}".format, indirect=True
+)
+@pytest.mark.parametrize(
     ("address", "options", "headers"),
-    [(PEER_V4, None, 28), (PEER_V6, None, 48), (PEER_V6, PADDING_OPTION, 56)],
+    [
+        (PEER_V4, None, 28),
+        (PEER_V6, None, 48),
+        pytest.param(PEER_V6, PADDING_OPTION, 56, marks=bundled_without_offload),
+    ],
     ids=["IPv4", "IPv6", "IPv6 with options"],
 )
 def test_udp_segments_are_paced_one_by_one(alice, peer, address, options, headers):

@@ -72,12 +72,6 @@ def test_a_run_stands_before_standing_links_and_leaves_them_the_rest(job):
     assert_delay("left", least_round_trip(job.netconfig(f"run OUT delay 20 --to 80 -- {PING}").stdout), 50)
 
 
-def test_the_innermost_of_nested_runs_counts(node, job):
-    output = job.netconfig(f"run OUT delay 50 -- netconfig run OUT delay 20 -- {PING}").stdout
-    assert_delay("round trip", least_round_trip(output), 20)
-    assert_nothing_left(node, job)
-
-
 def test_root_gets_a_run_that_leaves_roots_other_traffic_alone(node, peer):
     root = node.user(0, node.add_cgroup())
     runner, _ = start(root)

@@ -112,7 +112,8 @@ def test_a_sliver_holds_no_more_than_its_memory(lab, engine):
 def test_every_thread_has_dropped_what_it_does_not_need(lab, engine):
     threads = thread_statuses(lab.node.engine_pid()).values()
     assert len(threads) >= 3
+    fewer = {"packets": CAP_NET_ADMIN, "mtu-errors": CAP_NET_ADMIN, "governor": CAP_SYS_NICE, "qdisc-drops": 0}
     for fields in threads:
-        needed = {"packets": CAP_NET_ADMIN, "governor": CAP_SYS_NICE}.get(fields["Name"], CAP_NET_ADMIN | CAP_BPF)
+        needed = fewer.get(fields["Name"], CAP_NET_ADMIN | CAP_BPF)
         assert [int(fields[name], 16) for name in ("CapEff", "CapPrm", "CapBnd")] == [needed, needed, 0]
         assert fields["NoNewPrivs"] == "1"

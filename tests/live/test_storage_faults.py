@@ -1,5 +1,8 @@
 """A full disk, and databases that cannot be used, while traffic flows."""
 
+import json
+import os
+import signal
 import sqlite3
 import time
 from contextlib import closing
@@ -11,6 +14,7 @@ from tests.support.holdings import in_database, in_engine
 from tests.support.lab import ALICE, BOB, PEER_V4
 from tests.support.shaping import AT_CLIENT, LINK, assert_delays
 from tests.support.stream import streaming
+from tests.support.topology import Topology
 from tests.support.traffic import udp_flow
 
 PAGE = 4096
@@ -124,3 +128,20 @@ def test_an_unusable_database_is_refused_and_kept_and_a_backup_takes_its_place(l
         node.start_backend()
     stream.assert_undisturbed(AT_CLIENT)
     assert in_database(node) == in_engine(node) == held
+
+
+def test_a_topology_remembers_a_gap_that_a_full_disk_could_not_take(lab):
+    node, alice = lab.node, lab.node.user(ALICE)
+    put_state_on_a_small_disk(node)
+    node.start_backend()
+    topology = Topology(
+        alice, 'version = 1\nedges = [{ from = "a", to = "b", link = "delay 5ms" }]\n[hosts.a]\n[hosts.b]\n'
+    )
+    fill_disk(node)
+    os.kill(node.engine_pid(), signal.SIGKILL)
+    wait_until("the gap has ended", lambda: [gap for gap in topology.show()["gaps"] if gap["end"]])
+    assert topology.show()["fidelity"] == "degraded"
+    node.run(f"rm {node.state_dir}/filler")
+    topology.command("down")
+    (ended,) = json.loads(alice.netconfig("topology list --all --json").stdout)["topologies"]
+    assert (ended["fidelity"], [episode["cause"] for episode in ended["episodes"]]) == ("degraded", ["engine"])

@@ -2,5 +2,5 @@
 
 import pytest
 
-ATTACHMENTS = [pytest.param("tcx", marks=pytest.mark.tcx), "clsact"]
+ATTACHMENTS = [pytest.param("tcx", marks=pytest.mark.since_linux(6, 6)), "clsact"]
 both_attachments = pytest.mark.parametrize("attach", ATTACHMENTS)

@@ -22,7 +22,7 @@ SELECT identity, type || ' ' || selector, side.column1, delay_ns / 1000000
 FROM links JOIN slivers ON slivers.id = sliver_id JOIN (VALUES ('in'), ('out')) AS side
 LEFT JOIN pipes ON link_id = links.id AND direction IN (side.column1, 'shared')
 """
-_RULE = re.compile(r"\d+ (?:pipe (\d+)|allow) ip from any to any (in|out) .*sliver (\d+) // (.*)")
+_RULE = re.compile(r"\d+ (?:pipe (\d+)|allow) ip from any to any (in|out) .*sliver (\d+)(?: accepting)? // (.*)")
 
 
 def in_database(node: Node) -> list[Rule]:

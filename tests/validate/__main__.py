@@ -5,7 +5,7 @@ from pathlib import Path
 
 from tests.support.installation import CHECKOUT, installed_programs
 from tests.support.lab import Lab
-from tests.validate import calibration, distillation, entries, soak, spill, traces, wifi
+from tests.validate import calibration, distillation, entries, ordinary_runs, soak, spill, traces, wifi
 
 PARTS = {
     "wifi": wifi.report,
@@ -16,6 +16,7 @@ PARTS = {
     "entries": entries.report,
     "spill": spill.report,
     "distillation": distillation.report,
+    "verdict": ordinary_runs.report,
     "soak": soak.report,
 }
 

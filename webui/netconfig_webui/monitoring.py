@@ -90,7 +90,7 @@ def _about_links(links: list[OwnedLink]) -> Iterator[Metric]:
             ("packets", "packets", "Packets that entered."),
             ("bytes", "bytes", "IP bytes that entered."),
             ("carried_bytes", "carried_bytes", "IP bytes that crossed the link."),
-            ("late", "late_packets", "Packets that left over 1 ms late."),
+            ("late", "late_packets", "Packets that left later than the link's tolerance."),
         )
     }
     for link in links:

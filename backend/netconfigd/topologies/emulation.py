@@ -61,6 +61,8 @@ class TopologyEmulation:
         self._tunnel = Tunnel()
         self._attachments: dict[int, Attachment] = {}
         self._sightings: dict[int, Sighting] = {}
+        # Kept here until they are in the database, so that a full disk loses none.
+        self._ended_gaps: dict[int, list[Gap]] = {}
         self._locks: WeakValueDictionary[int, asyncio.Lock] = WeakValueDictionary()
         self._node_lock = asyncio.Lock()
         self._chores: dict[int, asyncio.Task[None]] = {}
@@ -120,6 +122,7 @@ class TopologyEmulation:
             restore=last.survey,
             **self.request_fields(sliver.owner, topology),
         )
+        self._ended_gaps[topology.id] = self.unsaved_gaps(topology, last, self._core.clock())
         self._sightings[topology.id] = Sighting(last.survey, self._core.clock())
 
     async def look(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> Sighting:
@@ -133,13 +136,19 @@ class TopologyEmulation:
         self._sightings[topology.id] = last
         return replace(last, loads=reply.get("loads", []))
 
+    def unsaved_gaps(self, topology: Topology, last: Sighting, end_ms: int | None) -> list[Gap]:
+        """`end_ms` is for one that still lasts."""
+        lasting = [Gap(last.seen_ms, end_ms, last.absence)] if last.absence else []
+        return [gap for gap in self._ended_gaps.get(topology.id, []) if gap not in topology.gaps] + lasting
+
     async def end(self, caller: Caller | None, sliver: Sliver, topology: Topology, ending: str, dry_run: bool) -> None:
         last = await self.look(sliver, topology)
         topology.survey = last.survey
-        topology.gaps += [Gap(last.seen_ms, self._core.clock(), last.absence)] if last.absence else []
+        topology.gaps += self.unsaved_gaps(topology, last, self._core.clock())
         await self._worker.run(lambda: self._records.end(caller, sliver, topology, ending, dry_run=dry_run))
         if not dry_run:
             self._sightings.pop(topology.id, None)
+            self._ended_gaps.pop(topology.id, None)
             self._problems.pop(topology.id, None)
             with suppress(RequestError):
                 await self._set_up_node()
@@ -196,11 +205,10 @@ class TopologyEmulation:
             self._sightings[topology.id] = replace(last, absence="suspended")
             await self.engine.call("down", id=topology.id)
         elif last.absence and attachment and self._core.engine.connected:
-            gap = Gap(last.seen_ms, now_ms, last.absence)
             await self.install(
                 sliver, topology, await self._worker.run(lambda: self._records.contents(sliver, topology))
             )
-            await self._worker.run(lambda: self._records.checkpoint(topology, last.survey, gap))
+            await self._checkpoint(topology, self._sighting(topology), is_due=True)
         else:
             await self._checkpoint(topology, last, is_due=now_ms - topology.seen_ms > _IDLE_CHECKPOINT_MS)
 
@@ -208,8 +216,10 @@ class TopologyEmulation:
         def news(survey: Json) -> object:
             return survey.get("counters"), [(each["state"], each["outages"]) for each in survey.get("machines", [])]
 
-        if not last.absence and (is_due or news(last.survey) != news(topology.survey)):
-            await self._worker.run(lambda: self._records.checkpoint(topology, last.survey))
+        gaps = self.unsaved_gaps(topology, last, None)
+        if not last.absence and (is_due or gaps or news(last.survey) != news(topology.survey)):
+            await self._worker.run(lambda: self._records.checkpoint(topology, last.survey, gaps))
+            self._ended_gaps.pop(topology.id, None)
 
     async def _set_up_node(self) -> None:
         """Give the engine the node's settings, and take from it the topologies that have ended."""

@@ -10,11 +10,11 @@ from netconfig.resolve.model import cited_recordings
 from netconfigd import limits
 from netconfigd.clock import Clock
 from netconfigd.errors import RequestError
+from netconfigd.fidelity import MAX_GAPS_LISTED
 from netconfigd.ledger import Entry, Ledger
 from netconfigd.model import Caller, Context, Gap, Json, Owner, Sliver
 from netconfigd.policy import Policy
 from netconfigd.recordings import Recordings
-from netconfigd.report import MAX_GAPS_LISTED
 from netconfigd.store import Store
 from netconfigd.topologies.documents import Document, key_of
 from netconfigd.topologies.store import Topology
@@ -103,9 +103,9 @@ class TopologyRecords:
             self._rows.save(topology)
             entries.append(Entry(context.owner, "topology refreshed", topology.name))
 
-    def checkpoint(self, topology: Topology, survey: Json, gap: Gap | None = None) -> None:
+    def checkpoint(self, topology: Topology, survey: Json, gaps: list[Gap]) -> None:
         topology.survey, topology.seen_ms = survey, self._clock()
-        topology.gaps = [*topology.gaps, *([gap] if gap else [])][-MAX_GAPS_LISTED:]
+        topology.gaps = [*topology.gaps, *gaps][-MAX_GAPS_LISTED:]
         with self._store.transaction():
             self._rows.save(topology)
 

@@ -1,20 +1,21 @@
-"""A topology as its owner sees it: its size, its counters, and whether the emulator kept up."""
+"""A topology as its owner sees it: its size, its counters, and its verdict."""
 
 import os
 from collections.abc import Iterator
 
 from netconfigd import __version__
+from netconfigd.fidelity import add_up, count_of, verdict
 from netconfigd.model import Gap, Json
-from netconfigd.report import add_up, count_of, counter_reasons, describe_counters, describe_gaps, gap_reasons
+from netconfigd.report import describe_counters
 from netconfigd.topologies.store import Topology
 
 _COUNTERS = ("packets", "bytes", "drops", "overload_drops", "quota_drops", "delivered", "late", "lateness_us")
 
 
-def describe(topology: Topology, sliver: str, open_gap: Gap | None) -> Json:
-    survey, gaps = topology.survey, [*topology.gaps, *([open_gap] if open_gap else [])]
-    counters, machines = describe_counters(survey.get("counters", {})), survey.get("machines", [])
-    reasons = [*gap_reasons(gaps), *_machine_reasons(machines), *counter_reasons(add_up(counters))]
+def describe(topology: Topology, sliver: str, unsaved_gaps: list[Gap]) -> Json:
+    survey, gaps = topology.survey, [*topology.gaps, *unsaved_gaps]
+    counted, machines = survey.get("counters", {}), survey.get("machines", [])
+    counters = describe_counters(counted)
     return {
         "name": topology.name,
         "sliver": sliver,
@@ -28,9 +29,7 @@ def describe(topology: Topology, sliver: str, open_gap: Gap | None) -> Json:
         "plan_sha256": topology.plan_sha256,
         "size": {name: topology.outline[name] for name in ("hosts", "routers", "edges", "pipes")},
         "changes": topology.changes,
-        "fidelity": "degraded" if reasons else "ok",
-        "fidelity_reasons": reasons,
-        "gaps": describe_gaps(gaps),
+        **verdict(add_up(counted), gaps, list(_machine_reasons(machines))),
         "machines": machines,
         "unroutable": survey.get("unroutable", 0),
         **{name: counters[name] for name in _COUNTERS},

@@ -10,7 +10,7 @@ from netconfigd.core import Core
 from netconfigd.descriptors import families
 from netconfigd.engine import EngineDownError
 from netconfigd.errors import RequestError
-from netconfigd.model import Context, Gap, Json, Sliver
+from netconfigd.model import Context, Json, Sliver
 from netconfigd.operations import lifetime_of
 from netconfigd.protocol import Request
 from netconfigd.topologies.documents import check_name, read_document
@@ -78,7 +78,7 @@ class TopologyService:
         draft = await self._run(context, lambda: self._records.create(context, name, document, checked, lifetime))
         if not descriptors:
             fleet = self._core.policy.config.fleet
-            return {"topology": describe(draft, self._core.policy.name(owner), None), "machine": fleet and fleet.name}
+            return {"topology": describe(draft, self._core.policy.name(owner), []), "machine": fleet and fleet.name}
         self._emulation.attach(draft, *descriptors)
         # Nothing is awaited since the row was made, so no round can have found it without its descriptors.
         async with self._emulation.holding(draft.id) as (sliver, topology):
@@ -109,12 +109,12 @@ class TopologyService:
         return {"late_ns": made["late_ns"]}
 
     async def _describe(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> Json:
-        gap, loads = None, []
+        gaps, loads = [], []
         if not topology.ended_ms:
             last = await self._emulation.look(sliver, topology, with_loads=with_loads)
             topology, loads = replace(topology, survey=last.survey), last.loads
-            gap = Gap(last.seen_ms, None, last.absence) if last.absence else None
-        described = describe(topology, self._core.policy.name(sliver.owner), gap)
+            gaps = self._emulation.unsaved_gaps(topology, last, None)
+        described = describe(topology, self._core.policy.name(sliver.owner), gaps)
         return described | {"loads": loads, "now_ms": self._core.clock()} if with_loads else described
 
     def _run(self, context: Context, job: Callable[[], Result]) -> Awaitable[Result]:

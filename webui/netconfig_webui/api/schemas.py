@@ -88,6 +88,15 @@ _LINES = listing(TEXT)
 _RULES = each("rules pipes", _LINES)
 _FIGURES = {**each("down_bps up_bps", optional(WHOLE)), "round_trip_ns": WHOLE, **each("down_loss up_loss", NUMBER)}
 _FIDELITY = one_of("ok", "degraded")
+_VERDICT = {
+    "fidelity": _FIDELITY,
+    "fidelity_reasons": listing(TEXT),
+    "unemulated": mapping(WHOLE),
+    "episodes": listing(
+        record(cause=TEXT, start=NUMBER, end=optional(NUMBER), packets=optional(WHOLE), worst_us=WHOLE)
+    ),
+    "gaps": listing(record(start=WHOLE, end=optional(WHOLE))),
+}
 
 REPLIES: dict[str, Schema] = {
     "Error": record(error=record(code=TEXT, message=TEXT)),
@@ -114,12 +123,11 @@ REPLIES: dict[str, Schema] = {
     "Link": record(
         **each("id selector", TEXT),
         type=LINK_TYPE,
-        **each("run expires", optional(WHOLE)),
+        **each("run expires tolerance_ns", optional(WHOLE)),
         **each("created counted_since round_trip_ns", WHOLE),
         matched=FLAG,
-        fidelity=_FIDELITY,
-        **each("fidelity_reasons problems", _LINES),
-        gaps=listing(record(start=WHOLE, end=optional(WHOLE))),
+        **_VERDICT,
+        problems=_LINES,
         pipes=mapping(ref("Pipe")),
     ),
     "OwnedLink": {"allOf": [ref("Link"), record(sliver=TEXT)]},
@@ -160,7 +168,11 @@ REPLIES: dict[str, Schema] = {
     "Reports": record(
         reports=listing(
             record(
-                **each("id ended", WHOLE), run=optional(WHOLE), **each("type selector end", TEXT), fidelity=_FIDELITY
+                **each("id ended", WHOLE),
+                run=optional(WHOLE),
+                **each("type selector end", TEXT),
+                fidelity=_FIDELITY,
+                matched=FLAG,
             )
         )
     ),
@@ -170,9 +182,7 @@ REPLIES: dict[str, Schema] = {
         ended=optional(WHOLE),
         end=optional(TEXT),
         size=record(**each("hosts routers edges pipes", WHOLE)),
-        fidelity=_FIDELITY,
-        fidelity_reasons=_LINES,
-        gaps=listing(record(start=WHOLE, end=optional(WHOLE))),
+        **_VERDICT,
         machines=listing(
             record(name=TEXT, state=one_of("here", "waiting", "ok", "lost"), **each("transit_ns outages", WHOLE))
         ),

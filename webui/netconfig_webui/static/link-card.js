@@ -17,8 +17,7 @@ export class LinkCard {
 
   async update(link) {
     const heading = element("div.title", element("h2", linkName(link)), pill(...state(link)), element("span.muted", `ends ${expiry(link)}`));
-    const problems = link.problems.map((problem) => element("p.notice.warn", problem));
-    show(this.summary, element("div.heading", heading, this.actions(link)), diagram(link), verdict(link), problems);
+    show(this.summary, element("div.heading", heading, this.actions(link)), diagram(link), verdict(link));
 
     const sides = Object.entries(link.pipes).map(([side, { options }]) => `${side} ${options.match(/\btrace \S+/)}`).sort();
     if (this.design !== `${sides} ${link.counted_since}`) {

@@ -1,6 +1,7 @@
 // The programs on each device. They take the packets that a selector matches, and give back those that the daemon
 // sends.
-#include "owner.h"
+#include "loopback.h"
+#include "unowned.h"
 #include "wire.h"
 
 INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owner) {
@@ -16,8 +17,76 @@ INLINE bool wants(const struct packet *packet, struct choice *choice, __u32 owne
 INLINE bool is_transit(struct __sk_buff *skb, const struct packet *packet) {
     struct kinds *in_use = entry(&kinds, 0);
     if (!in_use || !in_use->transit) return false;
-    if (packet->inbound) return !is_local(&packet->flow.local, packet->flow.ipv6);
+    if (packet->inbound) return !is_local(LOCAL_END);
     return skb->ingress_ifindex && translation(skb) & DESTINATION_NAT;
+}
+
+// Starts the current choice, and says whether a link of the holder's matches the current packet.
+GLOBAL int sliver_wants(struct __sk_buff *skb, __u32 holder) {
+    struct packet *packet = current_packet();
+    struct choice *choice = current_choice();
+    if (!packet || !choice) return false;
+    *choice = (struct choice){.sliver = sliver_of(holder), .run = run_of(holder)};
+    if (choice->sliver == ADMIN || packet->flags & SKIPS_SLIVER) return false;
+    if (skb->ifindex == LOOPBACK && !packet->inbound && packet->has_ports && !packet->obstacle) find_peer(skb);
+
+    bool is_wanted = wants(packet, choice, choice->sliver);
+    if (choice->flags & BOTH_ENDS) {
+        is_wanted = is_wanted || peer_wants(choice);
+        // Which pipes it will cross is for the daemon to say, and it may be none.
+        choice->slack_us = 0;
+    }
+    if (is_wanted && packet->early_fragments) count_miss(EARLY_FRAGMENT, packet->early_fragments);
+    if (is_wanted && !packet->inbound) count_looped_copy(skb, packet);
+    return is_wanted;
+}
+
+// For `parse_packet`: it has arrived, and is seen from the container behind a sliver's interface.
+enum { IS_INBOUND = 1, IS_OF_GUEST = 2 };
+
+// Makes this the current packet. `flags` and `obstacle` are as in `struct packet`.
+GLOBAL int parse_packet(struct __sk_buff *skb, __u32 network, __u32 view, __u32 flags, __u32 obstacle) {
+    struct packet *packet = current_packet();
+    if (!packet || !parse(skb, network)) return false;
+    packet->of_guest = !!(view & IS_OF_GUEST);
+    packet->flags = flags;
+    packet->obstacle = obstacle;
+    if (view & IS_INBOUND) turn();
+    return true;
+}
+
+// Undoes what was done to the current packet to find a sliver for it.
+INLINE void parse_again(struct __sk_buff *skb, const struct packet *packet, __u32 network) {
+    __u32 view = packet->inbound * IS_INBOUND | packet->of_guest * IS_OF_GUEST;
+    parse_packet(skb, network, view, packet->flags, packet->obstacle);
+}
+
+// As `sliver_wants`, for an inbound ICMP error. That belongs to whoever sent the packet that it quotes.
+INLINE bool sliver_wants_error(struct __sk_buff *skb, struct packet *packet, struct choice *choice, __u32 guest) {
+    __u32 network = packet->network, holder = NOBODY;
+    bool is_readable = parse_quoted(skb) && (packet->has_ports || packet->echo);
+    if (is_readable && could_match(packet)) holder = guest ?: receiver(skb);
+    bool is_wanted = sliver_wants(skb, holder);
+    choice->flags |= holder == NOBODY ? 0 : QUOTES;
+    choice->quoted_protocol = packet->flow.protocol;
+    choice->quoted_local_port = packet->flow.local_port;
+    choice->quoted_remote_port = packet->flow.remote_port;
+    parse_again(skb, packet, network);
+    return is_wanted;
+}
+
+INLINE __u32 find_holder(struct __sk_buff *skb, const struct packet *packet, __u32 guest) {
+    if (packet->fragment_start) return recall_first_fragment();
+    __u32 holder = NOBODY;
+    if (guest) {
+        if (packet->has_ports || packet->echo) holder = guest;
+    } else if (could_match(packet)) {
+        if (!packet->inbound && packet->has_ports && skb->ifindex != LOOPBACK && is_tracked_reply(skb))
+            count_hidden_opening(skb);
+        holder = packet->inbound ? receiver(skb) : sender(skb);
+    }
+    if (packet->more_fragments) note_first_fragment(holder);
+    return holder;
 }
 
 // Decides on the current packet. `guest` is the sliver behind this interface, for a packet that is seen from there.
@@ -25,41 +94,48 @@ GLOBAL int classify(struct __sk_buff *skb, __u32 guest) {
     struct packet *packet = current_packet();
     struct choice *choice = current_choice();
     if (!packet || !choice) return LEFT;
-    __u32 holder = packet->fragment_start ? recall_first_fragment() : NOBODY;
-    bool possible = could_match(packet);
-    if (!packet->fragment_start) {
-        if (guest) {
-            if (packet->has_ports || packet->echo) holder = guest;
-        } else if (possible) {
-            holder = packet->inbound ? receiver(skb) : sender(skb);
-        }
-        if (packet->more_fragments) note_first_fragment(holder);
+    if (!guest && !packet->inbound && !packet->fragment_start && may_be_ipsec(packet)) {
+        count_encrypted(skb);
+        parse_again(skb, packet, packet->network);
     }
-    if (!possible) return LEFT;
 
+    bool for_sliver = false;
+    if (packet->is_error && packet->inbound && !is_fragment(packet)) {
+        for_sliver = sliver_wants_error(skb, packet, choice, guest);
+    } else {
+        __u32 holder = find_holder(skb, packet, guest);
+        if (!could_match(packet)) return LEFT;
+        if (!guest && packet->inbound && (came_to_many(skb) || packet->obstacle == MULTICAST)) count_listeners(skb);
+        for_sliver = sliver_wants(skb, holder);
+    }
     packet->transit = !guest && is_transit(skb, packet);
-    *choice = (struct choice){.sliver = sliver_of(holder), .run = run_of(holder), .transit = packet->transit};
-    bool for_sliver = choice->sliver != ADMIN && wants(packet, choice, choice->sliver);
+    choice->transit = packet->transit;
     // The administrator's rules meet a guest's packet when it is seen from the node.
-    return for_sliver || (!guest && wants(packet, choice, ADMIN)) ? take(skb) : LEFT;
+    bool meets_admin = !guest && !(packet->flags & SKIPS_ADMIN);
+    return for_sliver || (meets_admin && wants(packet, choice, ADMIN)) ? take(skb) : LEFT;
 }
 
-// Redirecting to no device frees the packet and tells the sender that it went out.
-INLINE int action(int outcome) { return outcome == TAKEN ? bpf_redirect(0, 0) : TC_ACT_UNSPEC; }
+INLINE int action(struct __sk_buff *skb, int outcome) {
+    if (!is_taken(outcome)) return TC_ACT_UNSPEC;
+    // Redirecting to no device frees the packet and tells the sender that it went out.
+    if (outcome == TAKEN) return bpf_redirect(0, 0);
+    skb->tc_index = TO_SINK;
+    return bpf_redirect(private_device, 0);
+}
 
-GLOBAL int classify_in_full(struct __sk_buff *skb, __u32 network, __u32 inbound, __u32 guest, __u32 is_bridged) {
-    struct packet *packet = current_packet();
-    if (!packet || !parse(skb, network)) return LEFT;
-    packet->of_guest = guest != ADMIN;
-    if (inbound) turn_inbound(packet);
-    // The node's own traffic is met on the bridge.
-    if (is_bridged && inbound && is_local(&packet->flow.local, packet->flow.ipv6)) return LEFT;
+// Where the classifier meets a packet.
+struct hook {
+    __u32 network, obstacle;
+};
+
+INLINE bool is_unwanted(struct __sk_buff *skb, struct hook hook, bool inbound) {
+    return !hook.obstacle && is_plainly_unwanted(skb, hook.network, inbound);
+}
+
+INLINE int classify_for_guest(struct __sk_buff *skb, struct hook hook, bool inbound, __u32 guest) {
+    __u32 view = IS_OF_GUEST | inbound * IS_INBOUND;
+    if (is_unwanted(skb, hook, inbound) || !parse_packet(skb, hook.network, view, 0, hook.obstacle)) return LEFT;
     return classify(skb, guest);
-}
-
-INLINE int parse_and_classify(struct __sk_buff *skb, __u32 network, bool inbound, __u32 guest, bool is_bridged) {
-    return is_plainly_unwanted(skb, network, inbound) ? LEFT
-                                                      : classify_in_full(skb, network, inbound, guest, is_bridged);
 }
 
 INLINE struct guest guest_behind(__u32 ifindex) {
@@ -68,63 +144,100 @@ INLINE struct guest guest_behind(__u32 ifindex) {
     return guest ? *guest : (struct guest){ADMIN, 0};
 }
 
+// For the node's own copy of what it sends to many, which has no link header on any device.
+INLINE int on_looped_copy(struct __sk_buff *skb) {
+    if (parse_packet(skb, 0, IS_INBOUND, 0, MULTICAST)) count_listeners(skb);
+    return TC_ACT_UNSPEC;
+}
+
 // First a guest's OUT, then the node's IN.
-INLINE int on_ingress(struct __sk_buff *skb, __u32 network) {
-    __u32 tag = skb->tc_index;
-    if (tag == EMULATED_IN) return TC_ACT_UNSPEC;
-    if (tag == EMULATED_OUT || tag == TO_GUEST) skb->tc_index = 0;
+INLINE int on_ingress(struct __sk_buff *skb, struct hook hook) {
+    if (skb->pkt_type == PACKET_LOOPBACK) return on_looped_copy(skb);
+    __u32 tag = skb->tc_index, kind = tag & TAG_KIND;
+    if (kind == EMULATED_IN && welcome_back(skb, tag)) return TC_ACT_UNSPEC;
+    if (kind == EMULATED_OUT || kind == TO_GUEST) skb->tc_index = 0;
     struct guest guest = guest_behind(skb->ifindex);
     if (guest.roles & SEALED) return skb->protocol == NET16(ETHER_ENGINES) ? TC_ACT_UNSPEC : TC_ACT_SHOT;
-    int carried = network && guest.roles & WIRED ? cross_wire(skb) : TC_ACT_UNSPEC;
+    int carried = hook.network && guest.roles & WIRED ? cross_wire(skb) : TC_ACT_UNSPEC;
     if (carried != TC_ACT_UNSPEC) return carried;
-    if (guest.sliver && tag != FROM_GUEST && parse_and_classify(skb, network, false, guest.sliver, false) == TAKEN)
-        return action(TAKEN);
+    int outcome = guest.sliver && kind != FROM_GUEST ? classify_for_guest(skb, hook, false, guest.sliver) : LEFT;
+    if (is_taken(outcome)) return action(skb, outcome);
+
     // A VLAN's packets are met again on its own device.
-    bool is_ours =
-        !(guest.roles & PORT) && skb->pkt_type <= PACKET_MULTICAST && !(skb->vlan_present && skb->vlan_tci & VLAN_ID);
-    bool is_bridged = guest.roles & BRIDGED && skb->pkt_type <= PACKET_OTHERHOST;
-    return is_ours || is_bridged ? action(parse_and_classify(skb, network, true, ADMIN, is_bridged)) : TC_ACT_UNSPEC;
+    __u32 type = skb->pkt_type;
+    bool is_ours = !(guest.roles & PORT) && type != PACKET_OTHERHOST && !(skb->vlan_present && skb->vlan_tci & VLAN_ID);
+    bool is_bridged = guest.roles & BRIDGED && type <= PACKET_OTHERHOST;
+    if (!(is_ours || is_bridged) || is_unwanted(skb, hook, true)) return TC_ACT_UNSPEC;
+    // The administrator's rules have had the tunnel's packet that this one came in.
+    __u32 flags = kind == EMULATED_IN ? SKIPS_ADMIN : 0;
+    const struct packet *packet = current_packet();
+    if (!packet || !parse_packet(skb, hook.network, IS_INBOUND, flags, hook.obstacle)) return TC_ACT_UNSPEC;
+    // The node's own traffic is met on the bridge.
+    if (is_bridged && is_local(LOCAL_END)) return TC_ACT_UNSPEC;
+    return action(skb, classify(skb, ADMIN));
 }
 
 // First the node's OUT, then a guest's IN.
-INLINE int on_egress(struct __sk_buff *skb, __u32 network) {
-    __u32 tag = skb->tc_index;
-    if (tag == TO_GUEST) return TC_ACT_UNSPEC;
-    if (tag == EMULATED_IN || tag == FROM_GUEST) skb->tc_index = 0;
+INLINE int on_egress(struct __sk_buff *skb, struct hook hook) {
+    __u32 kind = skb->tc_index & TAG_KIND;
+    if (kind == TO_GUEST) return TC_ACT_UNSPEC;
+    if (kind == EMULATED_IN || kind == FROM_GUEST) skb->tc_index = 0;
     struct guest guest = guest_behind(skb->ifindex);
     bool is_met =
         !(guest.roles & PORT) || (guest.roles & BRIDGED && guest_behind(skb->ingress_ifindex).roles & BRIDGED);
-    if (tag != EMULATED_OUT && is_met && parse_and_classify(skb, network, false, ADMIN, false) == TAKEN)
-        return action(TAKEN);
-    return guest.sliver ? action(parse_and_classify(skb, network, true, guest.sliver, false)) : TC_ACT_UNSPEC;
+    // A filter on a device above this one may have overwritten the tag, but the packet still has the daemon's socket.
+    if (kind != EMULATED_OUT && is_met && !is_unwanted(skb, hook, false) &&
+        (skb->ingress_ifindex || !is_injected(skb)) && parse_packet(skb, hook.network, 0, 0, hook.obstacle)) {
+        int outcome = classify(skb, ADMIN);
+        if (is_taken(outcome)) return action(skb, outcome);
+        // A device below this one must not count it again.
+        if (outcome == MISSED) skb->tc_index = EMULATED_OUT;
+    }
+    return guest.sliver ? action(skb, classify_for_guest(skb, hook, true, guest.sliver)) : TC_ACT_UNSPEC;
 }
 
-SEC("classifier") int dummynet_in(struct __sk_buff *skb) { return on_ingress(skb, ETHERNET_BYTES); }
+INLINE struct hook hook_without_ethernet(struct __sk_buff *skb) {
+    return traits_of(skb->ifindex) & FOREIGN ? (struct hook){network_offset(skb), DEVICE} : (struct hook){0, NO_CAUSE};
+}
 
-SEC("classifier") int dummynet_out(struct __sk_buff *skb) { return on_egress(skb, ETHERNET_BYTES); }
+SEC("classifier") int dummynet_in(struct __sk_buff *skb) { return on_ingress(skb, (struct hook){ETHERNET_BYTES, 0}); }
 
-SEC("classifier") int dummynet_ip_in(struct __sk_buff *skb) { return on_ingress(skb, 0); }
+SEC("classifier") int dummynet_out(struct __sk_buff *skb) { return on_egress(skb, (struct hook){ETHERNET_BYTES, 0}); }
 
-SEC("classifier") int dummynet_ip_out(struct __sk_buff *skb) { return on_egress(skb, 0); }
+SEC("classifier") int dummynet_ip_in(struct __sk_buff *skb) { return on_ingress(skb, hook_without_ethernet(skb)); }
 
-INLINE int give_back(struct __sk_buff *skb) {
-    struct origin *origin = entry(&origins, skb->mark);
-    if (!origin) return TC_ACT_SHOT;
-    __u32 ifindex = origin->ifindex, flags = origin->flags;
-    skb->mark = origin->mark, skb->priority = origin->priority;
-    bool of_guest = flags & OF_GUEST, at_ingress = !(flags & INBOUND) == of_guest;
-    skb->tc_index = of_guest ? (at_ingress ? FROM_GUEST : TO_GUEST) : (at_ingress ? EMULATED_IN : EMULATED_OUT);
-    if (flags & HAS_VLAN) bpf_skb_vlan_push(skb, origin->vlan_protocol, origin->vlan_tag);
-    if (ifindex != LOOPBACK) return bpf_redirect(ifindex, at_ingress ? BPF_F_INGRESS : 0);
-    // IPv4 that reaches loopback without a route is dropped as martian. This redirect looks one up.
-    return flags & IPV6 ? bpf_redirect(ifindex, 0) : bpf_redirect_neigh(ifindex, NULL, 0, 0);
+SEC("classifier") int dummynet_ip_out(struct __sk_buff *skb) { return on_egress(skb, hook_without_ethernet(skb)); }
+
+// Loopback's egress stands for both directions: first the sender's, then the receiver's.
+SEC("classifier") int dummynet_lo(struct __sk_buff *skb) {
+    __u32 tag = skb->tc_index, kind = tag & TAG_KIND;
+    if (kind == EMULATED_IN && welcome_back(skb, tag)) return TC_ACT_UNSPEC;
+    // The few datagrams that are too long for the private device are sent here.
+    if (kind != EMULATED_OUT && skb->len > ETHERNET_BYTES + PRIVATE_MTU && is_injected(skb)) return give_back(skb);
+
+    struct packet *packet = current_packet();
+    if (!packet || !parse(skb, ETHERNET_BYTES)) return TC_ACT_UNSPEC;
+    const struct flow *flow = &packet->flow;
+    bool could_match_inbound =
+        packet->has_ports ? are_named(flow->protocol, flow->remote_port, flow->local_port) : packet->is_error;
+    if (!is_fragment(packet) && !could_match(packet) && !could_match_inbound) return TC_ACT_UNSPEC;
+    __u32 obstacle = obstacle_on_loopback(skb, flow), flags = 0;
+    if (kind == EMULATED_OUT) {
+        flags = (tag & TAG_SLIVER_DONE ? SKIPS_SLIVER : 0) | (tag & TAG_MAY_FRAGMENT ? MAY_FRAGMENT : 0);
+    } else {
+        packet->obstacle = obstacle;
+        int outcome = classify(skb, ADMIN);
+        if (is_taken(outcome)) return action(skb, outcome);
+    }
+    if (!parse_packet(skb, ETHERNET_BYTES, IS_INBOUND, flags, obstacle)) return TC_ACT_UNSPEC;
+    return action(skb, classify(skb, ADMIN));
 }
 
 // On the engine's private device.
 SEC("classifier") int dummynet_back(struct __sk_buff *skb) {
-    __u64 cookie = bpf_get_socket_cookie(skb);
-    if (cookie == injector_cookie) return give_back(skb);
-    return cookie == witness_cookie ? bpf_redirect(skb->ifindex, BPF_F_INGRESS) : TC_ACT_SHOT;
+    if (skb->tc_index == TO_SINK) return TC_ACT_OK;
+    if (is_injected(skb)) return give_back(skb);
+    return bpf_get_socket_cookie(skb) == witness_cookie ? bpf_redirect(skb->ifindex, BPF_F_INGRESS) : TC_ACT_SHOT;
 }
 
 // On the private device's ingress, which only witnesses reach.
@@ -139,30 +252,6 @@ SEC("classifier") int dummynet_seen(struct __sk_buff *skb) {
 SEC("socket") int dummynet_probe(struct __sk_buff *skb) {
     struct sk_buff *buffer = plain(skb);
     return cgroup_of(READ(buffer->sk)) ? skb->len : 0;
-}
-
-// What is given back has lost its NAT state and its IPv6 scope, and is routed as unicast.
-INLINE bool survives_loopback(struct __sk_buff *skb, const struct flow *flow) {
-    bool link_local = flow->ipv6 && NET64(flow->remote.high) >> 54 == 0xfe80 >> 6;
-    return !link_local && is_local(&flow->remote, flow->ipv6) && !is_translated(skb);
-}
-
-// Loopback's egress stands for both directions: first the sender's, then the receiver's.
-SEC("classifier") int dummynet_lo(struct __sk_buff *skb) {
-    __u32 tag = skb->tc_index;
-    if (tag == EMULATED_IN) return TC_ACT_UNSPEC;
-    // The few datagrams that are too long for the private device are sent here.
-    if (tag != EMULATED_OUT && skb->len > ETHERNET_BYTES + PRIVATE_MTU && bpf_get_socket_cookie(skb) == injector_cookie)
-        return give_back(skb);
-
-    struct packet *packet = current_packet();
-    if (!packet || !parse(skb, ETHERNET_BYTES)) return TC_ACT_UNSPEC;
-    const struct flow *flow = &packet->flow;
-    bool could_match_inbound = packet->has_ports && are_named(flow->protocol, flow->remote_port, flow->local_port);
-    if (!is_fragment(packet) && !could_match(packet) && !could_match_inbound) return TC_ACT_UNSPEC;
-    if (!survives_loopback(skb, flow)) return TC_ACT_UNSPEC;
-    if (tag != EMULATED_OUT && classify(skb, ADMIN) == TAKEN) return action(TAKEN);
-    return action(classify_in_full(skb, ETHERNET_BYTES, true, ADMIN, false));
 }
 
 // The kernel keeps some helpers for programs under a licence that agrees with its own.

@@ -29,6 +29,7 @@ HELPER(long, map_update_elem, void *, const void *, const void *, __u64);
 HELPER(long, map_delete_elem, void *, const void *);
 HELPER(long, skb_load_bytes, const void *, __u32, void *, __u32);
 HELPER(long, skb_store_bytes, void *, __u32, const void *, __u32, __u64);
+HELPER(long, skb_change_type, void *, __u32);
 HELPER(long, skb_vlan_pop, void *);
 HELPER(long, skb_vlan_push, void *, __u16, __u16);
 HELPER(long, probe_read_kernel, void *, __u32, const void *);
@@ -53,15 +54,10 @@ INLINE void atomic_add(__u64 *counter, __u64 amount) {
 }
 
 enum { ETHER_IPV4 = 0x0800, ETHER_ARP = 0x0806, ETHER_VLAN = 0x8100, ETHER_IPV6 = 0x86dd, ETHER_MPLS = 0x8847 };
-enum {
-    ETHERNET_BYTES = 14,
-    LOOPBACK = 1,
-    PACKET_BROADCAST = 1,
-    PACKET_MULTICAST = 2,
-    PACKET_OTHERHOST = 3,
-    VLAN_ID = 0xfff
-};
-enum { ICMP = 1, TCP = 6, UDP = 17, ICMP6 = 58 };
+enum { ETHERNET_BYTES = 14, LOOPBACK = 1, VLAN_ID = 0xfff };
+// The last is this node's own copy of a broadcast or multicast that it sends.
+enum { PACKET_HOST, PACKET_BROADCAST, PACKET_MULTICAST, PACKET_OTHERHOST, PACKET_LOOPBACK = 5 };
+enum { ICMP = 1, TCP = 6, UDP = 17, ESP = 50, AH = 51, ICMP6 = 58, IPCOMP = 108, ESP_IN_UDP_PORT = 4500 };
 enum { AF_INET = 2, AF_INET6 = 10, SOCK_STREAM = 1, SOCK_DGRAM = 2 };
 #define MICROSECOND 1000ULL
 #define MILLISECOND 1000000ULL
@@ -75,7 +71,19 @@ struct ns_common {
 struct net {
     struct ns_common ns;
 };
+struct hlist_node {
+    struct hlist_node *next;
+};
+struct in6_addr {
+    union {
+        __u8 u6_addr8[16];
+    } in6_u;
+};
 struct sock_common {
+    __u32 skc_daddr;
+    __u16 skc_dport, skc_num;
+    struct in6_addr skc_v6_daddr;
+    struct hlist_node skc_node;
     struct {
         struct net *net;
     } skc_net;
@@ -113,20 +121,39 @@ struct sock {
     struct {
         __u32 val;
     } sk_uid;
+    __u32 sk_max_ack_backlog, sk_pacing_status;
+    unsigned long sk_max_pacing_rate;
+};
+struct lwtunnel_state {
+    __u16 type;
+};
+struct dst_entry {
+    unsigned short flags;
+    struct lwtunnel_state *lwtstate;
+};
+struct skb_shared_info {
+    __u8 tx_flags;
 };
 struct nf_conn {
     unsigned long status;
 };
 struct sk_buff {
     struct sock *sk;
-    unsigned long _nfct;
-    __u8 ip_summed : 2;
-    __u8 encapsulation : 1;
+    unsigned long _nfct, _skb_refdst;
+    __s64 tstamp;
+    __u8 active_extensions;
+    __u8 ip_summed : 2, encapsulation : 1, ignore_df : 1, decrypted : 1, offload_fwd_mark : 1;
+    __u16 network_header;
+    __u32 end;
+    unsigned char *head, *data;
 };
 #pragma clang attribute pop
+enum skb_ext_id { SKB_EXT_SEC_PATH };
 
 enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_EXISTS = 2, FIELD_LEFT_SHIFT = 4, FIELD_RIGHT_SHIFT = 5 };
 #define FIELD(field, question) __builtin_preserve_field_info(field, question)
+enum { VARIANT_EXISTS = 0, VARIANT_VALUE = 1 };
+#define VARIANT(type, name, question) __builtin_preserve_enum_value(*(__typeof__(type) *)name, question)
 
 // Zero where the read fails.
 #define READ(field)                                                                                                    \
@@ -136,22 +163,28 @@ enum { FIELD_OFFSET = 0, FIELD_SIZE = 1, FIELD_EXISTS = 2, FIELD_LEFT_SHIFT = 4,
         value;                                                                                                         \
     })
 
-#define READ_BITS(base, field)                                                                                         \
-    ({                                                                                                                 \
-        __u64 word = 0;                                                                                                \
-        bpf_probe_read_kernel(&word, FIELD((base)->field, FIELD_SIZE),                                                 \
-                              (char *)(base) + FIELD((base)->field, FIELD_OFFSET));                                    \
-        word << FIELD((base)->field, FIELD_LEFT_SHIFT) >> FIELD((base)->field, FIELD_RIGHT_SHIFT);                     \
-    })
+// A bit field of a structure that has been copied to our own memory. Zero on a kernel that lacks it.
+#define BITS(copy, field)                                                                                              \
+    (!FIELD((copy)->field, FIELD_EXISTS) ? 0 : ({                                                                      \
+        __u64 word = *(__u64 *)((char *)(copy) + FIELD((copy)->field, FIELD_OFFSET));                                  \
+        word << FIELD((copy)->field, FIELD_LEFT_SHIFT) >> FIELD((copy)->field, FIELD_RIGHT_SHIFT);                     \
+    }))
 
 // The verifier forbids arithmetic on a socket or context pointer, so read it back as a plain number.
 INLINE void *plain(void *pointer) { return READ(pointer); }
 
 enum { SOURCE_NAT = 1 << 4, DESTINATION_NAT = 1 << 5 };
 
+// The low bits of a packet's pointer to its connection say which way it goes.
+enum { INFO_BITS = 7, FIRST_REPLY = 3 };
+
+INLINE bool is_tracked_reply(struct __sk_buff *skb) {
+    struct sk_buff *buffer = plain(skb);
+    return FIELD(buffer->_nfct, FIELD_EXISTS) && (READ(buffer->_nfct) & INFO_BITS) == FIRST_REPLY;
+}
+
 // Which of this packet's ends connection tracking rewrites.
 INLINE __u32 translation(struct __sk_buff *skb) {
-    enum { INFO_BITS = 7, FIRST_REPLY = 3 };
     struct sk_buff *buffer = plain(skb);
     if (!FIELD(buffer->_nfct, FIELD_EXISTS)) return 0;
     unsigned long tracked = READ(buffer->_nfct);

@@ -35,26 +35,42 @@ struct datagram {
     __u64 seen;
     __u32 holder, bytes_seen, bytes_in_all, uid_plus_one, gid_plus_one;
     __u16 local_port, remote_port, protocol, has_ports;
+    // Until the first fragment comes, the others are only counted.
+    __u32 early_fragments;
 };
 MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
 #define DATAGRAM_LIFE (5 * SECOND)
 
-INLINE bool is_local(const struct address *address, bool ipv6) {
-    if (!ipv6 && NET32(unmapped(address)) >> 24 == 127) return NET32(unmapped(address)) != 0x7fffffff;
-    return bpf_map_lookup_elem(&local_addresses, address);
+enum end { LOCAL_END, REMOTE_END };
+
+// Whether that end of the current packet has an address of this node's.
+GLOBAL int is_local(__u32 end) {
+    struct packet *packet = current_packet();
+    if (!packet) return false;
+    const struct address *address = end == LOCAL_END ? &packet->flow.local : &packet->flow.remote;
+    if (!packet->flow.ipv6 && NET32(unmapped(address)) >> 24 == 127) return NET32(unmapped(address)) != 0x7fffffff;
+    if (bpf_map_lookup_elem(&local_addresses, address)) return true;
+    struct kinds *in_use = entry(&kinds, 0);
+    if (!in_use || !in_use->local_routes) return false;
+    struct prefix whole = {128, *address};
+    return bpf_map_lookup_elem(&local_routes, &whole) != NULL;
 }
 
 INLINE struct known_flow *recall_flow(const struct flow *flow) { return bpf_map_lookup_elem(&flows, flow); }
 
-INLINE void note_flow(const struct flow *flow, __u32 holder, bool translated) {
+GLOBAL int note_flow(__u32 holder, __u32 translated) {
+    struct packet *packet = current_packet();
+    if (!packet) return 0;
+    const struct flow *flow = &packet->flow;
     struct known_flow *known = recall_flow(flow);
     if (!translated && (flow->protocol != TCP || sliver_of(holder) == ADMIN)) {
         if (known) bpf_map_delete_elem(&flows, flow);
-        return;
+        return 0;
     }
     struct known_flow fresh = {bpf_ktime_get_ns(), holder, translated};
     if (!known || known->holder != holder || known->translated != translated || fresh.seen - known->seen > SECOND)
         bpf_map_update_elem(&flows, flow, &fresh, BPF_ANY);
+    return 0;
 }
 
 INLINE bool is_fresh(const struct known_flow *known) { return bpf_ktime_get_ns() < known->seen + FLOW_LIFE; }
@@ -67,16 +83,20 @@ INLINE void echo_key(struct __sk_buff *skb, const struct packet *packet, struct 
 }
 
 // Every request is noted, whoever sent it: the reply to one that two users have sent is neither's.
-INLINE void note_echo(struct __sk_buff *skb, const struct packet *packet, __u32 holder) {
+GLOBAL int note_echo(struct __sk_buff *skb, __u32 holder) {
+    struct packet *packet = current_packet();
+    if (!packet) return 0;
     struct echo_key key;
     echo_key(skb, packet, &key);
     struct echo fresh = {bpf_ktime_get_ns(), holder, false}, *other = bpf_map_lookup_elem(&echoes, &key);
     if (other && other->holder != holder && !other->answered && fresh.sent < other->sent + ECHO_PATIENCE)
         fresh.holder = NOBODY;
-    bpf_map_update_elem(&echoes, &key, &fresh, BPF_ANY);
+    return bpf_map_update_elem(&echoes, &key, &fresh, BPF_ANY);
 }
 
-INLINE __u32 asker_of_echo(struct __sk_buff *skb, const struct packet *packet) {
+GLOBAL __u32 asker_of_echo(struct __sk_buff *skb) {
+    struct packet *packet = current_packet();
+    if (!packet) return NOBODY;
     struct echo_key key;
     echo_key(skb, packet, &key);
     struct echo *echo = bpf_map_lookup_elem(&echoes, &key);
@@ -85,15 +105,20 @@ INLINE __u32 asker_of_echo(struct __sk_buff *skb, const struct packet *packet) {
     return echo->holder;
 }
 
+// The IP socket that has sent the packet. For a handshake's answer, that is the listener.
+INLINE struct bpf_sock *attached_socket(struct __sk_buff *skb) {
+    struct bpf_sock *attached = skb->sk;
+    if (!attached) return NULL;
+    struct bpf_sock *socket = bpf_sk_fullsock(attached);
+    if (!socket) socket = bpf_get_listener_sock(attached);
+    return socket && (socket->family == AF_INET || socket->family == AF_INET6) ? socket : NULL;
+}
+
 // The attached socket counts only if the packet looks like its own. A tunnel's outer packet carries the inner socket,
 // and the kernel's resets come from a raw one.
 INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, struct packet *packet, bool translated) {
-    struct bpf_sock *attached = skb->sk;
-    if (!attached) return NOBODY;
-    struct bpf_sock *socket = bpf_sk_fullsock(attached);
-    if (!socket) socket = bpf_get_listener_sock(attached);
-    if (!socket || (socket->family != AF_INET && socket->family != AF_INET6)) return NOBODY;
-    if (socket->protocol != packet->flow.protocol) return NOBODY;
+    struct bpf_sock *socket = attached_socket(skb);
+    if (!socket || socket->protocol != packet->flow.protocol) return NOBODY;
     if (packet->has_ports) {
         // A socket that was closed meanwhile has no port.
         __u32 port = socket->src_port;
@@ -109,9 +134,9 @@ GLOBAL __u32 sender(struct __sk_buff *skb) {
     bool forwarded = skb->ingress_ifindex, translated = is_translated(skb);
     __u32 holder = forwarded ? NOBODY : holder_of_attached_socket(skb, packet, translated);
     if (packet->echo) {
-        note_echo(skb, packet, holder);
+        note_echo(skb, holder);
     } else if (holder != NOBODY || forwarded) {
-        note_flow(&packet->flow, holder, translated);
+        note_flow(holder, translated);
     } else if (packet->flow.protocol == TCP && !packet->has_payload) {
         struct known_flow *known = recall_flow(&packet->flow);
         if (known && is_fresh(known)) return known->holder;
@@ -119,9 +144,9 @@ GLOBAL __u32 sender(struct __sk_buff *skb) {
     return holder;
 }
 
-// With `remote_port` zero, only a listener can be found.
-INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, struct packet *packet, __u16 remote_port) {
-    const struct flow *flow = &packet->flow;
+// The socket that an inbound packet of this flow will reach. With `remote_port` zero, only a listener can be found.
+// The caller releases it.
+INLINE struct bpf_sock *bound_socket(struct __sk_buff *skb, const struct flow *flow, __u16 remote_port) {
     struct bpf_sock_tuple tuple = {};
     __u32 size = flow->ipv6 ? sizeof tuple.ipv6 : sizeof tuple.ipv4;
     if (flow->ipv6) {
@@ -132,33 +157,42 @@ INLINE __u32 holder_of_bound_socket(struct __sk_buff *skb, struct packet *packet
         tuple.ipv4.saddr = unmapped(&flow->remote), tuple.ipv4.daddr = unmapped(&flow->local);
         tuple.ipv4.sport = NET16(remote_port), tuple.ipv4.dport = NET16(flow->local_port);
     }
-    struct bpf_sock *socket = flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
-                                                    : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+    return flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
+                                 : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+}
+
+GLOBAL __u32 holder_of_bound_socket(struct __sk_buff *skb, __u32 remote_port) {
+    struct packet *packet = current_packet();
+    struct bpf_sock *socket = packet ? bound_socket(skb, &packet->flow, remote_port) : NULL;
     if (!socket) return NOBODY;
     __u32 holder = holder_of((__u64)plain(socket));
     bpf_sk_release(socket);
     return holder;
 }
 
+INLINE bool came_to_many(struct __sk_buff *skb) {
+    __u32 type = skb->pkt_type;
+    return type == PACKET_BROADCAST || type == PACKET_MULTICAST;
+}
+
 GLOBAL __u32 receiver(struct __sk_buff *skb) {
     struct packet *packet = current_packet();
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REPLY)) return NOBODY;
     // A wildcard socket would also match what is forwarded or broadcast.
-    bool is_to_many = skb->pkt_type == PACKET_BROADCAST || skb->pkt_type == PACKET_MULTICAST;
-    if (is_to_many || !is_local(&packet->flow.local, packet->flow.ipv6)) return NOBODY;
-    if (packet->echo) return asker_of_echo(skb, packet);
+    if (came_to_many(skb) || !is_local(LOCAL_END)) return NOBODY;
+    if (packet->echo) return asker_of_echo(skb);
 
     // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
     bool opens = opens_connection(packet), continues = packet->flow.protocol == TCP && !opens;
     struct known_flow *known = recall_flow(&packet->flow);
     if (known && known->translated && (continues || is_fresh(known))) return known->holder;
 
-    __u32 holder = holder_of_bound_socket(skb, packet, packet->flow.remote_port);
+    __u32 holder = holder_of_bound_socket(skb, packet->flow.remote_port);
     if (opens) {
         // A connection in TIME-WAIT hides the listener.
-        if (holder == NOBODY) holder = holder_of_bound_socket(skb, packet, 0);
+        if (holder == NOBODY) holder = holder_of_bound_socket(skb, 0);
         // A SYN cookie leaves without a socket.
-        note_flow(&packet->flow, holder, false);
+        note_flow(holder, false);
     }
     return holder == NOBODY && continues && known && is_fresh(known) ? known->holder : holder;
 }
@@ -178,6 +212,12 @@ GLOBAL int note_first_fragment(__u32 holder) {
     datagram.local_port = packet->flow.local_port, datagram.remote_port = packet->flow.remote_port;
     datagram.protocol = packet->flow.protocol, datagram.has_ports = packet->has_ports;
     datagram.uid_plus_one = packet->uid_plus_one, datagram.gid_plus_one = packet->gid_plus_one;
+    struct datagram *earlier = bpf_map_lookup_elem(&datagrams, &key);
+    if (earlier && earlier->early_fragments && datagram.seen < earlier->seen + DATAGRAM_LIFE) {
+        packet->early_fragments = earlier->early_fragments;
+        datagram.bytes_seen += earlier->bytes_seen;
+        datagram.bytes_in_all = earlier->bytes_in_all;
+    }
     return bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
 }
 
@@ -188,7 +228,13 @@ GLOBAL __u32 recall_first_fragment(void) {
     struct datagram_key key = datagram_key(packet);
     struct datagram *datagram = bpf_map_lookup_elem(&datagrams, &key);
     __u64 now = bpf_ktime_get_ns();
-    if (!datagram || now > datagram->seen + DATAGRAM_LIFE) return NOBODY;
+    if (!datagram || now > datagram->seen + DATAGRAM_LIFE) {
+        struct datagram headless = {.holder = NOBODY, .protocol = packet->flow.protocol};
+        bpf_map_update_elem(&datagrams, &key, &headless, BPF_ANY);
+        datagram = bpf_map_lookup_elem(&datagrams, &key);
+        if (!datagram) return NOBODY;
+    }
+    if (!datagram->seen || datagram->early_fragments) datagram->early_fragments++;
     __u32 holder = datagram->holder;
     packet->flow.local_port = datagram->local_port, packet->flow.remote_port = datagram->remote_port;
     packet->flow.protocol = datagram->protocol, packet->has_ports = datagram->has_ports;

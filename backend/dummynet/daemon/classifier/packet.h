@@ -24,6 +24,16 @@ struct packet {
     // On its way through this node. With NAT, it is so where both of its addresses are those of its ends.
     __u8 transit;
     __u8 is_not_ip;
+    // An ICMP error.
+    __u8 is_error;
+    // Why it must not be taken, if that is known before its kernel state is looked at.
+    __u8 obstacle;
+    // Nothing but its socket tells of it, and that has no peer.
+    __u8 remote_is_unknown;
+    // Those of `SKIPS_SLIVER`, `SKIPS_ADMIN` and `MAY_FRAGMENT` that an earlier pass has left it.
+    __u32 flags;
+    // The fragments of its datagram that came before it, the first.
+    __u32 early_fragments;
 };
 PER_CPU(packet)
 
@@ -31,19 +41,27 @@ INLINE bool is_fragment(const struct packet *packet) { return packet->fragment_s
 
 INLINE bool opens_connection(const struct packet *packet) { return (packet->tcp_flags & (SYN | ACK)) == SYN; }
 
-// The same packet, as its receiver on this node sees it.
-INLINE void turn_inbound(struct packet *packet) {
+// Makes the current packet what its other end sees.
+GLOBAL int turn(void) {
+    struct packet *packet = current_packet();
+    if (!packet) return 0;
     struct flow *flow = &packet->flow;
     struct address address = flow->local;
     __u16 port = flow->local_port;
     flow->local = flow->remote, flow->local_port = flow->remote_port;
     flow->remote = address, flow->remote_port = port;
-    packet->inbound = true;
+    packet->inbound = !packet->inbound;
+    return 0;
 }
 
 INLINE struct address mapped(__u32 ipv4) { return (struct address){0, (__u64)ipv4 << 32 | NET32(0xffff)}; }
 
 INLINE __u32 unmapped(const struct address *address) { return address->low >> 32; }
+
+INLINE bool is_multicast(const struct address *address, bool ipv6) {
+    __u32 ipv4 = NET32(unmapped(address));
+    return ipv6 ? NET64(address->high) >> 56 == 0xff : ipv4 >> 28 == 0xe || ipv4 == 0xffffffff;
+}
 
 INLINE bool parse_ipv4(struct __sk_buff *skb, struct packet *packet) {
     enum { MORE = 0x2000, OFFSET = 0x1fff };
@@ -123,6 +141,7 @@ INLINE bool parse_transport(struct __sk_buff *skb, struct packet *packet) {
         if (protocol != (ipv6 ? ICMP6 : ICMP)) return true;
         if (bpf_skb_load_bytes(skb, packet->transport, &type, 1)) return false;
         packet->echo = type == (ipv6 ? 128 : 8) ? ECHO_REQUEST : type == (ipv6 ? 129 : 0) ? ECHO_REPLY : 0;
+        packet->is_error = ipv6 ? type >= 1 && type <= 4 : type == 3 || type == 11 || type == 12;
         return !ipv6 || !((type >= 130 && type <= 137) || type == 143);
     }
     packet->flow.local_port = NET16(header.source);
@@ -143,4 +162,27 @@ GLOBAL int parse(struct __sk_buff *skb, __u32 network) {
     }
     // A later fragment has payload where the ports would be.
     return packet->fragment_start || parse_transport(skb, packet);
+}
+
+// Makes the current packet, an inbound ICMP error, look like an answer to the packet that it quotes.
+GLOBAL int parse_quoted(struct __sk_buff *skb) {
+    enum { ICMP_BYTES = 8 };
+    struct packet *packet = current_packet();
+    if (!packet) return false;
+    packet->network = packet->transport + ICMP_BYTES;
+    if (!(packet->flow.ipv6 ? parse_ipv6(skb, packet) : parse_ipv4(skb, packet)) || packet->fragment_start)
+        return false;
+    // A router need quote no more of the transport's header than its first eight bytes.
+    __u16 start[2];
+    if (bpf_skb_load_bytes(skb, packet->transport, start, sizeof start)) return false;
+    __u16 protocol = packet->flow.protocol;
+    if (protocol == TCP || protocol == UDP) {
+        packet->flow.local_port = NET16(start[0]);
+        packet->flow.remote_port = NET16(start[1]);
+        packet->has_ports = true;
+    } else if (protocol == (packet->flow.ipv6 ? ICMP6 : ICMP) &&
+               NET16(start[0]) >> 8 == (packet->flow.ipv6 ? 128 : 8)) {
+        packet->echo = ECHO_REPLY;
+    }
+    return true;
 }

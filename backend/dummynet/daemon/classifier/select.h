@@ -7,6 +7,9 @@ struct choice {
     __u32 sliver, run, transit, owner, verdict, slack_us;
     // The interface by which a wire's frame leaves.
     __u32 exit;
+    // Those of `BOTH_ENDS`, `FROM_OPENER` and `QUOTES` that hold, and what they bring.
+    __u32 flags;
+    __u16 peer_run, quoted_protocol, quoted_local_port, quoted_remote_port;
 };
 PER_CPU(choice)
 
@@ -14,10 +17,13 @@ struct scan {
     struct wide fields[FIELDS];
     // A bit for each field that the packet has.
     __u32 present;
+    // And one for each that may have any value.
+    __u32 unknown;
+    __u32 selector;
     // The place of the next term.
     __u32 next;
     __u32 clause_holds, rule_fails;
-    __u32 verdict, slack_us;
+    __u32 verdict, slack_us, is_of_run;
 };
 PER_CPU(scan)
 
@@ -53,7 +59,8 @@ INLINE bool is_plainly_unwanted(struct __sk_buff *skb, __u32 network, bool inbou
         if (skb->protocol != NET16(ETHER_IPV6) || ip + 44 > end) return false;
         protocol = ip[6], source = NET16(*(__u16 *)(ip + 40)), destination = NET16(*(__u16 *)(ip + 42));
     }
-    if (protocol != TCP && protocol != UDP) return false;
+    if (protocol != TCP && (protocol != UDP || source == ESP_IN_UDP_PORT || destination == ESP_IN_UDP_PORT))
+        return false;
     return inbound ? !are_named(protocol, destination, source) : !are_named(protocol, source, destination);
 }
 
@@ -68,6 +75,7 @@ INLINE bool scan_term(struct scan *scan, const struct term *term) {
     if (field >= FIELDS) return false;
     const struct wide *value = &scan->fields[field];
     bool holds = scan->present >> field & 1 && at_most(&term->least, value) && at_most(value, &term->most);
+    holds |= scan->unknown >> field & 1;
     scan->next++;
     if (term->ends & GATE) {
         if (!holds) scan->next = term->verdict;
@@ -81,14 +89,15 @@ INLINE bool scan_term(struct scan *scan, const struct term *term) {
     if (!(term->ends & ENDS_RULE)) return false;
     if (scan->rule_fails) return scan->rule_fails = false;
     scan->verdict = term->verdict, scan->slack_us = term->slack_us;
+    scan->is_of_run = term->ends & OF_RUN;
     return true;
 }
 
 // True when the scan is over. A selector ends with a rule that always matches.
-GLOBAL int scan_chunk(__u32 selector) {
+GLOBAL int scan_chunk(void) {
     struct scan *scan = current_scan();
     if (!scan) return true;
-    struct chunk_key key = {selector, scan->next / TERMS_IN_CHUNK};
+    struct chunk_key key = {scan->selector, scan->next / TERMS_IN_CHUNK};
     struct chunk *chunk = bpf_map_lookup_elem(&chunks, &key);
     if (!chunk) return true;
     for (int term = 0; term < TERMS_IN_CHUNK; term++)
@@ -96,9 +105,10 @@ GLOBAL int scan_chunk(__u32 selector) {
     return false;
 }
 
-GLOBAL int scan_selector(__u32 selector) {
-    for (__u32 turn = 0; turn < CHUNKS_IN_SELECTOR; turn++)
-        if (scan_chunk(selector)) break;
+// Goes on to the next rule that matches.
+GLOBAL int scan_selector(void) {
+    for (__u32 chunk = 0; chunk < CHUNKS_IN_SELECTOR; chunk++)
+        if (scan_chunk()) break;
     return 0;
 }
 
@@ -106,9 +116,9 @@ INLINE struct wide host_order(const struct address *address) {
     return (struct wide){NET64(address->low), NET64(address->high)};
 }
 
-INLINE void start_scan(struct scan *scan, const struct packet *packet, const struct choice *choice) {
+INLINE void start_scan(struct scan *scan, const struct packet *packet, const struct choice *choice, __u32 selector) {
     const struct flow *flow = &packet->flow;
-    *scan = (struct scan){.verdict = ASK};
+    *scan = (struct scan){.selector = selector, .verdict = ASK};
     scan->fields[RUN].low = choice->run;
     scan->fields[IS_TRANSIT].low = choice->transit;
     scan->fields[PROTOCOL].low = flow->protocol;
@@ -119,6 +129,8 @@ INLINE void start_scan(struct scan *scan, const struct packet *packet, const str
     scan->present = 1 << RUN | 1 << IS_TRANSIT | 1 << PROTOCOL;
     scan->present |= packet->has_ports ? 1 << LOCAL_PORT | 1 << REMOTE_PORT : 0;
     scan->present |= flow->ipv6 ? 1 << LOCAL_IPV6 | 1 << REMOTE_IPV6 : 1 << LOCAL_IPV4 | 1 << REMOTE_IPV4;
+    if (packet->remote_is_unknown)
+        scan->unknown = packet->has_ports << REMOTE_PORT | 1 << REMOTE_IPV4 | 1 << REMOTE_IPV6;
 }
 
 // Sets the current choice's verdict from its owner's selector for the given direction. True unless that is `PASS`.
@@ -133,8 +145,8 @@ GLOBAL int choose(__u32 inbound) {
     struct packet *packet = current_packet();
     struct scan *scan = current_scan();
     if (!packet || !scan) return false;
-    start_scan(scan, packet, choice);
-    scan_selector(selector);
+    start_scan(scan, packet, choice, selector);
+    scan_selector();
 
     // The daemon frees a selector only after replacing it. If it did so meanwhile, let it decide, so that none slips
     // by.

@@ -29,13 +29,16 @@ enum {
     RING_BYTES = 64 << 20,
     BATCH = 32,
     MOST_WORKERS = 8,
+    // Each worker injects, and so does the thread that sends ICMP errors.
+    INJECTORS = MOST_WORKERS + 1,
     PRIVATE_MTU = 65521,
 };
 
 // Set by the loader.
-volatile const __u64 injector_cookie = 0;
+volatile const __u64 injector_cookies[INJECTORS] = {};
 volatile const __u64 witness_cookie = 0;
 volatile const __u32 home_namespace = 0;
+volatile const __u32 private_device = 0;
 volatile const __u32 workers = 1;
 
 // In network order. IPv4 is mapped, as ::ffff:a.b.c.d.
@@ -43,6 +46,12 @@ struct address {
     __u64 high, low;
 };
 MAP(local_addresses, HASH, 1 << 16, BPF_F_NO_PREALLOC, struct address, __u8);
+// Networks that are local by a route alone (AnyIP).
+struct __attribute__((packed)) prefix {
+    __u32 length;
+    struct address address;
+};
+MAP(local_routes, LPM_TRIE, 1 << 16, BPF_F_NO_PREALLOC, struct prefix, __u8);
 
 MAP(sliver_of_uid, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, __u32);
 // A holder is a sliver, plus OWNERS times the number of its run.
@@ -55,10 +64,15 @@ struct guest {
     __u32 sliver, roles;
 };
 MAP(guests, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, struct guest);
-// Whether those two maps hold anything, and whether rules ask for uids and there are entries. What a node does not use
-// costs it nothing.
+// By interface, for those that have any of these. A TUNNEL may go by a packet's route, and one that NEEDS_ROUTE always
+// does. fq PACES by a packet's time of departure, and etf LAUNCHES by it. A FOREIGN link has a header that we cannot
+// send.
+enum { TUNNEL = 1, NEEDS_ROUTE = 2, PACES = 4, LAUNCHES = 8, FOREIGN = 16 };
+MAP(devices, HASH, OWNERS, BPF_F_NO_PREALLOC, __u32, __u32);
+// Whether each of those maps holds anything, and whether rules ask for uids and there are entries. What a node does not
+// use costs it nothing.
 struct kinds {
-    __u32 cgroups, guests, credentials, transit;
+    __u32 cgroups, guests, devices, local_routes, credentials, transit;
 };
 MAP(kinds, ARRAY, 1, BPF_F_MMAPABLE, __u32, struct kinds);
 
@@ -97,7 +111,8 @@ MAP(owners, ARRAY, OWNERS, BPF_F_MMAPABLE, __u32, struct owner);
 // A selector is a list of rules, a rule an AND of clauses, a clause an OR of terms, a term a range of one field.
 enum { RUN, PROTOCOL, LOCAL_PORT, REMOTE_PORT, LOCAL_IPV4, REMOTE_IPV4, LOCAL_IPV6, REMOTE_IPV6, IS_TRANSIT, FIELDS };
 // A GATE stands before rules that all need its range. Other packets go on at the term whose place is its verdict.
-enum { ENDS_CLAUSE = 1, ENDS_RULE = 2, GATE = 4 };
+// A packet crosses the pipe of every rule OF_RUN that it matches, since runs nest.
+enum { ENDS_CLAUSE = 1, ENDS_RULE = 2, GATE = 4, OF_RUN = 8 };
 // Verdicts besides a pipe's number. With `ASK`, the daemon's matcher decides.
 #define PASS 0U
 #define ASK 0xffffffffU
@@ -124,8 +139,28 @@ enum { OF_ADMIN, OF_SLIVERS, OF_WIRES };
 struct miss_key {
     __u32 space, pipe;
 };
+// The first were dropped, and all others went on unemulated. `docs/fidelity.md` explains each.
+enum cause {
+    NO_CAUSE,
+    RING_FULL,
+    STALLED,
+    IPSEC,
+    ROUTE,
+    TLS_OFFLOAD,
+    TIMESTAMPING,
+    OFFLOAD,
+    MULTICAST,
+    NAT,
+    LINK_LOCAL,
+    EARLY_FRAGMENT,
+    DEPARTURE_TIME,
+    DEVICE,
+    CAUSES
+};
 struct misses {
-    __u64 overload_drops, unemulated;
+    struct miss {
+        __u64 segments, first_at, last_at;
+    } by_cause[CAUSES];
 };
 MAP(misses, HASH, OWNERS, BPF_F_NO_PREALLOC, struct miss_key, struct misses);
 
@@ -141,14 +176,35 @@ MAP(readers, ARRAY, MOST_WORKERS, BPF_F_MMAPABLE, __u32, struct reader);
 
 // What a packet needs to go on as if it had not been taken.
 enum { INBOUND = 1, IPV6 = 2, HAS_PORTS = 4, FRAGMENT = 8, UNFINISHED_CHECKSUM = 16, HAS_VLAN = 32, OF_GUEST = 64 };
-enum { TRANSIT = 128, NOT_IP = 256 };
+enum {
+    TRANSIT = 1 << 7,
+    NOT_IP = 1 << 8,
+    // The device has vouched for its checksum.
+    VERIFIED = 1 << 9,
+    // The kernel took it for this node's, whatever its Ethernet address.
+    FOR_HOST = 1 << 10,
+    // Its socket would send it in fragments, once it knew of a lower MTU.
+    MAY_FRAGMENT = 1 << 11,
+    // No link of a sliver's is to have it again, once it is given back.
+    SLIVER_DONE = 1 << 12,
+    // It has met those rules on an earlier pass.
+    SKIPS_SLIVER = 1 << 13,
+    SKIPS_ADMIN = 1 << 14,
+    // It goes over loopback to a socket of the same sliver, and its sender is the end that opened the connection.
+    BOTH_ENDS = 1 << 15,
+    FROM_OPENER = 1 << 16,
+    // An ICMP error. The record has the protocol and the ports of the packet that it quotes.
+    QUOTES = 1 << 17,
+    // The daemon has made it, and it is to be classified like any other.
+    FRESH = 1 << 18,
+};
 struct origin {
     __u32 ifindex, mark, priority;
     __u16 vlan_protocol, vlan_tag;
     __u32 flags;
 };
 // Indexed by the mark with which the daemon sends.
-MAP(origins, ARRAY, (BATCH * MOST_WORKERS), BPF_F_MMAPABLE, __u32, struct origin);
+MAP(origins, ARRAY, (BATCH * INJECTORS), BPF_F_MMAPABLE, __u32, struct origin);
 
 // When each witness came out of its CPU's backlog. A witness carries its place in here.
 enum { WITNESSES = 1 << 15 };
@@ -162,6 +218,11 @@ struct record {
     __u16 local_port, remote_port, transport;
     __u8 network, protocol;
     __u32 run, came_by, uid_plus_one, gid_plus_one, wire_pipe;
+    // How long fq would have held it.
+    __u32 hold_us;
+    // With BOTH_ENDS, the receiver's.
+    __u16 peer_run;
+    __u16 quoted_protocol;
 };
 
 // One for each worker. The loader shrinks those that are not used.

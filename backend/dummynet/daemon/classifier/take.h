@@ -1,7 +1,8 @@
 // Copies a packet to the ring, or counts why it could not.
 #pragma once
 
-#include "select.h"
+#include "buffer.h"
+#include "misses.h"
 
 // With the daemon dead or stuck for this long, traffic flows unemulated.
 #define STALL (500 * MILLISECOND)
@@ -9,18 +10,11 @@
 // What a crowded owner may have in the ring. It takes so little time to read that others do not wait behind it.
 #define CROWDED_SHARE (128 << 10)
 
-enum outcome { LEFT, TAKEN };
+// What is MISSED was wanted, but goes on as if LEFT. What is SUNK has been taken too, but the original is still of
+// use: see `needs_sink`.
+enum outcome { LEFT, MISSED, TAKEN, SUNK };
 
-INLINE void count_miss(struct __sk_buff *skb, const struct choice *choice, bool dropped) {
-    if (choice->verdict == ASK && choice->owner != ADMIN) return;
-    struct miss_key key = {choice->exit ? OF_WIRES : choice->owner == ADMIN ? OF_ADMIN : OF_SLIVERS, choice->verdict};
-    struct misses none = {}, *counts = bpf_map_lookup_elem(&misses, &key);
-    if (!counts) {
-        bpf_map_update_elem(&misses, &key, &none, BPF_NOEXIST);
-        counts = bpf_map_lookup_elem(&misses, &key);
-    }
-    if (counts) atomic_add(dropped ? &counts->overload_drops : &counts->unemulated, skb->gso_segs ?: 1);
-}
+INLINE bool is_taken(int outcome) { return outcome >= TAKEN; }
 
 // A reservation's size must be a constant, hence the classes. The last holds the largest packet that Linux builds.
 #define SIZE_CLASSES(X) X(256) X(2048) X(16384) X(66000) X(140000) X(530000)
@@ -58,12 +52,28 @@ INLINE void describe(struct __sk_buff *skb, const struct packet *packet, struct 
     record->origin = (struct origin){skb->ifindex, skb->mark, skb->priority, skb->vlan_proto, skb->vlan_tci, 0};
     record->origin.flags = packet->inbound * INBOUND | packet->flow.ipv6 * IPV6 | packet->has_ports * HAS_PORTS |
                            is_fragment(packet) * FRAGMENT | skb->vlan_present * HAS_VLAN | packet->of_guest * OF_GUEST |
-                           packet->transit * TRANSIT | packet->is_not_ip * NOT_IP;
+                           packet->transit * TRANSIT | packet->is_not_ip * NOT_IP | packet->flags;
     record->came_by = skb->ingress_ifindex;
     record->uid_plus_one = packet->uid_plus_one, record->gid_plus_one = packet->gid_plus_one;
     record->length = skb->len, record->gso_size = skb->gso_size;
     record->local_port = packet->flow.local_port, record->remote_port = packet->flow.remote_port;
     record->network = packet->network, record->transport = packet->transport, record->protocol = packet->flow.protocol;
+}
+
+INLINE void describe_choice(const struct packet *packet, const struct choice *choice, struct record *record) {
+    record->sliver = choice->sliver;
+    record->run = choice->run;
+    record->charged_to = choice->owner;
+    record->peer_run = choice->peer_run;
+    record->quoted_protocol = choice->quoted_protocol;
+    record->wire_pipe = choice->exit ? choice->verdict : 0;
+    record->origin.flags |= choice->flags;
+    if (packet->inbound ? choice->sliver != ADMIN : choice->flags & BOTH_ENDS) record->origin.flags |= SLIVER_DONE;
+    if (choice->exit) record->origin.ifindex = choice->exit;
+    if (choice->flags & QUOTES) {
+        record->local_port = choice->quoted_local_port;
+        record->remote_port = choice->quoted_remote_port;
+    }
 }
 
 INLINE bool claim_wake_up(struct reader *daemon, __u64 latest) {
@@ -83,33 +93,32 @@ INLINE void submit(void *ring, struct record *record, struct reader *daemon, __u
 
 // Hands the current packet to the daemon, as the current choice says.
 GLOBAL int take(struct __sk_buff *skb) {
-    enum { CHECKSUM_PARTIAL = 3 };
     const struct packet *packet = current_packet();
     const struct choice *choice = current_choice();
-    if (!packet || !choice) return LEFT;
+    const struct buffer *buffer = current_buffer();
+    if (!packet || !choice || !buffer) return LEFT;
     __u32 worker = choice->owner % workers;
     struct reader *daemon = entry(&readers, worker);
     struct owner *owner = entry(&owners, choice->owner);
     if (!daemon || !owner) return LEFT;
 
-    // Offloads that cannot be given back: a tunnel's, whose inner packet is emulated on the tunnel itself, and those
-    // of protocols other than TCP and UDP.
-    struct sk_buff *buffer = plain(skb);
-    bool unfinished = READ_BITS(buffer, ip_summed) == CHECKSUM_PARTIAL;
-    bool offloaded = unfinished || skb->gso_size, only_passes = choice->owner == ADMIN && skb->ingress_ifindex;
-    if (READ_BITS(buffer, encapsulation) ? offloaded || !only_passes : offloaded && !packet->has_ports) {
-        if (only_passes) count_miss(skb, choice, false);
-        return LEFT;
+    __u64 now = bpf_ktime_get_ns();
+    __u32 obstacle = packet->obstacle ?: examine_buffer(skb, now);
+    // The inner packet of this node's own tunnel has met the administrator's rules on the tunnel itself.
+    if (buffer->is_own_tunnels && !packet->obstacle && choice->owner == ADMIN) return LEFT;
+    if (obstacle) {
+        count_miss(obstacle, segments_of(skb));
+        return MISSED;
     }
 
-    __u64 now = bpf_ktime_get_ns(), waiting_since = ONCE(daemon->waiting_since);
+    __u64 waiting_since = ONCE(daemon->waiting_since);
     void *ring = ring_of(worker);
     __u64 unread = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA);
     if (!waiting_since || !unread) {
         ONCE(daemon->waiting_since) = now;
     } else if (now > waiting_since + STALL) {
-        count_miss(skb, choice, false);
-        return LEFT;
+        count_miss(STALLED, segments_of(skb));
+        return MISSED;
     }
 
     // An owner may hold no more of the ring than is still free, so there is always room for the next one.
@@ -118,17 +127,17 @@ GLOBAL int take(struct __sk_buff *skb) {
     bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->is_crowded) && held > CROWDED_SHARE);
     struct record *record = fits ? reserve(ring, class) : NULL;
     if (!record) {
-        count_miss(skb, choice, choice->verdict != ASK);
+        count_miss(choice->verdict == ASK ? STALLED : RING_FULL, segments_of(skb));
         return choice->verdict == ASK ? LEFT : TAKEN;
     }
     copy(skb, record, class);
     describe(skb, packet, record);
-    record->origin.flags |= unfinished * UNFINISHED_CHECKSUM;
-    record->at = now, record->sliver = choice->sliver, record->run = choice->run, record->charged_to = choice->owner;
-    record->wire_pipe = choice->exit ? choice->verdict : 0;
-    if (choice->exit) record->origin.ifindex = choice->exit;
+    describe_choice(packet, choice, record);
+    record->origin.flags |= buffer->flags;
+    record->hold_us = buffer->hold_us;
+    record->at = now;
 
     atomic_add(&owner->taken, class);
     submit(ring, record, daemon, now + choice->slack_us * MICROSECOND);
-    return TAKEN;
+    return buffer->needs_sink ? SUNK : TAKEN;
 }

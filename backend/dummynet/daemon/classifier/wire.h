@@ -1,10 +1,8 @@
 // Carries a frame from one end of a wire to the other. It gets its new tag here, so that it can also go on by itself.
 #pragma once
 
+#include "give_back.h"
 #include "take.h"
-
-// In `tc_index`, which survives segmentation and stacked devices. The opposite hook clears it.
-enum { EMULATED_OUT = 0x6f00, EMULATED_IN = 0x6900, FROM_GUEST = 0x6600, TO_GUEST = 0x7400 };
 
 enum { LABEL_SHIFT = 12 };
 
@@ -57,7 +55,7 @@ GLOBAL int cross_wire(struct __sk_buff *skb) {
     } else {
         *packet = (struct packet){.network = ETHERNET_BYTES, .transport = ETHERNET_BYTES, .is_not_ip = true};
     }
-    if (is_emulated && take(skb) == TAKEN) return bpf_redirect(0, 0);
+    if (is_emulated && is_taken(take(skb))) return bpf_redirect(0, 0);
     skb->tc_index = EMULATED_OUT;
     return bpf_redirect(choice->exit, 0);
 }

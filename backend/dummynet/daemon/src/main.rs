@@ -28,7 +28,7 @@ use nix::sys::stat::{Mode, umask};
 
 use crate::control::{Engine, PacketPath, StateDir, Topologies};
 use crate::kernel::abi::MOST_WORKERS;
-use crate::kernel::{Attach, Interfaces, Kernel, NO_SOCKET_CGROUPS, Unverified, privileges};
+use crate::kernel::{Attach, Interfaces, Kernel, NO_SOCKET_CGROUPS, NodeSettings, Unverified, privileges};
 use crate::packets::topology::{Governor, Tunnel};
 use crate::packets::{Update, Workers};
 
@@ -79,7 +79,7 @@ fn main() -> ExitCode {
 fn check(arguments: &Arguments) -> Result<()> {
     privileges::check()?;
     unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace for the check; run it as root")?;
-    let kernel = Kernel::load(arguments.attach, arguments.workers())?;
+    let kernel = Kernel::load(arguments.attach, arguments.workers(), &Arc::default())?;
     let covered = kernel.interfaces.coverage.covered();
     ensure!(covered.problems.is_empty(), covered.problems.join("; "));
     println!("the classifier loads, and attaches by {}", covered.method);
@@ -110,17 +110,19 @@ fn run(arguments: &Arguments) -> Result<()> {
     let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME, TOPOLOGY_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
     let (requests, handlers) = (control::listen(&sockets[0])?, control::listen(&sockets[1])?);
     let maps = control::listen(&sockets[2])?;
-    let Kernel { mut interfaces, steering, witnesses, ends } = load_kernel(arguments)?;
+    let settings = Arc::new(NodeSettings::in_directory(&arguments.run_dir));
+    let Kernel { mut interfaces, steering, exits, ends } = load_kernel(arguments, &settings)?;
+    let leak = stop_saving_tcp_metrics(&settings);
     // Loading has read all of the kernel's types.
     packets::return_freed_memory();
-    let workers = Workers::spawn(ends, &witnesses)?;
+    let workers = Workers::spawn(ends, &exits)?;
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;
-    control::serve(maps, Topologies::new(tunnel, governor, witnesses)?, control::take_topology_requests);
+    control::serve(maps, Topologies::new(tunnel, governor, exits.witnesses)?, control::take_topology_requests);
     workers.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
     let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), state_dir)?;
-    let engine = Arc::new(Mutex::new(Engine::new(path)));
+    let engine = Arc::new(Mutex::new(Engine::new(path, leak)));
     control::serve(handlers, workers.clone(), control::take_handler);
     // On a thread of its own, since this one has to attach to what the ruleset needs.
     let served = engine.clone();
@@ -137,20 +139,32 @@ fn run(arguments: &Arguments) -> Result<()> {
     let engine = control::lock(&engine);
     interfaces.detach_all();
     engine.stop();
+    settings.restore_all();
     sockets.iter().for_each(|socket| _ = std::fs::remove_file(socket));
     std::mem::forget(engine);
     outcome
 }
 
 /// Leaves the cause of a failure in the run directory, for a backend that did not start this engine.
-fn load_kernel(arguments: &Arguments) -> Result<Kernel> {
+fn load_kernel(arguments: &Arguments, settings: &Arc<NodeSettings>) -> Result<Kernel> {
     let note = arguments.run_dir.join(FAILURE_FILE_NAME);
-    let loaded = Kernel::load(arguments.attach, arguments.workers());
+    let loaded = Kernel::load(arguments.attach, arguments.workers(), settings);
     match &loaded {
         Ok(_) => std::fs::remove_file(note).ok(),
         Err(error) => std::fs::write(note, format!("{error:#}\n")).ok(),
     };
     loaded
+}
+
+/// The kernel would start anyone's next connection to a host from the emulated round trip of the last.
+/// Returns the problem, if it cannot be kept from that.
+fn stop_saving_tcp_metrics(settings: &NodeSettings) -> Option<String> {
+    let error = settings.set_sysctl("net/ipv4/tcp_no_metrics_save", "1").err()?;
+    let problem = format!(
+        "TCP remembers emulated round trips, since net.ipv4.tcp_no_metrics_save cannot be set ({error}); set it to 1"
+    );
+    log(&problem);
+    Some(problem)
 }
 
 /// Makes the run directory, and takes it for this engine alone.
@@ -169,14 +183,21 @@ fn claim(run_dir: &Path) -> Result<Flock<File>> {
 
 fn follow(interfaces: &mut Interfaces, stop: &SignalFd, workers: &Workers) -> Result<()> {
     loop {
-        let [links, guests] = interfaces.sources();
-        let mut waiting = [stop.as_fd(), links, guests].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
+        let [links, guests, sunk] = interfaces.sources();
+        let mut waiting = [stop.as_fd(), links, guests, sunk].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
         match poll(&mut waiting, PollTimeout::NONE) {
-            Ok(_) if waiting[0].any() == Some(true) => return Ok(()),
-            Ok(_) | Err(nix::Error::EINTR) => {
-                interfaces.catch_up(|surroundings| workers.apply(vec![Update::Surroundings(surroundings)]))
-            }
+            Ok(_) | Err(nix::Error::EINTR) => {}
             Err(error) => return Err(error.into()),
+        }
+        let [stops, has_news, has_orders, has_sunk] = waiting.map(|source| source.any() == Some(true));
+        if stops {
+            return Ok(());
+        }
+        if has_sunk {
+            interfaces.drain_private_device();
+        }
+        if has_news || has_orders {
+            interfaces.catch_up(|surroundings| workers.apply(vec![Update::Surroundings(surroundings)]));
         }
     }
 }

@@ -10,6 +10,7 @@ mod cnistnet;
 mod command;
 mod course;
 mod entry;
+pub mod fidelity;
 mod fields;
 pub mod listing;
 mod names;

@@ -10,6 +10,7 @@ use dummynet_model::{Forecast, Nanos, QueueLimit, Totals};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
+use crate::fidelity::{Cause, Episode, Faults, JudgedLink};
 use crate::listing::Style;
 use crate::{Course, Files, Refusal, Status, options_text, parse_link_options};
 
@@ -89,6 +90,9 @@ pub struct Batch {
     /// By pipe number, which JSON can only carry as text.
     #[serde(default)]
     pub restore: BTreeMap<String, PipeStats>,
+    /// How to judge the pipes that the commands make or change.
+    #[serde(default)]
+    pub links: Vec<JudgedLink>,
     /// The text of each table that the commands name.
     #[serde(default)]
     pub files: BTreeMap<String, String>,
@@ -107,21 +111,20 @@ pub struct Batch {
 
 impl Batch {
     pub fn new(ruleset: RulesetName, commands: Vec<String>) -> Self {
-        let (check, quiet, replace, continues, restore, files, node_memory, recordings, more_recordings, style) =
-            Default::default();
         Self {
             ruleset,
             commands,
-            check,
-            quiet,
-            replace,
-            continues,
-            restore,
-            files,
-            node_memory,
-            recordings,
-            more_recordings,
-            style,
+            check: false,
+            quiet: false,
+            replace: false,
+            continues: false,
+            restore: BTreeMap::new(),
+            links: Vec::new(),
+            files: BTreeMap::new(),
+            node_memory: None,
+            recordings: None,
+            more_recordings: Vec::new(),
+            style: Style::default(),
         }
     }
 }
@@ -140,7 +143,7 @@ pub enum Answer {
     Output { output: String },
     LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String>, course: Option<Course> },
     Captured { captured: BTreeMap<PipeNumber, Captured> },
-    Stats { pipes: BTreeMap<PipeNumber, PipeStats> },
+    Stats { pipes: BTreeMap<PipeNumber, PipeStats>, faults: Faults },
     Entries { entries: Vec<EntryReport>, total: usize, enabled: bool, persists: bool },
     Status(EngineStatus),
 }
@@ -233,7 +236,17 @@ pub struct PipeStats {
     pub overload_drops: u64,
     /// Those of them that the owner's own quota caused.
     pub quota_drops: u64,
+    /// And those that a qdisc of the node's did.
+    pub real_queue_drops: u64,
+    /// The last that has dropped packets or made them late.
+    pub real_queue: Option<String>,
     pub unemulated: u64,
+    pub unemulated_by_cause: BTreeMap<Cause, u64>,
+    /// What waits for its time of departure, before it enters.
+    pub paced_packets: u64,
+    pub tolerance_ns: Nanos,
+    /// A link's episodes of lateness are all on its first pipe.
+    pub episodes: Vec<Episode>,
     pub delivered: u64,
     pub late: u64,
     pub lateness_us: Percentiles,
@@ -257,12 +270,11 @@ pub struct EngineStatus {
     pub release: String,
     pub attach: String,
     pub realtime: bool,
-    /// Whether the kernel tells a new socket's cgroup.
-    pub socket_cgroups: bool,
     #[serde(default)]
     pub workers: usize,
     pub interfaces: Vec<String>,
-    pub problems: Vec<String>,
+    #[serde(flatten)]
+    pub faults: Faults,
     /// Those of the administrator's own ruleset, and the packets that went past it unseen.
     #[serde(default)]
     pub admin_problems: Vec<String>,

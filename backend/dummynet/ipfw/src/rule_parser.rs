@@ -9,7 +9,7 @@ use crate::words::{self, Words};
 use crate::{Names, Refusal, Status, fields, units};
 
 const OPTIONS: &str = "in out proto src-ip dst-ip src-port dst-port recv xmit via uid gid jail sliver run lookup dscp \
-                       icmptypes icmp6types icmpcodes igmptypes group inner-src inner-dst";
+                       icmptypes icmp6types icmpcodes igmptypes group inner-src inner-dst accepting";
 const ABSENT_ACTIONS: &str = "check-state divert tee fwd forward nat nat64lsn nat64stl nptv6 reject reset reset6 unreach \
                               unreach6 abort netgraph ngtee reass setfib setdscp setmark tcp-setmss call return";
 const ABSENT_OPTIONS: &str = "keep-state record-state limit set-limit established setup tcpflags tcpoptions tcpwin tcpseq \
@@ -61,7 +61,11 @@ pub(crate) fn parse_rule(words: &mut Words, names: &dyn Names) -> Result<Rule, R
         rule.clauses = body(words, names)?;
     }
     while words.peek().is_some() {
-        rule.clauses.extend(clause(words, |words| option(words, names))?);
+        if words.accept("accepting") {
+            rule.is_accepting = true;
+        } else {
+            rule.clauses.extend(clause(words, |words| option(words, names))?);
+        }
     }
     if spaced.contains(&"me6") {
         only_ipv6(&mut rule)?;

@@ -15,7 +15,7 @@ pub struct RuleText<'a>(pub &'a Rule);
 
 impl fmt::Display for RuleText<'_> {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let Rule { action, clauses, chance, comment, says_jail, .. } = self.0;
+        let Rule { action, clauses, chance, comment, says_jail, is_accepting, .. } = self.0;
         if let Some(chance) = chance {
             // Six places, as in the original, unless it has more.
             match chance.billionths() % 1000 {
@@ -43,6 +43,9 @@ impl fmt::Display for RuleText<'_> {
         for clause in rest {
             let option = |test: &Test| <[_; 2]>::from(parts(test, *says_jail)).join(" ").trim().into();
             write!(out, " {}", clause_text(clause, option))?;
+        }
+        if *is_accepting {
+            write!(out, " accepting")?;
         }
         comment.iter().try_for_each(|comment| write!(out, " // {comment}"))
     }

@@ -64,7 +64,8 @@ fn spellings_mean_what_they_say() {
         ("bw 1M FQ-CoDel noecn flows 64", "bw 1Mbit/s fq_codel noecn flows 64"),
         ("bw 1M atm overhead -4", "bw 1Mbit/s overhead -4 cell 48/53"),
         ("slot 800us-8 slot-bytes 64KB", "slot 0.8ms-8ms slot-bytes 65536B"),
-        ("noerror mtu 1500 droptail", ""),
+        ("noerror droptail", ""),
+        ("blackhole mtu 1500", "mtu 1500 blackhole"),
         (
             "seed 18446744073709551615 mtu 9000 delay 1 bw 2Mbit/s",
             "bw 2Mbit/s delay 1ms mtu 9000 seed 18446744073709551615",

@@ -22,8 +22,12 @@ pub struct PipeConfig {
     pub loss: Loss,
     /// Bytes that may leave at once after idle time.
     pub burst: u64,
-    /// The largest TCP packet, in IP bytes. The caller cuts segments to it.
+    /// The largest packet, in IP bytes. The caller cuts TCP's segments to it.
     pub mtu: u32,
+    /// Then the caller holds every protocol to it.
+    pub is_mtu_stated: bool,
+    /// What is too long is dropped without a word to its sender.
+    pub blackhole: bool,
     /// `None` leaves the choice to whoever creates the pipe.
     pub seed: Option<u64>,
     pub jitter: Jitter,
@@ -68,7 +72,7 @@ impl PipeConfig {
     pub fn beside_radio(&self) -> Option<Self> {
         let Self { bandwidth, queue, delay, loss, mtu, seed, duplicate, reorder, corrupt, bit_errors, framing, .. } =
             *self;
-        let (jitter, rest) = (self.jitter.clone(), Self::default());
+        let (jitter, rest) = (self.jitter.clone(), Self { is_mtu_stated: self.is_mtu_stated, ..Self::default() });
         let own = Self { delay, loss, mtu, seed, jitter, duplicate, reorder, corrupt, bit_errors, framing, ..rest };
         (bandwidth.is_some() && Self { bandwidth, queue, ..own.clone() } == *self).then_some(own)
     }
@@ -122,6 +126,8 @@ impl Default for PipeConfig {
             loss: Loss::default(),
             burst: 0,
             mtu: Self::DEFAULT_MTU,
+            is_mtu_stated: false,
+            blackhole: false,
             seed: None,
             jitter: Jitter::default(),
             duplicate: Chance::default(),

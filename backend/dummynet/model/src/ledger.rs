@@ -15,6 +15,12 @@ pub struct Drops {
     pub queue: u64,
     pub aqm: u64,
     pub channel: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub mtu: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
 }
 
 impl Drops {
@@ -24,11 +30,12 @@ impl Drops {
             DropCause::Queue => &mut self.queue,
             DropCause::Aqm => &mut self.aqm,
             DropCause::Channel => &mut self.channel,
+            DropCause::Mtu => &mut self.mtu,
         }
     }
 
     pub fn total(&self) -> u64 {
-        self.loss + self.queue + self.aqm + self.channel
+        self.loss + self.queue + self.aqm + self.channel + self.mtu
     }
 }
 
@@ -56,11 +63,11 @@ pub struct Totals {
 
 impl AddAssign for Totals {
     fn add_assign(&mut self, mut other: Self) {
-        fn counts(totals: &mut Totals) -> [&mut u64; 15] {
+        fn counts(totals: &mut Totals) -> [&mut u64; 16] {
             let Totals {
                 packets,
                 bytes,
-                drops: Drops { loss, queue, aqm, channel },
+                drops: Drops { loss, queue, aqm, channel, mtu },
                 marked,
                 duplicated,
                 corrupted,
@@ -78,6 +85,7 @@ impl AddAssign for Totals {
                 queue,
                 aqm,
                 channel,
+                mtu,
                 marked,
                 duplicated,
                 corrupted,

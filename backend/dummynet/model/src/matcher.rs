@@ -72,6 +72,14 @@ pub struct Place {
     index: u32,
 }
 
+/// One of a sliver's links that a packet matches. A link's rules share their number.
+#[derive(Clone, Copy, Debug)]
+pub struct LinkMatch<'a> {
+    pub number: RuleNumber,
+    pub rule: &'a CountedRule,
+    pub verdict: Verdict,
+}
+
 #[derive(Debug)]
 struct Step {
     place: Place,
@@ -122,12 +130,15 @@ impl Matcher {
         let mut branched = false;
         'jump: loop {
             for (&number, same) in rules.range(from..) {
-                for counted in same.iter().filter(|counted| counted.rule.sliver().is_none_or(|only| only == sliver)) {
+                for (index, counted) in (0..).zip(same) {
+                    if counted.rule.sliver().is_some_and(|only| only != sliver) {
+                        continue;
+                    }
                     let (certain, argument) = matcher.settle(&counted.rule, tables, sliver);
                     let (certain, target) = (certain && !branched, jump_target(counted.rule.action, number, argument));
                     matcher.gates.push(&counted.rule);
                     matcher.steps.push(Step {
-                        place: Place { number, index: 0 },
+                        place: Place { number, index },
                         counted: counted.clone(),
                         followed: certain && target.is_some(),
                     });
@@ -186,15 +197,43 @@ impl Matcher {
         self.search(flow, &Details::default(), Place::default(), |_| true, matched).0
     }
 
+    /// Like [`Self::decide`], but since runs nest, it finds every run's link that matches, in the order of the rules.
+    /// Another link is found only if there is none of those. `passed` is given the rules that match and decide nothing.
+    pub fn find_links<'a>(
+        &'a self,
+        flow: &Flow,
+        mut passed: impl FnMut(&CountedRule),
+        mut found: impl FnMut(LinkMatch<'a>),
+    ) {
+        let mut from = Place::default();
+        loop {
+            let mut last = None;
+            let note = |counted| last.replace(counted).into_iter().for_each(&mut passed);
+            let (verdict, next) = self.search(flow, &Details::default(), from, |_| true, note);
+            let Some(rule) = last else { return };
+            if next == Place::default() {
+                return passed(rule);
+            }
+            let is_of_run = rule.rule.is_of_run();
+            if is_of_run || from == Place::default() {
+                found(LinkMatch { number: next.number, rule, verdict });
+            }
+            if !is_of_run {
+                return;
+            }
+            from = next;
+        }
+    }
+
     /// Like [`Self::decide`], from any place. Also returns the place after the deciding rule.
     #[inline]
-    pub fn search(
-        &self,
+    pub fn search<'a>(
+        &'a self,
         flow: &Flow,
         details: &Details,
         from: Place,
         mut happens: impl FnMut(Probability) -> bool,
-        mut matched: impl FnMut(&CountedRule),
+        mut matched: impl FnMut(&'a CountedRule),
     ) -> (Verdict, Place) {
         let mut next = if from == Place::default() { 0 } else { self.steps.partition_point(|step| step.place < from) };
         while let Some(open) = self.gates.first_open(next, flow) {

@@ -128,6 +128,8 @@ pub enum DropCause {
     Aqm,
     /// It used the link and did not get across.
     Channel,
+    /// It was longer than the path's MTU. Only a caller that has the packet's bytes can tell.
+    Mtu,
 }
 
 /// Every segment that enters a pipe comes out in one departure or drop, and in one more for each `Duplicate`.

@@ -171,6 +171,8 @@ pub struct Rule {
     pub comment: Option<String>,
     /// It was written with the original's word for a sliver.
     pub says_jail: bool,
+    /// It is a server's link: of a connection with both ends on it, the one that accepted counts.
+    pub is_accepting: bool,
 }
 
 impl Rule {
@@ -180,6 +182,10 @@ impl Rule {
             [Test::Sliver(sliver)] => Some(*sliver),
             _ => None,
         })
+    }
+
+    pub fn is_of_run(&self) -> bool {
+        self.clauses.iter().flatten().any(|test| matches!(test, Test::Run(_)))
     }
 
     /// Without their `not`.

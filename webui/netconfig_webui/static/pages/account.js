@@ -43,7 +43,7 @@ function showReports(reports) {
     Ended: (report) => moment(report.ended),
     Link: (report) => element("span.wrap", linkName(report)),
     How: (report) => report.end,
-    Fidelity: (report) => pill(report.fidelity === "ok" ? "good" : "bad", report.fidelity),
+    Fidelity: (report) => report.fidelity === "ok" && !report.matched ? pill("plain", "unused") : pill(report.fidelity === "ok" ? "good" : "bad", report.fidelity),
     Report: (report) => element("a", { href: address(`/reports/${report.id}`, { sliver }), download: `netconfig-report-${report.id}.json` }, "Download"),
   };
   const page = reports.slice(reportPager.offset, reportPager.offset + reportPager.limit);

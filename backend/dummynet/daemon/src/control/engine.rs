@@ -21,15 +21,17 @@ pub(crate) struct Engine {
     instance: u64,
     /// Why the ruleset that was to persist is not there.
     restore_problem: Option<String>,
+    /// What the node's settings do to emulation, and cannot be kept from.
+    settings_problem: Option<String>,
 }
 
 impl Engine {
-    pub(crate) fn new(path: PacketPath) -> Self {
+    pub(crate) fn new(path: PacketPath, settings_problem: Option<String>) -> Self {
         if !path.workers.realtime {
             log("real-time priority is not allowed here, so a busy node will make packets late");
         }
         let rulesets = [RulesetName::Admin, RulesetName::Slivers].map(Ruleset::new);
-        Self { rulesets, path, instance: random(), restore_problem: None }
+        Self { rulesets, path, instance: random(), restore_problem: None, settings_problem }
     }
 
     /// Brings back the administrator's ruleset, if it was to persist. One that is refused keeps no sliver waiting.
@@ -98,7 +100,8 @@ impl Engine {
                 let numbers = pipes.unwrap_or_else(|| self.path.take_moved(ruleset));
                 let ids: Vec<_> = numbers.iter().map(|&number| Space::of(ruleset).id(number)).collect();
                 let found = numbers.iter().zip(self.path.stats_if_any(&ids));
-                Answer::Stats { pipes: found.filter_map(|(number, stats)| Some((*number, stats?))).collect() }
+                let pipes = found.filter_map(|(number, stats)| Some((*number, stats?))).collect();
+                Answer::Stats { pipes, faults: self.path.faults() }
             }
             Request::Entries { search, offset, limit } => self.entries(&search.to_lowercase(), offset, limit),
             Request::Status => Answer::Status(self.status()),
@@ -126,18 +129,23 @@ impl Engine {
 
     fn status(&self) -> EngineStatus {
         self.path.coverage.await_news();
-        let Covered { method, interfaces, problems, wire_problems, .. } = self.path.coverage.covered();
+        let Covered { method, interfaces, wire_problems, .. } = self.path.coverage.covered();
         EngineStatus {
             instance: format!("{:016x}", self.instance),
             pid: std::process::id(),
             release: env!("CARGO_PKG_VERSION").into(),
             attach: method.into(),
             realtime: self.path.workers.realtime,
-            socket_cgroups: self.path.steering.cgroup_probe.sockets_have_cgroups(),
             workers: self.path.workers.count(),
             interfaces,
-            problems,
-            admin_problems: self.restore_problem.iter().cloned().chain(wire_problems).collect(),
+            faults: self.path.faults(),
+            admin_problems: self
+                .restore_problem
+                .iter()
+                .chain(&self.settings_problem)
+                .cloned()
+                .chain(wire_problems)
+                .collect(),
             unseen: self.path.unseen(),
             usage: self.path.workers.usage(),
             rules: self.rulesets.iter().flat_map(|ruleset| ruleset.rules.values()).map(Vec::len).sum(),

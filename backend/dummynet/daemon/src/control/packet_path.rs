@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use base64::prelude::{BASE64_STANDARD, Engine as _};
-use dummynet_model::PipeConfig;
 use dummynet_model::masks::FlowReport;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::trace::Cue;
+use dummynet_model::{MILLISECOND, Nanos, PipeConfig};
+use ipfw::fidelity::{Cause, Episode, Faults};
 use ipfw::protocol::{Batch, Captured, PipeStats, RulesetName};
 use ipfw::{Identity, Recordings, Refusal, Status};
 
@@ -18,8 +19,8 @@ use super::plan::{Plan, UNSEEN};
 use super::ruleset::Ruleset;
 use super::state_dir::StateDir;
 use crate::kernel::abi::OwnerId;
-use crate::kernel::{Coverage, Fitness, Misses, NO_SOCKET_CGROUPS, Steering};
-use crate::packets::{self, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
+use crate::kernel::{Coverage, Fitness, Miss, NO_SOCKET_CGROUPS, Steering};
+use crate::packets::{self, Counters, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
 use crate::{log, random};
 
 pub(crate) struct PacketPath {
@@ -33,7 +34,7 @@ pub(crate) struct PacketPath {
     /// Why there are none, although a saved ruleset names some.
     spill_problem: Option<String>,
     /// As last reported among the pipes that moved.
-    reported_misses: HashMap<PipeId, Misses>,
+    reported_misses: HashMap<PipeId, Vec<Miss>>,
 }
 
 pub(super) struct Prepared {
@@ -74,7 +75,7 @@ impl PacketPath {
         let (now, unix_now, mut spills) = (packets::now(), Some(packets::unix_now()), false);
         let directories: Vec<_> =
             batch.recordings.iter().chain(&batch.more_recordings).chain(&ruleset.admin.recordings).cloned().collect();
-        let mut plan = Plan::new(ruleset, batch, effects, |id, config| {
+        let mut plan = Plan::new(ruleset, batch, effects, packets::unix_at_zero(), |id, config| {
             let resume = batch.restore.get(&id.number.to_string()).and_then(|stats| stats.trace.as_ref());
             spills |= config.spill;
             self.build(config, batch, &directories, Cue { now, unix_now, recording: None, resume })
@@ -170,25 +171,42 @@ impl PacketPath {
 
     /// `None` for a pipe that does not exist.
     pub(super) fn stats_if_any(&self, ids: &[PipeId]) -> Vec<Option<PipeStats>> {
-        let with_misses = |(counters, &id): (Option<_>, _)| {
-            let (mut stats, misses) = (PipeStats::from(counters?), self.steering.misses(id));
-            stats.overload_drops += misses.overload_drops;
-            stats.unemulated += misses.unemulated;
+        let unix_at_zero = packets::unix_at_zero();
+        let with_misses = |(counters, &id): (Option<Counters>, _)| {
+            let mut stats = counters?.into_stats(unix_at_zero);
+            self.steering.misses(id).into_iter().for_each(|miss| add_miss(&mut stats, miss, unix_at_zero));
             Some(stats)
         };
         self.workers.counters(ids.to_vec()).into_iter().zip(ids).map(with_misses).collect()
+    }
+
+    pub(super) fn faults(&self) -> Faults {
+        let (problems, lost_hook) = self.coverage.faults();
+        Faults { problems, lost_hook, socket_cgroups: self.steering.cgroup_probe.sockets_have_cgroups() }
     }
 
     pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
         let mut moved = BTreeSet::from_iter(self.workers.take_moved(ruleset));
         for id in self.steering.pipes_with_misses().filter(|id| id.space == Space::of(ruleset)) {
             let misses = self.steering.misses(id);
-            if self.reported_misses.insert(id, misses) != Some(misses) {
+            if self.reported_misses.insert(id, misses.clone()) != Some(misses) {
                 moved.insert(id.number);
             }
         }
         moved.into_iter().collect()
     }
+}
+
+fn add_miss(stats: &mut PipeStats, Miss { cause, segments, first_at, last_at }: Miss, unix_at_zero: i64) {
+    if cause == Cause::Overload {
+        stats.overload_drops += segments;
+    } else {
+        stats.unemulated += segments;
+        *stats.unemulated_by_cause.entry(cause).or_default() += segments;
+    }
+    let unix_ms = |time: Nanos| (time as i64 + unix_at_zero) / MILLISECOND as i64;
+    let (start_ms, end_ms) = (unix_ms(first_at), unix_ms(last_at));
+    stats.episodes.push(Episode { cause, start_ms, end_ms, packets: segments, worst_us: 0 });
 }
 
 impl Gauges for PacketPath {
@@ -205,7 +223,7 @@ impl Gauges for PacketPath {
     }
 
     fn unseen(&self) -> u64 {
-        self.steering.misses(UNSEEN).unemulated
+        self.steering.misses(UNSEEN).iter().map(|miss| miss.segments).sum()
     }
 
     fn spill(&self) -> String {

@@ -1,13 +1,13 @@
 //! Turns a ruleset's uncommitted changes into work for the packet thread and the classifier. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use dummynet_model::entries::EntryTable;
 use dummynet_model::matcher::Matcher;
 use dummynet_model::rule::{Key, Test};
 use dummynet_model::{Direction, PipeConfig};
-use ipfw::protocol::{Batch, PipeStats, RulesetName};
+use ipfw::protocol::{Batch, RulesetName};
 use ipfw::{Identity, Quota, Refusal, Shaping, Switch};
 
 use super::draft::{Effects, wire_pipe};
@@ -15,7 +15,7 @@ use super::journal::Journal;
 use super::ruleset::Ruleset;
 use crate::kernel::abi::{Holder, OwnerId, Term};
 use crate::kernel::{Crossing, Selector, Wishes};
-use crate::packets::{Counters, Fresh, PipeId, Routing, Space, Update};
+use crate::packets::{Counters, Fresh, PipeId, Routing, Space, Standard, Update};
 
 /// Under which the classifier counts what the administrator's rules did not get to see.
 pub(super) const UNSEEN: PipeId = PipeId { space: Space::Admin, number: Term::ASK };
@@ -36,6 +36,7 @@ impl Plan {
         ruleset: &Ruleset,
         batch: &Batch,
         effects: &Effects,
+        unix_at_zero: i64,
         mut build: impl FnMut(PipeId, &Arc<PipeConfig>) -> Result<Fresh, Refusal>,
     ) -> Result<Self, Refusal> {
         fn config(shaping: Option<&Shaping>) -> Option<&Arc<PipeConfig>> {
@@ -52,12 +53,21 @@ impl Plan {
                 Some(config) => {
                     plan.updates.push(Update::Pipe { id, fresh: build(id, config)?.into(), is_new });
                     if is_new && matches!(id.space, Space::Admin | Space::Slivers | Space::Wire) {
-                        plan.restart(id, &batch.restore);
+                        let stored = batch.restore.get(&id.number.to_string());
+                        plan.restart(
+                            id,
+                            stored.map(|stats| Counters::restore(stats, unix_at_zero)).unwrap_or_default(),
+                        );
                     }
                 }
             }
         }
-        effects.zeroed_pipes.iter().for_each(|&id| plan.restart(id, &BTreeMap::new()));
+        effects.zeroed_pipes.iter().for_each(|&id| plan.restart(id, Counters::default()));
+        for link in &batch.links {
+            let standard = Standard::new(link.round_trip_ns, link.tolerance_ns);
+            let judged = |&number| Update::Standard { id: space.id(number), first: link.pipes[0], standard };
+            plan.updates.extend(link.pipes.iter().map(judged));
+        }
         plan.updates.extend(batch.node_memory.map(Update::NodeMemory));
         for (sliver, before, now) in ruleset.slivers.touched() {
             let [before, now] = [before, now].map(|config| config.map_or_else(Quota::default, |config| config.quota));
@@ -120,8 +130,7 @@ impl Plan {
         });
     }
 
-    fn restart(&mut self, id: PipeId, restore: &BTreeMap<String, PipeStats>) {
-        let counters = restore.get(&id.number.to_string()).map_or_else(Counters::default, Counters::from);
+    fn restart(&mut self, id: PipeId, counters: Counters) {
         self.updates.push(Update::Counters(id, counters.into()));
         self.restarted.push(id);
     }

@@ -63,7 +63,8 @@ fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Pla
 
 fn run_batch(ruleset: &mut Ruleset, batch: &Batch) -> Result<(String, Plan), Refusal> {
     let planned = Draft::run(ruleset, batch, &Idle).and_then(|effects| {
-        let plan = Plan::new(ruleset, batch, &effects, |_, config| Ok(Fresh::new(config.clone(), 0, Cue::default())))?;
+        let plan =
+            Plan::new(ruleset, batch, &effects, 0, |_, config| Ok(Fresh::new(config.clone(), 0, Cue::default())))?;
         Ok((effects.output, plan))
     });
     ruleset.settle(planned.is_ok());

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
 use bytemuck::{Pod, Zeroable};
 use dummynet_model::{Direction, RunId, SliverId};
+use ipfw::fidelity::Cause;
 
 /// A sliver, or [`ADMIN`]: the unit of memory, of fairness and of selectors.
 pub(crate) type OwnerId = SliverId;
@@ -18,6 +19,8 @@ pub(crate) const TERMS_IN_CHUNK: usize = 4;
 pub(crate) const CHUNKS_IN_SELECTOR: usize = 1025;
 pub(crate) const BATCH: usize = 32;
 pub(crate) const MOST_WORKERS: usize = 8;
+pub(crate) const INJECTORS: usize = MOST_WORKERS + 1;
+pub(crate) const LOOPBACK: u32 = 1;
 pub(crate) const WITNESSES: usize = 1 << 15;
 pub(crate) const PRIVATE_MTU: usize = 65_521;
 
@@ -98,6 +101,7 @@ impl Term {
     pub(crate) const ENDS_CLAUSE: u8 = 1;
     pub(crate) const ENDS_RULE: u8 = 2;
     pub(crate) const GATE: u8 = 4;
+    pub(crate) const OF_RUN: u8 = 8;
     pub(crate) const PASS: u32 = 0;
     pub(crate) const ASK: u32 = u32::MAX;
 }
@@ -109,9 +113,39 @@ unsafe impl aya::Pod for Term {}
 pub(crate) struct Kinds {
     pub cgroups: AtomicU32,
     pub guests: AtomicU32,
+    pub devices: AtomicU32,
+    pub local_routes: AtomicU32,
     pub credentials: AtomicU32,
     pub transit: AtomicU32,
 }
+
+pub(crate) mod device {
+    pub(crate) const TUNNEL: u32 = 1;
+    pub(crate) const NEEDS_ROUTE: u32 = 2;
+    pub(crate) const PACES: u32 = 4;
+    pub(crate) const LAUNCHES: u32 = 8;
+    pub(crate) const FOREIGN: u32 = 16;
+}
+
+/// The classifier's `enum cause`, without the first, which stands for none.
+pub(crate) const MISS_CAUSES: [Cause; 13] = [
+    Cause::Overload,
+    Cause::Stalled,
+    Cause::Ipsec,
+    Cause::Route,
+    Cause::TlsOffload,
+    Cause::Timestamping,
+    Cause::Offload,
+    Cause::Multicast,
+    Cause::Nat,
+    Cause::LinkLocal,
+    Cause::Fragment,
+    Cause::DepartureTime,
+    Cause::Device,
+];
+
+/// For each cause: the segments, and when the first and the last were missed.
+pub(crate) type MissTable = [[u64; 3]; MISS_CAUSES.len() + 1];
 
 pub(crate) mod role {
     pub(crate) const PORT: u32 = 1;
@@ -164,12 +198,28 @@ impl Origin {
     pub(crate) const HAS_PORTS: u32 = 4;
     pub(crate) const FRAGMENT: u32 = 8;
     pub(crate) const UNFINISHED_CHECKSUM: u32 = 16;
+    pub(crate) const HAS_VLAN: u32 = 32;
     pub(crate) const OF_GUEST: u32 = 64;
     pub(crate) const TRANSIT: u32 = 128;
-    pub(crate) const NOT_IP: u32 = 256;
+    pub(crate) const NOT_IP: u32 = 1 << 8;
+    pub(crate) const VERIFIED: u32 = 1 << 9;
+    pub(crate) const FOR_HOST: u32 = 1 << 10;
+    pub(crate) const MAY_FRAGMENT: u32 = 1 << 11;
+    pub(crate) const SLIVER_DONE: u32 = 1 << 12;
+    pub(crate) const SKIPS_SLIVER: u32 = 1 << 13;
+    pub(crate) const SKIPS_ADMIN: u32 = 1 << 14;
+    pub(crate) const BOTH_ENDS: u32 = 1 << 15;
+    pub(crate) const FROM_OPENER: u32 = 1 << 16;
+    pub(crate) const QUOTES: u32 = 1 << 17;
+    pub(crate) const FRESH: u32 = 1 << 18;
 
     pub(crate) fn has(&self, flag: u32) -> bool {
         self.flags & flag != 0
+    }
+
+    /// Whether it goes back through its interface's qdisc.
+    pub(crate) fn is_at_egress(&self) -> bool {
+        self.ifindex == LOOPBACK || self.has(Self::INBOUND) == self.has(Self::OF_GUEST)
     }
 }
 
@@ -197,4 +247,7 @@ pub(crate) struct Record {
     pub uid_plus_one: u32,
     pub gid_plus_one: u32,
     pub wire_pipe: u32,
+    pub hold_us: u32,
+    pub peer_run: u16,
+    pub quoted_protocol: u16,
 }

@@ -7,7 +7,7 @@ use std::time::Duration;
 use dummynet_model::SliverId;
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::netlink::LinkEvents;
+use super::netlink::{LinkEvents, News};
 use super::wires::Crossing;
 
 /// Attaching takes tens of milliseconds an interface, and hundreds may appear at once. The backend would take an
@@ -19,6 +19,7 @@ pub(crate) struct Covered {
     pub method: &'static str,
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
+    pub lost_hook: Option<[i64; 2]>,
     /// These concern only the administrator.
     pub wire_problems: Vec<String>,
     /// By name, for every interface.
@@ -78,6 +79,13 @@ impl Coverage {
         self.lock().covered.clone()
     }
 
+    /// The problems and the lost hook of [`Covered`], which is dear to copy whole.
+    pub(crate) fn faults(&self) -> (Vec<String>, Option<[i64; 2]>) {
+        self.await_news();
+        let covered = &self.lock().covered;
+        (covered.problems.clone(), covered.lost_hook)
+    }
+
     pub(crate) fn fitness(&self, interface: &str) -> Option<Fitness> {
         self.lock().covered.fitness.get(interface).copied()
     }
@@ -112,13 +120,15 @@ impl Coverage {
         self.lock().guests.get(interface).copied()
     }
 
-    /// Returns the interfaces that went away. Follow it with [`Self::publish`].
-    pub(super) fn take_news(&self) -> Vec<u32> {
+    /// Follow it with [`Self::publish`].
+    pub(super) fn take_news(&self) -> News {
         let mut state = self.lock();
-        (state.is_working, state.has_orders) = (true, false);
+        state.is_working = true;
+        let has_orders = std::mem::take(&mut state.has_orders);
         self.bell.read().ok();
         drop(state);
-        self.events.drain()
+        let news = self.events.drain();
+        News { matters: news.matters || has_orders, ..news }
     }
 
     pub(super) fn publish(&self, covered: Covered) {

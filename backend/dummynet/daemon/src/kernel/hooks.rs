@@ -22,7 +22,8 @@ pub(crate) enum Attach {
 
 type Programs = &'static [(&'static str, TcAttachType)];
 const ETHERNET: Programs = &[("dummynet_in", TcAttachType::Ingress), ("dummynet_out", TcAttachType::Egress)];
-const BARE_IP: Programs = &[("dummynet_ip_in", TcAttachType::Ingress), ("dummynet_ip_out", TcAttachType::Egress)];
+const WITHOUT_ETHERNET: Programs =
+    &[("dummynet_ip_in", TcAttachType::Ingress), ("dummynet_ip_out", TcAttachType::Egress)];
 const LOOPBACK: Programs = &[("dummynet_lo", TcAttachType::Egress)];
 const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress), ("dummynet_seen", TcAttachType::Ingress)];
 
@@ -30,11 +31,20 @@ const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress), ("dummynet_
 pub(super) struct Hook {
     index: u32,
     links: Vec<SchedClassifierLink>,
+    /// Those that are clsact filters, which anyone with `tc` can take off.
+    filters: Programs,
     made_qdisc: bool,
     /// A filter of the administrator's holds the first priority.
     pub comes_late: bool,
     /// It was asked to outlast the engine, which only a clsact filter does.
     pub is_lasting: bool,
+}
+
+impl Hook {
+    pub(super) fn is_in_place(&self) -> bool {
+        let has_all = |names: Vec<String>| self.filters.iter().all(|(ours, _)| names.iter().any(|name| name == ours));
+        self.filters.is_empty() || netlink::filter_names(self.index).is_ok_and(has_all)
+    }
 }
 
 impl Drop for Hook {
@@ -56,7 +66,7 @@ pub(super) struct Hooks {
 }
 
 pub(super) fn load_programs(bpf: &mut Ebpf) -> Result<()> {
-    for (name, _) in [ETHERNET, BARE_IP, LOOPBACK, PRIVATE].concat() {
+    for (name, _) in [ETHERNET, WITHOUT_ETHERNET, LOOPBACK, PRIVATE].concat() {
         program(bpf, name)?.load().map_err(|error| refusal::of_program(name, error))?;
     }
     Ok(())
@@ -85,15 +95,12 @@ impl Hooks {
 
     /// `None` for an interface that carries no IP.
     pub(super) fn attach(&mut self, link: &Link, is_lasting: bool) -> Result<Option<Hook>> {
-        const RAW_IP: u16 = 519;
         let uses_tcx = self.uses_tcx;
         let programs = match link.hardware {
             libc::ARPHRD_ETHER => ETHERNET,
             libc::ARPHRD_LOOPBACK => LOOPBACK,
-            libc::ARPHRD_NONE | libc::ARPHRD_PPP | RAW_IP => BARE_IP,
-            libc::ARPHRD_TUNNEL | libc::ARPHRD_TUNNEL6 | libc::ARPHRD_SIT => BARE_IP,
             libc::ARPHRD_CAN | libc::ARPHRD_IEEE80211_RADIOTAP => return Ok(None),
-            other => bail!("its link type, {other}, is not supported"),
+            _ => WITHOUT_ETHERNET,
         };
         let mut attach = |by_tcx| self.attach_programs(link.index, &link.name, programs, by_tcx);
         let mut hook = match uses_tcx && is_lasting {
@@ -105,7 +112,9 @@ impl Hooks {
     }
 
     fn attach_programs(&mut self, index: u32, interface: &str, programs: Programs, by_tcx: bool) -> Result<Hook> {
-        let mut hook = Hook { index, links: Vec::new(), made_qdisc: false, comes_late: false, is_lasting: false };
+        let filters = if by_tcx { &[] } else { programs };
+        let mut hook =
+            Hook { index, links: Vec::new(), filters, made_qdisc: false, comes_late: false, is_lasting: false };
         if !by_tcx {
             hook.made_qdisc = prepare_clsact(index, interface, programs)?;
         } else if remove_stale_filters(interface, programs) {
@@ -131,7 +140,8 @@ impl Hooks {
 
 /// Adds the qdisc, or removes the filters that a killed engine left in it. Returns whether the qdisc is an engine's.
 fn prepare_clsact(index: u32, interface: &str, programs: Programs) -> Result<bool> {
-    match netlink::filter_qdisc(index)?.as_deref() {
+    let qdisc = netlink::qdiscs()?.into_iter().find(|qdisc| qdisc.interface == index && qdisc.holds_filters);
+    match qdisc.as_ref().map(|qdisc| qdisc.kind.as_str()) {
         None => tc::qdisc_add_clsact(interface).map(|()| true).map_err(Into::into),
         Some("clsact") => Ok(remove_stale_filters(interface, programs)),
         Some(other) => bail!("its {other} qdisc has no egress hook; replace that qdisc with clsact"),

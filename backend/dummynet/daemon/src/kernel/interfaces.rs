@@ -4,19 +4,20 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
 
 use anyhow::{Context, Result};
-use aya::maps::{HashMap, MapData};
+use dummynet_model::MILLISECOND;
 use dummynet_model::rule::names_interface;
 
-use super::abi::{Kinds, mapped, role};
+use super::abi::{device, role};
 use super::coverage::{Coverage, Covered, Fitness};
+use super::devices::Devices;
 use super::hooks::{Hook, Hooks};
-use super::netlink::{self, Link};
+use super::interface_tables::InterfaceTables;
+use super::netlink::{self, Link, News};
 use super::wires::Wires;
 use crate::log;
-use crate::packets::Surroundings;
+use crate::packets::{Surroundings, unix_now};
 
 /// The backend's VXLAN device, which carries topologies between machines.
 const TUNNEL: &str = "netconfig0";
@@ -24,19 +25,35 @@ const TUNNEL: &str = "netconfig0";
 /// A packet that crosses a port of these crosses the device above it too, which is where sockets bind.
 const UPPER_DEVICES: [&str; 3] = ["bridge", "bond", "team"];
 
-pub(super) type AddressMap = HashMap<MapData, [u8; 16], u8>;
-/// By index: the sliver behind the interface, and its roles.
-pub(super) type GuestMap = HashMap<MapData, u32, [u32; 2]>;
+/// An interface as the last scan found it.
+struct Known {
+    name: String,
+    is_up: bool,
+    /// Or why there is none.
+    hook: Result<Option<Hook>, String>,
+}
+
+impl Known {
+    fn problem(&self) -> Option<String> {
+        match &self.hook {
+            _ if !self.is_up => None,
+            Ok(Some(Hook { comes_late: true, .. })) => Some(format!(
+                "a tc filter on {} runs before the classifier, so it sees packets twice and may keep them from \
+                 emulation; give it a priority above 1, and restart the engine",
+                self.name
+            )),
+            other => other.as_ref().err().cloned(),
+        }
+    }
+}
 
 pub(crate) struct Interfaces {
-    /// By index: the name, and the hook or why there is none.
-    known: BTreeMap<u32, (String, Result<Option<Hook>, String>)>,
+    /// By index.
+    known: BTreeMap<u32, Known>,
+    /// As the engine reports it.
+    lost_hook: Option<[i64; 2]>,
     hooks: Hooks,
-    addresses: BTreeSet<[u8; 16]>,
-    address_map: AddressMap,
-    guests: BTreeMap<u32, [u32; 2]>,
-    guest_map: GuestMap,
-    kinds: &'static Kinds,
+    tables: InterfaceTables,
     wires: Wires,
     fitness: BTreeMap<String, Fitness>,
     pub surroundings: Surroundings,
@@ -44,26 +61,15 @@ pub(crate) struct Interfaces {
 }
 
 impl Interfaces {
-    pub(super) fn new(
-        hooks: Hooks,
-        coverage: Arc<Coverage>,
-        address_map: AddressMap,
-        guest_map: GuestMap,
-        kinds: &'static Kinds,
-        wires: Wires,
-    ) -> Result<Self> {
-        let (known, addresses, guests, fitness, surroundings) = Default::default();
+    pub(super) fn new(hooks: Hooks, coverage: Arc<Coverage>, tables: InterfaceTables, wires: Wires) -> Result<Self> {
         let mut interfaces = Self {
-            known,
+            known: BTreeMap::new(),
+            lost_hook: None,
             hooks,
-            addresses,
-            address_map,
-            guests,
-            guest_map,
-            kinds,
+            tables,
             wires,
-            fitness,
-            surroundings,
+            fitness: BTreeMap::new(),
+            surroundings: Surroundings::default(),
             coverage,
         };
         interfaces.scan().context("cannot list the interfaces")?;
@@ -73,17 +79,43 @@ impl Interfaces {
 
     /// `tell` hears of a change before any request that waits for it goes on.
     pub(crate) fn catch_up(&mut self, tell: impl FnOnce(Surroundings)) {
-        let before = self.surroundings.clone();
-        for index in self.coverage.take_news() {
-            self.known.remove(&index);
-        }
-        if let Err(error) = self.scan() {
-            log(&format!("cannot follow the interfaces: {error:#}"));
-        }
-        if self.surroundings != before {
-            tell(self.surroundings.clone());
+        let news = self.coverage.take_news();
+        if news.matters {
+            let before = self.surroundings.clone();
+            for index in &news.removed {
+                self.known.remove(index);
+            }
+            let unix_ms = || unix_now() / MILLISECOND as i64;
+            let missed_at = unix_ms();
+            let unhooked = self.forget_lost_hooks(&news);
+            if let Err(error) = self.scan() {
+                log(&format!("cannot follow the interfaces: {error:#}"));
+            }
+            // An interface that is being deleted loses its filters first.
+            for known in unhooked.iter().filter_map(|index| self.known.get(index)).filter(|known| known.is_up) {
+                log(&format!("the classifier was taken off {}", known.name));
+                self.lost_hook = Some([missed_at, unix_ms()]);
+            }
+            if self.surroundings != before {
+                tell(self.surroundings.clone());
+            }
         }
         self.publish();
+    }
+
+    /// Returns their interfaces, to which the next scan attaches anew.
+    fn forget_lost_hooks(&mut self, news: &News) -> Vec<u32> {
+        let is_lost = |(index, known): &(&u32, &Known)| {
+            let is_suspect = news.is_incomplete || news.stripped.contains(index);
+            is_suspect && matches!(&known.hook, Ok(Some(hook)) if !hook.is_in_place())
+        };
+        let lost = Vec::from_iter(self.known.iter().filter(is_lost).map(|(&index, _)| index));
+        self.known.retain(|index, _| !lost.contains(index));
+        lost
+    }
+
+    pub(crate) fn drain_private_device(&self) {
+        self.hooks.device.drain();
     }
 
     pub(crate) fn detach_all(&mut self) {
@@ -92,18 +124,12 @@ impl Interfaces {
     }
 
     fn publish(&self) {
-        let attached = self.known.values().filter(|(_, hook)| matches!(hook, Ok(Some(_))));
-        let problem = |(name, hook): &(String, Result<Option<Hook>, String>)| match hook {
-            Ok(Some(Hook { comes_late: true, .. })) => Some(format!(
-                "a tc filter on {name} runs before the classifier, so it sees packets twice and may keep them from \
-                 emulation; give it a priority above 1, and restart the engine"
-            )),
-            other => other.as_ref().err().cloned(),
-        };
+        let attached = self.known.values().filter(|known| matches!(known.hook, Ok(Some(_))));
         self.coverage.publish(Covered {
             method: if self.hooks.uses_tcx { "tcx" } else { "clsact" },
-            interfaces: attached.map(|(name, _)| name.clone()).collect(),
-            problems: self.known.values().filter_map(problem).collect(),
+            interfaces: attached.map(|known| known.name.clone()).collect(),
+            problems: self.known.values().filter_map(Known::problem).collect(),
+            lost_hook: self.lost_hook,
             wire_problems: self.wires.problems.iter().cloned().collect(),
             fitness: self.fitness.clone(),
         });
@@ -111,27 +137,26 @@ impl Interfaces {
 
     fn scan(&mut self) -> Result<()> {
         let placed = netlink::addresses()?;
-        let addresses: BTreeSet<_> = placed.iter().map(|&(_, ip)| mapped(ip).to_be_bytes()).collect();
-        for gone in self.addresses.difference(&addresses) {
-            self.address_map.remove(gone).ok();
-        }
-        for new in addresses.difference(&self.addresses) {
-            self.address_map.insert(new, 1, 0).unwrap_or_else(|error| log(&format!("an address is left out: {error}")));
-        }
-        self.addresses = addresses;
+        self.tables.set_local(placed.iter().map(|&(_, address)| address), &netlink::local_routes());
 
-        let (links, wishes) = (netlink::links()?, self.coverage.wishes());
-        self.survey(&links, &placed);
+        let (links, qdiscs, wishes) = (netlink::links()?, netlink::qdiscs()?, self.coverage.wishes());
+        let devices = Devices::new(&links, &qdiscs, self.hooks.device.index);
+        let traits = devices.traits();
+        if traits.values().any(|traits| traits & device::PACES != 0) {
+            self.hooks.device.start_pacing();
+        }
+        self.tables.set_devices(traits)?;
+        self.survey(&links, &placed, &devices);
         self.wires.install(&wishes.crossings, &links)?;
-        self.list_guests(&links, &wishes.named)?;
+        self.tables.set_guests(self.guests(&links, &wishes.named))?;
         let mut before = std::mem::take(&mut self.known);
         for link in links {
-            if is_port(&link) && !self.guests.contains_key(&link.index) || link.index == self.hooks.device.index {
+            if is_port(&link) && !self.tables.has_guest(link.index) || link.index == self.hooks.device.index {
                 continue;
             }
             // Without its filter a wire would be cut when the engine dies.
             let is_lasting = self.wires.interfaces.contains(&link.index);
-            let hook = match before.remove(&link.index).map(|(_, hook)| hook) {
+            let hook = match before.remove(&link.index).map(|known| known.hook) {
                 Some(Ok(hook))
                     if !self.hooks.uses_tcx || hook.as_ref().is_none_or(|hook| hook.is_lasting == is_lasting) =>
                 {
@@ -145,12 +170,12 @@ impl Interfaces {
                     problem
                 }),
             };
-            self.known.insert(link.index, (link.name, hook));
+            self.known.insert(link.index, Known { name: link.name, is_up: link.is_up, hook });
         }
         Ok(())
     }
 
-    fn survey(&mut self, links: &[Link], addresses: &[(u32, IpAddr)]) {
+    fn survey(&mut self, links: &[Link], addresses: &[(u32, IpAddr)], devices: &Devices) {
         let is_automatic = |address: &IpAddr| matches!(address, IpAddr::V6(address) if address.is_unicast_link_local());
         let addressed: BTreeSet<_> =
             addresses.iter().filter(|pair| !is_automatic(&pair.1)).map(|pair| pair.0).collect();
@@ -164,11 +189,12 @@ impl Interfaces {
         self.surroundings = Surroundings {
             names: links.iter().map(|link| (link.index, link.name.clone())).collect(),
             addresses: addresses.iter().map(|pair| pair.1).collect(),
+            real_queues: devices.real_queues().collect(),
         };
     }
 
     /// Rules look at a bridge's traffic once one of them names a port of it.
-    fn list_guests(&mut self, links: &[Link], named: &[String]) -> Result<()> {
+    fn guests(&self, links: &[Link], named: &[String]) -> BTreeMap<u32, [u32; 2]> {
         let bridge_of = |link: &Link| link.master.filter(|_| link.port_of.as_deref() == Some("bridge"));
         let is_named =
             |link: &&Link| named.iter().any(|pattern| pattern != "*" && names_interface(pattern, &link.name));
@@ -180,21 +206,12 @@ impl Interfaces {
             let sliver = self.coverage.guest(&link.name).or((roles != 0).then_some(0))?;
             Some((link.index, [sliver, roles | (role::PORT * u32::from(is_port(link)))]))
         };
-        let guests: BTreeMap<_, _> = links.iter().filter_map(guest).collect();
-        for gone in self.guests.keys().filter(|index| !guests.contains_key(index)) {
-            self.guest_map.remove(gone).ok();
-        }
-        for (index, guest) in guests.iter().filter(|&(index, guest)| self.guests.get(index) != Some(guest)) {
-            self.guest_map.insert(index, guest, 0)?;
-        }
-        self.kinds.guests.store(guests.len() as u32, SeqCst);
-        self.guests = guests;
-        Ok(())
+        links.iter().filter_map(guest).collect()
     }
 
-    /// One of these is readable when there is something to catch up on.
-    pub(crate) fn sources(&self) -> [BorrowedFd<'_>; 2] {
-        [self.coverage.events.as_fd(), self.coverage.bell.as_fd()]
+    /// One of the first two is readable when there is something to catch up on, and the last when there is to drain.
+    pub(crate) fn sources(&self) -> [BorrowedFd<'_>; 3] {
+        [self.coverage.events.as_fd(), self.coverage.bell.as_fd(), self.hooks.device.as_fd()]
     }
 }
 

@@ -10,7 +10,9 @@ use aya::Ebpf;
 use aya::maps::Map;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 
-use super::abi::{BATCH, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader, WitnessTable};
+use super::abi::{
+    BATCH, INJECTORS, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader, WitnessTable,
+};
 
 /// Made of atomic integers alone.
 ///
@@ -29,7 +31,7 @@ unsafe impl Shared for Kinds {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for WitnessTable {}
 // SAFETY: atomic integers alone.
-unsafe impl Shared for [[OriginSlot; BATCH]; MOST_WORKERS] {}
+unsafe impl Shared for [[OriginSlot; BATCH]; INJECTORS] {}
 
 /// The mapping lasts as long as the process.
 pub(super) fn map<T: Shared>(bpf: &Ebpf, name: &str) -> Result<&'static T> {

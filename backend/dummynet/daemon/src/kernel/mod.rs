@@ -3,16 +3,21 @@
 pub(crate) mod abi;
 mod cgroup_probe;
 mod coverage;
+mod devices;
 mod gates;
 mod hooks;
 mod injector;
 mod interest;
+mod interface_tables;
 mod interfaces;
 mod mapped;
+mod mtu_errors;
 mod netlink;
+mod node_settings;
 mod packet_socket;
 mod private_device;
 pub(crate) mod privileges;
+mod qdisc_drops;
 mod refusal;
 mod ring;
 mod selector;
@@ -28,20 +33,24 @@ use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use abi::{BATCH, MOST_WORKERS, OriginSlot, Reader};
+use abi::{BATCH, INJECTORS, MOST_WORKERS, OriginSlot, Reader};
 pub(crate) use cgroup_probe::{CgroupProbe, NO_SOCKET_CGROUPS};
 pub(crate) use coverage::{Coverage, Covered, Fitness, Wishes};
 pub(crate) use hooks::Attach;
 use hooks::Hooks;
 pub(crate) use injector::Injector;
+use interface_tables::InterfaceTables;
 pub(crate) use interfaces::Interfaces;
+use mtu_errors::MtuErrors;
 use netlink::LinkEvents;
+pub(crate) use node_settings::NodeSettings;
 pub(crate) use packet_socket::{Inbox, Outgoing, PacketSocket, Received, receive_descriptor};
 use private_device::PrivateDevice;
+use qdisc_drops::QdiscDrops;
 pub(crate) use refusal::Unverified;
 pub(crate) use ring::Ring;
 pub(crate) use selector::Selector;
-pub(crate) use steering::{Misses, Steering};
+pub(crate) use steering::{Miss, Steering};
 pub(crate) use wires::Crossing;
 pub(crate) use witness::WitnessSocket;
 
@@ -50,13 +59,21 @@ const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 pub(crate) struct Kernel {
     pub interfaces: Interfaces,
     pub steering: Steering,
-    pub witnesses: WitnessSocket,
+    pub exits: Exits,
     /// For each worker.
     pub ends: Vec<(Ring, Injector)>,
 }
 
+/// What the workers share, to see their packets out of the kernel.
+#[derive(Clone)]
+pub(crate) struct Exits {
+    pub witnesses: WitnessSocket,
+    pub qdisc_drops: QdiscDrops,
+    pub mtu_errors: MtuErrors,
+}
+
 impl Kernel {
-    pub(crate) fn load(attach: Attach, workers: usize) -> Result<Self> {
+    pub(crate) fn load(attach: Attach, workers: usize, settings: &Arc<NodeSettings>) -> Result<Self> {
         let types = Btf::from_sys_fs().map_err(|_| {
             anyhow!(
                 "the kernel's type information (BTF) is not at {KERNEL_TYPES}; \
@@ -66,7 +83,13 @@ impl Kernel {
         // Linux 5.10 counts maps and programs as locked memory. If this is not allowed, loading says so.
         setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY).ok();
         let device = PrivateDevice::create()?;
-        let (socket, cookie) = injector::open_socket()?;
+        // With that device, this is the namespace's only engine.
+        settings.restore_all();
+
+        // The last socket is for ICMP errors.
+        let (sockets, cookies): (Vec<_>, Vec<_>) =
+            (0..=workers).map(|_| injector::open_socket()).collect::<Result<_>>()?;
+        let injector_cookies: [u64; INJECTORS] = std::array::from_fn(|place| cookies[place.min(workers)]);
         let (witness_socket, witness_cookie) = injector::open_socket()?;
         let namespace = std::fs::metadata("/proc/self/ns/net")?.ino() as u32;
         let (mut loader, count) = (EbpfLoader::new(), workers as u32);
@@ -75,30 +98,39 @@ impl Kernel {
         let mut bpf = loader
             .override_global("workers", &count, true)
             .btf(Some(&types))
-            .override_global("injector_cookie", &cookie, true)
+            .override_global("injector_cookies", &injector_cookies, true)
             .override_global("witness_cookie", &witness_cookie, true)
             .override_global("home_namespace", &namespace, true)
+            .override_global("private_device", &device.index, true)
             .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/classifier.o")))
             .map_err(refusal::of_call)?;
         let owners = mapped::map(&bpf, "owners")?;
-        let origins: &[[OriginSlot; BATCH]; MOST_WORKERS] = mapped::map(&bpf, "origins")?;
+        let origins: &[[OriginSlot; BATCH]; INJECTORS] = mapped::map(&bpf, "origins")?;
         let readers: &[Reader; MOST_WORKERS] = mapped::map(&bpf, "readers")?;
         let interest = mapped::map(&bpf, "interest")?;
         hooks::load_programs(&mut bpf)?;
         let cgroup_probe = CgroupProbe::load(&mut bpf)?;
+
+        let injector = |(number, socket)| Injector::new(socket, device.index, origins, number);
+        let mut injectors = sockets.into_iter().enumerate().map(injector).collect::<Result<Vec<_>>>()?;
         let witnesses = WitnessSocket::new(witness_socket, device.index, mapped::map(&bpf, "witnesses")?);
-        let ends = (0..workers).map(|worker| {
-            let ring = Ring::new(take_map(&mut bpf, &rings[worker])?, &readers[worker], owners);
-            Ok((ring, Injector::new(socket.try_clone()?, device.index, origins, worker)?))
+        let exits = Exits {
+            mtu_errors: MtuErrors::spawn(injectors.remove(workers), witnesses.clone(), settings.clone())?,
+            qdisc_drops: QdiscDrops::spawn(device.index)?,
+            witnesses,
+        };
+        let ends = injectors.into_iter().enumerate().map(|(worker, injector)| {
+            Ok((Ring::new(take_map(&mut bpf, &rings[worker])?, &readers[worker], owners), injector))
         });
         let ends = ends.collect::<Result<_>>()?;
+
         let kinds = mapped::map(&bpf, "kinds")?;
         let coverage = Coverage::new(LinkEvents::subscribe()?).map(Arc::new)?;
         let steering = Steering::new(&mut bpf, owners, interest, kinds, coverage.clone(), cgroup_probe)?;
-        let (addresses, guests) = (take_map(&mut bpf, "local_addresses")?, take_map(&mut bpf, "guests")?);
-        let wires = wires::Wires::new(take_map(&mut bpf, "wires")?);
-        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, addresses, guests, kinds, wires)?;
-        Ok(Self { interfaces, steering, witnesses, ends })
+        let tables = InterfaceTables::new(&mut bpf, kinds)?;
+        let wires = wires::Wires::new(take_map(&mut bpf, "wires")?, settings.clone());
+        let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, tables, wires)?;
+        Ok(Self { interfaces, steering, exits, ends })
     }
 }
 

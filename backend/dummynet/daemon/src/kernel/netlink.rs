@@ -1,4 +1,4 @@
-//! Interfaces, addresses and qdiscs, through rtnetlink.
+//! Interfaces, addresses, routes and qdiscs, through rtnetlink.
 //!
 //! Replies are read one attribute at a time, so that one that a newer kernel adds or lengthens spoils nothing.
 
@@ -6,10 +6,13 @@ use std::io;
 use std::net::IpAddr;
 use std::os::fd::{AsFd, BorrowedFd};
 
-use netlink_packet_core::{NLM_F_ACK, NLM_F_DUMP, NLM_F_REQUEST, NetlinkBuffer, NetlinkMessage, NlasIterator};
+use netlink_packet_core::{
+    NLM_F_ACK, NLM_F_CREATE, NLM_F_DUMP, NLM_F_REPLACE, NLM_F_REQUEST, NetlinkBuffer, NetlinkMessage, NlasIterator,
+};
 use netlink_packet_route::RouteNetlinkMessage as Message;
 use netlink_packet_route::link::{LinkAttribute, LinkFlags, LinkHeader, LinkMessage};
-use netlink_packet_route::tc::{TcHandle, TcHeader, TcMessage};
+use netlink_packet_route::route::{RouteHeader, RouteMessage, RouteType};
+use netlink_packet_route::tc::{TcAttribute, TcHandle, TcHeader, TcMessage};
 use netlink_packet_route::{AddressFamily, address::AddressMessage};
 use netlink_sys::protocols::NETLINK_ROUTE;
 use netlink_sys::{Socket, SocketAddr};
@@ -17,7 +20,9 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 
 const LINK_HEADER: usize = 16;
 const ADDRESS_HEADER: usize = 8;
+const ROUTE_HEADER: usize = 12;
 const TC_HEADER: usize = 20;
+const RTM_DELCHAIN: u16 = 101;
 
 pub(super) struct Link {
     pub index: u32,
@@ -27,21 +32,40 @@ pub(super) struct Link {
     /// The kind of device that this one is a port of.
     pub port_of: Option<String>,
     pub master: Option<u32>,
+    pub kind: Option<String>,
+    /// The interface of this namespace that it sends through.
+    pub lower: Option<u32>,
+    pub is_up: bool,
+    pub is_point_to_point: bool,
     pub is_promiscuous: bool,
+}
+
+pub(super) struct Qdisc {
+    pub interface: u32,
+    pub kind: String,
+    /// It is `clsact` or `ingress`, which exclude each other.
+    pub holds_filters: bool,
+    pub drops: u32,
 }
 
 pub(super) fn links() -> io::Result<Vec<Link>> {
     let link = |payload: &Vec<u8>| {
         let (header, attributes) = (LinkHeader::parse(payload).ok()?, payload.get(LINK_HEADER..)?);
         let info = attribute(attributes, libc::IFLA_LINKINFO);
+        let number = |kind| Some(u32::from_ne_bytes(attribute(attributes, kind)?.try_into().ok()?));
+        let kind = info.and_then(|info| attribute(info, libc::IFLA_INFO_KIND)).map(text);
+        // A veth's link is its peer, which receives what it sends.
+        let has_lower = kind.as_deref() != Some("veth") && number(libc::IFLA_LINK_NETNSID).is_none();
         Some(Link {
             index: header.index,
             name: text(attribute(attributes, libc::IFLA_IFNAME)?),
             hardware: header.link_layer_type.into(),
             port_of: info.and_then(|info| attribute(info, libc::IFLA_INFO_SLAVE_KIND)).map(text),
-            master: attribute(attributes, libc::IFLA_MASTER)
-                .and_then(|bytes| bytes.try_into().ok())
-                .map(u32::from_ne_bytes),
+            master: number(libc::IFLA_MASTER),
+            kind,
+            lower: number(libc::IFLA_LINK).filter(|&lower| has_lower && lower != header.index),
+            is_up: header.flags.contains(LinkFlags::Up),
+            is_point_to_point: header.flags.contains(LinkFlags::Pointopoint),
             is_promiscuous: header.flags.contains(LinkFlags::Promisc),
         })
     };
@@ -54,11 +78,29 @@ pub(super) fn addresses() -> io::Result<Vec<(u32, IpAddr)>> {
         let attributes = payload.get(ADDRESS_HEADER..)?;
         // On a point-to-point link `IFA_ADDRESS` is the peer's.
         let bytes = attribute(attributes, libc::IFA_LOCAL).or_else(|| attribute(attributes, libc::IFA_ADDRESS))?;
-        let address =
-            <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from));
-        Some((u32::from_ne_bytes(*payload[..ADDRESS_HEADER].last_chunk()?), address.ok()?))
+        Some((u32::from_ne_bytes(*payload[..ADDRESS_HEADER].last_chunk()?), ip_address(bytes)?))
     };
     Ok(ask(Message::GetAddress(AddressMessage::default()), NLM_F_DUMP)?.iter().filter_map(address).collect())
+}
+
+/// The networks that the table `local` makes this node's own, each with the length of its prefix.
+pub(super) fn local_routes() -> Vec<(IpAddr, u8)> {
+    let network = |payload: &Vec<u8>| {
+        let destination = attribute(payload.get(ROUTE_HEADER..)?, libc::RTA_DST)?;
+        Some((ip_address(destination)?, RouteHeader::parse(payload).ok()?.destination_prefix_length))
+    };
+    let of_family = |address_family| {
+        let mut request = RouteMessage::default();
+        request.header =
+            RouteHeader { address_family, table: libc::RT_TABLE_LOCAL, kind: RouteType::Local, ..request.header };
+        // The kernel refuses where that table is still empty, or it has no IPv6.
+        exchange(Message::GetRoute(request), NLM_F_DUMP, true).unwrap_or_default()
+    };
+    [AddressFamily::Inet, AddressFamily::Inet6]
+        .into_iter()
+        .flat_map(of_family)
+        .filter_map(|route| network(&route))
+        .collect()
 }
 
 pub(super) fn bring_up(index: u32, mtu: u32) -> io::Result<()> {
@@ -76,41 +118,78 @@ pub(super) fn set_promiscuous(index: u32, is_on: bool) -> io::Result<()> {
     ask(Message::SetLink(link), NLM_F_ACK).map(drop)
 }
 
-/// `clsact` or `ingress`, which exclude each other.
-pub(super) fn filter_qdisc(index: u32) -> io::Result<Option<String>> {
-    let kind = |payload: &Vec<u8>| {
-        TcHeader::parse(payload)
-            .ok()
-            .filter(|qdisc| qdisc.index as u32 == index && qdisc.parent == TcHandle::CLSACT)?;
-        attribute(payload.get(TC_HEADER..)?, libc::TCA_KIND).map(text)
+pub(super) fn qdiscs() -> io::Result<Vec<Qdisc>> {
+    /// Where `struct tc_stats` has them.
+    const DROPS: usize = 12;
+    let qdisc = |payload: &Vec<u8>| {
+        let (header, attributes) = (TcHeader::parse(payload).ok()?, payload.get(TC_HEADER..)?);
+        let drops = attribute(attributes, libc::TCA_STATS).and_then(|stats| stats.get(DROPS..)?.first_chunk());
+        Some(Qdisc {
+            interface: header.index as u32,
+            kind: text(attribute(attributes, libc::TCA_KIND)?),
+            holds_filters: header.parent == TcHandle::CLSACT,
+            drops: drops.map_or(0, |bytes| u32::from_ne_bytes(*bytes)),
+        })
     };
-    Ok(ask(Message::GetQueueDiscipline(TcMessage::default()), NLM_F_DUMP)?.iter().find_map(kind))
+    Ok(ask(Message::GetQueueDiscipline(TcMessage::default()), NLM_F_DUMP)?.iter().filter_map(qdisc).collect())
+}
+
+pub(super) fn set_root_qdisc(index: u32, kind: &str) -> io::Result<()> {
+    let mut request = under(index, TcHandle::ROOT);
+    request.attributes.push(TcAttribute::Kind(kind.into()));
+    ask(Message::NewQueueDiscipline(request), NLM_F_ACK | NLM_F_CREATE | NLM_F_REPLACE).map(drop)
+}
+
+/// The eBPF filters on either side of an interface, by name. Those of other kinds have none.
+pub(super) fn filter_names(index: u32) -> io::Result<Vec<String>> {
+    const BPF_NAME: u16 = 7;
+    let name = |payload: Vec<u8>| {
+        let options = payload.get(TC_HEADER..).and_then(|attributes| attribute(attributes, libc::TCA_OPTIONS));
+        options.and_then(|options| attribute(options, BPF_NAME)).map(text).unwrap_or_default()
+    };
+    let mut names = Vec::new();
+    for minor in [TcHandle::MIN_INGRESS, TcHandle::MIN_EGRESS] {
+        let request = under(index, TcHandle { minor, ..TcHandle::CLSACT });
+        names.extend(ask(Message::GetTrafficFilter(request), NLM_F_DUMP)?.into_iter().map(name));
+    }
+    Ok(names)
 }
 
 pub(super) fn delete_clsact_if_empty(index: u32) -> io::Result<()> {
-    let under = |parent| {
-        let mut message = TcMessage::with_index(index as i32);
-        message.header.parent = parent;
-        message
-    };
-    for minor in [TcHandle::MIN_INGRESS, TcHandle::MIN_EGRESS] {
-        if !ask(Message::GetTrafficFilter(under(TcHandle { minor, ..TcHandle::CLSACT })), NLM_F_DUMP)?.is_empty() {
-            return Ok(());
-        }
+    if filter_names(index)?.is_empty() {
+        ask(Message::DelQueueDiscipline(under(index, TcHandle::CLSACT)), NLM_F_ACK)?;
     }
-    ask(Message::DelQueueDiscipline(under(TcHandle::CLSACT)), NLM_F_ACK).map(drop)
+    Ok(())
 }
 
-/// News of interfaces and addresses.
+fn under(index: u32, parent: TcHandle) -> TcMessage {
+    let mut message = TcMessage::with_index(index as i32);
+    message.header.parent = parent;
+    message
+}
+
+/// What has happened to the interfaces since it was last asked.
+#[derive(Default)]
+pub(super) struct News {
+    /// Anything but a change of routes that are not the node's own.
+    pub matters: bool,
+    /// Interfaces that went away, though they may be back by now.
+    pub removed: Vec<u32>,
+    /// Those that lost a qdisc or a filter.
+    pub stripped: Vec<u32>,
+    /// The kernel had no room for some of it.
+    pub is_incomplete: bool,
+}
+
+/// News of interfaces, addresses, qdiscs and routes.
 pub(super) struct LinkEvents(Socket);
 
 impl LinkEvents {
     pub(super) fn subscribe() -> io::Result<Self> {
         let mut socket = Socket::new(NETLINK_ROUTE)?;
-        socket.bind(&SocketAddr::new(
-            0,
-            (libc::RTMGRP_LINK | libc::RTMGRP_IPV4_IFADDR | libc::RTMGRP_IPV6_IFADDR) as u32,
-        ))?;
+        let addresses = libc::RTMGRP_IPV4_IFADDR | libc::RTMGRP_IPV6_IFADDR;
+        let routes = libc::RTMGRP_IPV4_ROUTE | libc::RTMGRP_IPV6_ROUTE;
+        socket.bind(&SocketAddr::new(0, (libc::RTMGRP_LINK | libc::RTMGRP_TC | addresses | routes) as u32))?;
         socket.set_non_blocking(true)?;
         Ok(Self(socket))
     }
@@ -119,22 +198,40 @@ impl LinkEvents {
         poll(&mut [PollFd::new(self.as_fd(), PollFlags::POLLIN)], PollTimeout::ZERO) == Ok(1)
     }
 
-    /// Returns the interfaces that went away, though they may be back by now.
-    pub(super) fn drain(&self) -> Vec<u32> {
-        let mut removed = Vec::new();
+    pub(super) fn drain(&self) -> News {
+        let mut news = News::default();
         loop {
-            let datagram = match self.0.recv_from_full() {
-                Ok((datagram, _)) => datagram,
-                // Some news was lost, which the caller's fresh look makes up for.
-                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => Vec::new(),
-                Err(_) => return removed,
-            };
-            let deletions = messages(&datagram).filter(|(kind, _)| *kind == libc::RTM_DELLINK);
-            let links = deletions.filter_map(|(_, payload)| LinkHeader::parse(payload).ok());
-            // A bridge reports a port that leaves it in the same way, under its own family.
-            let gone = links.filter(|link| link.interface_family == AddressFamily::Unspec);
-            removed.extend(gone.map(|link| link.index));
+            match self.0.recv_from_full() {
+                Ok((datagram, _)) => messages(&datagram).for_each(|(kind, payload)| news.add(kind, payload)),
+                Err(error) if error.raw_os_error() == Some(libc::ENOBUFS) => {
+                    news.matters = true;
+                    news.is_incomplete = true;
+                }
+                Err(_) => return news,
+            }
         }
+    }
+}
+
+impl News {
+    fn add(&mut self, kind: u16, payload: &[u8]) {
+        match kind {
+            libc::RTM_NEWROUTE | libc::RTM_DELROUTE => {
+                self.matters |= RouteHeader::parse(payload).is_ok_and(|route| route.table == libc::RT_TABLE_LOCAL);
+                return;
+            }
+            libc::RTM_DELLINK => {
+                // A bridge reports a port that leaves it in the same way, under its own family.
+                let gone =
+                    LinkHeader::parse(payload).ok().filter(|link| link.interface_family == AddressFamily::Unspec);
+                self.removed.extend(gone.map(|link| link.index));
+            }
+            libc::RTM_DELQDISC | libc::RTM_DELTFILTER | RTM_DELCHAIN => {
+                self.stripped.extend(TcHeader::parse(payload).ok().map(|header| header.index as u32));
+            }
+            _ => {}
+        }
+        self.matters = true;
     }
 }
 
@@ -146,12 +243,18 @@ impl AsFd for LinkEvents {
 
 /// Returns the payloads of the replies.
 fn ask(message: Message, flags: u16) -> io::Result<Vec<Vec<u8>>> {
+    exchange(message, flags, false)
+}
+
+/// With `is_filtered`, a dump holds only what fits the request's header.
+fn exchange(message: Message, flags: u16, is_filtered: bool) -> io::Result<Vec<Vec<u8>>> {
     let mut request = NetlinkMessage::from(message);
     request.header.flags = NLM_F_REQUEST | flags;
     request.finalize();
     let mut bytes = vec![0; request.buffer_len()];
     request.serialize(&mut bytes);
     let socket = Socket::new(NETLINK_ROUTE)?;
+    socket.set_netlink_get_strict_chk(is_filtered)?;
     socket.send_to(&bytes, &SocketAddr::new(0, 0), 0)?;
     let mut replies = Vec::new();
     loop {
@@ -181,6 +284,10 @@ fn attribute(attributes: &[u8], kind: u16) -> Option<&[u8]> {
     let found = NlasIterator::new(attributes).map_while(Result::ok).find(|attribute| attribute.kind() == kind)?;
     let end = found.length().into();
     found.into_inner().get(4..end)
+}
+
+fn ip_address(bytes: &[u8]) -> Option<IpAddr> {
+    <[u8; 4]>::try_from(bytes).map(IpAddr::from).or_else(|_| <[u8; 16]>::try_from(bytes).map(IpAddr::from)).ok()
 }
 
 fn text(bytes: &[u8]) -> String {

@@ -6,7 +6,7 @@
 use std::ops::RangeInclusive;
 
 use dummynet_model::matcher::Matcher;
-use dummynet_model::rule::{Action, Argument, Clause, End, Key, PipeNumber, Test};
+use dummynet_model::rule::{Action, Argument, Clause, End, Key, PipeNumber, Rule, Test};
 use dummynet_model::{Direction, MICROSECOND, Nanos, protocol};
 use ipfw::{Refusal, Status};
 
@@ -50,7 +50,7 @@ impl Selector {
             selector.wanted.push(Wanted::any_port(u8::MAX));
         }
         let mut through_last_take = selector.terms.len();
-        for rule in matcher.rules() {
+        for rule in in_order_of_taking(matcher, owner) {
             let clauses: Vec<_> = rule.clauses.iter().map(|clause| know(clause, matcher, owner, direction)).collect();
             let unknowable = rule.chance.is_some() || clauses.iter().any(|clause| matches!(clause, Known::Unknowable));
             let (verdict, slack) = match rule.action {
@@ -66,6 +66,9 @@ impl Selector {
             });
             selector.push_rule(terms.collect(), verdict, slack);
             if verdict != Term::PASS {
+                if owner != ADMIN && rule.is_of_run() {
+                    selector.terms.last_mut().expect("a rule has terms").ends |= Term::OF_RUN;
+                }
                 through_last_take = selector.terms.len();
                 selector.wanted.extend(wanted(&rule.clauses, direction));
             }
@@ -105,6 +108,17 @@ impl Selector {
         let last = self.terms.last_mut().expect("a rule has a clause");
         *last = Term { verdict, slack_us: (slack / MICROSECOND) as u16, ends: last.ends | Term::ENDS_RULE, ..*last };
     }
+}
+
+/// A run that leaves a direction out keeps its packets from standing links, but not from the runs around it.
+fn in_order_of_taking(matcher: &Matcher, owner: OwnerId) -> Vec<&Rule> {
+    let mut rules = Vec::from_iter(matcher.rules());
+    if owner != ADMIN {
+        for of_runs in rules.chunk_by_mut(|one, next| one.is_of_run() && next.is_of_run()) {
+            of_runs.sort_by_key(|rule| rule.action == Action::Allow);
+        }
+    }
+    rules
 }
 
 /// How long a packet for a pipe of this delay may lie in the ring.

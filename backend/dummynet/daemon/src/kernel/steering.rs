@@ -6,22 +6,26 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
-use dummynet_model::{Direction, SliverId};
+use dummynet_model::{Direction, Nanos, SliverId};
 use ipfw::Identity;
+use ipfw::fidelity::Cause;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::abi::{
-    CGROUPS, CHUNKS, CHUNKS_IN_SELECTOR, Holder, InterestTable, Kinds, OWNERS, Owner, OwnerId, TERMS_IN_CHUNK, Term,
+    CGROUPS, CHUNKS, CHUNKS_IN_SELECTOR, Holder, InterestTable, Kinds, MISS_CAUSES, MissTable, OWNERS, Owner, OwnerId,
+    TERMS_IN_CHUNK, Term,
 };
 use super::interest::{Interest, Wanted};
 use super::{CgroupProbe, Coverage, Selector, Wishes, take_map};
 use crate::packets::{PipeId, Space};
 
-/// Segments that were meant for a pipe and never reached the daemon.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Misses {
-    pub overload_drops: u64,
-    pub unemulated: u64,
+/// Segments that were meant for a pipe and never reached the daemon, for one cause.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Miss {
+    pub cause: Cause,
+    pub segments: u64,
+    pub first_at: Nanos,
+    pub last_at: Nanos,
 }
 
 #[derive(Default)]
@@ -40,7 +44,7 @@ pub(crate) struct Steering {
     coverage: Arc<Coverage>,
     pub cgroup_probe: CgroupProbe,
     chunks: HashMap<MapData, [u32; 2], [Term; TERMS_IN_CHUNK]>,
-    misses: HashMap<MapData, [u32; 2], [u64; 2]>,
+    misses: HashMap<MapData, [u32; 2], MissTable>,
     installed: FxHashMap<(OwnerId, Direction), Installed>,
     pub chunks_in_use: usize,
     numbers_in_use: FxHashSet<u32>,
@@ -129,9 +133,10 @@ impl Steering {
         self.coverage.set_wishes(wishes);
     }
 
-    pub(crate) fn misses(&self, pipe: PipeId) -> Misses {
-        let [overload_drops, unemulated] = self.misses.get(&miss_key(pipe), 0).unwrap_or_default();
-        Misses { overload_drops, unemulated }
+    pub(crate) fn misses(&self, pipe: PipeId) -> Vec<Miss> {
+        let Ok([_, counts @ ..]) = self.misses.get(&miss_key(pipe), 0) else { return Vec::new() };
+        let miss = |(cause, [segments, first_at, last_at]): (_, [u64; 3])| Miss { cause, segments, first_at, last_at };
+        MISS_CAUSES.into_iter().zip(counts).map(miss).filter(|miss| miss.segments > 0).collect()
     }
 
     pub(crate) fn pipes_with_misses(&self) -> impl Iterator<Item = PipeId> {

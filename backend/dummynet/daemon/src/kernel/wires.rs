@@ -1,6 +1,7 @@
 //! Tells the classifier where each wire's frames go, and makes the wires' interfaces take all frames.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use aya::maps::{HashMap, MapData};
@@ -9,7 +10,8 @@ use dummynet_model::{MICROSECOND, Nanos};
 use ipfw::{Tag, WireEnd};
 
 use super::abi::WireExit;
-use super::netlink::{self, Link};
+use super::netlink::Link;
+use super::node_settings::NodeSettings;
 use super::selector::slack;
 
 pub(super) type WireMap = HashMap<MapData, [u32; 2], WireExit>;
@@ -28,14 +30,13 @@ pub(super) struct Wires {
     installed: BTreeMap<[u32; 2], WireExit>,
     /// The interfaces that have an end.
     pub interfaces: BTreeSet<u32>,
-    made_promiscuous: BTreeSet<u32>,
+    settings: Arc<NodeSettings>,
     pub problems: BTreeSet<String>,
 }
 
 impl Wires {
-    pub(super) fn new(map: WireMap) -> Self {
-        let (installed, interfaces, made_promiscuous, problems) = Default::default();
-        Self { map, installed, interfaces, made_promiscuous, problems }
+    pub(super) fn new(map: WireMap, settings: Arc<NodeSettings>) -> Self {
+        Self { map, installed: BTreeMap::new(), interfaces: BTreeSet::new(), settings, problems: BTreeSet::new() }
     }
 
     pub(super) fn install(&mut self, crossings: &[Crossing], links: &[Link]) -> Result<()> {
@@ -78,14 +79,10 @@ impl Wires {
     fn open_interfaces(&mut self, links: &[Link]) {
         let before = std::mem::replace(&mut self.interfaces, self.installed.keys().map(|start| start[0]).collect());
         for link in links.iter().filter(|link| self.interfaces.contains(&link.index) && !before.contains(&link.index)) {
-            self.made_promiscuous.extend((!link.is_promiscuous).then_some(link.index));
-            if let Err(error) = netlink::set_promiscuous(link.index, true) {
+            if let Err(error) = self.settings.make_promiscuous(link) {
                 self.problems.insert(format!("{} cannot be made to take a wire's frames: {error}", link.name));
             }
         }
-        for index in before.difference(&self.interfaces).filter(|index| self.made_promiscuous.remove(index)) {
-            // This fails only when the interface has gone.
-            netlink::set_promiscuous(*index, false).ok();
-        }
+        before.difference(&self.interfaces).for_each(|&index| self.settings.restore_interface(index));
     }
 }

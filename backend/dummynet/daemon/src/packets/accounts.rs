@@ -18,6 +18,8 @@ const BURST: Nanos = 100 * MILLISECOND;
 pub(super) enum Shortage {
     /// The owner is past a limit of its own.
     Quota,
+    /// A qdisc of the node had no room, after the packet was given back.
+    RealQueue,
     Machine,
 }
 

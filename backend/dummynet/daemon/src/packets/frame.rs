@@ -1,12 +1,16 @@
 //! A packet's bytes, and how to cut any run of its segments out as a frame of its own. No I/O.
 
+mod fragments;
+
 use std::net::IpAddr;
+use std::ops::Range;
 
 use dummynet_model::protocol::{TCP, UDP};
 use dummynet_model::{Changes, Packet, Span};
 
 use super::{changes, checksum};
 use crate::kernel::abi::{Origin, PRIVATE_MTU, Record};
+use fragments::Fragments;
 
 /// Where the IP header starts. A packet from a device without an Ethernet header is given a blank one.
 pub(super) const IP: usize = 14;
@@ -29,6 +33,13 @@ pub(crate) struct Piece<'a> {
     pub body: &'a [u8],
     pub fits_private_device: bool,
     pub ether_type: u16,
+}
+
+impl<'a> Piece<'a> {
+    /// For an IP packet in an Ethernet frame that asks for no offload.
+    pub(crate) fn of_frame(frame: &'a [u8]) -> Self {
+        Self { head: &[0; VIRTIO_HEADER], body: frame, fits_private_device: true, ether_type: read(frame, IP - 2) }
+    }
 }
 
 /// The TCP or UDP header of a packet that is not a fragment.
@@ -58,6 +69,7 @@ pub(super) struct Frame {
     /// Where the IP header and its extensions end.
     ip_end: usize,
     transport: Option<Transport>,
+    fragments: Option<Box<Fragments>>,
 }
 
 impl Frame {
@@ -76,14 +88,33 @@ impl Frame {
     #[inline(always)]
     pub(super) fn holding(record: &Record, bytes: Vec<u8>) -> Self {
         let ipv6 = record.origin.has(Origin::IPV6);
-        let mut frame = Self { bytes, ipv6, is_ip: !record.origin.has(Origin::NOT_IP), ip_end: 0, transport: None };
+        let mut frame = Self {
+            bytes,
+            ipv6,
+            is_ip: !record.origin.has(Origin::NOT_IP),
+            ip_end: 0,
+            transport: None,
+            fragments: None,
+        };
         let start = usize::from(record.transport) + IP - usize::from(record.network) - frame.remove_jumbo_option();
         frame.ip_end = start;
         frame.remove_padding(record);
         if record.origin.has(Origin::HAS_PORTS) && !record.origin.has(Origin::FRAGMENT) {
             frame.transport = frame.find_transport(record, start);
         }
+        if record.origin.has(Origin::VERIFIED) {
+            frame.keep_verified();
+        }
         frame
+    }
+
+    /// A device that merges TCP's segments vouches for them, and may leave a checksum that no longer holds.
+    fn keep_verified(&mut self) {
+        if let Some(tcp) = self.tcp().filter(|&tcp| !tcp.unfinished && !self.checksum_holds(tcp)) {
+            let sum = self.pseudo_header_sum(tcp, self.bytes.len() - tcp.start);
+            write(&mut self.bytes, tcp.checksum_at(), sum);
+            self.transport = Some(Transport { unfinished: true, ..tcp });
+        }
     }
 
     /// Source and destination. The classifier has checked that the IP header is whole.
@@ -106,6 +137,11 @@ impl Frame {
         self.bytes.len()
     }
 
+    /// The destination's and the source's.
+    pub(super) fn macs(&self) -> (&[u8], &[u8]) {
+        self.bytes[..12].split_at(6)
+    }
+
     /// The IP header with its extensions, and what follows.
     pub(super) fn layers(&self) -> (&[u8], &[u8]) {
         self.bytes[IP..].split_at(self.ip_end.min(self.bytes.len()) - IP)
@@ -117,7 +153,7 @@ impl Frame {
 
     /// Some kernels mark IPv6 packets above 64 KiB with this option, which no segment carries. Returns its length.
     fn remove_jumbo_option(&mut self) -> usize {
-        const OPTION: std::ops::Range<usize> = IP + IPV6_HEADER..IP + IPV6_HEADER + 8;
+        const OPTION: Range<usize> = IP + IPV6_HEADER..IP + IPV6_HEADER + 8;
         if !self.ipv6 || self.bytes[IP + 4..IP + 7] != [0; 3] {
             return 0;
         }
@@ -200,7 +236,19 @@ impl Frame {
     }
 
     pub(super) fn segments(&self) -> u32 {
-        self.cut().map_or(1, |(transport, each)| (self.bytes.len() - transport.end).div_ceil(each).max(1) as u32)
+        match self.cut() {
+            Some((transport, each)) => (self.bytes.len() - transport.end).div_ceil(each).max(1) as u32,
+            None => self.fragment_count().unwrap_or(1),
+        }
+    }
+
+    pub(super) fn is_offloaded(&self) -> bool {
+        self.cut().is_some()
+    }
+
+    /// In IP bytes.
+    pub(super) fn longest_segment(&self) -> u32 {
+        self.describe(Span { count: 1, ..Span::default() }).segment_bytes
     }
 
     /// How many segments one piece may hold. UDP goes singly, since older kernels take no other from a packet socket.
@@ -223,7 +271,7 @@ impl Frame {
     pub(super) fn describe(&self, span: Span) -> Packet {
         let size = |index| match self.cut() {
             Some((transport, _)) => transport.end - IP + self.payload(Span { first: index, count: 1, ..span }).len(),
-            None => self.bytes.len() - IP,
+            None => self.fragment_size(index).unwrap_or(self.bytes.len() - IP),
         };
         let (segment_bytes, last_bytes) = (size(span.first) as u32, size(span.end() - 1) as u32);
         Packet {
@@ -246,7 +294,15 @@ impl Frame {
         &payload[span.first as usize * each..payload.len().min(span.end() as usize * each)]
     }
 
-    /// `head` is scratch space, which the piece borrows.
+    /// These segments as they cross the link. `head` is scratch space, which the piece borrows.
+    fn piece_on_link<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
+        match &self.fragments {
+            Some(fragments) => self.fragment_piece(fragments, span, head),
+            None => self.piece(span, head),
+        }
+    }
+
+    /// These segments as they leave. For a fragment, that is the datagram which it has completed.
     pub(super) fn piece<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
         let mut body = self.payload(span);
         head.clear();
@@ -265,16 +321,19 @@ impl Frame {
             self.write_virtio_header(&mut head[..VIRTIO_HEADER], transport, span);
         }
         let fits_private_device = span.count > 1 || head.len() - VIRTIO_HEADER + body.len() <= IP + PRIVATE_MTU;
-        let ether_type = match (self.is_ip, self.ipv6) {
+        Piece { head, body, fits_private_device, ether_type: self.ether_type() }
+    }
+
+    fn ether_type(&self) -> u16 {
+        match (self.is_ip, self.ipv6) {
             (false, _) => read(&self.bytes, IP - 2),
             (true, ipv6) => [0x0800, 0x86dd][usize::from(ipv6)],
-        };
-        Piece { head, body, fits_private_device, ether_type }
+        }
     }
 
     /// One segment from its IP header on, in two parts.
     pub(super) fn ip_packet<'a>(&'a self, segment: Span, scratch: &'a mut Vec<u8>) -> [&'a [u8]; 2] {
-        let Piece { head, body, .. } = self.piece(segment, scratch);
+        let Piece { head, body, .. } = self.piece_on_link(segment, scratch);
         head.get(VIRTIO_HEADER + IP..).map_or_else(|| [&[], &body[IP..]], |headers| [headers, body])
     }
 
@@ -285,10 +344,12 @@ impl Frame {
         span: Span,
         scratch: &'a mut Vec<u8>,
     ) -> (Record, [&'a [u8]; 2]) {
-        let Piece { head, body, .. } = self.piece(span, scratch);
-        (record.network, record.transport) = (IP as u8, self.ip_end as u16);
+        let Piece { head, body, .. } = self.piece_on_link(span, scratch);
+        record.network = IP as u8;
+        record.transport = self.fragment_header_end().unwrap_or(self.ip_end) as u16;
+        record.origin.flags |= if self.is_fragmented() { Origin::FRAGMENT } else { 0 };
         record.gso_size = self.cut().filter(|_| span.count > 1).map_or(0, |(_, each)| each as u32);
-        record.origin.flags &= !Origin::UNFINISHED_CHECKSUM;
+        record.origin.flags &= !(Origin::UNFINISHED_CHECKSUM | Origin::VERIFIED);
         record.origin.flags |= if head[0] == 0 { 0 } else { Origin::UNFINISHED_CHECKSUM };
         (record, [&head[VIRTIO_HEADER..], body])
     }
@@ -317,8 +378,7 @@ impl Frame {
                     transport.checksum_at()..transport.checksum_at() + 2
                 }
             }
-            // This may be a first fragment, with ports, or an echo, which is known by its first bytes.
-            None => (self.ip_end + TCP_HEADER).min(frame.len() - 1).max(self.ip_end.min(frame.len()))..frame.len(),
+            None => exposed_payload(self.ip_end, frame.len()),
         };
         changes::flip_bit(&mut frame[exposed], place);
     }
@@ -386,6 +446,11 @@ impl Frame {
         }
         &self.bytes[IP + 24..IP + 40]
     }
+}
+
+/// This may be a first fragment, with ports, or an echo, which is known by its first bytes. So those are spared.
+fn exposed_payload(ip_end: usize, length: usize) -> Range<usize> {
+    (ip_end + TCP_HEADER).min(length - 1).max(ip_end.min(length))..length
 }
 
 fn read(bytes: &[u8], at: usize) -> u16 {

@@ -133,6 +133,30 @@ fn every_segment_is_a_valid_packet_and_together_they_are_the_payload() {
 }
 
 #[test]
+fn fragments_fit_the_mtu_and_add_up_to_the_datagram_which_leaves_once_all_have_crossed() {
+    for (ipv6, header, offset_at, mtu) in [(false, 20, 6, 576), (false, 20, 6, 1499), (true, 48, 42, 1280)] {
+        let sample = Sample { ipv6, protocol: UDP, payload: 4001, ..PLAIN };
+        let (mut frame, mut received) = (sample.frame(), Vec::new());
+        frame.fragment(mtu, 7);
+        let spans = Vec::from_iter((0..frame.segments()).map(|first| Span { first, count: 1, ..Span::default() }));
+        for &span in &spans {
+            let packet = frame.ip_packet(span, &mut Vec::new()).concat();
+            assert!(packet.len() <= mtu as usize && frame.describe(span).bytes() as usize == packet.len());
+            let field = read(&packet, offset_at);
+            let (offset, has_more) =
+                if ipv6 { (field & !7, field & 1 != 0) } else { ((field & 0x1fff) * 8, field & 0x2000 != 0) };
+            assert_eq!((usize::from(offset), has_more), (received.len(), span.first + 1 < frame.segments()));
+            received.extend_from_slice(&packet[header..]);
+        }
+        assert!(sample.taken().1.ends_with(&received) && received.len() == 4009);
+
+        let (&last, others) = spans.split_last().unwrap();
+        assert!(others.iter().chain(others).all(|&span| frame.reassemble(span).is_none()));
+        assert!(frame.reassemble(last).is_some() && frame.reassemble(last).is_none());
+    }
+}
+
+#[test]
 fn flags_go_with_the_segments_that_they_belong_to() {
     let frame = Sample { tcp_flags: CWR | PSH | FIN | 0x10, payload: 5000, gso_size: 1000, ..PLAIN }.frame();
     for (first, count, flags, offload, size) in

@@ -6,6 +6,7 @@ use dummynet_model::protocol::{ICMP, ICMP6, IGMP, IPV4, IPV6};
 use dummynet_model::{Details, Direction, Flow};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::RealQueue;
 use super::frame::Frame;
 use crate::kernel::abi::{Origin, Record};
 
@@ -14,6 +15,7 @@ use crate::kernel::abi::{Origin, Record};
 pub(crate) struct Surroundings {
     pub names: FxHashMap<u32, String>,
     pub addresses: FxHashSet<IpAddr>,
+    pub real_queues: FxHashMap<u32, RealQueue>,
 }
 
 impl Surroundings {

@@ -1,10 +1,8 @@
 //! How long after their modelled time a pipe's segments left.
 
-use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
+use dummynet_model::{MICROSECOND, Nanos};
 use ipfw::protocol::{Percentiles, PipeStats};
 
-/// Later than this counts against fidelity.
-const LATE: Nanos = MILLISECOND;
 /// Each doubling has eight buckets, so a percentile is at most an eighth too high.
 const STEP_BITS: u32 = 3;
 /// The last bucket takes all from about one second on.
@@ -29,10 +27,10 @@ fn highest_in(bucket: usize) -> u64 {
 }
 
 impl Lateness {
-    pub(super) fn record(&mut self, lateness: Nanos, segments: u64) {
+    pub(super) fn record(&mut self, lateness: Nanos, segments: u64, tolerance: Nanos) {
         let micros = lateness / MICROSECOND;
         self.add(bucket_of(micros), segments);
-        self.late += if lateness > LATE { segments } else { 0 };
+        self.late += if lateness > tolerance { segments } else { 0 };
         self.max_us = self.max_us.max(micros);
     }
 
@@ -96,7 +94,7 @@ mod tests {
     fn percentiles_count_segments_and_survive_a_restore() {
         let mut lateness = Lateness::default();
         for (micros, segments) in [(20, 600), (1000, 390), (1001, 9), (5_000_000, 1)] {
-            lateness.record(micros * MICROSECOND, segments);
+            lateness.record(micros * MICROSECOND, segments, 1000 * MICROSECOND);
         }
         let stats = report(&Lateness::restore(&report(&lateness)));
         assert_eq!((stats.delivered, stats.late), (1000, 10));

@@ -2,16 +2,19 @@
 
 use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
+use std::sync::Arc;
 
 use dummynet_model::masks::{FlowKey, FlowReport};
 use dummynet_model::rule::{PipeNumber, QueueNumber};
 use dummynet_model::trace::Progress;
-use dummynet_model::{Event, Nanos, Packet, SECOND, Shaper, Totals};
+use dummynet_model::{Event, Nanos, Packet, PipeConfig, SECOND, Shaper, Totals};
+use ipfw::fidelity::Cause;
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
 
 use super::accounts::Shortage;
-use super::lateness::Lateness;
+use super::fidelity::Fidelity;
+use super::judge::Standard;
 use crate::kernel::abi::{ADMIN, OwnerId};
 
 /// The polls and events that one owner's pipes get in a round: far more than can be sent in it, in about 100 µs.
@@ -60,11 +63,30 @@ pub(super) enum Polled {
 pub(crate) struct Counters {
     totals: Totals,
     queued: (u64, u64),
-    machine: Machine,
+    paced: u64,
+    fidelity: Fidelity,
+    standard: Standard,
     trace: Option<Progress>,
 }
 
 impl Counters {
+    /// `unix_at_zero` turns the engine's times into those of day, here and below.
+    pub(crate) fn restore(stats: &PipeStats, unix_at_zero: i64) -> Self {
+        Self { totals: stats.totals, fidelity: Fidelity::restore(stats, unix_at_zero), ..Self::default() }
+    }
+
+    pub(crate) fn into_stats(self, unix_at_zero: i64) -> PipeStats {
+        PipeStats {
+            totals: self.totals,
+            queued_packets: self.queued.0,
+            queued_bytes: self.queued.1,
+            paced_packets: self.paced,
+            tolerance_ns: self.standard.tolerance,
+            trace: self.trace,
+            ..self.fidelity.into_stats(unix_at_zero)
+        }
+    }
+
     /// Adds what waits on disk, and has yet to reach the model.
     pub(super) fn with_spilled(mut self, segments: u64, bytes: u64) -> Self {
         self.totals += Totals { packets: segments, bytes, ..Totals::default() };
@@ -73,50 +95,16 @@ impl Counters {
     }
 }
 
-#[derive(Clone, Debug, Default)]
-struct Machine {
-    overload_drops: u64,
-    quota_drops: u64,
-    /// Only what an earlier engine counted: this one's count is in the kernel.
-    unemulated: u64,
-    lateness: Lateness,
-}
-
-impl From<&PipeStats> for Counters {
-    fn from(stats: &PipeStats) -> Self {
-        let PipeStats { totals, overload_drops, quota_drops, unemulated, .. } = *stats;
-        Self {
-            totals,
-            queued: (0, 0),
-            trace: None,
-            machine: Machine { overload_drops, quota_drops, unemulated, lateness: Lateness::restore(stats) },
-        }
-    }
-}
-
-impl From<Counters> for PipeStats {
-    fn from(Counters { totals, queued: (queued_packets, queued_bytes), machine, trace }: Counters) -> Self {
-        let Machine { overload_drops, quota_drops, unemulated, lateness } = machine;
-        let mut stats = Self {
-            totals,
-            queued_packets,
-            queued_bytes,
-            overload_drops,
-            quota_drops,
-            unemulated,
-            trace,
-            ..Self::default()
-        };
-        lateness.report(&mut stats);
-        stats
-    }
-}
-
 struct Running {
     pipe: Shaper,
     /// Known from its packets.
     owner: OwnerId,
-    machine: Machine,
+    fidelity: Fidelity,
+    standard: Standard,
+    /// The pipe that judges its lateness, together with that of its link's other direction.
+    first_of_link: PipeNumber,
+    /// Segments that wait for their time of departure, before they enter.
+    paced: u64,
     /// The one entry of `Pipes::deadlines` that counts for this pipe.
     scheduled: Option<Nanos>,
     /// Another, for a trace's states. It is far off, so it stays there while packets come and go.
@@ -146,13 +134,36 @@ pub(crate) struct Pipes {
     leaving: VecDeque<Box<Running>>,
     /// By ruleset, the pipes whose counters moved since `take_moved`.
     moved: [Vec<PipeNumber>; 2],
+    /// The time of what is counted.
+    pub(super) now: Nanos,
+    /// By interface.
+    pub(super) real_queue_names: FxHashMap<u32, Arc<str>>,
 }
 
 impl Pipes {
     pub(super) fn create(&mut self, id: PipeId, pipe: Shaper) {
-        let (machine, scheduled, chore, alarm, last_packet, clock, moved) = Default::default();
-        let running = Running { pipe, owner: ADMIN, machine, scheduled, chore, alarm, last_packet, clock, moved };
+        let running = Running {
+            pipe,
+            owner: ADMIN,
+            fidelity: Fidelity::default(),
+            standard: Standard::default(),
+            first_of_link: id.number,
+            paced: 0,
+            scheduled: None,
+            chore: None,
+            alarm: None,
+            last_packet: None,
+            clock: 0,
+            moved: false,
+        };
         self.running.insert(id, running.into());
+    }
+
+    pub(super) fn set_standard(&mut self, id: PipeId, first_of_link: PipeNumber, standard: Standard) {
+        if let Some(running) = self.running.get_mut(&id) {
+            running.first_of_link = first_of_link;
+            running.standard = standard;
+        }
     }
 
     pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, fresh: Shaper) {
@@ -204,8 +215,8 @@ impl Pipes {
         self.running.keys().copied().collect()
     }
 
-    pub(super) fn mtu(&self, id: PipeId) -> Option<u32> {
-        self.running.get(&id).map(|running| running.pipe.whole.config().mtu)
+    pub(super) fn config(&self, id: PipeId) -> Option<&PipeConfig> {
+        self.running.get(&id).map(|running| running.pipe.whole.config())
     }
 
     /// The time to which it has been run. It takes an earlier arrival as being of that time.
@@ -227,7 +238,9 @@ impl Pipes {
             running.owner = if id.space == Space::Slivers { owner } else { ADMIN };
             (running.last_packet, running.clock) = (Some(now), running.clock.max(now));
             let is_taken = running.pipe.handle_packet(now, packet, queue, key, events);
-            running.machine.overload_drops += if is_taken { 0 } else { packet.span.count.into() };
+            if !is_taken {
+                running.fidelity.count_drops(now, packet.span.count.into(), Shortage::Machine);
+            }
             is_taken
         });
         taken == Some(true)
@@ -278,32 +291,69 @@ impl Pipes {
     }
 
     /// For what befell segments outside the model, on its behalf.
-    pub(super) fn add_totals(&mut self, id: PipeId, mut totals: Totals, late: u64) {
-        self.change(id, |Running { pipe, machine, .. }| {
+    pub(super) fn add_totals(&mut self, id: PipeId, mut totals: Totals) {
+        self.change(id, |Running { pipe, .. }| {
             totals += pipe.whole.totals();
             pipe.whole.set_totals(totals);
-            machine.lateness.add_late(late);
+        });
+    }
+
+    pub(super) fn count_paced(&mut self, id: PipeId, segments: i64) {
+        self.change(id, |running| running.paced = running.paced.saturating_add_signed(segments));
+    }
+
+    /// For segments that will leave on time, by a link that stood idle while they were being read.
+    pub(super) fn count_starved(&mut self, id: PipeId, segments: u64) {
+        let now = self.now;
+        self.change(id, |Running { fidelity, .. }| {
+            fidelity.lateness.add_late(segments);
+            fidelity.judge.blame(now, segments, Cause::Late);
         });
     }
 
     /// False if there is no such pipe.
-    pub(super) fn count_overload(&mut self, id: PipeId, segments: u64, cause: Shortage) -> bool {
-        let counted = self.change(id, |Running { machine, .. }| {
-            machine.overload_drops += segments;
-            machine.quota_drops += if cause == Shortage::Quota { segments } else { 0 };
-        });
-        counted.is_some()
+    pub(super) fn count_overload(&mut self, id: PipeId, segments: u64, shortage: Shortage) -> bool {
+        let now = self.now;
+        self.change(id, |running| running.fidelity.count_drops(now, segments, shortage)).is_some()
     }
 
-    pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos) {
-        self.change(id, |running| running.machine.lateness.record(lateness, segments.into()));
+    /// For segments that waited in that interface's qdisc. Without a lateness, it dropped them.
+    pub(super) fn count_real_queue(&mut self, id: PipeId, segments: u32, interface: u32, lateness: Option<Nanos>) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        if lateness.is_none_or(|lateness| lateness > running.standard.tolerance) {
+            running.fidelity.real_queue = self.real_queue_names.get(&interface).cloned();
+        }
+        match lateness {
+            Some(lateness) => self.count_delivered(id, segments, lateness, Cause::RealQueue),
+            None => _ = self.count_overload(id, segments.into(), Shortage::RealQueue),
+        }
+    }
+
+    /// `cause` is what is to blame if they are late.
+    #[inline]
+    pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos, cause: Cause) {
+        let now = self.now;
+        let judge = |running: &mut Running| {
+            running.fidelity.judge.deliver(now, segments.into(), lateness, cause, running.standard);
+        };
+        let first_of_link = self.change(id, |running| {
+            running.fidelity.lateness.record(lateness, segments.into(), running.standard.tolerance);
+            if running.first_of_link == id.number {
+                judge(running);
+            }
+            running.first_of_link
+        });
+        if let Some(first) = first_of_link.filter(|&first| first != id.number) {
+            self.change(id.space.id(first), judge);
+        }
     }
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
-        let Running { pipe, machine, clock, .. } = &mut **self.running.get_mut(&id)?;
+        let Running { pipe, fidelity, standard, paced, clock, .. } = &mut **self.running.get_mut(&id)?;
         *clock = now.max(*clock);
         let (totals, queued) = pipe.counters(now);
-        Some(Counters { queued, totals, machine: machine.clone(), trace: pipe.whole.progress(RATE_WINDOW) })
+        let trace = pipe.whole.progress(RATE_WINDOW);
+        Some(Counters { queued, totals, paced: *paced, fidelity: fidelity.clone(), standard: *standard, trace })
     }
 
     pub(super) fn flows(&mut self, now: Nanos, id: PipeId) -> Vec<FlowReport> {
@@ -319,7 +369,7 @@ impl Pipes {
     pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
         let Some(running) = self.running.get_mut(&id) else { return };
         running.pipe.set_totals(counters.totals);
-        running.machine = counters.machine;
+        running.fidelity = counters.fidelity;
         // Whoever gave a new pipe its counters need not be told of them.
         if running.last_packet.is_some() || running.pipe.whole.has_trace() {
             self.change(id, |_| {});

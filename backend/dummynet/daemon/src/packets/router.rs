@@ -9,11 +9,15 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 
 use super::headers::{self, Surroundings};
+use super::links;
 use super::pipes::{PipeId, Space};
 use super::seat::Seat;
 use super::store::Held;
 use super::way::Stop;
 use crate::kernel::abi::{ADMIN, Origin, OwnerId};
+
+/// Runs nest as deep as cgroups do. The administrator's cascades may go on past that.
+const MOST_FORESEEN: usize = 32;
 
 /// The administrator's settings beside the rules.
 #[derive(Default)]
@@ -58,7 +62,7 @@ impl Router {
     pub(super) fn first_stop(held: &Held, flow: &Flow) -> Stop {
         match flow.direction {
             _ if held.record.wire_pipe != 0 => Stop::Wire,
-            Direction::Out => Stop::Slivers,
+            Direction::Out => Stop::Slivers(0),
             Direction::In => Stop::Entries,
         }
     }
@@ -71,7 +75,7 @@ impl Router {
     /// The first pipes that `flow` would cross, which is the packet's own or that of its answer. Counts nothing.
     pub(super) fn pipes_of(&mut self, held: &Held, flow: &Flow) -> SmallVec<[PipeId; 4]> {
         let (mut pipes, mut stop) = (SmallVec::new(), Self::first_stop(held, flow));
-        while pipes.len() < pipes.inline_size() {
+        while pipes.len() < MOST_FORESEEN {
             stop = match self.turn(held, flow, stop, None) {
                 Turn::Exit | Turn::Deny | Turn::Worker(..) => break,
                 Turn::Handler(_, next) => next,
@@ -88,8 +92,8 @@ impl Router {
     #[inline]
     pub(super) fn other_worker_of(&self, held: &Held, stop: Stop) -> Option<usize> {
         let owner = match stop {
-            Stop::Slivers => held.owner(),
-            Stop::Entries if self.admin_elsewhere != [false; 2] && !held.flow.of_guest => ADMIN,
+            Stop::Slivers(_) => held.owner(),
+            Stop::Entries if self.admin_elsewhere != [false; 2] && held.meets_admin() => ADMIN,
             _ => return None,
         };
         Some(self.seat.of_owner(owner)).filter(|&worker| worker != self.seat.index)
@@ -108,19 +112,32 @@ impl Router {
             let (space, verdict, next) = match stop {
                 Stop::Exit => return Turn::Exit,
                 Stop::Wire => (Space::Wire, Verdict::Pipe(held.record.wire_pipe), Stop::Exit),
-                Stop::Slivers => {
-                    let matcher = flow.sliver.and_then(|sliver| self.matchers.get(&sliver));
-                    let verdict = matcher.map_or(Verdict::Allow, |matcher| matcher.decide(flow, count));
-                    (Space::Slivers, verdict, if is_out { Stop::Entries } else { Stop::Exit })
+                Stop::Slivers(crossed) => {
+                    let sliver = flow.sliver.filter(|_| !held.record.origin.has(Origin::SKIPS_SLIVER));
+                    let after_links = if is_out { Stop::Entries } else { Stop::Exit };
+                    match sliver.and_then(|sliver| self.matchers.get(&sliver)) {
+                        None => (Space::Slivers, Verdict::Allow, after_links),
+                        Some(matcher) if links::is_simple(held) => {
+                            (Space::Slivers, matcher.decide(flow, count), after_links)
+                        }
+                        Some(matcher) => {
+                            let count_once = |rule: &CountedRule| _ = (crossed == 0).then(|| count(rule));
+                            match links::verdicts(matcher, held, flow, count_once).get(crossed.into()..) {
+                                Some(&[verdict, _, ..]) => (Space::Slivers, verdict, Stop::Slivers(crossed + 1)),
+                                Some(&[verdict]) => (Space::Slivers, verdict, after_links),
+                                _ => (Space::Slivers, Verdict::Allow, after_links),
+                            }
+                        }
+                    }
                 }
                 Stop::Entries => {
-                    let table = self.entries.as_mut().filter(|_| held.record.origin.has(Origin::TRANSIT));
+                    let table =
+                        self.entries.as_mut().filter(|_| held.record.origin.has(Origin::TRANSIT) && held.meets_admin());
                     let found = table.and_then(|table| table.find(flow, &headers::in_headers(flow, &held.frame)));
                     (Space::Entry, found.map_or(Verdict::Allow, Verdict::Pipe), Stop::Rules(Place::default()))
                 }
                 Stop::Rules(from) => {
-                    // The administrator's rules meet a guest's packet later, when it is seen from the node.
-                    let matcher = self.matchers.get(&ADMIN).filter(|_| !flow.of_guest);
+                    let matcher = self.matchers.get(&ADMIN).filter(|_| held.meets_admin());
                     let (verdict, place) = matcher.map_or((Verdict::Allow, from), |matcher| {
                         let details = self.surroundings.details(flow, &held.record, &held.frame);
                         matcher.search(
@@ -133,7 +150,7 @@ impl Router {
                     });
                     let goes_on =
                         matches!(verdict, Verdict::Handler(_)) || (self.routing.cascades && verdict != Verdict::Allow);
-                    let after_rules = if is_out { Stop::Exit } else { Stop::Slivers };
+                    let after_rules = if is_out { Stop::Exit } else { Stop::Slivers(0) };
                     (Space::Admin, verdict, if goes_on { Stop::Rules(place) } else { after_rules })
                 }
             };

@@ -3,6 +3,7 @@
 use std::hash::BuildHasher;
 use std::ops::{Index, IndexMut};
 
+use dummynet_model::protocol::{TCP, UDP};
 use dummynet_model::{Direction, Flow, Nanos, Packet, Ports, Span};
 use rustc_hash::FxBuildHasher;
 use slab::Slab;
@@ -26,6 +27,8 @@ pub(super) struct Held {
     pub way: Way,
     /// How far its way has been put back, by pipes that had run past its modelled arrival. It counts as lateness.
     pub slip: Nanos,
+    /// A pipe on its way has a lower MTU, and will refuse it.
+    pub is_oversized: bool,
 }
 
 impl Held {
@@ -46,11 +49,35 @@ impl Held {
             of_guest: record.origin.has(Origin::OF_GUEST),
         };
         let flow_hash = FxBuildHasher.hash_one(flow) as u32;
-        Some(Self { frame: Frame::new(record, taken), flow, flow_hash, record: *record, way: Way::default(), slip: 0 })
+        Some(Self {
+            frame: Frame::new(record, taken),
+            flow,
+            flow_hash,
+            record: *record,
+            way: Way::default(),
+            slip: 0,
+            is_oversized: false,
+        })
     }
 
     pub(super) fn owner(&self) -> OwnerId {
         self.record.charged_to
+    }
+
+    /// The administrator's rules meet a guest's packet later, when it is seen from the node.
+    pub(super) fn meets_admin(&self) -> bool {
+        !self.record.origin.has(Origin::OF_GUEST | Origin::SKIPS_ADMIN)
+    }
+
+    /// For an ICMP error, the flow of an answer to the packet that it quotes.
+    pub(super) fn quoted_flow(&self) -> Option<Flow> {
+        const ICMP_HEADER: usize = 8;
+        let Record { origin, local_port, remote_port, quoted_protocol, .. } = self.record;
+        let quote = origin.has(Origin::QUOTES).then(|| self.frame.layers().1.get(ICMP_HEADER..))??;
+        let (destination, source) = Frame::addresses(&Record { network: 0, ..self.record }, quote)?;
+        let protocol = quoted_protocol as u8;
+        let ports = matches!(protocol, TCP | UDP).then_some(Ports { source: remote_port, destination: local_port });
+        Some(Flow { protocol, source, destination, ports, ..self.flow })
     }
 
     pub(super) fn describe(&self, span: Span) -> Packet {

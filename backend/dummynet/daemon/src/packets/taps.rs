@@ -125,6 +125,7 @@ impl Tap {
         let records = records.last_mut().expect("there is a part");
         let (code, delay, late) = match fate {
             Fate::Delivered { due } => (u8::from(is_copy), due.saturating_sub(held.record.at), now.saturating_sub(due)),
+            Fate::Dropped(DropCause::Mtu) => (7, 0, 0),
             Fate::Dropped(cause) => (2 + cause as u8, 0, 0),
             Fate::Overload => (6, 0, 0),
         };

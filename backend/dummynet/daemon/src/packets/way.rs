@@ -13,7 +13,8 @@ const MOST_LEGS: usize = 1024;
 /// What may send a packet to a pipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stop {
-    Slivers,
+    /// With the number of the sliver's links that it has crossed.
+    Slivers(u8),
     Entries,
     Rules(Place),
     Wire,

@@ -8,25 +8,27 @@ use std::time::Duration;
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use dummynet_model::{Nanos, SECOND};
+use dummynet_model::{MILLISECOND, Nanos, SECOND};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::time::ClockId;
 
 use super::accounts::Pool;
 use super::backlog::Backlog;
-use super::clock::{now, read_clock};
+use super::clock::{self, now, read_clock, unix_at_zero};
 use super::duty::Duty;
 use super::emulator::{Emulator, Errand, TOO_LATE};
 use super::pacer::Pacer;
 use super::seat::Seat;
 use super::{tuning, waiting};
-use crate::kernel::{Injector, Ring, WitnessSocket};
+use crate::kernel::{Exits, Injector, Ring, WitnessSocket};
 
 /// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
 const RECORDS_IN_ROUND: usize = 512;
 const BYTES_IN_ROUND: usize = 512 << 10;
 /// Batches of errands that may wait for a worker. Beyond that, the packets stay charged to their owner where they are.
 const MOST_ERRANDS: usize = 32;
+/// How often it looks for packets that have left a qdisc, or been dropped there.
+const BETWEEN_LOOKS: Nanos = 2 * MILLISECOND;
 /// With nothing to do for this long, the thread hands freed memory back.
 const IDLE: Nanos = 2 * SECOND;
 
@@ -47,7 +49,7 @@ pub(super) struct Door {
     waited_for_since: AtomicU64,
 }
 
-pub(super) fn spawn(ends: Vec<(Ring, Injector)>, witnesses: &WitnessSocket) -> Result<Arc<[Door]>> {
+pub(super) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Arc<[Door]>> {
     let (mut doors, mut inboxes) = (Vec::new(), Vec::new());
     for _ in &ends {
         let ((jobs, inbox), (errands, handed)) = (unbounded(), unbounded());
@@ -58,12 +60,14 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>, witnesses: &WitnessSocket) -> R
     let doors: Arc<[Door]> = doors.into();
     for (index, ((ring, injector), (inbox, handed))) in ends.into_iter().zip(inboxes).enumerate() {
         let (seat, doors) = (Seat { index, workers: doors.len() }, doors.clone());
-        let backlog = Backlog::new(witnesses.clone());
+        let exits = exits.clone();
         std::thread::Builder::new().name("packets".into()).spawn(move || {
             let thread = PacketThread {
                 ring,
                 injector,
-                backlog,
+                backlog: Backlog::new(exits.witnesses.clone()),
+                exits,
+                unstamped_settled_at: 0,
                 inbox,
                 handed,
                 doors,
@@ -84,6 +88,8 @@ struct PacketThread {
     ring: Ring,
     injector: Injector,
     backlog: Backlog<WitnessSocket>,
+    exits: Exits,
+    unstamped_settled_at: Nanos,
     inbox: Receiver<Job>,
     handed: Receiver<Vec<Errand>>,
     doors: Arc<[Door]>,
@@ -115,9 +121,15 @@ impl PacketThread {
                 let refused = self.injector.send(self.emulator.start_batch(began));
                 let ended = now();
                 self.backlog.note_sent(ended, self.emulator.finish_batch(began, ended, refused));
+                // A frame that was refused may or may not have used up the number of a timestamp.
+                if refused != 0 {
+                    self.emulator.forget_timestamps();
+                    self.injector.restart_timestamps().ok();
+                }
             }
             let rest = self.backlog.rest(began);
             self.settle(began);
+            self.emulator.take_mtu_errors().for_each(|error| self.exits.mtu_errors.send(error));
             self.give_errands();
             self.emulator.take_crowding().for_each(|(owner, is_crowded)| self.ring.set_crowded(owner, is_crowded));
             if let Ok(job) = self.inbox.try_recv() {
@@ -136,6 +148,24 @@ impl PacketThread {
         while let Some((pieces, receipt)) = self.backlog.next_receipt(now) {
             self.emulator.settle(pieces, receipt);
         }
+        if self.emulator.awaits_timestamps() {
+            self.take_timestamps(now);
+        }
+    }
+
+    fn take_timestamps(&mut self, now: Nanos) {
+        let is_due = now >= self.unstamped_settled_at + BETWEEN_LOOKS;
+        let is_drained = is_due && self.injector.is_drained();
+        let offset = unix_at_zero();
+        self.injector.take_timestamps(|request, unix_ns| {
+            // A step of the time of day must not put it in the future.
+            let left = Nanos::try_from(unix_ns - offset).unwrap_or(0).min(clock::now());
+            self.emulator.take_timestamp(request, left);
+        });
+        if is_due {
+            self.unstamped_settled_at = now;
+            self.emulator.settle_unstamped(clock::now(), is_drained, || self.exits.qdisc_drops.sample());
+        }
     }
 
     /// Brings the counters up to date, unless more is to be sent very soon. Returns when to look at them again.
@@ -143,7 +173,7 @@ impl PacketThread {
         let now = now();
         self.backlog.pause(now, resuming);
         self.settle(now);
-        self.backlog.next_deadline(now)
+        self.backlog.next_deadline(now).or(self.emulator.awaits_timestamps().then_some(now + BETWEEN_LOOKS))
     }
 
     /// Leaving the ring unread makes the classifier let traffic pass, which would otherwise wait for that worker.

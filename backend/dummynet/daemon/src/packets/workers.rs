@@ -15,7 +15,7 @@ use super::taps::{Gathered, TapOrder};
 use super::tuning;
 use super::worker::{self, Door};
 use crate::kernel::abi::{ADMIN, OwnerId};
-use crate::kernel::{Injector, Ring, WitnessSocket, privileges};
+use crate::kernel::{Exits, Injector, Ring, privileges};
 
 /// A large request reaches a thread in parts, between which packets move.
 const ITEMS_IN_JOB: usize = 64;
@@ -30,11 +30,11 @@ pub(crate) struct Workers {
 }
 
 impl Workers {
-    pub(crate) fn spawn(ends: Vec<(Ring, Injector)>, witnesses: &WitnessSocket) -> Result<Self> {
+    pub(crate) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Self> {
         tuning::keep_freed_memory();
         tuning::allow_helpers_ahead();
         let seats = Seat { index: FIRST, workers: ends.len() };
-        let mut workers = Self { doors: worker::spawn(ends, witnesses)?, seats, realtime: false };
+        let mut workers = Self { doors: worker::spawn(ends, exits)?, seats, realtime: false };
         workers.realtime = !workers.ask_all(|_| tuning::ask_for_real_time()).contains(&false);
         workers.ask_all(|_| privileges::keep_only(privileges::FOR_PACKETS)).into_iter().collect::<Result<()>>()?;
         Ok(workers)
@@ -53,7 +53,10 @@ impl Workers {
         let mut addressed = Vec::with_capacity(updates.len());
         for update in updates {
             let worker = match update {
-                Update::Pipe { id, .. } | Update::Counters(id, _) | Update::DeletePipe(id) => self.seats.of_pipe(id),
+                Update::Pipe { id, .. }
+                | Update::Standard { id, .. }
+                | Update::Counters(id, _)
+                | Update::DeletePipe(id) => self.seats.of_pipe(id),
                 Update::Rules(owner, _) | Update::Quota(owner, _) => self.seats.of_owner(owner),
                 _ => FIRST,
             };
@@ -61,6 +64,7 @@ impl Workers {
                 Update::Rules(ADMIN, matcher) => Some(Update::RulesElsewhere(matcher.is_some())),
                 Update::Entries(table) => Some(Update::EntriesElsewhere(table.is_some())),
                 Update::NodeMemory(bytes) => Some(Update::NodeMemory(*bytes)),
+                Update::Surroundings(surroundings) => Some(Update::Surroundings(surroundings.clone())),
                 Update::Disks(disks) => Some(Update::Disks(disks.clone())),
                 _ => None,
             };

@@ -108,12 +108,24 @@ fn mask_line(mask: Option<Mask>) -> String {
 
 /// A line of ours, if the original's formats leave something out.
 fn other_options(config: &PipeConfig) -> String {
-    let PipeConfig { bandwidth, delay, queue, burst, mtu, seed, mask, .. } = *config;
+    let PipeConfig { bandwidth, delay, queue, burst, mtu, is_mtu_stated, seed, mask, .. } = *config;
     let loss = Loss { chance: Chance { correlation: Default::default(), ..config.loss.chance }, ..Loss::default() };
     let discipline = config.aqm.discipline.filter(|discipline| matches!(discipline, Discipline::Red { .. }));
     let (aqm, airtime) = (Aqm { discipline, ..Aqm::default() }, config.airtime.clone());
-    let shown =
-        PipeConfig { bandwidth, delay, queue, loss, burst, mtu, seed, mask, aqm, airtime, ..PipeConfig::default() };
+    let shown = PipeConfig {
+        bandwidth,
+        delay,
+        queue,
+        loss,
+        burst,
+        mtu,
+        is_mtu_stated,
+        seed,
+        mask,
+        aqm,
+        airtime,
+        ..PipeConfig::default()
+    };
     if *config == shown { String::new() } else { format!(" options {}\n", options_text(config)) }
 }
 

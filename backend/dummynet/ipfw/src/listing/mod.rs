@@ -12,7 +12,7 @@ use crate::protocol::PipeStats;
 /// A line of warning, unless the machine kept up.
 pub fn shortfall(stats: &PipeStats) -> String {
     let PipeStats { overload_drops, unemulated, late, delivered, totals: Totals { underruns, .. }, .. } = *stats;
-    if overload_drops + unemulated + underruns == 0 && late * 100 <= delivered {
+    if overload_drops + unemulated + underruns == 0 && stats.episodes.is_empty() {
         return String::new();
     }
     format!(

@@ -2,8 +2,6 @@
 
 use std::ops::RangeInclusive;
 
-use dummynet_model::PipeConfig;
-
 use super::values::{size_in, stated_time};
 use super::{Setting, faults, flag, require, set};
 use crate::units;
@@ -45,9 +43,14 @@ pub(super) const SETTINGS: &[Setting] = &[
     Setting::new(
         "mtu",
         "1500",
-        |config, word, _| set(&mut config.mtu, size_in(word, MTUS).map(|bytes| bytes as u32)),
-        |config| (config.mtu != PipeConfig::DEFAULT_MTU).then(|| config.mtu.to_string()),
+        |config, word, _| {
+            config.is_mtu_stated = true;
+            set(&mut config.mtu, size_in(word, MTUS).map(|bytes| bytes as u32))
+        },
+        |config| config.is_mtu_stated.then(|| config.mtu.to_string()),
     ),
+    Setting::new("blackhole", "", |config, _, _| set(&mut config.blackhole, Ok(true)), |config| flag(config.blackhole))
+        .checked(|config| require(config.is_mtu_stated, "it drops what is above the MTU; add, for example, mtu 1280")),
     Setting::new(
         "seed",
         "7",

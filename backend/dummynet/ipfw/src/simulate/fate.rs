@@ -60,6 +60,7 @@ impl Fate {
             Outcome::Dropped(DropCause::Queue) => "queue",
             Outcome::Dropped(DropCause::Aqm) => "aqm",
             Outcome::Dropped(DropCause::Channel) => "channel",
+            Outcome::Dropped(DropCause::Mtu) => "mtu",
         }
     }
 }

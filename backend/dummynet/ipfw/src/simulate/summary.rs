@@ -125,7 +125,7 @@ impl fmt::Display for Summary {
         writeln!(out, "pipe       {}", self.options)?;
         writeln!(out, "sent       {} packets{}", self.sent, rate(self.offered_bps))?;
         writeln!(out, "delivered  {} packets{}", self.delivered, rate(self.throughput_bps))?;
-        let Drops { loss, queue, aqm, channel } = self.drops;
+        let Drops { loss, queue, aqm, channel, .. } = self.drops;
         writeln!(
             out,
             "lost       {:.3}% (loss {loss}, queue {queue}, aqm {aqm}, channel {channel})",

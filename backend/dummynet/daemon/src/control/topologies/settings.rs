@@ -27,6 +27,7 @@ pub(super) struct Settings {
 impl Settings {
     pub(super) fn new(config: PipeConfig, recording: Option<Recording>) -> Result<Self, Refusal> {
         require(!config.spill, "a topology's pipes cannot spill; leave that out")?;
+        require(!config.blackhole, "a topology's hosts know its MTU, so it has no black hole; leave that out")?;
         let of_one = |config: &PipeConfig| {
             let models = [
                 config.jitter.deviation > 0,

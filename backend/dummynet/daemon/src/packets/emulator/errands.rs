@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 
 use dummynet_model::Nanos;
+use ipfw::fidelity::Cause;
 use smallvec::SmallVec;
 
 use super::{BATCH_BYTES, Emulator};
@@ -21,6 +22,11 @@ pub(in crate::packets) enum Outcome {
     /// With its lateness.
     Delivered(Nanos),
     Overload(Shortage),
+    /// It waited in that interface's qdisc. Without a lateness, that dropped it.
+    RealQueue {
+        interface: u32,
+        lateness: Option<Nanos>,
+    },
 }
 
 pub(in crate::packets) struct Handed {
@@ -79,7 +85,10 @@ impl Errands {
             (worker, _) if worker != self.seat.index => {
                 self.by_worker[worker].counts.push(Errand::Count(id, segments, outcome))
             }
-            (_, Outcome::Delivered(lateness)) => pipes.count_delivered(id, segments, lateness),
+            (_, Outcome::Delivered(lateness)) => pipes.count_delivered(id, segments, lateness, Cause::Late),
+            (_, Outcome::RealQueue { interface, lateness }) => {
+                pipes.count_real_queue(id, segments, interface, lateness)
+            }
             (_, Outcome::Overload(shortage)) => return pipes.count_overload(id, segments.into(), shortage),
         }
         true

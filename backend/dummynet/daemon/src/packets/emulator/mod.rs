@@ -1,6 +1,9 @@
 //! A packet's way from the ring, through its pipes, to the outbox, in modelled time. No I/O.
 
 mod errands;
+mod paced;
+mod path_mtu;
+mod real_queues;
 mod routes;
 mod spilling;
 #[cfg(test)]
@@ -14,7 +17,7 @@ use dummynet_model::masks::FlowReport;
 use dummynet_model::matcher::Matcher;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::trace::Cue;
-use dummynet_model::{Event, MILLISECOND, Nanos, Pipe, PipeConfig, Shaper, Span};
+use dummynet_model::{Event, MICROSECOND, MILLISECOND, Nanos, Pipe, PipeConfig, Shaper, Span};
 use ipfw::Quota;
 use ipfw::protocol::{RulesetName, Usage};
 use rustc_hash::FxHashMap;
@@ -24,6 +27,7 @@ use super::backlog::Receipt;
 use super::frame::Piece;
 use super::handlers::{Attachment, HandlerCounts, Handlers, Ruling};
 use super::headers::Surroundings;
+use super::judge::Standard;
 use super::outbox::{Due, Outbox};
 use super::pipes::{Counters, PipeId, Pipes, Polled, Space};
 use super::router::{Router, Routing};
@@ -35,6 +39,10 @@ use super::way::Stop;
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
 pub(super) use errands::Errand;
 use errands::{Errands, Outcome};
+use paced::Paced;
+pub(crate) use path_mtu::MtuError;
+use real_queues::RealQueues;
+pub(crate) use real_queues::{DropSample, RealQueue};
 
 /// A packet that is later than this is dropped and counted, which bounds the backlog of a machine that cannot keep up.
 /// It outlasts two of the 100 ms periods for which a host stops a virtual machine that is past its CPU quota.
@@ -67,6 +75,12 @@ pub(crate) enum Update {
         is_new: bool,
     },
     Counters(PipeId, Box<Counters>),
+    /// `first` is the first pipe of its link.
+    Standard {
+        id: PipeId,
+        first: PipeNumber,
+        standard: Standard,
+    },
     Rules(OwnerId, Option<Matcher>),
     Entries(Option<EntryTable>),
     /// Whether the administrator has any, for the workers that do not have them.
@@ -95,7 +109,10 @@ pub(crate) struct Emulator {
     disks: Disks,
     handlers: Handlers,
     store: Store,
+    paced: Paced,
     outbox: Outbox,
+    real_queues: RealQueues,
+    mtu_errors: Vec<MtuError>,
     taps: Taps,
     errands: Errands,
     batch: Vec<Due>,
@@ -125,7 +142,10 @@ impl Emulator {
         self.taken += 1;
         self.returned += u64::from(pipes.is_empty());
         let stop = Router::first_stop(&held, &held.flow);
-        if let Some(span) = self.admit(held, &pipes, stop, &[]) {
+        let Some(span) = self.admit(held, &pipes, stop, &[]) else { return };
+        if record.hold_us > 0 {
+            self.hold_until(record.at + Nanos::from(record.hold_us) * MICROSECOND, span, stop, pipes.first().copied());
+        } else {
             self.route(stop, record.at, Due { span, due: record.at });
         }
     }
@@ -133,17 +153,7 @@ impl Emulator {
     /// `pipes` are those that it will cross here. If it is refused, `others` answer for that too.
     #[inline(always)]
     fn admit(&mut self, mut held: Held, pipes: &[PipeId], stop: Stop, others: &[PipeId]) -> Option<Span> {
-        let least_mtu = |pipes: &[PipeId]| pipes.iter().filter_map(|&id| self.pipes.mtu(id)).min();
-        let mtu = least_mtu(pipes);
-        if let Some(mtu) = mtu {
-            held.frame.limit_segments(mtu);
-        }
-        // A SYN's MSS governs what comes back.
-        if held.frame.is_syn()
-            && let Some(mtu) = least_mtu(&self.router.pipes_of(&held, &held.flow.reversed())).or(mtu)
-        {
-            held.frame.clamp_mss(mtu);
-        }
+        self.fit_to_mtu(&mut held, pipes);
         // One that goes straight to another worker is metered when it comes back.
         let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN))
             && self.router.other_worker_of(&held, stop).is_none();
@@ -167,14 +177,16 @@ impl Emulator {
 
     pub(super) fn run_until(&mut self, now: Nanos) {
         self.clock = self.clock.max(now);
+        self.pipes.now = self.pipes.now.max(now);
         loop {
-            let until = self.handlers.next_deadline().map_or(now, |deadline| deadline.min(now));
+            let until = self.next_outside_pipes().map_or(now, |deadline| deadline.min(now));
             match self.pipes.poll_first(until, &mut self.departures) {
                 Polled::Ran(id, deadline) => {
                     self.pass_on(Some(id));
                     self.tend_spill(id, deadline);
                 }
                 Polled::Skipped => {}
+                Polled::Nothing if self.release_paced(until) => {}
                 Polled::Nothing if self.handlers.poll(now, now, &mut self.departures) => self.pass_on(None),
                 Polled::Nothing => return,
             }
@@ -182,7 +194,11 @@ impl Emulator {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Nanos> {
-        self.pipes.next_deadline().into_iter().chain(self.handlers.next_deadline()).min()
+        self.pipes.next_deadline().into_iter().chain(self.next_outside_pipes()).min()
+    }
+
+    fn next_outside_pipes(&self) -> Option<Nanos> {
+        self.handlers.next_deadline().into_iter().chain(self.paced.next_deadline()).min()
     }
 
     pub(super) fn has_due(&self) -> bool {
@@ -209,8 +225,9 @@ impl Emulator {
         self.store.shrink();
     }
 
-    /// Takes one batch of what is due. Report its fate with [`Self::finish_batch`].
-    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>)> {
+    /// Takes one batch of what is due, each piece with whether it needs a timestamp.
+    /// Report its fate with [`Self::finish_batch`].
+    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>, bool)> {
         let (mut bytes, mut looks) = (0, 0..LOOKED_AT_FOR_BATCH);
         while self.batch.len() < BATCH
             && bytes < BATCH_BYTES
@@ -224,41 +241,52 @@ impl Emulator {
                 self.batch.push(due);
             }
         }
-        let store = &self.store;
+        let (store, real_queues) = (&self.store, &self.real_queues);
         let heads = self.batch.iter().zip(&mut self.heads);
-        heads.map(move |(due, head)| (&store[due.span].record.origin, store[due.span].frame.piece(due.span, head)))
+        heads.map(move |(due, head)| {
+            let Held { record: Record { origin, .. }, frame, .. } = &store[due.span];
+            (origin, frame.piece(due.span, head), real_queues.lies_ahead(origin))
+        })
     }
 
     /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
-    /// Returns the number of the others, which wait for [`Self::settle`].
+    /// Returns the number of those that wait for [`Self::settle`].
     pub(super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) -> usize {
         let mut batch = std::mem::take(&mut self.batch);
-        let count = batch.len() as u64;
+        let (count, unsettled) = (batch.len() as u64, self.sent.len());
+        self.pipes.now = self.pipes.now.max(ended);
         for (place, due) in (0..).zip(batch.drain(..)) {
+            let sent = began + (ended - began) * (place + 1) / count;
             if refused >> place & 1 == 1 {
                 self.lose(ended, due.span);
+            } else if self.real_queues.lies_ahead(&self.store[due.span].record.origin) {
+                self.await_timestamp(due, sent);
             } else {
-                self.sent.push_back((due, began + (ended - began) * (place + 1) / count));
+                self.sent.push_back((due, sent));
             }
         }
         self.batch = batch;
-        count as usize - refused.count_ones() as usize
+        self.sent.len() - unsettled
     }
 
     /// Counts the pieces that were sent longest ago.
     pub(super) fn settle(&mut self, pieces: usize, receipt: Receipt) {
         for _ in 0..pieces {
-            let (Due { span, due }, sent) = self.sent.pop_front().expect("a receipt is for what was sent");
-            let Some(left) = receipt.departure(sent) else {
-                self.lose(sent, span);
-                continue;
-            };
-            let lateness = left.saturating_sub(due) + self.store[span].slip;
-            for id in self.store[span].way.pipes(span) {
-                self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(lateness));
+            let (due, sent) = self.sent.pop_front().expect("a receipt is for what was sent");
+            match receipt.departure(sent) {
+                Some(left) => self.deliver(left, due),
+                None => self.lose(sent, due.span),
             }
-            self.finish(left, span, Fate::Delivered { due });
         }
+    }
+
+    #[inline]
+    fn deliver(&mut self, left: Nanos, Due { span, due }: Due) {
+        let lateness = left.saturating_sub(due) + self.store[span].slip;
+        for id in self.store[span].way.pipes(span) {
+            self.errands.count(&mut self.pipes, id, span.count, Outcome::Delivered(lateness));
+        }
+        self.finish(left, span, Fate::Delivered { due });
     }
 
     /// For segments that the kernel dropped as they were given back.
@@ -276,6 +304,7 @@ impl Emulator {
             }
             Update::Pipe { id, fresh, .. } => self.reconfigure(id, fresh),
             Update::Counters(id, counters) => self.pipes.set_counters(id, *counters),
+            Update::Standard { id, first, standard } => self.pipes.set_standard(id, first, standard),
             Update::Rules(owner, Some(matcher)) => drop(self.router.matchers.insert(owner, matcher)),
             Update::Rules(owner, None) => {
                 self.router.matchers.remove(&owner);
@@ -285,7 +314,13 @@ impl Emulator {
             Update::RulesElsewhere(has_any) => self.router.admin_elsewhere[0] = has_any,
             Update::EntriesElsewhere(has_any) => self.router.admin_elsewhere[1] = has_any,
             Update::Routing(routing) => self.router.routing = routing,
-            Update::Surroundings(surroundings) => self.router.surroundings = surroundings,
+            Update::Surroundings(mut surroundings) => {
+                let real_queues = std::mem::take(&mut surroundings.real_queues);
+                self.pipes.real_queue_names =
+                    real_queues.iter().map(|(&index, queue)| (index, queue.name.clone())).collect();
+                self.real_queues.set(real_queues);
+                self.router.surroundings = surroundings;
+            }
             Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
             Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
             Update::Disks(disks) => self.disks.replace(disks),
@@ -303,6 +338,7 @@ impl Emulator {
     /// Lets every packet go, for an engine that is stopping.
     pub(super) fn release_all(&mut self) {
         self.router = Router::default();
+        while self.release_paced(Nanos::MAX) {}
         self.pipes.ids().into_iter().for_each(|id| self.apply(Update::DeletePipe(id)));
         while self.handlers.poll(Nanos::MAX, self.clock, &mut self.departures) {
             self.pass_on(None);
@@ -340,7 +376,7 @@ impl Emulator {
     }
 
     pub(super) fn capture(&mut self, order: TapOrder) -> Option<Gathered> {
-        self.pipes.mtu(order.pipe)?;
+        self.pipes.config(order.pipe)?;
         let gathered = self.taps.fetch(self.clock, order);
         let progress = self.pipes.progress(self.clock, order.pipe, gathered.until - gathered.since);
         Some(Gathered { rate: progress.and_then(|progress| progress.rate_bps), ..gathered })

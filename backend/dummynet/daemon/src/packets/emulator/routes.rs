@@ -52,10 +52,17 @@ impl Emulator {
         }
         let tally = (at, span.count.into(), held.frame.describe(span).bytes());
         match self.router.turn(held, &held.flow, stop, Some(tally)) {
+            Turn::Exit if held.frame.is_fragmented() => {
+                span.singly().for_each(|span| self.reassemble(Due { span, ..due }))
+            }
+            Turn::Exit if self.real_queues.needs_single_segments(&held.record.origin) => {
+                span.singly().for_each(|span| self.outbox.push(held.owner(), Due { span, ..due }));
+            }
             Turn::Exit => held.frame.pieces(span).for_each(|span| self.outbox.push(held.owner(), Due { span, ..due })),
             Turn::Worker(worker, stop) => self.errands.hand_over(worker, stop, at, due),
             Turn::Deny => self.discard(span),
             Turn::Pipe(id, queue, next) => match self.begin_leg(at, span, Some(id), next) {
+                Some(span) if self.store[span].is_oversized && self.refuse_oversized(id, at, span) => {}
                 Some(span) if self.spills.contains_key(&id) => self.spill_arrival(id, at, span),
                 Some(span) => {
                     // Only what comes out of another pipe can be so far behind.
@@ -72,6 +79,16 @@ impl Emulator {
                     self.handlers.offer(at, number, &self.store[segment], segment);
                 }
             }
+        }
+    }
+
+    /// The fragment that completes its datagram leaves as the whole of it.
+    fn reassemble(&mut self, Due { span, due }: Due) {
+        let held = &mut self.store[span];
+        if let Some(changes) = held.frame.reassemble(span) {
+            self.outbox.push(held.owner(), Due { span: Span { changes, ..span }, due });
+        } else {
+            self.deliver(self.clock, Due { span, due });
         }
     }
 

@@ -50,7 +50,7 @@ impl Emulator {
             span.singly().for_each(|segment| self.spill_arrival(id, at, segment));
         } else if limit.is_reached_by(segments, queued_bytes) {
             let drops = Drops { queue: 1, ..Drops::default() };
-            self.pipes.add_totals(id, Totals { packets: 1, bytes, drops, ..Totals::default() }, 0);
+            self.pipes.add_totals(id, Totals { packets: 1, bytes, drops, ..Totals::default() });
             self.finish(at, span, Fate::Dropped(DropCause::Queue));
         } else if spilled.segments == 0 && !spill::fills_model(in_model) {
             self.enter(id, None, at, span);
@@ -120,11 +120,10 @@ impl Emulator {
                 Thawed::Packet { span, ready, .. } => {
                     let was_idle = self.spill(id).starved_since.take().is_some_and(|since| now > since + MILLISECOND);
                     let queue_wait_ns = now.saturating_sub(ready).saturating_mul(span.count.into());
-                    self.pipes.add_totals(
-                        id,
-                        Totals { queue_wait_ns, ..Totals::default() },
-                        if was_idle { chunk.segments } else { 0 },
-                    );
+                    self.pipes.add_totals(id, Totals { queue_wait_ns, ..Totals::default() });
+                    if was_idle {
+                        self.pipes.count_starved(id, chunk.segments);
+                    }
                     self.enter(id, None, now, span);
                 }
                 Thawed::Unread(_)

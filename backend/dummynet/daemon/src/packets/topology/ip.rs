@@ -3,13 +3,13 @@
 use std::hash::BuildHasher;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use dummynet_model::protocol::{TCP, UDP};
+use dummynet_model::protocol::{ICMP, ICMP6, TCP, UDP};
 use dummynet_model::routes::NodeId;
 use rustc_hash::FxBuildHasher;
 
 use crate::kernel::abi::{Origin, Record};
 use crate::packets::frame::{Frame, IP, VIRTIO_HEADER};
-use crate::packets::{changes, checksum};
+use crate::packets::{changes, icmp};
 
 /// Node n has the n+1st address after these. The client gives hosts the same, and every one of them this MAC address.
 const NETWORK_V4: u32 = 0x0a00_0000;
@@ -17,8 +17,6 @@ const NETWORK_V6: u128 = 0xfd00 << 112;
 const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
 /// The one before the broadcast address. It speaks where a host has no way out, since a host ignores its own address.
 pub(super) const GATEWAY: NodeId = 0xff_fffd;
-const ICMP: u8 = 1;
-const ICMP6: u8 = 58;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Goal {
@@ -157,38 +155,21 @@ pub(super) fn answer(packet: &[u8], router: NodeId, occasion: Occasion) -> Optio
     if is_later_fragment || (protocol == icmp && !is_echo) || goal_of(source) == Goal::Everyone {
         return None;
     }
-    let mut message = match (occasion, is_echo) {
+    let message = match (occasion, is_echo) {
         (Occasion::Addressed, true) if is_fragment => return None,
         (Occasion::Addressed, true) => [&[reply, 0, 0, 0], &packet[transport + 4..]].concat(),
         _ => {
-            let [kind, code] = match occasion {
+            let kind = match occasion {
                 Occasion::Addressed => [[3, 3], [1, 4]],
                 Occasion::Expired => [[11, 0], [3, 0]],
                 Occasion::NoRoute => [[3, 1], [1, 3]],
             }[usize::from(ipv6)];
-            [&[kind, code, 0, 0, 0, 0, 0, 0], &packet[..packet.len().min(512)]].concat()
+            icmp::error(kind, 0, packet)
         }
     };
-    let length = u16::try_from(message.len()).ok().filter(|&length| length <= u16::MAX - 40)?;
-    let (ether_type, header, sum) = match source {
-        IpAddr::V4(to) => {
-            let [high, low] = (length + 20).to_be_bytes();
-            let from = Ipv4Addr::from_bits(NETWORK_V4 + router + 1);
-            let mut header =
-                [&[0x45, 0, high, low, 0, 0, 0, 0, 64, icmp, 0, 0][..], &from.octets(), &to.octets()].concat();
-            let sum = !checksum::sum(&header);
-            header[10..12].copy_from_slice(&sum.to_be_bytes());
-            ([0x08, 0x00], header, 0)
-        }
-        IpAddr::V6(to) => {
-            let [high, low] = length.to_be_bytes();
-            let from = Ipv6Addr::from_bits(NETWORK_V6 + u128::from(router) + 1);
-            let header = [&[0x60, 0, 0, 0, high, low, icmp, 64][..], &from.octets(), &to.octets()].concat();
-            let sum = checksum::add(&[checksum::sum(&header[8..]), length, icmp.into()]);
-            ([0x86, 0xdd], header, sum)
-        }
+    let from = match source {
+        IpAddr::V4(_) => Ipv4Addr::from_bits(NETWORK_V4 + router + 1).into(),
+        IpAddr::V6(_) => Ipv6Addr::from_bits(NETWORK_V6 + u128::from(router) + 1).into(),
     };
-    let sum = !checksum::add(&[sum, checksum::sum(&message)]);
-    message[2..4].copy_from_slice(&sum.to_be_bytes());
-    Some([&MAC[..], &MAC, &ether_type, &header, &message].concat())
+    icmp::frame(&[MAC, MAC].concat(), from, source, message)
 }

@@ -30,6 +30,8 @@ pub(super) struct Parcel {
     pub heading: Heading,
     /// How long after its modelled time it came from another machine.
     pub debt: Nanos,
+    /// When it entered this machine's part of the topology.
+    pub entered: Nanos,
 }
 
 impl Parcel {

@@ -121,7 +121,7 @@ impl Settings<'_> {
     fn apply(&self, config: &mut PipeConfig, line: &Line, words: &[&str]) -> Result<(), String> {
         let words = self.ours(words);
         let is_the_pipes = |word: &&&str| {
-            ["mtu", "seed", "spill", "trace"]
+            ["mtu", "blackhole", "seed", "spill", "trace"]
                 .iter()
                 .any(|name| word.split('-').next().is_some_and(|it| it.eq_ignore_ascii_case(name)))
         };

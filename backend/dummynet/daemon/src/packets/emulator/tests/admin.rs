@@ -39,6 +39,7 @@ fn rules_pick_the_pipes() {
         emulator.apply(Update::Surroundings(Surroundings {
             names,
             addresses: [[10, 0, 0, 1].into()].into_iter().collect(),
+            ..Surroundings::default()
         }));
         let (mut record, bytes) = from_port(1);
         (record.came_by, record.origin.ifindex, record.uid_plus_one, record.gid_plus_one) = (1, 2, 8, 9);

@@ -1,4 +1,5 @@
 mod admin;
+mod real_queues;
 mod spill;
 mod workers;
 
@@ -43,7 +44,7 @@ fn send(emulator: &mut Emulator, now: Nanos) -> Vec<OwnerId> {
     while emulator.has_due() {
         emulator.start_round();
         emulator.run_until(now);
-        owners.extend(emulator.start_batch(now).map(|(origin, _)| origin.mark));
+        owners.extend(emulator.start_batch(now).map(|(origin, ..)| origin.mark));
         let sent = emulator.finish_batch(now, now, 0);
         emulator.settle(sent, Receipt::Prompt);
     }
@@ -84,7 +85,7 @@ fn limit(emulator: &mut Emulator, owner: OwnerId, memory: u64, rate: u32) {
 }
 
 fn stats(emulator: &mut Emulator, id: PipeId) -> PipeStats {
-    emulator.counters(id).unwrap().into()
+    emulator.counters(id).unwrap().into_stats(0)
 }
 
 #[test]

@@ -118,7 +118,7 @@ fn what_is_spilled_goes_with_its_pipe_and_is_counted_when_spilling_stops() {
         offer_from(&mut emulator, 1, 6000);
         batches.flatten().for_each(|update| emulator.apply(update));
         assert_eq!(departures(&mut emulator, Nanos::MAX).len(), delivered, "{change}");
-        assert_eq!(emulator.counters(PIPE).map(|counters| PipeStats::from(counters).overload_drops), lost);
+        assert_eq!(emulator.counters(PIPE).map(|counters| counters.into_stats(0).overload_drops), lost);
         assert!(emulator.store.is_empty());
     }
 }

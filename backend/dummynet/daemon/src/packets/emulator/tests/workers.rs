@@ -29,7 +29,7 @@ fn results(workers: usize, admin: Option<&str>) -> (Vec<(Nanos, u32)>, Vec<Strin
         while let Some(giver) = emulators.iter().position(Emulator::has_due) {
             let emulator = &mut emulators[giver];
             emulator.start_round();
-            departures.extend(emulator.start_batch(now).map(|(origin, _)| (now, origin.mark)));
+            departures.extend(emulator.start_batch(now).map(|(origin, ..)| (now, origin.mark)));
             let sent = emulator.finish_batch(now, now + 2 * MS, 0);
             emulator.settle(sent, Receipt::Prompt);
             for taker in 0..workers {
@@ -43,7 +43,7 @@ fn results(workers: usize, admin: Option<&str>) -> (Vec<(Nanos, u32)>, Vec<Strin
     assert!(emulators.iter().all(|emulator| emulator.store.is_empty()));
     departures.sort_unstable();
     let counted = |id| {
-        let stats = PipeStats::from(emulators[seats[0].of_pipe(id)].counters(id).unwrap());
+        let stats = stats(&mut emulators[seats[0].of_pipe(id)], id);
         format!("{:?}, {} delivered, {} late", stats.totals, stats.delivered, stats.late)
     };
     (departures, pipes.into_iter().map(counted).collect())
@@ -75,7 +75,7 @@ fn a_sliver_holds_no_more_than_its_memory_in_the_administrators_pipe() {
             second.errands_for(0).into_iter().for_each(|errand| first.run_errand(errand));
             first.errands_for(1).into_iter().for_each(|errand| second.run_errand(errand));
         }
-        let (held, stats) = (first.accounts().held_by(1), PipeStats::from(second.counters(pipe).unwrap()));
+        let (held, stats) = (first.accounts().held_by(1), second.counters(pipe).unwrap().into_stats(0));
         assert!((20_000..21_500).contains(&held), "{held}");
         assert_eq!(stats.quota_drops, 86);
     }

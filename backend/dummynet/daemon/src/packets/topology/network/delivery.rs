@@ -2,6 +2,7 @@
 
 use dummynet_model::routes::NodeId;
 use dummynet_model::{Nanos, Span};
+use ipfw::fidelity::Cause;
 
 use super::{Network, hops_made};
 use crate::kernel::abi::BATCH;
@@ -9,6 +10,7 @@ use crate::packets::Piece;
 use crate::packets::accounts::Shortage;
 use crate::packets::backlog::Receipt;
 use crate::packets::emulator::{BATCH_BYTES, TOO_LATE};
+use crate::packets::judge::Standard;
 use crate::packets::topology::parcels::{Cargo, Parcel};
 
 #[derive(Clone, Copy, Debug)]
@@ -20,14 +22,15 @@ pub(super) struct Delivery {
 
 /// A piece that the kernel is not yet known to be done with.
 pub(super) struct Sent {
-    segments: u32,
+    segments: u64,
     due: Nanos,
     at: Nanos,
+    standard: Standard,
 }
 
 impl Network {
     pub(super) fn deliver(&mut self, host: NodeId, at: Nanos, due: Nanos, span: Span) {
-        let Parcel { cargo: Cargo::Here(frame), heading, debt } = &mut self.parcels[span] else {
+        let Parcel { cargo: Cargo::Here(frame), heading, debt, .. } = &mut self.parcels[span] else {
             return self.fetch(host, at, span);
         };
         let routers = hops_made(span).saturating_sub(1) as u8;
@@ -78,13 +81,12 @@ impl Network {
         let count = self.batch.len() as u64;
         for (place, Delivery { span, due, .. }) in (0..).zip(self.batch.drain(..)) {
             if refused >> place & 1 == 1 {
-                self.overload_drops += u64::from(span.count);
+                self.fidelity.count_drops(ended, span.count.into(), Shortage::Machine);
             } else {
-                self.sent.push_back(Sent {
-                    segments: span.count,
-                    due,
-                    at: began + (ended - began) * (place + 1) / count,
-                });
+                // Each path has a round trip of its own, which is taken to be twice this packet's way.
+                let standard = Standard::new(2 * due.saturating_sub(self.parcels[span].entered), None);
+                let at = began + (ended - began) * (place + 1) / count;
+                self.sent.push_back(Sent { segments: span.count.into(), due, at, standard });
             }
             self.parcels.release(span);
         }
@@ -93,11 +95,14 @@ impl Network {
 
     /// Counts the pieces that were sent longest ago.
     pub(in super::super) fn settle(&mut self, pieces: usize, receipt: Receipt) {
-        for Sent { segments, due, at } in self.sent.drain(..pieces) {
-            match receipt.departure(at) {
-                Some(left) => self.lateness.record(left.saturating_sub(due), segments.into()),
-                None => self.overload_drops += u64::from(segments),
-            }
+        for Sent { segments, due, at, standard } in self.sent.drain(..pieces) {
+            let Some(left) = receipt.departure(at) else {
+                self.fidelity.count_drops(at, segments, Shortage::Machine);
+                continue;
+            };
+            let lateness = left.saturating_sub(due);
+            self.fidelity.lateness.record(lateness, segments, standard.tolerance);
+            self.fidelity.judge.deliver(left, segments, lateness, Cause::Late, standard);
         }
     }
 }

@@ -205,7 +205,7 @@ impl Network {
     pub(in super::super) fn handle_message(&mut self, now: Nanos, header: Header, bytes: &[u8]) {
         let Some(fleet) = &mut self.fleet else { return };
         let Some(peer) = fleet.peers.get_mut(usize::from(header.from)) else { return };
-        self.overload_drops += peer.count_missing(&header);
+        self.fidelity.count_drops(self.clock, peer.count_missing(&header), Shortage::Machine);
         let at = now.saturating_sub(peer.report.transit_ns).saturating_add_signed(header.wait);
         match header.kind {
             kind::PROBE => {
@@ -229,8 +229,8 @@ impl Network {
 
     fn admit_bytes(&mut self, bytes: &[u8], heading: Heading, debt: Nanos) -> Option<Span> {
         let read = bytes.split_first_chunk().and_then(|(prefix, frame)| ip::read(*prefix, frame.into()).ok());
-        self.overload_drops += u64::from(read.is_none());
-        self.admit(Parcel { cargo: Cargo::Here(read?.0), heading, debt })
+        self.count_overload(read.is_none().into(), Shortage::Machine);
+        self.admit(Cargo::Here(read?.0), heading, debt)
     }
 
     fn take_over(&mut self, at: Nanos, header: Header, bytes: &[u8]) {
@@ -244,7 +244,7 @@ impl Network {
         let away = Cargo::Away { ticket, bytes: header.bytes, ecn_capable: header.ecn_capable != 0 };
         let admitted = match header.kind {
             kind::PACKET => self.admit_bytes(bytes, heading, 0),
-            _ => self.admit(Parcel { cargo: away, heading, debt: 0 }),
+            _ => self.admit(away, heading, 0),
         };
         let changes = Changes::new(header.marked != 0, NonZeroU16::new(header.flipped)).on_leg(header.leg);
         match admitted.map(|span| Span { changes, ..span }) {
@@ -295,7 +295,7 @@ impl Network {
         }
         while let Some(oldest) = fleet.claims.first_entry().filter(|oldest| now > oldest.get().at + PATIENCE) {
             self.parcels.release(oldest.remove().span);
-            self.overload_drops += 1;
+            self.fidelity.count_drops(now, 1, Shortage::Machine);
         }
     }
 

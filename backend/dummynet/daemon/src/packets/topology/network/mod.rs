@@ -19,12 +19,13 @@ use ipfw::protocol::PipeStats;
 use serde::{Deserialize, Serialize};
 
 use super::crossing::{MachineReport, Placement};
-use super::ip::{self, Goal, Occasion, Unreadable};
+use super::ip::{self, Goal, Heading, Occasion, Unreadable};
 use super::parcels::{Cargo, OWNER, Parcel, Parcels};
 use crate::kernel::abi::BATCH;
 use crate::packets::accounts::Shortage;
+use crate::packets::fidelity::Fidelity;
 use crate::packets::frame::VIRTIO_HEADER;
-use crate::packets::lateness::Lateness;
+use crate::packets::unix_at_zero;
 use delivery::{Delivery, Sent};
 use fleet::Fleet;
 
@@ -100,10 +101,8 @@ pub(crate) struct Network {
     sent: VecDeque<Sent>,
     heads: [Vec<u8>; BATCH],
     totals: Totals,
-    overload_drops: u64,
-    quota_drops: u64,
     unroutable: u64,
-    lateness: Lateness,
+    fidelity: Fidelity,
     /// Scratch lists.
     departures: Vec<Event>,
     drops: Vec<Event>,
@@ -127,10 +126,8 @@ impl Network {
             air: layout.air,
             fleet: layout.placement.map(|placement| Fleet::new(now, placement, &earlier.machines)),
             totals: earlier.counters.totals,
-            overload_drops: earlier.counters.overload_drops,
-            quota_drops: earlier.counters.quota_drops,
             unroutable: earlier.unroutable,
-            lateness: Lateness::restore(&earlier.counters),
+            fidelity: Fidelity::restore(&earlier.counters, unix_at_zero()),
             wiring,
             used,
             deadlines,
@@ -174,9 +171,8 @@ impl Network {
     }
 
     pub(super) fn survey(&mut self, with_loads: bool) -> Survey {
-        let Self { totals, overload_drops, quota_drops, unroutable, clock, .. } = *self;
-        let mut counters = PipeStats { totals, overload_drops, quota_drops, ..PipeStats::default() };
-        self.lateness.report(&mut counters);
+        let Self { totals, unroutable, clock, .. } = *self;
+        let counters = PipeStats { totals, ..self.fidelity.clone().into_stats(unix_at_zero()) };
         let load = |&number: &u32| {
             let Hop { stage: Stage { pipe, .. }, place, .. } = &mut self.hops[number as usize];
             let (queued, totals, number) = (pipe.queued(clock).1, pipe.totals(), number.into());
@@ -199,7 +195,7 @@ impl Network {
         match ip::read(prefix, bytes) {
             Ok((_, heading)) if heading.goal == Goal::Everyone && self.air.is_none() => {}
             Ok((frame, heading)) => {
-                if let Some(span) = self.admit(Parcel { cargo: Cargo::Here(frame), heading, debt: 0 }) {
+                if let Some(span) = self.admit(Cargo::Here(frame), heading, 0) {
                     self.totals.packets += u64::from(span.count);
                     self.totals.bytes += self.parcels[span].describe(span).bytes();
                     self.arrive(host, at, at, span);
@@ -233,12 +229,11 @@ impl Network {
     }
 
     pub(super) fn count_overload(&mut self, segments: u64, shortage: Shortage) {
-        self.overload_drops += segments;
-        self.quota_drops += if shortage == Shortage::Quota { segments } else { 0 };
+        self.fidelity.count_drops(self.clock, segments, shortage);
     }
 
-    fn admit(&mut self, parcel: Parcel) -> Option<Span> {
-        let admitted = self.parcels.insert(self.clock, parcel);
+    fn admit(&mut self, cargo: Cargo, heading: Heading, debt: Nanos) -> Option<Span> {
+        let admitted = self.parcels.insert(self.clock, Parcel { cargo, heading, debt, entered: self.clock });
         admitted.map_err(|(segments, shortage)| self.count_overload(segments.into(), shortage)).ok()
     }
 
@@ -352,9 +347,7 @@ impl Network {
         self.unroutable += if occasion == Occasion::Addressed { 0 } else { span.count.into() };
         self.parcels.release(span);
         let answer = ip::answer(&packet, speaker, occasion).and_then(|bytes| ip::read(Default::default(), bytes).ok());
-        if let Some(span) =
-            answer.and_then(|(frame, heading)| self.admit(Parcel { cargo: Cargo::Here(frame), heading, debt }))
-        {
+        if let Some(span) = answer.and_then(|(frame, heading)| self.admit(Cargo::Here(frame), heading, debt)) {
             self.arrive(node, at, at, span);
         }
     }
