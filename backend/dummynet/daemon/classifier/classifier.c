@@ -81,9 +81,9 @@ INLINE __u32 find_holder(struct __sk_buff *skb, const struct packet *packet, __u
     if (guest) {
         if (packet->has_ports || packet->echo) holder = guest;
     } else if (could_match(packet)) {
-        if (!packet->inbound && packet->has_ports && skb->ifindex != LOOPBACK && is_tracked_reply(skb))
-            count_hidden_opening(skb);
-        holder = packet->inbound ? receiver(skb) : sender(skb);
+        __u32 rewritten = packet->inbound ? 0 : translation(skb);
+        if (rewritten & SOURCE_NAT) count_hidden_opening(skb);
+        holder = packet->inbound ? receiver(skb) : sender(skb, !!rewritten);
     }
     if (packet->more_fragments) note_first_fragment(holder);
     return holder;
@@ -187,7 +187,7 @@ INLINE int on_egress(struct __sk_buff *skb, struct hook hook) {
         !(guest.roles & PORT) || (guest.roles & BRIDGED && guest_behind(skb->ingress_ifindex).roles & BRIDGED);
     // A filter on a device above this one may have overwritten the tag, but the packet still has the daemon's socket.
     if (kind != EMULATED_OUT && is_met && !is_unwanted(skb, hook, false) &&
-        (skb->ingress_ifindex || !is_injected(skb)) && parse_packet(skb, hook.network, 0, 0, hook.obstacle)) {
+        (skb->ingress_ifindex || !turns_out_injected(skb)) && parse_packet(skb, hook.network, 0, 0, hook.obstacle)) {
         int outcome = classify(skb, ADMIN);
         if (is_taken(outcome)) return action(skb, outcome);
         // A device below this one must not count it again.

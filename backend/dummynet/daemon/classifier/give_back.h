@@ -17,6 +17,13 @@ INLINE bool is_injected(struct __sk_buff *skb) {
     return is_ours;
 }
 
+// For a hook that most packets pass, which are spared the asking for a cookie.
+INLINE bool turns_out_injected(struct __sk_buff *skb) {
+    enum { AF_PACKET = 17 };
+    struct bpf_sock *socket = skb->sk;
+    return socket && socket->family == AF_PACKET && is_injected(skb);
+}
+
 INLINE __u32 tag_for(__u32 flags, bool at_ingress) {
     if (flags & FRESH) return 0;
     __u32 kind = flags & OF_GUEST ? (at_ingress ? FROM_GUEST : TO_GUEST) : (at_ingress ? EMULATED_IN : EMULATED_OUT);

@@ -48,11 +48,28 @@ INLINE void note_credentials(struct sock *sock) {
     if (socket && file && cred) packet->gid_plus_one = READ(cred->fsgid.val) + 1;
 }
 
-GLOBAL __u32 holder_of(__u64 socket) {
-    struct sock *sock = (void *)socket;
-    // A container's socket can reach this node's devices, and its uid means nothing here.
+// The engine's network namespace, once a socket has led to it. Each read of the kernel's memory that this saves is
+// dear.
+struct home {
+    __u64 address;
+};
+PER_CPU(home)
+
+// A container's socket can reach this node's devices, and its uid means nothing here.
+INLINE bool is_at_home(struct sock *sock) {
+    struct home *home = current_home();
     struct net *net = READ(sock->__sk_common.skc_net.net);
-    if (READ(net->ns.inum) != home_namespace) return NOBODY;
+    if (!home || !net) return false;
+    if (home->address != (__u64)net && READ(net->ns.inum) == home_namespace) home->address = (__u64)net;
+    return home->address == (__u64)net;
+}
+
+// A socket that was looked up in this namespace is known to be at home.
+enum whence { FROM_ANYWHERE, LOOKED_UP };
+
+GLOBAL __u32 holder_of(__u64 socket, __u32 whence) {
+    struct sock *sock = (void *)socket;
+    if (whence != LOOKED_UP && !is_at_home(sock)) return NOBODY;
     note_credentials(sock);
     __u32 holder = holder_of_cgroup_tree(sock);
     if (holder != NOBODY) return holder;

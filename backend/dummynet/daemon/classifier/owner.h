@@ -125,13 +125,13 @@ INLINE __u32 holder_of_attached_socket(struct __sk_buff *skb, struct packet *pac
         if (socket->type != (packet->flow.protocol == TCP ? SOCK_STREAM : SOCK_DGRAM)) return NOBODY;
         if (port && port != packet->flow.local_port && !translated) return NOBODY;
     }
-    return holder_of((__u64)plain(socket));
+    return holder_of((__u64)plain(socket), FROM_ANYWHERE);
 }
 
-GLOBAL __u32 sender(struct __sk_buff *skb) {
+GLOBAL __u32 sender(struct __sk_buff *skb, __u32 translated) {
     struct packet *packet = current_packet();
     if (!packet || (!packet->has_ports && packet->echo != ECHO_REQUEST)) return NOBODY;
-    bool forwarded = skb->ingress_ifindex, translated = is_translated(skb);
+    bool forwarded = skb->ingress_ifindex;
     __u32 holder = forwarded ? NOBODY : holder_of_attached_socket(skb, packet, translated);
     if (packet->echo) {
         note_echo(skb, holder);
@@ -165,7 +165,7 @@ GLOBAL __u32 holder_of_bound_socket(struct __sk_buff *skb, __u32 remote_port) {
     struct packet *packet = current_packet();
     struct bpf_sock *socket = packet ? bound_socket(skb, &packet->flow, remote_port) : NULL;
     if (!socket) return NOBODY;
-    __u32 holder = holder_of((__u64)plain(socket));
+    __u32 holder = holder_of((__u64)plain(socket), LOOKED_UP);
     bpf_sk_release(socket);
     return holder;
 }

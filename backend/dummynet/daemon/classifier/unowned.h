@@ -36,7 +36,7 @@ GLOBAL int count_encrypted(struct __sk_buff *skb) {
     if (!packet || !choice || !socket) return 0;
     // A program's own datagram to that port.
     if (socket->protocol == packet->flow.protocol && socket->src_port == packet->flow.local_port) return 0;
-    __u32 holder = holder_of((__u64)plain(socket));
+    __u32 holder = holder_of((__u64)plain(socket), FROM_ANYWHERE);
     // In transport mode the answers never pass a hook in the clear, so this is all that an IN link will hear of them.
     bool may_be_transport_mode = adopt_flow_of(socket, packet);
     if (holder_wants(choice, holder, false) || (may_be_transport_mode && holder_wants(choice, holder, true)))
@@ -44,12 +44,12 @@ GLOBAL int count_encrypted(struct __sk_buff *skb) {
     return 0;
 }
 
-// For an outbound reply. Until NAT's first shows whose a flow is, its inbound packets go past, so there was one at
-// least.
+// For an outbound packet whose source NAT has rewritten. Until its first reply shows whose such a flow is, the inbound
+// packets go past, so there has been one at least.
 GLOBAL int count_hidden_opening(struct __sk_buff *skb) {
     struct packet *packet = current_packet();
     struct choice *choice = current_choice();
-    if (!packet || !choice || !(translation(skb) & SOURCE_NAT)) return 0;
+    if (!packet || !choice || !packet->has_ports || skb->ifindex == LOOPBACK || !is_tracked_reply(skb)) return 0;
     struct known_flow *known = recall_flow(&packet->flow);
     if (known && known->translated) return 0;
     __u32 holder = holder_of_attached_socket(skb, packet, true);
@@ -78,7 +78,8 @@ GLOBAL int count_listeners(struct __sk_buff *skb) {
     struct sock *sock = (void *)first_listener(skb);
     __u32 last_holder = NOBODY;
     for (int looked = 0; looked < MOST_LOOKED_AT && sock; looked++) {
-        __u32 holder = READ(sock->__sk_common.skc_num) == packet->flow.local_port ? holder_of((__u64)sock) : NOBODY;
+        bool is_at_port = READ(sock->__sk_common.skc_num) == packet->flow.local_port;
+        __u32 holder = is_at_port ? holder_of((__u64)sock, FROM_ANYWHERE) : NOBODY;
         if (holder != last_holder && holder_wants(choice, holder, true)) count_miss(MULTICAST, segments_of(skb));
         last_holder = holder;
         char *next = (char *)READ(sock->__sk_common.skc_node.next);

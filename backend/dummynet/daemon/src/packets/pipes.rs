@@ -333,19 +333,14 @@ impl Pipes {
     #[inline]
     pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos, cause: Cause) {
         let now = self.now;
-        let judge = |running: &mut Running| {
-            running.fidelity.judge.deliver(now, segments.into(), lateness, cause, running.standard);
-        };
-        let first_of_link = self.change(id, |running| {
-            running.fidelity.lateness.record(lateness, segments.into(), running.standard.tolerance);
-            if running.first_of_link == id.number {
-                judge(running);
-            }
-            running.first_of_link
-        });
-        if let Some(first) = first_of_link.filter(|&first| first != id.number) {
-            self.change(id.space.id(first), judge);
+        let Some(mut running) = self.count_on(id) else { return };
+        running.fidelity.lateness.record(lateness, segments.into(), running.standard.tolerance);
+        let first_of_link = id.space.id(running.first_of_link);
+        if first_of_link != id {
+            let Some(first) = self.count_on(first_of_link) else { return };
+            running = first;
         }
+        running.fidelity.judge.deliver(now, segments.into(), lateness, cause, running.standard);
     }
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
@@ -399,11 +394,24 @@ impl Pipes {
                 self.deadlines.push(Reverse((deadline, id)));
             }
         }
-        if !std::mem::replace(&mut running.moved, true)
-            && let Some(moved) = self.moved.get_mut(id.space as usize)
-        {
-            moved.push(id.number);
-        }
+        note_moved(&mut self.moved, id, running);
         Some(result)
+    }
+
+    /// For a change of its counters alone, which moves no deadline.
+    #[inline(always)]
+    fn count_on(&mut self, id: PipeId) -> Option<&mut Running> {
+        let running = self.running.get_mut(&id)?;
+        note_moved(&mut self.moved, id, running);
+        Some(running)
+    }
+}
+
+#[inline(always)]
+fn note_moved(moved: &mut [Vec<PipeNumber>], id: PipeId, running: &mut Running) {
+    if !std::mem::replace(&mut running.moved, true)
+        && let Some(moved) = moved.get_mut(id.space as usize)
+    {
+        moved.push(id.number);
     }
 }

@@ -43,10 +43,11 @@ impl Emulator {
         if held.flow.protocol == TCP {
             self.clamp_tcp(held, pipes);
         }
-        let size = held.frame.longest_segment();
         let limits = pipes.iter().filter_map(|&id| self.pipes.config(id));
         let limits = limits.filter_map(|config| Some((path_mtu(config, held)?, !config.blackhole)));
-        let Some((mtu, tells_sender)) = limits.min().filter(|&(mtu, _)| size > mtu) else { return };
+        let Some((mtu, tells_sender)) = limits.min().filter(|&(mtu, _)| held.frame.longest_segment() > mtu) else {
+            return;
+        };
         // Such a socket would learn of the MTU from its first error, which the kernel is kept from remembering.
         let sender_would = tells_sender && held.record.origin.has(Origin::MAY_FRAGMENT);
         if (held.frame.allows_fragments() || sender_would) && !held.frame.is_offloaded() {
