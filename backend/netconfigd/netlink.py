@@ -4,7 +4,7 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from ipaddress import IPv6Address, ip_address
 
 from netconfig.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Address, Netlink, attributes, pack
@@ -12,8 +12,8 @@ from netconfig.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Address, Netli
 _NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
 _DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
 _DIAG_INFO, _DIAG_CGROUP_ID = 2, 21
-# In `struct tcp_info`: the milliseconds since data was last sent, and last received.
-_LAST_DATA = struct.Struct("44xI4xI")
+# In `struct tcp_info`: the milliseconds since data was last sent and received, and the segments of data each way.
+_TCP_INFO = struct.Struct("44xI4xI96xII")
 _TCP_ESTABLISHED, _TCP_TIME_WAIT, _TCP_SYN_RECV = 1, 6, 3
 _TCP_FIN_WAIT1, _TCP_LAST_ACK, _TCP_CLOSING = 4, 9, 11
 
@@ -40,6 +40,12 @@ class End:
 
 
 @dataclass(frozen=True)
+class Activity:
+    idle_ms: int
+    data_segments: int
+
+
+@dataclass(frozen=True)
 class Socket:
     """`remote` is None for one that listens, or is not connected."""
 
@@ -50,7 +56,7 @@ class Socket:
     inode: int
     cgroup_id: int | None
     unsent_bytes: int
-    idle_ms: int | None = field(default=None, compare=False)
+    activity: Activity | None = None
 
     def __str__(self) -> str:
         if self.remote:
@@ -82,7 +88,7 @@ def bytes_left_behind(cgroup_id: int | None) -> int:
 
 
 def tcp_connections() -> list[Socket]:
-    """Return those that are established, with `idle_ms`, or none if the kernel does not say."""
+    """Return those that are established, with their `activity`, or none if the kernel does not say."""
     with suppress(OSError):
         return list(_sockets(1 << _TCP_ESTABLISHED, {"tcp": socket.IPPROTO_TCP}, 1 << _DIAG_INFO - 1))
     return []
@@ -96,11 +102,16 @@ def _sockets(states: int, protocols: dict[str, int], extensions: int = 0) -> Ite
                 _, _, local_port, remote_port, local, remote, unsent, uid, inode = _DIAG_MESSAGE.unpack_from(message)
                 found = attributes(message[_DIAG_MESSAGE.size :])
                 cgroup = found.get(_DIAG_CGROUP_ID)
-                idle_ms = min(_LAST_DATA.unpack_from(found[_DIAG_INFO])) if _DIAG_INFO in found else None
+                activity = _activity(found[_DIAG_INFO]) if _DIAG_INFO in found else None
                 far = _end(remote[:size], remote_port)
                 cgroup_id = struct.unpack("Q", cgroup)[0] if cgroup else None
                 near = _end(local[:size], local_port)
-                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent, idle_ms)
+                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent, activity)
+
+
+def _activity(tcp_info: bytes) -> Activity:
+    sent_ms, received_ms, segments_in, segments_out = _TCP_INFO.unpack_from(tcp_info)
+    return Activity(min(sent_ms, received_ms), segments_in + segments_out)
 
 
 def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:

@@ -100,7 +100,7 @@ def test_late_packets_degrade_a_link(node, alice, peer):
 
 
 def test_an_owners_backlog_is_bounded_and_others_are_spared(alice, bob, peer):
-    alice.netconfig("client 7000 OUT delay 9s")
+    alice.netconfig("client 7000 OUT delay 9s mtu 65535")
     bob.netconfig(f"client 7000 {LINK}")
     flow = udp_flow(alice, alice, "127.0.0.1", 7000)
     size, bursts, each = 60_000, 100, 50

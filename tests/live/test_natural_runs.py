@@ -23,6 +23,7 @@ import datetime, socket, netconfig
 client = netconfig.Client()
 with client.own_link({LINK!r}):
     kept = socket.create_connection(({PEER_V4!r}, 7000))
+kept.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 for name, port, data in (("unused", 7000, b""), ("other-port", 80, b"x"), ("used", 7000, b"x")):
     with client.own_link({LINK!r}, to=port, tolerance=datetime.timedelta(seconds=1)) as run:
         kept.send(data)
