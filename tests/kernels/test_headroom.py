@@ -20,6 +20,12 @@ def calls_in(code):
             yield place, place + 1 + distance
 
 
+def frames_in(log):
+    """The newest kernels give each function a line, and the others list all on one."""
+    frames = re.findall(r"^subprog .* stack (\d+)$", log, re.MULTILINE)
+    return [int(frame) for frame in frames or re.search(r"stack depth ([\d+]+)", log)[1].split("+")]
+
+
 def deepest_stack(code, frames):
     """The verifier gives each function's frame, and limits their sum along a chain of calls."""
     calls = list(calls_in(code))
@@ -42,8 +48,7 @@ def test_stack_and_instructions_have_room_to_spare(lab, note):
     stacks, instructions = {}, {}
     for file in logs.glob("*.log"):
         log = file.read_text()
-        frames = [int(frame) for frame in re.search(r"stack depth ([\d+]+)", log)[1].split("+")]
-        stacks[file.stem] = deepest_stack(file.with_suffix(".code").read_bytes(), frames)
+        stacks[file.stem] = deepest_stack(file.with_suffix(".code").read_bytes(), frames_in(log))
         instructions[file.stem] = int(re.search(r"processed (\d+) insns", log)[1])
     assert {"dummynet_in", "dummynet_out", "dummynet_lo"} <= stacks.keys()
 
