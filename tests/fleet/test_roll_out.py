@@ -135,7 +135,8 @@ def test_one_command_installs_every_node_that_can_be_reached(fleet, flows):
         may_be_realtime = machine.run("chrt --fifo 1 echo yes", check=False)
         checks = json.loads(machine.run("netconfig doctor --json", ALICE))["checks"]
         warned = {check["name"] for check in checks if check["status"] != "ok" and not check["link"]}
-        assert warned <= (set() if may_be_realtime else {"priority"}), checks
+        # Which congestion controls users may choose is the kernel's own setting.
+        assert warned - {"congestion"} <= (set() if may_be_realtime else {"priority"}), checks
     first = fleet.machines[0]
     assert first.run("cat /vsys/ipfw-be.acl; echo help | /vsys/ipfw-be alice").startswith("alice\nusage:")
     assert "sliver web" in first.run("NETCONFIG_SOCKET=/srv/web netconfig quota")
