@@ -3,24 +3,30 @@
 from __future__ import annotations
 
 import os
+import time
+from contextlib import suppress
 
 from netconfig.backend import link_key, link_words
 from netconfig.entries import EntryChange, EntryPage
-from netconfig.errors import InvalidInputError, NetconfigError, quote
+from netconfig.errors import InvalidInputError, NetconfigError, UnavailableError, quote
 from netconfig.monitoring import Ruleset
 from netconfig.names import resolve_sliver
 from netconfig.output_file import OutputFile
-from netconfig.records import AuditPage, Backup, NodeUsage, Reload, SliverChange
+from netconfig.records import AuditPage, Backup, Forgotten, NodeUsage, Reload, Restore, SliverChange
 from netconfig.reports import Change
+from netconfig.wire import unavailable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Sequence
+    from typing import BinaryIO
 
     from netconfig.backend import Backend
     from netconfig.reports import Json
 
 _COPY_BYTES = 1024 * 1024
+# A backup may hold many gigabytes of traces.
+_BACKUP_SECONDS = 3600
 
 
 class Admin:
@@ -102,18 +108,48 @@ class Admin:
         return self._change_entries("admin_entries_enable" if enabled else "admin_entries_disable", dry_run)
 
     def backup(self, file: str | os.PathLike[str] | None = None, *, dry_run: bool = False) -> Backup:
-        """Have the backend copy its database while it serves, and copy that to `file`, for its owner's eyes only."""
+        """Have the backend write a backup while it serves, and copy that to `file`, for its owner's eyes only."""
         output = None if file is None else OutputFile(file, "backup", mode=0o600)
-        reply = self._backend.call({"op": "admin_backup", "dry_run": dry_run})
+        reply = self._patient().call({"op": "admin_backup", "dry_run": dry_run})
         if file is not None and _is_in_state(file, reply["path"]):
             raise InvalidInputError("bad_file", f"{quote(os.fspath(file))} is among netconfigd's files: name another")
         if output and not dry_run:
             _copy(reply["path"], output)
         return Backup(reply | {"file": None if file is None else os.fspath(file)})
 
+    def restore(self, file: str | os.PathLike[str], *, dry_run: bool = False) -> Restore:
+        """Put a backup in the place of all that the node has stored, wholly or not at all. Tokens stay as they are.
+
+        It returns once the backend serves again.
+        """
+        name = os.fspath(file)
+        with _open_backup(name) as source:
+            reply = self._patient().call({"op": "admin_restore", "dry_run": dry_run}, [source.fileno()])
+        if not dry_run:
+            self._await_backend()
+        return Restore(reply | {"file": name})
+
+    def forget(self, sliver: str | int, *, dry_run: bool = False) -> Forgotten:
+        """Remove everything of a sliver's: links, topologies, profiles, traces, reports, tokens and audit entries."""
+        return Forgotten(self._about(sliver, {"op": "admin_forget", "dry_run": dry_run}))
+
     def reload(self, *, dry_run: bool = False) -> Reload:
         """Have the backend read its policy again. If the file is bad, the old policy stays."""
         return Reload(self._backend.call({"op": "admin_reload", "dry_run": dry_run}))
+
+    def _patient(self) -> Backend:
+        backend = self._backend.acting_for(None)
+        backend.timeout = max(backend.timeout, _BACKUP_SECONDS)
+        return backend
+
+    def _await_backend(self) -> None:
+        deadline = time.monotonic() + self._backend.timeout
+        while time.monotonic() < deadline:
+            with suppress(UnavailableError):
+                self._backend.call({"op": "health"})
+                return
+            time.sleep(0.1)
+        raise unavailable("netconfigd has taken the backup, but does not serve again yet: see its log")
 
     def _change_entries(self, op: str, dry_run: bool, **fields: object) -> EntryChange:
         return EntryChange(self._backend.call({"op": op, "dry_run": dry_run, **fields}))
@@ -126,6 +162,19 @@ def _is_in_state(file: str | os.PathLike[str], backup: str) -> bool:
     """A copy put over the live database would lose every later change."""
     state_directory = os.path.dirname(os.path.dirname(os.path.realpath(backup)))
     return os.path.dirname(os.path.realpath(file)) == state_directory
+
+
+def _open_backup(name: str) -> BinaryIO:
+    try:
+        if name == "-":
+            return open(0, "rb", closefd=False)
+        # Opening a FIFO would wait for ever, but a shell's <(command) has its writer already.
+        if os.path.exists(name) and not os.path.isfile(name) and not name.startswith(("/dev/fd/", "/dev/stdin")):
+            raise ValueError("it is not a regular file")
+        return open(name, "rb")
+    except (OSError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidInputError("bad_file", f"cannot read the backup {quote(name)} ({cause}): check its path") from None
 
 
 def _copy(path: str, output: OutputFile) -> None:

@@ -49,7 +49,7 @@ _WORDS_AFTER: dict[tuple[str, ...], tuple[str, ...]] = {
     ("help",): FAMILIES,
     ("report",): ("last", "run", *LINK_TYPES),
     ("capture",): ("run", *LINK_TYPES),
-    ("admin",): ("slivers", "audit", "remove", "suspend", "resume", "backup", "reload"),
+    ("admin",): ("slivers", "audit", "remove", "suspend", "resume", "forget", "backup", "restore", "reload"),
     ("trace",): ("info", "convert", "generate"),
     ("trace", "generate"): ("fgn", "farima", "mwm"),
     ("topology",): (*_MAP_ACTIONS, "up", "list", *_NAMED_TOPOLOGY_ACTIONS),

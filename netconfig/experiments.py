@@ -82,16 +82,22 @@ class Experiments:
         return add_recordings(self._backend.call({"op": "export"})["document"], self._backend)
 
     def apply(
-        self, source: dict[str, Any] | FilePath, *, lifetime: Lifetime | None = None, dry_run: bool = False
+        self,
+        source: dict[str, Any] | FilePath,
+        *,
+        lifetime: Lifetime | None = None,
+        prune: bool = False,
+        dry_run: bool = False,
     ) -> Applied:
-        """Make the sliver's standing links and stored profiles those of a document, or of its file, all at once.
+        """Make the sliver's standing links those of a document, or of its file, and store its profiles, all at once.
 
-        What it leaves out is deleted. `lifetime` is for the links that are created or changed.
+        Links that it leaves out are deleted, and with `prune` stored profiles and traces too. `lifetime` is for the
+        links that are created or changed.
         """
         from netconfig.export_file import apply_export
         from netconfig.export_recordings import send_with_recordings
 
-        request = {"op": "apply", "dry_run": dry_run, **lifetime_field(lifetime)}
+        request = {"op": "apply", "prune": prune, "dry_run": dry_run, **lifetime_field(lifetime)}
 
         def send(document: dict[str, Any]) -> dict[str, Any]:
             return self._backend.call(request | {"document": document})

@@ -9,6 +9,8 @@ from netconfig.errors import InvalidInputError, quote
 DIRECTIONS = ("in", "out")
 MAGIC = b"\n\r\r\n"
 MAX_BLOCK_BYTES = 1024 * 1024
+# Ours has a few. Any number of them would let a small compressed file take hours.
+_MAX_OTHER_BLOCKS = 1000
 
 _SECTION, _INTERFACE, _STATISTICS, _PACKET = 0x0A0D0D0A, 1, 5, 6
 _BYTE_ORDER = 0x1A2B3C4D
@@ -71,7 +73,7 @@ def capacity_block(capacity: Capacity) -> bytes:
 
 def read_capture(file: BinaryIO, name: str) -> Iterator[CapturedPacket | Capacity]:
     """Read a file of ours. One that ends in the middle of a block, as when its writer was killed, ends before it."""
-    offset = 0
+    offset, other_blocks = 0, 0
     try:
         while len(head := file.read(8)) == 8:
             kind, length = struct.unpack("<II", head)
@@ -83,6 +85,8 @@ def read_capture(file: BinaryIO, name: str) -> Iterator[CapturedPacket | Capacit
                 yield _read_packet(body[:-4])
             elif kind == _STATISTICS:
                 yield _read_capacity(body[:-4])
+            elif (other_blocks := other_blocks + 1) > _MAX_OTHER_BLOCKS:
+                raise ValueError
             offset += length
     except (ValueError, LookupError, OverflowError, struct.error):
         message = f"file {quote(name)}: the block at byte {offset} is not one that 'netconfig capture' writes"

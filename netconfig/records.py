@@ -158,13 +158,38 @@ class AuditPage(_Report):
 
 
 class Backup(_Report):
-    """`path` is the backend's own copy of its database, and `file` the copy that was asked for, if any."""
+    """`path` is the backend's own copy, and `file` the copy that was asked for, if any."""
 
     def __init__(self, fields: Json) -> None:
         super().__init__(fields)
         self.path: str = fields["path"]
         self.file: str | None = fields["file"]
         self.bytes: int = fields["bytes"]
+        self.dry_run: bool = fields["dry_run"]
+        self.notes: list[str] = fields["notes"]
+
+
+class Restore(_Report):
+    """What the backup in `file` holds. `has_ruleset` says whether root's saved ruleset is among it."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.file: str = fields["file"]
+        self.links: int = fields["links"]
+        self.profiles: int = fields["profiles"]
+        self.traces: int = fields["traces"]
+        self.has_ruleset: bool = fields["has_ruleset"]
+        self.dry_run: bool = fields["dry_run"]
+        self.notes: list[str] = fields["notes"]
+
+
+class Forgotten(_Report):
+    """`removed` counts the sliver's links, topologies, profiles, traces, reports, tokens and audit_entries."""
+
+    def __init__(self, fields: Json) -> None:
+        super().__init__(fields)
+        self.sliver: str = fields["sliver"]
+        self.removed: dict[str, int] = fields["removed"]
         self.dry_run: bool = fields["dry_run"]
 
 

@@ -8,7 +8,8 @@ import sys
 import time
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
 from queue import SimpleQueue
 
 from netconfigd import account_lookup
@@ -20,11 +21,31 @@ RETRY_SECONDS = 5.0
 FIRST_WAIT_SECONDS = 2.0
 LOOKUP_SECONDS = 15
 MAX_LOOKUPS = 16
+PASSWD_FILE = Path("/etc/passwd")
 
 # Takes a name or a uid. Raises OSError if the directory does not answer.
 LookUp = Callable[[str], Awaitable[Account | None]]
 
 log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class PasswdEntry:
+    name: str
+    uid: int
+    home: str
+    # It is in the node's own file, which has no outages.
+    is_local: bool
+
+
+async def passwd_entries(users: list[str]) -> list[PasswdEntry]:
+    """Return the entries of those that exist. Raise OSError if the directory does not answer."""
+    if not users:
+        return []
+    output = await _output_of(["getent", "passwd", "--", *users], LOOKUP_SECONDS)
+    local = set(PASSWD_FILE.read_bytes().splitlines())
+    rows = ((line.decode(errors="replace").split(":"), line in local) for line in output.splitlines())
+    return [PasswdEntry(fields[0], int(fields[2]), fields[-2], is_local) for fields, is_local in rows]
 
 
 async def ask_name_service(user: str) -> Account | None:
@@ -79,6 +100,13 @@ class Accounts:
 
     def take_changed(self) -> list[Account]:
         return [self._changed.get() for _ in range(self._changed.qsize())]
+
+    def forget(self, uid: int) -> None:
+        """For a uid that has passed to another account. The old name must no longer lead to it."""
+        for user, account in list(self._known.items()):
+            if user == str(uid) or (account and account.uid == uid):
+                self._known.pop(user, None)
+                self._fresh_until.pop(user, None)
 
     def mistrust(self) -> None:
         """Have every account looked up again at its next use."""

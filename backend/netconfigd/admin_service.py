@@ -23,7 +23,8 @@ from netconfigd.store import Store
 DEFAULT_AUDIT_PAGE = 100
 MAX_AUDIT_PAGE = 1000
 
-_NEARLY_FULL = 0.9
+# Below the part of the cap that greedy slivers may fill.
+_NEARLY_FULL = 0.8
 
 log = logging.getLogger(__name__)
 
@@ -95,7 +96,7 @@ class AdminService:
         else:
             since_ms = old.suspension.since_ms if old.suspension else now_ms
             new = replace(old, suspension=None if reason is None else Suspension(since_ms, reason))
-            with self._ledger.recording(context.caller, dry_run=context.dry_run) as entries:
+            with self._ledger.recording(context.caller, dry_run=context.dry_run, is_removal=True) as entries:
                 self._store.save_sliver(new, self._policy.account(new.owner))
                 if reason is None:
                     self._store.add_gap(Gap(since_ms, now_ms, "suspended"), new)
@@ -106,12 +107,13 @@ class AdminService:
 
     def make_room(self) -> None:
         """Near the cap on the database, drop old records of whoever has most, so that history locks nobody out."""
+        self._store.reserve.fill()
         if self._store.used_bytes() <= self._policy.config.disk * _NEARLY_FULL:
             return
         records = (self._store.audit, self._store.reports)
         if found := [(*heaviest, kind) for kind in records if (heaviest := kind.heaviest())]:
             _, owner, kind = max(found, key=lambda each: each[0])
-            with self._store.transaction():
+            with self._store.transaction(is_removal=True):
                 kind.halve(owner)
             log.warning("the database is near its limit (disk), so the older half of some records of %s went", owner)
 

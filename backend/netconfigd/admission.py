@@ -1,9 +1,11 @@
 """Lets a request in, or refuses it: by who calls, by their token, and by the policy."""
 
 import re
+from functools import partial
 from pathlib import Path
 
 from netconfigd import identity
+from netconfigd.account_watch import AccountWatch
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller, Context, Owner, Token
@@ -13,9 +15,12 @@ from netconfigd.worker import Worker
 
 _STANDING_GRANTS = ("config", "refresh", "apply")
 _OTHER_GRANTS = ("run_start", "profile_add", "trace_upload", "topology_up", "topology_change", "topology_refresh")
-_ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume")
+_ABOUT_ONE_SLIVER = ("admin_remove", "admin_suspend", "admin_resume", "admin_forget")
 # A stolen token must not outlive its revocation, move the process that carries it, or read packets or files.
-_NEVER_BY_TOKEN = ("login", "run_start", "topology_up", "topology_attach", "capture", "admin_backup", "admin_reload")
+_NEVER_BY_TOKEN = (
+    *("login", "run_start", "topology_up", "topology_attach", "capture"),
+    *("admin_backup", "admin_restore", "admin_forget", "admin_reload"),
+)
 _ONLY_LOOK = (
     *("show_links", "show_rules", "show_pipes", "link_list", "link_digest", "link_fetch", "link_series", "run_traffic"),
     *("profile_list", "profile_show", "profile_fetch", "table_fetch", "trace_fetch", "report_list", "report_fetch"),
@@ -27,18 +32,26 @@ _READ_ONLY = (*_ONLY_LOOK, "login_redeem", "logout")
 _TRIAL_SELECTOR = re.compile(r"udp/\d+@127\.0\.0\.1")
 
 
-async def admit(caller: Caller, request: Request, core: Core, worker: Worker) -> Context:
+async def admit(caller: Caller, request: Request, core: Core, worker: Worker, watch: AccountWatch) -> Context:
     policy = core.policy
+    if caller.sliver and not caller.token and identity.is_account_name(caller.sliver, policy):
+        await policy.accounts.freshen(caller.sliver)
+    if (own := identity.own_sliver(caller, policy)) and own.uid:
+        await watch.settle(own.uid, must_know=request.op == "login")
+        # A channel's name may no longer stand for that uid.
+        own = identity.own_sliver(caller, policy)
     if caller.token:
         # It may have been spent or revoked while this request waited for its turn.
         _check_token(core.tokens.check(caller.token), request)
-    elif caller.sliver and identity.is_account_name(caller.sliver, policy):
-        await policy.accounts.freshen(caller.sliver)
-    own = identity.own_sliver(caller, policy)
+        if core.departures.has_gone(caller.token.owner):
+            message = "the node's name service does not know this token's account, so the token is not taken"
+            raise RequestError("account_unavailable", f"{message}: try again, or tell the administrator")
     is_standing_grant = request.op in _STANDING_GRANTS or (request.op == "reset" and request.lifetime is not None)
     is_grant = is_standing_grant or request.op in _OTHER_GRANTS
     if own is None:
         owner = await _named_by_root(request, core, worker, is_standing_grant=is_standing_grant)
+        if owner.uid:
+            await watch.settle(owner.uid)
     elif request.op.startswith("admin_"):
         raise RequestError("not_permitted", "only root, on the node itself, may use 'netconfig admin'")
     elif request.sliver is not None and not (caller.token and request.sliver == policy.name(own)):
@@ -103,4 +116,9 @@ async def _named_by_root(request: Request, core: Core, worker: Worker, *, is_sta
         if await worker.run(lambda: core.admin.is_recorded(Owner("name", name))):
             return Owner("name", name)
         await core.policy.accounts.freshen(name)
+        # So has an account that has gone.
+        if not core.policy.accounts.find(name) and (
+            owner := await worker.run(partial(core.departures.owner_called, name))
+        ):
+            return owner
     return identity.find_sliver(name, core.policy)

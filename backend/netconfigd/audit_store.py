@@ -10,6 +10,7 @@ from netconfigd.model import Action, Caller, Json, Owner, round_up_to_seconds
 ACTIONS = (
     *get_args(Action),
     *("profile added", "profile replaced", "profile deleted", "suspended", "resumed"),
+    *("account replaced", "sliver forgotten"),
     *("logged in", "token created", "token revoked"),
     *("topology up", "topology changed", "topology refreshed", "topology down"),
     *("entry added", "entry changed", "entry deleted", "entry change failed"),
@@ -23,6 +24,7 @@ MAX_TEXT_CHARACTERS = 1000
 _TRIM_EVERY = 1000
 _TYPICAL_BYTES = 200
 _ALWAYS_KEPT = 100
+_BY_SLIVER = "SELECT count(*), sliver_kind, sliver_identity FROM audit GROUP BY 2, 3 ORDER BY 1 DESC"
 # By the field of a filter.
 _TESTS = {
     "owner": "sliver_kind = :kind AND sliver_identity = :identity",
@@ -63,16 +65,21 @@ class AuditStore:
             f"DELETE FROM audit WHERE {of_sliver} AND ordinal <= ?", (*whose, last + 1 - ENTRIES_KEPT_PER_SLIVER)
         )
         if entry and entry % _TRIM_EVERY == 0:
-            self._db.execute(
-                "DELETE FROM audit WHERE id <= (SELECT id FROM audit ORDER BY id DESC LIMIT 1 OFFSET ?)",
-                (ENTRIES_KEPT,),
-            )
+            self._trim()
+
+    def _trim(self) -> None:
+        """Those who have most make room, so that a few busy slivers cannot push out everyone's entries."""
+        excess = self._db.execute("SELECT count(*) FROM audit").fetchone()[0] - ENTRIES_KEPT
+        for entries, *owner in self._db.execute(_BY_SLIVER).fetchall() if excess > 0 else []:
+            if excess > 0 and entries > _ALWAYS_KEPT:
+                self.halve(Owner(*owner))
+                excess -= entries // 2
+        if excess > 0:
+            self._db.execute("DELETE FROM audit WHERE id IN (SELECT id FROM audit ORDER BY id LIMIT ?)", (excess,))
 
     def heaviest(self) -> tuple[int, Owner] | None:
         """Return the sliver with most entries, and roughly their bytes."""
-        row = self._db.execute(
-            "SELECT count(*) AS entries, sliver_kind, sliver_identity FROM audit GROUP BY 2, 3 ORDER BY 1 DESC LIMIT 1"
-        ).fetchone()
+        row = self._db.execute(f"{_BY_SLIVER} LIMIT 1").fetchone()
         return (row[0] * _TYPICAL_BYTES, Owner(row[1], row[2])) if row and row[0] > _ALWAYS_KEPT else None
 
     def halve(self, owner: Owner) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from netconfigd.clock import Clock
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
+from netconfigd.limits import room_for
 from netconfigd.model import Json, LinkKey, Owner
 from netconfigd.protocol import MAX_NUMBER
 from netconfigd.store import Store
@@ -52,10 +53,10 @@ class Captures:
         elif capture is None or capture.id != capture_id:
             cause = f"it was not read for {LAPSE_MS // 1000} s, the backend restarted, or another took its place"
             raise RequestError("capture_ended", f"the capture has ended, as {cause}: start it again")
-        gathered = self._engine.capture(link.pipe_numbers, capture_id, snap or MAX_SNAP_BYTES, stop=stop)
         self._open[owner, link.key] = _Capture(capture_id, now_ms)
         if stop:
             del self._open[owner, link.key]
+        gathered = self._engine.capture(link.pipe_numbers, capture_id, snap or MAX_SNAP_BYTES, stop=stop)
         pipes = {
             direction: gathered[pipe.number] | {"mean_rate_bps": pipe.settings.mean_rate_bps}
             for direction, pipe in link.pipes.items()
@@ -64,7 +65,8 @@ class Captures:
         return {"id": capture_id, "link": f"{link.key} {link.settings_text}", "pipes": pipes}
 
     def _check_room(self, owner: Owner) -> None:
-        if sum(key[0] == owner for key in self._open) >= MAX_CAPTURES_PER_SLIVER:
+        own = sum(key[0] == owner for key in self._open)
+        if own >= MAX_CAPTURES_PER_SLIVER:
             raise RequestError("limit_exceeded", f"you have {MAX_CAPTURES_PER_SLIVER} captures, the limit: stop one")
-        if len(self._open) >= MAX_CAPTURES:
-            raise RequestError("limit_exceeded", f"this node has {MAX_CAPTURES} captures, the limit: try later")
+        if len(self._open) >= room_for(own + 1, MAX_CAPTURES):
+            raise RequestError("limit_exceeded", f"this node has {len(self._open)} captures, the limit: try later")

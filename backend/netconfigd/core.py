@@ -1,4 +1,4 @@
-"""The parts that use the database and the engine. All of them are called on the one worker thread."""
+"""The parts that use the database and the engine. All of them are called by the worker's jobs."""
 
 from collections.abc import Callable
 
@@ -6,6 +6,7 @@ from netconfig.resolve.library import ProfileLibrary
 from netconfigd.admin_service import AdminService
 from netconfigd.captures import Captures
 from netconfigd.clock import Clock
+from netconfigd.departures import Departures
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
 from netconfigd.entry_service import EntryService
@@ -43,7 +44,8 @@ class Core:
         self.profiles = ProfileService(store, library, ledger, engine.read_options)
         self.exports = ExportService(store, emulation, ledger, self.links, engine.read_options, clock)
         self.admin = AdminService(store, engine, emulation, ledger, policy, clock)
-        self.entries = EntryService(engine, ledger)
+        self.entries = EntryService(engine, ledger, store.reserve)
         self.overview = Overview(store, engine, emulation, self.links, self.admin, policy, clock)
         self.tokens = TokenService(store, ledger, policy, clock)
+        self.departures = Departures(store, emulation, ledger, self.recordings, self.runs, self.tokens, policy, clock)
         self.topologies = TopologyRecords(store, ledger, self.recordings, policy, clock)

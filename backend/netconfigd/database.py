@@ -5,9 +5,17 @@ from collections.abc import Sequence
 from importlib import resources
 from pathlib import Path
 
+from netconfigd import orphans
 from netconfigd.errors import StartupError
 
-_START_AFRESH = "The file is left as it is. Put a backup in its place, or move it away to start with no links"
+_START_AFRESH = (
+    "The file is left as it is. Restore a backup with 'netconfigd --restore FILE', "
+    "or move it away to start with no links"
+)
+# SQLite's file header.
+_HEADER_BYTES = 100
+_JOURNAL_MODE, _USER_VERSION = slice(18, 20), slice(60, 64)
+_WITHOUT_LOG = b"\x01\x01"
 
 
 def read_migrations() -> list[str]:
@@ -17,8 +25,24 @@ def read_migrations() -> list[str]:
     return [script.read_text(encoding="utf-8") for script in scripts]
 
 
+def database_files(path: Path) -> list[Path]:
+    """The log comes first, since one that is left behind would spoil the next database."""
+    return [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "")]
+
+
+def is_backup(path: Path) -> bool:
+    """A database that has been in use keeps a log, and a backup does not. One without tables is neither."""
+    if not path.is_file():
+        return False
+    with open(path, "rb") as file:
+        header = file.read(_HEADER_BYTES)
+    return header[_JOURNAL_MODE] == _WITHOUT_LOG and any(header[_USER_VERSION])
+
+
 def open_database(path: Path, migrations: Sequence[str]) -> sqlite3.Connection:
     is_new = not path.exists()
+    if is_new:
+        orphans.set_aside(path.parent, database_files(path), "belongs to a database that has gone")
     # SQLite would take it for a new one, and delete its log.
     if not is_new and path.stat().st_size == 0:
         raise StartupError(f"the database {path} is damaged: it is empty. {_START_AFRESH}")

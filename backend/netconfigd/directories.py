@@ -10,6 +10,12 @@ from typing import BinaryIO
 
 from netconfigd.errors import StartupError
 
+# In the state directory.
+DATABASE = "netconfig.db"
+TRACES = "traces"
+ENGINE_STATE = "engine"
+SAVED_RULESET = f"{ENGINE_STATE}/ipfw.rules"
+
 
 def open_private(path: Path) -> BinaryIO:
     """Open a file for root alone, to read and append, making it if need be."""

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from netconfigd.clock import Clock
 from netconfigd.coverage import Coverage
-from netconfigd.engine import Engine, EngineDownError, RulesetPart
+from netconfigd.engine import Engine, EngineDownError, RulesetPart, Stock
 from netconfigd.errors import RequestError
 from netconfigd.model import Binding, Counters, Gap, Json, Link, Owner, Sliver
 from netconfigd.policy import Policy
@@ -18,10 +18,13 @@ from netconfigd.report import describe_link
 from netconfigd.rules import binding_command, change_commands, dispatch_commands
 from netconfigd.series import Series
 from netconfigd.store import Store
+from netconfigd.worker import give_way
 
 # With no traffic, the engine's last sign of life is written this seldom. It dates a gap after a power cut.
 _IDLE_CHECKPOINT_MS = 60_000
 _SLIVERS_IN_PART = 500
+_PIPES_IN_PART = 50
+_PIPES_IN_CHECKPOINT = 250
 
 log = logging.getLogger(__name__)
 
@@ -109,6 +112,17 @@ class Emulation:
                 for sliver in slivers:
                     self._store.save_sliver(sliver, self._policy.account(sliver.owner))
 
+    def follow_new_owners(self, transfers: Sequence[tuple[Owner, Owner]]) -> None:
+        """Tell the engine of slivers that have passed from one owner to another, in this order."""
+        commands = []
+        for old, new in transfers:
+            if (bound := self._bound.pop(old, None)) and (sliver := self._store.find_sliver(new)):
+                self._bound[new] = bound
+                self.note_binding(sliver, self._policy.binding(new))
+                commands.append(binding_command(sliver, self._policy.binding(new)))
+        if commands:
+            self.follow(commands)
+
     def note_binding(self, sliver: Sliver, binding: Binding | None) -> None:
         """Note what the engine now holds for a sliver, which is nothing once its last link has gone."""
         now_ms = self._clock()
@@ -121,11 +135,15 @@ class Emulation:
         self._bound[sliver.owner] = binding, right_at_ms if is_still_undefined else now_ms
 
     def follow(
-        self, commands: Sequence[str], tables: Mapping[str, str] | None = None, links: Sequence[Link] = ()
+        self,
+        commands: Sequence[str],
+        tables: Mapping[str, str] | None = None,
+        links: Sequence[Link] = (),
+        stock: Stock | None = None,
     ) -> None:
         """Tell the engine of a change that is already durable. An engine that misses it is reconciled instead."""
         try:
-            self._engine.run(commands, tables, links)
+            self._engine.run(commands, tables, links, stock=stock)
         except EngineDownError:
             pass
         except RequestError as error:
@@ -140,36 +158,52 @@ class Emulation:
             self._engine.disconnect(error.reason if isinstance(error, EngineDownError) else str(error))
 
     def poll(self) -> None:
-        """Collect the counters that moved. Raise EngineDownError if the engine is gone."""
-        moved = self._engine.moved_counters()
+        """Collect the counters that moved, and give way meanwhile. Raise EngineDownError if the engine is gone."""
+        numbers = self._engine.moved_pipes()
         self._seen_ms = self._clock()
-        self._unsaved |= moved
-        with suppress(sqlite3.Error):
-            self.series.record(self._seen_ms, moved, self._baseline)
-        self._polled |= moved
+
+        def moved() -> Iterator[tuple[int, Counters]]:
+            for start in range(0, len(numbers), _PIPES_IN_PART):
+                part = self._engine.counters(numbers[start : start + _PIPES_IN_PART])
+                self._unsaved |= part
+                yield from part.items()
+                self._polled |= part
+                give_way(None)
+
+        self.series.record(self._seen_ms, moved(), self._baseline)
         self.status = self._engine.status()
         self._note_faults(self.status)
 
     def checkpoint(self, *, final: bool = False) -> None:
+        """In a job of the backend's own, it gives way."""
         has_news = self._unsaved or self._unsaved_gaps or self._instance != self._saved_instance
         overdue = abs(self._seen_ms - self._saved_seen_ms) >= _IDLE_CHECKPOINT_MS
         if has_news or ((final or overdue) and self._store.next_expiry_ms() is not None):
-            with self._store.transaction():
-                self._store.save_counters(self._unsaved)
-                self._store.save_engine(self._instance, self._seen_ms)
-                for sliver, gap in self._unsaved_gaps:
-                    self._store.add_gap(gap, sliver)
-            self._unsaved.clear()
-            self._polled.clear()
-            self._unsaved_gaps.clear()
-            self._saved_instance, self._saved_seen_ms = self._instance, self._seen_ms
+            numbers = list(self._unsaved)
+            for start in range(0, max(1, len(numbers)), _PIPES_IN_CHECKPOINT):
+                self._save(numbers[start : start + _PIPES_IN_CHECKPOINT])
+                give_way(None)
+
+    def _save(self, pipe_numbers: list[int]) -> None:
+        with self._store.transaction():
+            self._store.save_counters(
+                {number: self._unsaved[number] for number in pipe_numbers if number in self._unsaved}
+            )
+            self._store.save_engine(self._instance, self._seen_ms)
+            for sliver, gap in self._unsaved_gaps:
+                self._store.add_gap(gap, sliver)
+        for number in pipe_numbers:
+            self._unsaved.pop(number, None)
+            self._polled.pop(number, None)
+        self._unsaved_gaps.clear()
+        self._saved_instance, self._saved_seen_ms = self._instance, self._seen_ms
 
     def last_gap_id(self) -> int:
         """Return the id after which gaps count against a link that starts counting now."""
         # The engine may know of one that has ended since it was last asked.
         self.counters([])
         if self._unsaved_gaps:
-            self.checkpoint()
+            self._save([])
         return self._store.last_gap_id()
 
     def step_clock(self, step_ms: int) -> None:
@@ -202,7 +236,11 @@ class Emulation:
         if counters is None:
             counters = self.counters([number for link in links for number in link.pipe_numbers])
         problems = self._problems(sliver.owner)
-        return [describe_link(link, counters, self._gaps(sliver, link, ended), problems) for link in links]
+        described = []
+        for link in links:
+            described.append(describe_link(link, counters, self._gaps(sliver, link, ended), problems))
+            give_way(sliver.owner)
+        return described
 
     def is_lacking(self, owner: Owner, *, is_run: bool) -> bool:
         """Say whether something that still lasts, and so is not in the database, degrades the owner's link."""
@@ -244,7 +282,9 @@ class Emulation:
         ]
 
     def _baseline(self, pipe_number: int) -> Counters:
-        return self._polled.get(pipe_number) or self._store.counters([pipe_number]).get(pipe_number, {})
+        with suppress(sqlite3.Error):
+            return self._polled.get(pipe_number) or self._store.counters([pipe_number]).get(pipe_number, {})
+        return {}
 
     def _is_undefined(self, sliver: Sliver) -> bool:
         return self._policy.known_by(sliver.owner)[0] == "nothing"

@@ -1,9 +1,11 @@
 """The client side of the engine's control protocol."""
 
 import json
+import secrets
 import socket
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field
 from io import BufferedReader
 from pathlib import Path
@@ -11,6 +13,7 @@ from pathlib import Path
 from netconfig.resolve.options import LinkOptions, decode_options
 from netconfigd.errors import RequestError
 from netconfigd.model import Counters, Json, Link
+from netconfigd.worker import stepping_aside
 
 PROTOCOL_VERSION = 1
 # An engine that takes longer than this is taken to be stuck. Long requests get time in proportion.
@@ -19,6 +22,8 @@ _EXTRA_SECONDS_PER_BYTE = 2e-6
 # A trace may have to be read from a cold disk.
 _EXTRA_SECONDS_PER_TRACE = 5
 _MAX_EXTRA_SECONDS_FOR_TRACES = 60
+# On a second connection, the engine works at no higher priority than users' processes.
+_ASIDE_TIMEOUT_SECONDS = 30
 _RULESET = "slivers"
 # The status of a refusal whose command is well formed, but cannot be carried out.
 UNAVAILABLE = 69
@@ -63,7 +68,8 @@ class EngineStartError(EngineDownError):
 class Engine:
     """One connection to one engine. It never reconnects by itself, so a restart cannot go unnoticed."""
 
-    def __init__(self, socket_path: Path, recordings_dir: Path) -> None:
+    def __init__(self, socket_path: Path, recordings_dir: Path, timeout_seconds: int = REPLY_TIMEOUT_SECONDS) -> None:
+        self._timeout_seconds = timeout_seconds
         self.recordings_dir = recordings_dir
         self.socket_path = socket_path
         self._connection: tuple[socket.socket, BufferedReader] | None = None
@@ -100,7 +106,26 @@ class Engine:
         return self._call("status")
 
     def read_options(self, words: Sequence[str], tables: Mapping[str, str]) -> LinkOptions:
-        return decode_options(self._exchange("link_options", words=words, files=tables))
+        """Tables may take long to read, so other jobs run meanwhile."""
+        if not tables:
+            return decode_options(self._exchange("link_options", words=words))
+        with closing(self.second_connection()) as aside, stepping_aside():
+            return decode_options(aside._exchange("link_options", words=words, files=tables))
+
+    def second_connection(self) -> "Engine":
+        """For what the engine does outside its lock, and a job outside its turn."""
+        if self._connection is None:
+            raise self._absence()
+        other = Engine(self.socket_path, self.recordings_dir, _ASIDE_TIMEOUT_SECONDS)
+        other.connect()
+        return other
+
+    def close(self) -> None:
+        self.disconnect("its connection was closed")
+
+    def prepare(self, stock: int, pipes: Sequence[str], tables: Mapping[str, str], *, builds: bool) -> None:
+        recordings = str(self.recordings_dir) if builds else None
+        self._call("prepare", stock=stock, pipes=pipes, files=tables, recordings=recordings)
 
     def run(
         self,
@@ -110,12 +135,14 @@ class Engine:
         *,
         check: bool = False,
         with_recordings: bool = True,
+        stock: "Stock | None" = None,
     ) -> str:
         """Carry out the commands together or not at all, and return what they print. They set `links`."""
         fields = {
             "files": tables or {},
             "links": _judged(links),
             "check": check,
+            "stock": stock.id if stock and stock.options else None,
             "recordings": str(self.recordings_dir) if with_recordings else None,
         }
         return str(self._call("run", ruleset=_RULESET, commands=commands, **fields)["output"])
@@ -125,6 +152,9 @@ class Engine:
 
     def run_admin(self, commands: Sequence[str], *, check: bool = False) -> None:
         self._call("run", ruleset="admin", commands=commands, check=check)
+
+    def restore_admin(self, saved_ruleset: str | None, *, check: bool = False) -> None:
+        self._call("restore_ruleset", text=saved_ruleset, check=check)
 
     def entries(self, search: str, offset: int, limit: int) -> Json:
         return self._call("entries", search=search, offset=offset, limit=limit)
@@ -157,22 +187,24 @@ class Engine:
                 last.result()
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
-        return self._stats(pipes=pipe_numbers)
-
-    def moved_counters(self) -> dict[int, Counters]:
-        """Return the counters that have moved since the last call."""
-        return self._stats()
-
-    def capture(self, pipe_numbers: Sequence[int], capture_id: int, snap_bytes: int, *, stop: bool) -> dict[int, Json]:
-        reply = self._call(
-            "capture", ruleset=_RULESET, pipes=pipe_numbers, id=capture_id, snap_bytes=snap_bytes, stop=stop
-        )
-        return {int(number): gathered for number, gathered in reply["captured"].items()}
-
-    def _stats(self, **fields: object) -> dict[int, Counters]:
-        reply = self._call("stats", ruleset=_RULESET, **fields)
+        reply = self._call("stats", ruleset=_RULESET, pipes=pipe_numbers)
         self.faults = reply["faults"]
         return {int(number): counters for number, counters in reply["pipes"].items()}
+
+    def moved_pipes(self) -> list[int]:
+        """Return those whose counters have moved since the last call."""
+        return list(self._call("moved", ruleset=_RULESET)["moved"])
+
+    def capture(self, pipe_numbers: Sequence[int], capture_id: int, snap_bytes: int, *, stop: bool) -> dict[int, Json]:
+        """What was gathered may be megabytes, so other jobs run meanwhile."""
+        with closing(self.second_connection()) as aside, stepping_aside():
+            reply = aside._call(
+                "capture", ruleset=_RULESET, pipes=pipe_numbers, id=capture_id, snap_bytes=snap_bytes, stop=stop
+            )
+        return {int(number): gathered for number, gathered in reply["captured"].items()}
+
+    def _absence(self) -> EngineDownError:
+        return (EngineStartError if self._cannot_start else EngineDownError)(self._down_reason)
 
     def _call(self, op: str, **fields: object) -> Json:
         reply = self._exchange(op, **fields)
@@ -182,18 +214,39 @@ class Engine:
 
     def _exchange(self, op: str, **fields: object) -> Json:
         if self._connection is None:
-            raise (EngineStartError if self._cannot_start else EngineDownError)(self._down_reason)
+            raise self._absence()
         channel, replies = self._connection
         request = _encode({"version": PROTOCOL_VERSION, "op": op, **fields})
         for_traces = min(request.count(b" trace table:") * _EXTRA_SECONDS_PER_TRACE, _MAX_EXTRA_SECONDS_FOR_TRACES)
         try:
-            channel.settimeout(REPLY_TIMEOUT_SECONDS + len(request) * _EXTRA_SECONDS_PER_BYTE + for_traces)
+            channel.settimeout(self._timeout_seconds + len(request) * _EXTRA_SECONDS_PER_BYTE + for_traces)
             channel.sendall(request)
             reply: Json = json.loads(replies.readline())
         except (OSError, ValueError) as error:
             self.disconnect("it stopped answering" if isinstance(error, TimeoutError) else "it has stopped")
             raise EngineDownError(self._down_reason) from None
         return reply
+
+
+class Stock:
+    """Pipes that the engine builds for one request, while it serves others. They go when this is closed."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.id = secrets.randbits(53)
+        self.options: set[str] = set()
+        self._engine = engine
+        self._aside: Engine | None = None
+
+    def add(self, pipes: Sequence[str], tables: Mapping[str, str], *, builds: bool) -> None:
+        """Add the pipes of one link, by their options. Other jobs run meanwhile."""
+        self._aside = self._aside or self._engine.second_connection()
+        with stepping_aside():
+            self._aside.prepare(self.id, pipes, tables, builds=builds)
+        self.options.update(pipes)
+
+    def close(self) -> None:
+        if self._aside:
+            self._aside.close()
 
 
 def _encode(fields: Json) -> bytes:

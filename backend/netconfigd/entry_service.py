@@ -13,10 +13,12 @@ from netconfigd.model import Context, Json
 from netconfigd.paging import Page
 from netconfigd.policy import ROOT
 from netconfigd.report import describe_counters
+from netconfigd.reserve import Reserve
 
 
 class EntryService:
-    def __init__(self, engine: Engine, ledger: Ledger) -> None:
+    def __init__(self, engine: Engine, ledger: Ledger, reserve: Reserve) -> None:
+        self._reserve = reserve
         self._engine = engine
         self._ledger = ledger
 
@@ -42,7 +44,9 @@ class EntryService:
 
     def delete(self, context: Context, match: str) -> Json:
         self._require(match)
-        return self._change(context, "deleted", [f"entry delete {match}"], match)
+        # The engine saves its ruleset on the same disk.
+        with self._reserve.drawn_on():
+            return self._change(context, "deleted", [f"entry delete {match}"], match)
 
     def zero(self, context: Context) -> Json:
         return self._change(context, "zeroed", ["entry zero"])

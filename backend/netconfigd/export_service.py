@@ -1,19 +1,21 @@
 """Saves all of a sliver's standing links and stored profiles as a document, and makes them those of one."""
 
 import secrets
+from collections.abc import Iterable
 from dataclasses import replace
 
 from netconfig.errors import InvalidInputError
 from netconfig.resolve.grammar import LinkWords, Section
-from netconfig.resolve.model import Direction, PipeSettings, ProfileUse
+from netconfig.resolve.model import Direction, PipeSettings, ProfileUse, cited_recordings
 from netconfig.resolve.options import ReadOptions, read_with_tables
 from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
 from netconfig.resolve.profiles import Profile, parse_profile
 from netconfigd.clock import Clock
 from netconfigd.document import Document, blaming, write_document
 from netconfigd.emulation import Emulation
+from netconfigd.fidelity import count_of
 from netconfigd.ledger import Edit, Ledger
-from netconfigd.model import Action, Context, Json, Link, LinkKey, Owner, StoredProfile
+from netconfigd.model import NEVER_MS, Action, Context, Json, Link, LinkKey, Owner, StoredProfile
 from netconfigd.profile_service import prepare_profile
 from netconfigd.rules import by_precedence, free_pipe_numbers
 from netconfigd.service import Service
@@ -69,6 +71,17 @@ class ExportService:
                 settled.profiles.extend([] if pipe.profile in settled.profiles else [pipe.profile])
         return settled
 
+    def prepare_pipes(
+        self, context: Context, settled: SettledLink, old: Link | None, earlier: list[SettledLink]
+    ) -> None:
+        """Have the engine build a link that differs from the old one, and add it to those `earlier` in the document."""
+        if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == settled.pipes:
+            return
+        names = {name for pipe in settled.pipes.values() for name in pipe.table_names} - settled.tables.keys()
+        settled.tables.update(self._store.tables(self._store.sliver_for(context.owner), names))
+        self._ledger.prepare(context, settled, earlier)
+        earlier.append(settled)
+
     def _settle(self, document: Document, index: int, had: dict[Direction, PipeSettings]) -> SettledLink:
         pipes, sections = document.links[index].pipes, {}
         for direction, pipe in pipes.items():
@@ -108,18 +121,22 @@ class ExportService:
         links: dict[LinkKey, SettledLink],
         profiles: list[PreparedProfile],
         lifetime_seconds: int,
+        *,
+        prune: bool,
     ) -> Json:
+        """Stored profiles and traces that the document lacks are deleted only with `prune`."""
         sliver = self._store.sliver_for(context.owner)
         before = self._store.links(sliver)
         standing = {link.key: link for link in before if not link.run}
         free_numbers, expires_ms = free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000
         saved: list[tuple[Action, Link]] = []
         tables: dict[str, str] = {}
+        last_gap = self._emulation.last_gap_id()
         for key, settled in links.items():
             old = standing.get(key)
             if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == settled.pipes:
                 continue
-            new = self._service.draft(key, old, settled, free_numbers, expires_ms)
+            new = self._service.draft(key, old, settled, free_numbers, expires_ms, last_gap)
             # The very same pipe gets no command, and so its random sequence goes on.
             new.pipes.update(
                 {side: pipe for side, pipe in (old.pipes if old else {}).items() if pipe == new.pipes.get(side)}
@@ -134,10 +151,16 @@ class ExportService:
             if not was or (was.definition, was.tables) != (profile.definition, profile.tables):
                 events.append(("replaced" if was else "added", profile))
                 tables |= cited
-        events += (("deleted", profile) for profile in stored.values())
+        events += (("deleted", profile) for profile in stored.values() if prune)
 
         edit = Edit(sliver, before, saved, [link for key, link in standing.items() if key not in links], events, tables)
-        is_change = bool(saved or edit.ended or events)
+        kept_traces = self._store.recordings.kept_for_good(sliver)
+        if prune:
+            edit = replace(edit, kept_recordings=dict.fromkeys(kept_traces, 0))
+        elif saved or edit.ended or events:
+            edit = replace(edit, kept_recordings=dict.fromkeys(self._traces_left_out(edit), NEVER_MS))
+        is_change = bool(saved or edit.ended or events or edit.kept_recordings)
+        notes = [] if prune else _kept_notes(list(stored), {*kept_traces, *edit.kept_recordings})
         commands = self._ledger.apply(context, edit) if is_change else []
         touched = {link.key for _, link in saved}
         return {
@@ -152,8 +175,26 @@ class ExportService:
             },
             "links": self._emulation.describe(sliver, by_precedence(link for link in edit.after if not link.run)),
             "commands": commands,
-            "notes": [],
+            "notes": notes,
         }
+
+    def _traces_left_out(self, edit: Edit) -> set[str]:
+        """Return the recordings that the sliver's links and profiles cite now, and will not after the edit."""
+
+        def cited(links: Iterable[Link], profiles: Iterable[StoredProfile]) -> set[str]:
+            names = {name for link in links for name in link.table_names}
+            names |= {name for profile in profiles for name in profile.tables.values()}
+            tables = self._store.tables(edit.sliver, names - edit.tables.keys())
+            return set(cited_recordings([*tables.values(), *(edit.tables[name] for name in names - tables.keys())]))
+
+        profiles = {profile.name: profile for profile in self._store.profiles(edit.sliver)}
+        later = profiles | {profile.name: profile for _, profile in edit.profiles}
+        return cited(edit.links, profiles.values()) - cited(edit.after, later.values())
+
+
+def _kept_notes(profiles: list[str], traces: set[str]) -> list[str]:
+    kept = [f"profile {name}" for name in sorted(profiles)] + ([count_of(len(traces), "trace")] if traces else [])
+    return [f"kept, though the file lacks them: {', '.join(kept)}; --prune deletes them"] if kept else []
 
 
 def _no_profile(name: str) -> Profile:

@@ -82,6 +82,10 @@ UNEMULATED = {
         "since their interface's link type is not supported",
         "only Ethernet, loopback and interfaces of bare IP are, and InfiniBand and GRE are not: use another",
     ),
+    "forgotten": (
+        "or may have, since the classifier had no room to remember whose they are",
+        "you had a large part of the node's pings, fragments or connections under way: have fewer at once",
+    ),
 }
 
 

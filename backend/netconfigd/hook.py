@@ -9,6 +9,7 @@ import threading
 from collections import deque
 from contextlib import suppress
 
+from netconfigd.limits import room_for
 from netconfigd.model import Json
 from netconfigd.policy import Policy
 
@@ -41,7 +42,7 @@ class Hook:
         sliver = event["sliver"]
         with self._news:
             queue = self._waiting.get(sliver, deque())
-            if len(queue) >= MAX_WAITING_PER_SLIVER or self._count >= MAX_WAITING:
+            if len(queue) >= MAX_WAITING_PER_SLIVER or self._count >= room_for(len(queue) + 1, MAX_WAITING):
                 if sliver not in self._missed:
                     log.error("the hook is too slow, and misses events of sliver %s; the audit log has them", sliver)
                 self._missed[sliver] = self._missed.get(sliver, 0) + 1
@@ -64,6 +65,9 @@ class Hook:
                 _kill(self._process)
 
     def _serve(self) -> None:
+        # On Linux this concerns one thread, and what it starts. Users cause the events, so they get no head start.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, 0, max(0, os.getpriority(os.PRIO_PROCESS, 0)))
         while event := self._next_event():
             config = self._policy.config
             try:

@@ -44,7 +44,10 @@ def own_sliver(caller: Caller, policy: Policy) -> Owner | None:
     if caller.uid != ROOT.uid:
         return Owner("uid", str(caller.uid))
     if caller.is_contained:
-        message = "root in a container is not the node's: have the administrator make its cgroup a sliver in the policy"
+        message = (
+            "root in a container or a chroot is not the node's: "
+            "have the administrator make its cgroup a sliver in the policy, or give it a vsys directory"
+        )
         raise RequestError("not_permitted", message)
     return None
 

@@ -6,17 +6,25 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from netconfig.resolve.model import cited_recordings
+from netconfig.resolve.model import cited_recordings, trace_memory_bytes
+from netconfig.resolve.pipes import SettledLink
 from netconfigd.clock import Clock
 from netconfigd.emulation import Emulation
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError
-from netconfigd.limits import check_links, check_node_disk, check_node_trace_memory, check_storage
+from netconfigd.limits import (
+    check_links,
+    check_node_disk,
+    check_node_trace_memory,
+    check_storage,
+    check_trace_memory,
+    trace_memory,
+)
 from netconfigd.model import Action, Caller, Context, Json, Link, Owner, Sliver, StoredProfile, round_up_to_seconds
 from netconfigd.policy import Policy
 from netconfigd.recordings import Recordings
 from netconfigd.report_service import ReportService
-from netconfigd.rules import change_commands
+from netconfigd.rules import block, change_commands
 from netconfigd.store import Store
 
 _HOOK_EVENTS = {"created": "create", "expired": "expire"} | dict.fromkeys(("deleted", "finished", "removed"), "delete")
@@ -52,6 +60,12 @@ class Edit:
     tables: Mapping[str, str] = field(default_factory=dict)
     # A link that is replaced, and whose recordings are kept until it would have expired, so that it can come back.
     set_aside: Link | None = None
+    # Until when each of these recordings is kept if nothing cites it.
+    kept_recordings: Mapping[str, int] = field(default_factory=dict)
+
+    @property
+    def is_removal(self) -> bool:
+        return not self.saved and all(action == "deleted" for action, _ in self.profiles)
 
     @cached_property
     def after(self) -> list[Link]:
@@ -92,6 +106,21 @@ class Ledger:
         self.check_not_suspended(sliver)
         return sliver, self._recordings.reserve(sliver, sha256, size)
 
+    def prepare(self, context: Context, settled: SettledLink, earlier: Sequence[SettledLink] = ()) -> None:
+        """Have the engine build a link's pipes ahead of `apply`. `earlier` are those that the request has had built.
+
+        Other jobs run meanwhile, so read the sliver's links only afterwards.
+        """
+        if context.stock is None or not settled.pipes:
+            return
+        owner, pipes = context.owner, [pipe for link in (*earlier, settled) for pipe in link.pipes.values()]
+        # Nothing is built that `apply` would then refuse for its size.
+        in_use = self._store.recordings.memory_bytes(block(self._store.sliver_for(owner)))
+        check_trace_memory(self._policy.limits(owner), in_use, trace_memory_bytes(pipes))
+        if not context.dry_run:
+            self._recordings.require(owner, cited_recordings(settled.tables.values()))
+        context.stock.add([pipe.options for pipe in settled.pipes.values()], settled.tables, builds=not context.dry_run)
+
     def apply(
         self,
         context: Context,
@@ -105,27 +134,29 @@ class Ledger:
         The engine checks it before the commit, and makes it only afterwards, so no packet meets one that is refused.
         """
         sliver, after, binding = edit.sliver, edit.after, self._policy.binding(edit.sliver.owner)
-        if edit.saved or any(action != "deleted" for action, _ in edit.profiles):
+        if not edit.is_removal:
             self.check_not_suspended(sliver)
         check_links(self._policy.limits(sliver.owner), edit.links, after)
         if commands is None:
             commands = change_commands(sliver, edit.links, after, binding)
-        cited = {name for _, link in edit.saved for name in link.table_names}
+        stocked = context.stock.options if context.stock else set()
+        pipes = (pipe.settings for _, link in edit.saved for pipe in link.pipes.values())
+        cited = {name for pipe in pipes if pipe.options not in stocked for name in pipe.table_names}
         tables = {name: text for name, text in edit.tables.items() if name in cited}
         if not context.dry_run:
             self._recordings.require(sliver.owner, cited_recordings(edit.tables.values()))
         reports = self._reports.final(sliver, list(edit.ended), "deleted") if edit.ended else []
-        with self.recording(context.caller, dry_run=context.dry_run) as entries:
+        with self.recording(context.caller, dry_run=context.dry_run, is_removal=edit.is_removal) as entries:
             self._write(edit, reports, entries)
             if commands:
-                self._engine.run(commands, tables, check=True, with_recordings=not context.dry_run)
+                self._engine.run(commands, tables, check=True, with_recordings=not context.dry_run, stock=context.stock)
             last_step()
         if commands and not context.dry_run:
             kept = {number for link in after for number in link.pipe_numbers}
             self._emulation.forget({number for link in edit.links for number in link.pipe_numbers} - kept)
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
-            self._emulation.follow(commands, tables, [link for _, link in edit.saved])
+            self._emulation.follow(commands, tables, [link for _, link in edit.saved], context.stock)
         self._recordings.remove_files()
         return commands
 
@@ -143,7 +174,7 @@ class Ledger:
             for command in change_commands(edit.sliver, edit.links, edit.after, self._policy.binding(edit.sliver.owner))
         ]
         if not dry_run:
-            with self.recording(caller) as entries:
+            with self.recording(caller, is_removal=True) as entries:
                 for edit, finals in zip(edits, reports, strict=True):
                     self._write_endings(edit, action, finals, entries)
                     if any(link.table_names for link in edit.ended):
@@ -157,11 +188,13 @@ class Ledger:
         return [report for finals in reports for report in finals], commands
 
     @contextmanager
-    def recording(self, caller: Caller | None, *, dry_run: bool = False) -> Iterator[list[Entry]]:
+    def recording(
+        self, caller: Caller | None, *, dry_run: bool = False, is_removal: bool = False
+    ) -> Iterator[list[Entry]]:
         """Give a transaction, and a list for its entries. Once it is committed, the log and the hook hear of them."""
         entries: list[Entry] = []
         now_ms = self._clock()
-        with self._store.transaction(dry_run=dry_run):
+        with self._store.transaction(dry_run=dry_run, is_removal=is_removal):
             yield entries
             for entry in entries:
                 what = (entry.name, entry.settings)
@@ -195,13 +228,15 @@ class Ledger:
         if old := edit.set_aside:
             hashes = cited_recordings(store.tables(sliver, old.table_names).values())
             store.recordings.keep_until(sliver, hashes, old.expires_ms)
+        for sha256, time_ms in edit.kept_recordings.items():
+            store.recordings.keep_until(sliver, [sha256], time_ms)
         store.save_tables(sliver, edit.tables)
-        if sum(link.trace_memory_bytes for link in edit.after) > sum(link.trace_memory_bytes for link in edit.links):
-            check_node_trace_memory(store.recordings.node_memory_bytes(), self._policy.config.trace_memory)
+        if (own_bytes := trace_memory(edit.after)) > trace_memory(edit.links):
+            check_node_trace_memory(own_bytes, store.recordings.node_memory_bytes(), self._policy.config.trace_memory)
         new_storage = store.storage(sliver)
         check_storage(self._policy.limits(sliver.owner), storage, new_storage)
         if new_storage.bytes > storage.bytes or any(action == "created" for action, _ in edit.saved):
-            check_node_disk(store.used_bytes(), self._policy.config.disk)
+            check_node_disk(store.disk_bytes(sliver), store.used_bytes(), self._policy.config.disk)
 
     def _write_endings(self, edit: Edit, action: Action, reports: list[Json], entries: list[Entry]) -> None:
         sliver = edit.sliver

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from netconfig.durations import DAY_SECONDS
 from netconfig.render import format_duration, format_size
-from netconfig.resolve.model import PipeSettings
+from netconfig.resolve.model import PipeSettings, trace_memory_bytes
 from netconfigd.errors import RequestError
 from netconfigd.model import Link
 from netconfigd.selector import count_entries
@@ -48,6 +48,18 @@ class Storage:
     bytes: int
 
 
+def room_for(own: int, most: int) -> int:
+    """Return how much of a node's cap may be in use, for a sliver to hold so much of it.
+
+    The last eighth is for those who hold a 256th at most, so that a few greedy slivers cannot keep a newcomer out.
+    """
+    return most if own <= max(1, most // 256) else most - most // 8
+
+
+def trace_memory(links: Iterable[Link]) -> int:
+    return trace_memory_bytes([pipe.settings for link in links for pipe in link.pipes.values()])
+
+
 def selector_entries(links: Iterable[Link]) -> int:
     return sum(count_entries(str(link.key.selector)) for link in links)
 
@@ -64,9 +76,7 @@ def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -
         limits.selector_entries,
         "use wider ranges and prefixes, or delete a link",
     )
-    now, wanted = (sum(link.trace_memory_bytes for link in links) for links in (before, after))
-    remedy = "use a shorter trace, or delete a link that plays one"
-    _check("trace_memory_bytes", "bytes of traces in memory", now, wanted, limits.trace_memory_bytes, remedy)
+    check_trace_memory(limits, trace_memory(before), trace_memory(after))
     if not limits.spill_bytes and _spilling(after) - _spilling(before):
         raise RequestError(
             "limit_exceeded",
@@ -75,18 +85,26 @@ def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -
         )
 
 
+def check_trace_memory(limits: Limits, now: int, wanted: int) -> None:
+    remedy = "use a shorter trace, or delete a link that plays one"
+    _check("trace_memory_bytes", "bytes of traces in memory", now, wanted, limits.trace_memory_bytes, remedy)
+
+
 def check_recordings(limits: Limits, count: int, size_bytes: int, added_bytes: int) -> None:
-    remedy = "delete a link or a profile that has one; an upload that nothing uses goes within 10 minutes"
+    remedy = (
+        "delete a link or a profile that has one; an upload that nothing uses goes within 10 minutes, "
+        "and a trace that 'apply' has kept goes with 'apply --prune'"
+    )
     _check("trace_bytes", "bytes of traces", size_bytes, size_bytes + added_bytes, limits.trace_bytes, remedy)
     _check("fixed", "recordings of traces", count, count + 1, MAX_RECORDINGS, remedy)
 
 
-def check_node_recordings(size_bytes: int, most_bytes: int) -> None:
-    _check_node("traces would take", size_bytes, "trace_disk", most_bytes)
+def check_node_recordings(own_bytes: int, node_bytes: int, most_bytes: int) -> None:
+    _check_node("traces would take", own_bytes, node_bytes, "trace_disk", most_bytes)
 
 
-def check_node_trace_memory(size_bytes: int, most_bytes: int) -> None:
-    _check_node("traces would take, in memory,", size_bytes, "trace_memory", most_bytes)
+def check_node_trace_memory(own_bytes: int, node_bytes: int, most_bytes: int) -> None:
+    _check_node("traces would take, in memory,", own_bytes, node_bytes, "trace_memory", most_bytes)
 
 
 def check_storage(limits: Limits, before: Storage, after: Storage) -> None:
@@ -107,10 +125,12 @@ def check_topologies(limits: Limits, count: int) -> None:
 
 
 def check_topology_bytes(limits: Limits, own_bytes: int, added_bytes: int, node_bytes: int, node_limit: int) -> None:
-    remedy = "use fewer edges, or give fewer of them jitter, wifi, fq_codel or a trace"
+    remedy = "use fewer edges, or give fewer of them a trace"
     _check("topology_bytes", "bytes of topologies", own_bytes, own_bytes + added_bytes, limits.topology_bytes, remedy)
     if added_bytes > 0:
-        _check_node("topologies would take", node_bytes + added_bytes, "topology_memory", node_limit)
+        _check_node(
+            "topologies would take", own_bytes + added_bytes, node_bytes + added_bytes, "topology_memory", node_limit
+        )
 
 
 def check_lifetime(limits: Limits, seconds: int) -> None:
@@ -122,17 +142,12 @@ def check_lifetime(limits: Limits, seconds: int) -> None:
         )
 
 
-def check_node_disk(used_bytes: int, disk_bytes: int) -> None:
-    _check_node("database would hold", used_bytes, "disk", disk_bytes)
+def check_node_disk(own_bytes: int, node_bytes: int, disk_bytes: int) -> None:
+    _check_node("database would hold", own_bytes, node_bytes, "disk", disk_bytes)
 
 
-def check_node_tables(size_bytes: int) -> None:
-    if size_bytes > MAX_NODE_TABLE_BYTES:
-        raise RequestError(
-            "limit_exceeded",
-            f"the tables of this node's links would take {size_bytes} bytes, and the limit is {MAX_NODE_TABLE_BYTES}: "
-            "use a built-in distribution, or tell the administrator",
-        )
+def check_node_tables(own_bytes: int, node_bytes: int) -> None:
+    _check_node("tables would take", own_bytes, node_bytes, "fixed", MAX_NODE_TABLE_BYTES)
 
 
 def quota_notes(limits: Limits, pipes: Collection[PipeSettings]) -> Iterator[str]:
@@ -155,11 +170,12 @@ def _spilling(links: Iterable[Link]) -> set[tuple[int, str]]:
     return {(pipe.number, pipe.settings.options) for pipe in pipes if pipe.settings.spills}
 
 
-def _check_node(what: str, size_bytes: int, key: str, most_bytes: int) -> None:
-    if size_bytes > most_bytes:
+def _check_node(what: str, own_bytes: int, node_bytes: int, key: str, most_bytes: int) -> None:
+    if node_bytes > room_for(own_bytes, most_bytes):
+        kept = ", of which the last eighth is kept for slivers that hold little" if node_bytes <= most_bytes else ""
         raise RequestError(
             "limit_exceeded",
-            f"this node's {what} {size_bytes} bytes, and the limit ({key}) is {most_bytes}: "
+            f"this node's {what} {node_bytes} bytes, and the limit ({key}) is {most_bytes}{kept}: "
             "delete what you can spare, or tell the administrator",
         )
 

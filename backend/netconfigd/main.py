@@ -2,13 +2,15 @@
 
 import argparse
 import asyncio
+import gc
 import logging
 import os
 import resource
 import signal
 import sqlite3
+import sys
 from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
@@ -17,27 +19,34 @@ from netconfig.readiness import announce_ready, announce_trouble, withdraw_troub
 from netconfig.resolve.library import ProfileLibrary
 from netconfigd import __version__, cgroups
 from netconfigd.accounts import Accounts
+from netconfigd.backup import write_backup
 from netconfigd.clock import Clock, SteadyClock, wall_ms
 from netconfigd.config import DEFAULT_CONFIG_FILE, Config, load_config
 from netconfigd.core import Core
 from netconfigd.database import open_database, read_migrations
-from netconfigd.directories import claim_directories
+from netconfigd.directories import DATABASE, ENGINE_STATE, TRACES, claim_directories
 from netconfigd.engine import Engine
 from netconfigd.engine_process import EngineProcess
-from netconfigd.errors import StartupError
+from netconfigd.errors import RequestError, StartupError
 from netconfigd.handler import Handler
 from netconfigd.hook import Hook
 from netconfigd.identity import channel_limits
 from netconfigd.policy import Policy
 from netconfigd.reloader import Reloader, warnings
+from netconfigd.reserve import Reserve
+from netconfigd.restore_finish import finish_any_restore, finish_restore, restore_offline
 from netconfigd.server import ChannelServer
 from netconfigd.store import Store
 from netconfigd.supervisor import Supervisor
 from netconfigd.vsys.channels import VsysChannels
 from netconfigd.vsys.conf import load_directories
-from netconfigd.worker import Worker
+from netconfigd.worker import Threads, Worker
 
 _MAX_OPEN_FILES = 65_536
+_NICE = -10
+_SWITCH_SECONDS = 0.001
+# At the default of 700, collecting takes longer than reading a large request.
+_OBJECTS_BETWEEN_COLLECTIONS = 10_000
 
 log = logging.getLogger(__name__)
 
@@ -50,19 +59,56 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
     os.umask(0o077)
     _allow_many_connections()
     state_dir, run_dir = arguments.state_dir.absolute(), arguments.run_dir.absolute()
-    file = state_dir / "netconfig.db"
     try:
+        if arguments.backup or arguments.restore:
+            return _copy_state(arguments, state_dir, run_dir)
         config, directories = read_policy(arguments.config)
         if arguments.check:
             return _check_profiles(config)
-        with claim_directories(state_dir, run_dir), closing(open_database(file, read_migrations())) as database:
-            asyncio.run(serve(config, directories, arguments, Store(database), file, run_dir, wall_clock))
-    except StartupError as error:
+        _put_requests_first()
+        with claim_directories(state_dir, run_dir), closing(_open_state(state_dir, run_dir)) as database:
+            store = Store(database, Reserve(state_dir))
+            must_restore = asyncio.run(serve(config, directories, arguments, store, state_dir, run_dir, wall_clock))
+    except (StartupError, RequestError) as error:
         log.error("%s", error)
         return 1
     except sqlite3.Error as error:
-        log.error("cannot use the database in %s: %s. Put a backup in its place, or move it away", state_dir, error)
+        log.error(
+            "cannot use the database in %s: %s. Restore a backup with --restore, or move it away", state_dir, error
+        )
         return 1
+    if must_restore:
+        # A new start forgets all that was learnt from the old database. The process, and so its service, stays.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    return 0
+
+
+def _engine_of(state_dir: Path, run_dir: Path) -> Engine:
+    return Engine(run_dir / "dummynet.sock", state_dir / TRACES)
+
+
+def _open_state(state_dir: Path, run_dir: Path) -> sqlite3.Connection:
+    with Reserve(state_dir).drawn_on():
+        finish_any_restore(state_dir, _engine_of(state_dir, run_dir))
+        return open_database(state_dir / DATABASE, read_migrations())
+
+
+def _copy_state(arguments: argparse.Namespace, state_dir: Path, run_dir: Path) -> int:
+    engine = _engine_of(state_dir, run_dir)
+    with claim_directories(state_dir, run_dir):
+        try:
+            finish_restore(state_dir, engine)
+            if arguments.restore:
+                notes = restore_offline(state_dir, engine, arguments.restore)["notes"]
+            elif arguments.backup.resolve().parent == state_dir.resolve():
+                raise StartupError(f"{arguments.backup} would be among netconfigd's own files: name another")
+            else:
+                notes = write_backup(state_dir, arguments.backup.absolute())
+        except OSError as error:
+            raise StartupError(f"cannot use {error.filename}: {error.strerror}") from error
+    for note in notes:
+        log.warning("%s", note)
     return 0
 
 
@@ -71,22 +117,23 @@ async def serve(
     directories: dict[str, str],
     arguments: argparse.Namespace,
     store: Store,
-    database: Path,
+    state_dir: Path,
     run_dir: Path,
     wall_clock: Clock,
-) -> None:
-    """Serve until SIGTERM or SIGINT."""
+) -> bool:
+    """Serve until SIGTERM or SIGINT, or until a restore has been decided. Return whether it was that."""
     async with AsyncExitStack() as parts:
         policy = Policy(config, Accounts(store.accounts()))
         hook = parts.enter_context(closing(Hook(policy)))
-        worker, aside = (parts.enter_context(closing(Worker())) for _ in range(2))
-        clock, engine_socket = SteadyClock(store, cgroups.boot_id(), wall_clock), run_dir / "dummynet.sock"
-        core = Core(store, Engine(engine_socket, database.with_name("traces")), policy, clock, hook.announce)
-        engine_process = EngineProcess(run_dir, database.with_name("engine"))
+        worker, aside = parts.enter_context(closing(Worker())), parts.enter_context(closing(Threads()))
+        clock, engine = SteadyClock(store, cgroups.boot_id(), wall_clock), _engine_of(state_dir, run_dir)
+        core = Core(store, engine, policy, clock, hook.announce)
+        core.recordings.take_stock()
+        engine_process = EngineProcess(run_dir, state_dir / ENGINE_STATE)
         supervisor = Supervisor(
-            worker, core, clock, engine_process, engine_socket, may_start=not arguments.separate_engine
+            worker, core, clock, engine_process, engine.socket_path, may_start=not arguments.separate_engine
         )
-        handler = Handler(core, worker, aside, database, lambda dry_run: reloader.reload(dry_run))
+        handler = Handler(core, worker, aside, state_dir, lambda dry_run: reloader.reload(dry_run))
         limits = partial(channel_limits, policy=policy)
         server = ChannelServer(
             run_dir / "netconfig.sock", handler.answer, limits, authenticate=core.tokens.authenticate
@@ -95,14 +142,20 @@ async def serve(
         reloader: Reloader = Reloader(arguments.config, core, worker, channels)
 
         stop = asyncio.Event()
+        backups = handler.backups
+        backups.on_restore = stop.set
         for number, action in ((signal.SIGTERM, stop.set), (signal.SIGINT, stop.set), (signal.SIGHUP, reloader.ask)):
             asyncio.get_running_loop().add_signal_handler(number, action)
-        stop_topologies = partial(handler.topologies.stop, engine_goes_on=lambda: not engine_process.is_running())
-        for last_step in (supervisor.shut_down, stop_topologies, server.stop, channels.stop):
+        stop_topologies = partial(
+            handler.topologies.stop, engine_goes_on=lambda: backups.is_restoring or not engine_process.is_running()
+        )
+        stop_supervising = partial(supervisor.shut_down, keeps_engine=lambda: backups.is_restoring)
+        for last_step in (stop_supervising, stop_topologies, server.stop, channels.stop):
             parts.push_async_callback(last_step)
 
         # Without an engine the backend still serves, so that users learn why there is none.
         await supervisor.bring_up()
+        watching = handler.accounts.start()
         await server.start()
         await channels.start(directories)
         announcement = asyncio.create_task(_announce(supervisor))
@@ -116,12 +169,13 @@ async def serve(
             reloader.keep_obeying_signals(),
             reloader.keep_accounts_fresh(),
         )
-        tasks = [asyncio.create_task(job) for job in jobs]
+        tasks = [watching, *(asyncio.create_task(job) for job in jobs)]
         for task in tasks:
             parts.callback(task.cancel)
         finished, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         for task in finished:
             task.result()
+    return backups.is_restoring
 
 
 async def _announce(supervisor: Supervisor) -> None:
@@ -170,9 +224,20 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         "--run-dir", type=Path, default="/run/netconfig", metavar="D", help="sockets (default: %(default)s)"
     )
     parser.add_argument("--separate-engine", action="store_true", help="never start dummynetd: something else does")
-    parser.add_argument("--check", action="store_true", help="only check the policy and the site's profiles")
+    only = parser.add_mutually_exclusive_group()
+    only.add_argument("--check", action="store_true", help="only check the policy and the site's profiles")
+    only.add_argument("--backup", type=Path, metavar="FILE", help="only write a backup, while no netconfigd runs")
+    only.add_argument("--restore", type=Path, metavar="FILE", help="only restore a backup, while no netconfigd runs")
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args(argv)
+
+
+def _put_requests_first() -> None:
+    """Users' own processes must not keep the backend from the CPU, nor one of its threads the others from Python."""
+    with suppress(OSError):
+        os.setpriority(os.PRIO_PROCESS, 0, min(_NICE, os.getpriority(os.PRIO_PROCESS, 0)))
+    sys.setswitchinterval(_SWITCH_SECONDS)
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
 
 
 def _allow_many_connections() -> None:

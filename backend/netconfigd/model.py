@@ -2,12 +2,14 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from netconfig.resolve.model import Direction, PipeSettings, round_trip_ns
 from netconfigd.cgroups import Cgroup
 from netconfigd.selector import Selector
+
+if TYPE_CHECKING:
+    from netconfigd.engine import Stock
 
 LinkType = Literal["client", "server", "service"]
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
@@ -97,7 +99,7 @@ class Caller:
     # The process's cgroup and start time when it connected. They are None if it had already gone.
     cgroup: str | None = None
     started: str | None = None
-    # It is in a pid namespace below ours, as a container's processes are, or has gone and may have been.
+    # It is in a container or a chroot, or has gone and may have been.
     is_contained: bool = False
     # With one, the request is its owner's, whoever carries it.
     token: Token | None = None
@@ -207,10 +209,6 @@ class Link:
     def table_names(self) -> set[str]:
         return {name for pipe in self.pipes.values() for name in pipe.settings.table_names}
 
-    @cached_property
-    def trace_memory_bytes(self) -> int:
-        return sum(pipe.settings.trace_memory_bytes for pipe in self.pipes.values())
-
     @property
     def settings_text(self) -> str:
         return " ".join(f"{direction.upper()} {pipe.settings.options}" for direction, pipe in self.pipes.items())
@@ -235,6 +233,8 @@ class Context:
     dry_run: bool = False
     # The administrator asks, and names no sliver.
     is_whole_node: bool = False
+    # The pipes that the engine has built for this request.
+    stock: "Stock | None" = None
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,8 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
+from dataclasses import replace
 
 from netconfig.errors import InvalidInputError, quote
 from netconfig.resolve.grammar import split_link
@@ -11,6 +12,7 @@ from netconfig.resolve.pipes import SEED_BITS, SettledLink, settle_pipes
 from netconfig.resolve.summary import figures
 from netconfigd.audit_store import AuditFilter
 from netconfigd.core import Core
+from netconfigd.engine import Stock
 from netconfigd.errors import RequestError
 from netconfigd.lifetime import parse_lifetime
 from netconfigd.limits import check_lifetime, quota_notes
@@ -30,7 +32,8 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
     whose = None if context.is_whole_node else owner
     match request.op:
         case "config" | "run_start":
-            return _set_link(core, context, request)
+            with closing(Stock(core.engine)) as stock:
+                return _set_link(core, replace(context, stock=stock), request)
         case "refresh":
             return core.links.refresh(context, _key(request), lifetime_of(request, owner, core.policy))
         case "reset":
@@ -97,6 +100,8 @@ def carry_out(core: Core, context: Context, request: Request) -> Json:
             return _remove(core, context, request)
         case "admin_suspend":
             return core.admin.suspend(context, request.reason)
+        case "admin_forget":
+            return core.departures.forget(context)
         case "admin_resume":
             return core.admin.suspend(context, None)
         case "admin_entries":
@@ -147,13 +152,13 @@ def _set_link(core: Core, context: Context, request: Request) -> Json:
     owner = context.owner
     if request.op == "run_start":
         selector = parse_selector(request.selector or "any")
-        settled = _settle(core, owner, request)
+        settled = _settle(core, context, request)
         order = RunOrder(request.command, request.guard, _tolerance_ns(core, request.tolerance))
         change = core.runs.start(context, selector, settled, order)
     else:
         key = _key(request)
         lifetime = _kept_lifetime(core, owner, request, key) or lifetime_of(request, owner, core.policy)
-        settled = _settle(core, owner, request, lambda: core.links.settings_of(owner, key))
+        settled = _settle(core, context, request, lambda: core.links.settings_of(owner, key))
         change = core.links.configure(context, key, settled, lifetime, with_replaced_tables=request.with_replaced_files)
     if not settled.pipes:
         change["notes"].append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
@@ -194,9 +199,10 @@ def _tokens(core: Core, context: Context, request: Request) -> Json:
 
 
 def _settle(
-    core: Core, owner: Owner, request: Request, earlier: Callable[[], list[PipeSettings]] = list
+    core: Core, context: Context, request: Request, earlier: Callable[[], list[PipeSettings]] = list
 ) -> SettledLink:
-    return settle_pipes(
+    owner = context.owner
+    settled = settle_pipes(
         split_link(request.words),
         find_profile=lambda name: core.profiles.find(owner, name, request.profile_files, request.files),
         find_table=lambda name: core.profiles.find_table(owner, name) or request.files.get(name),
@@ -204,6 +210,10 @@ def _settle(
         draw_seed=lambda: secrets.randbits(SEED_BITS),
         earlier=earlier,
     )
+    # Without tables, a link is built in a moment.
+    if settled.tables:
+        core.ledger.prepare(context, settled)
+    return settled
 
 
 def _fetch_report(core: Core, owner: Owner, request: Request) -> Json:

@@ -31,9 +31,15 @@ def caller_of(connection: Connection, sliver: str | None = None) -> Caller:
 
 def _is_contained(pid: int) -> bool:
     try:
-        return os.readlink(f"/proc/{pid}/ns/pid") != os.readlink("/proc/self/ns/pid")
+        return _confines(str(pid)) != _confines("self")
     except OSError:
         return True
+
+
+def _confines(process: str) -> tuple[object, ...]:
+    """A mount or network namespace alone confines nobody: many services have their own."""
+    root = os.stat(f"/proc/{process}/root")
+    return root.st_dev, root.st_ino, *(os.readlink(f"/proc/{process}/{name}") for name in ("root", "ns/pid", "ns/user"))
 
 
 def _has_ended(connection: Connection) -> bool:

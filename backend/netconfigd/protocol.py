@@ -18,6 +18,8 @@ MAX_PROFILE_FILES = 3
 MAX_TABLE_FILES = 8
 MAX_COMMAND_CHARACTERS = 20_000
 MAX_NUMBER = 2**48
+# Nothing else runs while a request is read. This is room for the largest matrix of cross traffic.
+MAX_VALUES = 1_100_000
 # Of a recording, in one request or reply.
 MAX_PART_BYTES = 1024 * 1024
 
@@ -59,7 +61,7 @@ _FIELDS_BY_OP = {
     "topology_refresh": ("name", "lifetime", "dry_run"),
     "topology_down": ("name", "dry_run"),
     "export": (),
-    "apply": ("document", "lifetime", "dry_run"),
+    "apply": ("document", "lifetime", "prune", "dry_run"),
     "usage": (),
     "doctor": (),
     "health": (),
@@ -88,6 +90,8 @@ _FIELDS_BY_OP = {
     "admin_entries_enable": ("dry_run",),
     "admin_entries_disable": ("dry_run",),
     "admin_backup": ("dry_run",),
+    "admin_restore": ("dry_run",),
+    "admin_forget": ("dry_run",),
     "admin_reload": ("dry_run",),
 }
 
@@ -124,6 +128,7 @@ class Request:
     # Base64.
     data: str = ""
     stop: bool = False
+    prune: bool = False
     match: str = ""
     keeper: str = ""
     replaces: str | None = None
@@ -132,6 +137,8 @@ class Request:
 
 
 def decode_request(line: bytes) -> Request:
+    if _count_values(line) > MAX_VALUES:
+        raise _malformed(f"the request holds more than the limit of {MAX_VALUES} values: send fewer")
     try:
         message = json.loads(line.decode())
     except (ValueError, RecursionError):
@@ -181,12 +188,24 @@ def encode_refusal(error: NetconfigError) -> bytes:
     return _line({"version": PROTOCOL_VERSION, "ok": False, "error": description})
 
 
+def _count_values(line: bytes) -> int:
+    """Return about how many a line of JSON holds, without reading it. A short one counts as none."""
+    if len(line) <= MAX_VALUES:
+        return 0
+    plain = line.replace(b"\\\\", b"").replace(b'\\"', b"")
+    # Each text costs as much as several numbers.
+    if (texts := 4 * plain.count(b'"')) > MAX_VALUES:
+        return texts
+    outside = b"".join(plain.split(b'"')[::2])
+    return texts + sum(map(outside.count, (b",", b"[", b"{")))
+
+
 def _line(message: Json) -> bytes:
     return json.dumps(message, separators=(",", ":")).encode() + b"\n"
 
 
 def _check_field(name: str, value: Any) -> None:
-    if name in ("dry_run", "with_replaced_files", "api", "read_only", "stop"):
+    if name in ("dry_run", "with_replaced_files", "api", "read_only", "stop", "prune"):
         if not isinstance(value, bool):
             raise _malformed(f"{name} must be true or false")
     elif name in ("run", "guard", "id", "since", "before", "offset", "limit", "size", "source", "destination"):

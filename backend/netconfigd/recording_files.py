@@ -4,10 +4,10 @@ import hashlib
 import logging
 import os
 import shutil
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from netconfigd import orphans
 from netconfigd.directories import sync
 from netconfigd.errors import RequestError
 
@@ -69,20 +69,43 @@ class RecordingFiles:
             raise RequestError("storage_failed", f"{message}: tell the administrator") from None
         return length
 
-    def keep_only(self, rows: Sequence[tuple[int, str, int]]) -> None:
-        """A row is a sliver, a hash and a size. One that states another size has not paid for the file."""
-        wanted = {_unfinished_name(sliver_id, sha256) for sliver_id, sha256, _ in rows}
-        sizes = {(sha256, size) for _, sha256, size in rows}
-        for name in list(self._unfinished):
-            if name not in wanted:
-                self._unfinished.pop(name, None)
+    def remove(self, sliver_id: int, sha256: str, holders: Mapping[int, int], *, for_good: bool) -> None:
+        """Follow the dropping of a row. `holders` has the size that each remaining row of that hash states.
+
+        One that states another size has not paid for the file.
+        """
+        unused = [] if sliver_id in holders else [_unfinished_name(sliver_id, sha256)]
+        for name in unused:
+            self._unfinished.pop(name, None)
+        if not any(self.has(sha256, size) for size in holders.values()):
+            unused.append(sha256)
+        paths = [self._directory / name for name in unused]
         try:
-            for name in set(os.listdir(self._directory) if self._directory.exists() else ()) - wanted:
-                with suppress(FileNotFoundError):
-                    if (name, (self._directory / name).stat().st_size) not in sizes:
-                        (self._directory / name).unlink(missing_ok=True)
+            if not for_good:
+                orphans.set_aside(self._directory.parent, paths, "has lapsed while netconfigd was not running")
+            for path in paths:
+                path.unlink(missing_ok=True)
         except OSError as error:
-            log.error("cannot remove unused traces from %s: %s", self._directory, error.strerror)
+            log.error("cannot remove an unused trace from %s: %s", self._directory, error.strerror)
+
+    def take_stock(self, rows: Sequence[tuple[int, str, int]]) -> None:
+        """Set aside the files that no row names, and bring back those that one does.
+
+        A row is a sliver, a hash and a size.
+        """
+        state_dir, hashes = self._directory.parent, {sha256 for _, sha256, _ in rows}
+        named = hashes | {_unfinished_name(sliver_id, sha256) for sliver_id, sha256, _ in rows}
+        try:
+            present = {path.name for path in self._directory.glob("*")}
+            unnamed = [self._directory / name for name in sorted(present - named)]
+            orphans.set_aside(state_dir, unnamed, "is not in the database")
+            for path in (self._directory / sha256 for sha256 in hashes - present):
+                for orphan in orphans.find(state_dir, path)[:1]:
+                    self._directory.mkdir(0o700, exist_ok=True)
+                    orphan.rename(path)
+                    log.info("%s is in the database again, and is back from %s", path, orphan)
+        except OSError as error:
+            log.error("cannot sort the traces in %s: %s", self._directory, error.strerror)
 
     @staticmethod
     def _write(path: Path, offset: int, content: bytes) -> None:

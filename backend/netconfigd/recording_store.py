@@ -4,7 +4,7 @@ import sqlite3
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from netconfigd.model import Sliver
+from netconfigd.model import NEVER_MS, Sliver
 
 _IS_CITED = (
     "EXISTS (SELECT 1 FROM tables WHERE tables.sliver_id = recordings.sliver_id "
@@ -23,8 +23,8 @@ class Recording:
 class RecordingStore:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
-        # Files may be left that no row names. At a start, that is unknown.
-        self.has_dropped_rows = True
+        # The sliver and the hash of each row that a transaction has dropped, or would have.
+        self.dropped: set[tuple[int, str]] = set()
 
     def find(self, sliver: Sliver, sha256: str) -> Recording | None:
         query = "SELECT sha256, bytes, is_whole, kept_until_ms FROM recordings WHERE sliver_id = ? AND sha256 = ?"
@@ -52,19 +52,27 @@ class RecordingStore:
         return int(self._db.execute("SELECT total(bytes) FROM recordings").fetchone()[0])
 
     def node_memory_bytes(self) -> int:
-        query = "SELECT total(trace_memory_bytes) FROM pipes WHERE trace_memory_bytes > 0"
-        return int(self._db.execute(query).fetchone()[0])
+        return self._memory_bytes("1")
 
     def memory_bytes(self, pipe_numbers: range) -> int:
-        query = "SELECT total(trace_memory_bytes) FROM pipes WHERE number BETWEEN ? AND ?"
-        return int(self._db.execute(query, (pipe_numbers[0], pipe_numbers[-1])).fetchone()[0])
+        return self._memory_bytes("number BETWEEN ?1 AND ?2", pipe_numbers[0], pipe_numbers[-1])
 
     def all(self) -> list[tuple[int, str, int]]:
         return [tuple(row) for row in self._db.execute("SELECT sliver_id, sha256, bytes FROM recordings")]
 
+    def holders(self, sha256: str) -> dict[int, int]:
+        """Return the size that each sliver has stated for it."""
+        return dict(map(tuple, self._db.execute("SELECT sliver_id, bytes FROM recordings WHERE sha256 = ?", (sha256,))))
+
+    def kept_for_good(self, sliver: Sliver) -> list[str]:
+        query = "SELECT sha256 FROM recordings WHERE sliver_id = ? AND kept_until_ms = ?"
+        return [row[0] for row in self._db.execute(query, (sliver.id, NEVER_MS))]
+
     def drop_unused(self, sliver_id: int) -> None:
-        query = f"DELETE FROM recordings WHERE sliver_id = ? AND kept_until_ms = 0 AND NOT (is_whole AND {_IS_CITED})"
-        self.has_dropped_rows |= self._db.execute(query, (sliver_id,)).rowcount > 0
+        self._drop(sliver_id, f"kept_until_ms = 0 AND NOT (is_whole AND {_IS_CITED})")
+
+    def drop_all(self, sliver_id: int) -> None:
+        self._drop(sliver_id, "1")
 
     def slivers_with_lapsed(self, now_ms: int) -> list[int]:
         query = "SELECT DISTINCT sliver_id FROM recordings WHERE kept_until_ms > 0 AND kept_until_ms <= ?"
@@ -74,3 +82,16 @@ class RecordingStore:
         query = "UPDATE recordings SET kept_until_ms = 0 WHERE sliver_id = ? AND kept_until_ms <= ?"
         self._db.execute(query, (sliver_id, now_ms))
         self.drop_unused(sliver_id)
+
+    def _drop(self, sliver_id: int, test: str) -> None:
+        found = self._db.execute(
+            f"SELECT sliver_id, sha256 FROM recordings WHERE sliver_id = ? AND {test}", (sliver_id,)
+        )
+        rows = list(map(tuple, found))
+        self._db.executemany("DELETE FROM recordings WHERE sliver_id = ? AND sha256 = ?", rows)
+        self.dropped.update(rows)
+
+    def _memory_bytes(self, test: str, *values: int) -> int:
+        own = f"SELECT total(trace_memory_bytes) FROM pipes WHERE trace_memory_bytes > 0 AND {test}"
+        played = f"SELECT DISTINCT recording, recording_bytes FROM pipes WHERE recording IS NOT NULL AND {test}"
+        return int(self._db.execute(f"SELECT ({own}) + total(recording_bytes) FROM ({played})", values).fetchone()[0])

@@ -23,6 +23,21 @@ class Recordings:
         self._store = store
         self._policy = policy
         self._clock = clock
+        self._are_files_pinned = False
+        # The database may be an older one, so what falls due at a start is set aside, and not deleted.
+        self.is_starting = False
+
+    def take_stock(self) -> None:
+        """Do this at a start."""
+        self.is_starting = True
+        self.files.take_stock(self._store.recordings.all())
+
+    def pin_files(self) -> None:
+        """Remove none until `unpin_files`, since a backup reads them."""
+        self._are_files_pinned = True
+
+    def unpin_files(self) -> None:
+        self._are_files_pinned = False
 
     def reserve(self, sliver: Sliver, sha256: str, size: int) -> bool:
         """Make room for an upload, or keep it, and say whether the sliver has the recording already."""
@@ -33,8 +48,9 @@ class Recordings:
         if old and old.bytes != size:
             raise RequestError("bad_trace", f"you have that recording with {old.bytes} bytes, and not {size}")
         if old is None:
-            check_recordings(self._policy.limits(sliver.owner), *rows.use(sliver), size)
-            check_node_recordings(rows.node_bytes() + size, self._policy.config.trace_disk)
+            count, own_bytes = rows.use(sliver)
+            check_recordings(self._policy.limits(sliver.owner), count, own_bytes, size)
+            check_node_recordings(own_bytes + size, rows.node_bytes() + size, self._policy.config.trace_disk)
         if old is None or old.kept_until_ms < now_ms + GRACE_MS // 2:
             with self._store.transaction():
                 self._store.save_sliver(sliver, self._policy.account(sliver.owner))
@@ -62,16 +78,16 @@ class Recordings:
     def sweep(self) -> None:
         rows, now_ms = self._store.recordings, self._clock()
         for sliver_id in rows.slivers_with_lapsed(now_ms):
-            with self._store.transaction():
+            with self._store.transaction(is_removal=True):
                 rows.drop_lapsed(sliver_id, now_ms)
         self.remove_files()
 
     def remove_files(self) -> None:
         """Follow a transaction that may have dropped rows."""
         rows = self._store.recordings
-        if rows.has_dropped_rows:
-            self.files.keep_only(rows.all())
-            rows.has_dropped_rows = False
+        while rows.dropped and not self._are_files_pinned:
+            sliver_id, sha256 = rows.dropped.pop()
+            self.files.remove(sliver_id, sha256, rows.holders(sha256), for_good=not self.is_starting)
 
     def _is_usable(self, recording: Recording | None) -> bool:
         return recording is not None and recording.is_whole and self.files.has(recording.sha256, recording.bytes)

@@ -14,6 +14,7 @@ from netconfigd.policy import Policy
 from netconfigd.run_connections import KeptConnections
 from netconfigd.run_processes import count_outliving
 from netconfigd.store import Store
+from netconfigd.worker import give_way
 
 FORMAT_VERSION = 1
 
@@ -43,10 +44,12 @@ class ReportService:
     def final(self, sliver: Sliver, links: list[Link], end: Action) -> list[Json]:
         ending = {"ended": self._clock() // 1000, "end": end}
         described = self._emulation.describe(sliver, links, ended=True)
-        return [
-            self._compose(sliver, link, self._with_loose_ends(link, link.run, last, end) if link.run else last) | ending
-            for link, last in zip(links, described, strict=True)
-        ]
+        reports = []
+        for link, last in zip(links, described, strict=True):
+            whole = self._with_loose_ends(link, link.run, last, end) if link.run else last
+            reports.append(self._compose(sliver, link, whole) | ending)
+            give_way(sliver.owner)
+        return reports
 
     def _with_loose_ends(self, link: Link, run: Run, described: Json, end: Action) -> Json:
         """Add to the last report of a run's link what will now go on without it."""

@@ -23,6 +23,7 @@ from netconfigd.run_processes import Members, count_outliving, find_guard
 from netconfigd.selector import Selector
 from netconfigd.service import Service, describe_change
 from netconfigd.store import Store
+from netconfigd.worker import give_way
 
 # Runs whose cgroup cannot be removed yet, beyond those that the sliver's limit of links allows.
 _MAX_LINGERING = 100
@@ -128,6 +129,8 @@ class RunService:
     def reap(self, *, of_earlier_boots_only: bool = False, at_once: bool = False) -> None:
         """End the runs whose process has gone without a word, and remove the cgroups that are left."""
         for sliver_id, run, has_link in self._store.runs.all():
+            # Each step below bears being late, for a run that has ended meanwhile.
+            give_way(None)
             if of_earlier_boots_only and run.started.startswith(cgroups.boot_id()):
                 continue
             if has_link and _is_abandoned(run):
@@ -229,7 +232,7 @@ class RunService:
         self._members.pop(run.id, None)
         self._unwatched = deque(each for each in self._unwatched if each[1].id != run.id)
         if cgroups.remove(run.cgroup):
-            with self._store.transaction():
+            with self._store.transaction(is_removal=True):
                 self._store.runs.delete(run)
 
 

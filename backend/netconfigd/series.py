@@ -1,12 +1,14 @@
 """The last ten minutes of each pipe that has been active in them, for charts. It has no clock and no I/O."""
 
 from array import array
-from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter, deque
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from math import isnan, nan
 
+from netconfigd.limits import room_for
 from netconfigd.model import Counters, Json
+from netconfigd.rules import BLOCK_SIZE
 
 KEPT_MS = 600_000
 # Polls come every two seconds, and sooner when the engine is restarted.
@@ -52,23 +54,29 @@ class Series:
         """Take the counters to be as of now, as when an engine is connected."""
         self._last_ms = now_ms
 
-    def record(self, now_ms: int, moved: Mapping[int, Counters], baseline: Baseline) -> None:
+    def record(self, now_ms: int, moved: Iterable[tuple[int, Counters]], baseline: Baseline) -> None:
+        """`moved` may come slowly. Until it ends, readers see the series as they were."""
         last_ms, self._last_ms = self._last_ms, now_ms
-        if last_ms is None or now_ms <= last_ms:
-            return
-        self._tick += 1
-        self._ticks.append((self._tick, now_ms))
-        while self._tracks and self._tracks[oldest := next(iter(self._tracks))].last_tick <= self._tick - SLOTS:
+        seconds, tick = 0 if last_ms is None else (now_ms - last_ms) / 1000, self._tick + 1
+        while self._tracks and self._tracks[oldest := next(iter(self._tracks))].last_tick <= tick - SLOTS:
             del self._tracks[oldest]
-        for number, counters in moved.items():
-            track = self._tracks.pop(number, None)
-            if track is None and len(self._tracks) >= MAX_PIPES:
+        held = Counter(number // BLOCK_SIZE for number in self._tracks)
+        for number, counters in moved:
+            if seconds <= 0:
                 continue
-            track = self._tracks[number] = track or _Track(self._tick)
-            for idle_tick in range(track.last_tick + 1, self._tick):
+            track = self._tracks.pop(number, None)
+            if track is None:
+                if len(self._tracks) >= room_for(held[number // BLOCK_SIZE] + 1, MAX_PIPES):
+                    continue
+                held[number // BLOCK_SIZE] += 1
+            track = self._tracks[number] = track or _Track(tick)
+            for idle_tick in range(track.last_tick + 1, tick):
                 track.write(idle_tick, _IDLE)
-            track.write(self._tick, _sample(baseline(number), counters, (now_ms - last_ms) / 1000))
-            track.last_tick = self._tick
+            track.write(tick, _sample(baseline(number), counters, seconds))
+            track.last_tick = tick
+        if seconds > 0:
+            self._tick = tick
+            self._ticks.append((tick, now_ms))
 
     def forget(self, pipe_number: int) -> None:
         self._tracks.pop(pipe_number, None)

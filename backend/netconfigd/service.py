@@ -16,7 +16,7 @@ from netconfigd.rules import block, by_precedence, free_pipe_numbers, rule_numbe
 from netconfigd.store import Store
 
 # A mass expiry goes in batches, so that requests are served in between.
-_EXPIRY_BATCH_LINKS = 50
+_EXPIRY_BATCH_LINKS = 25
 _MAX_LINKS_SUGGESTED = 5
 
 
@@ -56,9 +56,18 @@ class Service:
         return max(0, next(ends, 0) - self._clock()) // 1000
 
     def draft(
-        self, key: LinkKey, old: Link | None, settled: SettledLink, free_numbers: Iterator[int], expires_ms: int
+        self,
+        key: LinkKey,
+        old: Link | None,
+        settled: SettledLink,
+        free_numbers: Iterator[int],
+        expires_ms: int,
+        last_gap: int | None = None,
     ) -> Link:
-        """Return the link that these settings would make, of the old one if there is one."""
+        """Return the link that these settings would make, of the old one if there is one.
+
+        `last_gap` spares a call to the engine, if the caller has just read it.
+        """
         kept = old.pipes if old else {}
         pipes = {
             direction: Pipe(kept[direction].number if direction in kept else next(free_numbers), pipe_settings)
@@ -66,7 +75,8 @@ class Service:
         }
         if old is None:
             now_ms = self._clock()
-            return Link(key, pipes, now_ms, expires_ms, now_ms, self._emulation.last_gap_id(), settled.profiles)
+            last_gap = self._emulation.last_gap_id() if last_gap is None else last_gap
+            return Link(key, pipes, now_ms, expires_ms, now_ms, last_gap, settled.profiles)
         # Leaving a direction out must not wipe away what went wrong in it.
         dropped = [pipe.number for direction, pipe in kept.items() if direction not in pipes]
         retired = add_up(old.retired, *self._emulation.counters(dropped).values()) if dropped else old.retired
@@ -108,10 +118,12 @@ class Service:
     def expire(self) -> int | None:
         """Remove a batch of the links whose time is up. Return the milliseconds until the next is due, if any is."""
         now_ms = self._clock()
-        edits = []
+        edits, room = [], _EXPIRY_BATCH_LINKS
         for sliver in self._store.slivers_with_expired_links(now_ms, _EXPIRY_BATCH_LINKS):
             links = self._store.links(sliver)
-            edits.append(Edit(sliver, links, ended=[link for link in links if link.expires_ms <= now_ms]))
+            if ended := [link for link in links if link.expires_ms <= now_ms][:room]:
+                edits.append(Edit(sliver, links, ended=ended))
+                room -= len(ended)
         if edits:
             self._ledger.end(None, "expired", edits)
         next_ms = self._store.next_expiry_ms()

@@ -3,7 +3,7 @@
 import json
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, astuple
 from functools import lru_cache
 from itertools import groupby
@@ -12,6 +12,7 @@ from typing import Any
 
 from netconfig.resolve.model import PipeSettings, ProfileUse
 from netconfigd import run_store
+from netconfigd.account_store import AccountStore
 from netconfigd.audit_store import AuditStore
 from netconfigd.errors import RequestError
 from netconfigd.fidelity import FAULT_COUNTERS
@@ -33,6 +34,7 @@ from netconfigd.model import (
 from netconfigd.paging import Page
 from netconfigd.recording_store import RecordingStore
 from netconfigd.report_store import ReportStore
+from netconfigd.reserve import Reserve
 from netconfigd.rules import MAX_SLIVER_ID, block
 from netconfigd.selector import parse_selector
 from netconfigd.token_store import TokenStore
@@ -46,11 +48,11 @@ _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
 _LINK_ROWS = (
     "SELECT links.sliver_id, links.id, type, selector, created_ms, expires_ms, counted_since_ms, last_earlier_gap, "
     "profiles, retired, direction, pipes.number, options, bandwidth_bps, delay_ns, profile_name, profile_origin, "
-    f"mean_rate_bps, trace_memory_bytes, {run_store.COLUMNS} FROM links LEFT JOIN pipes ON link_id = links.id "
-    "LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
+    f"mean_rate_bps, trace_memory_bytes, recording, recording_bytes, {run_store.COLUMNS} "
+    "FROM links LEFT JOIN pipes ON link_id = links.id LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
 )
 _Rows = tuple[tuple[Any, ...], ...]
-_LINK_COLUMNS, _PIPE_COLUMNS = slice(2, 10), slice(10, 19)
+_LINK_COLUMNS, _PIPE_COLUMNS = slice(2, 10), slice(10, 21)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
     "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
@@ -59,8 +61,10 @@ _IN_USE = (
 
 
 class Store:
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: sqlite3.Connection, reserve: Reserve | None = None) -> None:
         self._db = connection
+        self.reserve = reserve or Reserve()
+        self.owners = AccountStore(connection)
         self.audit = AuditStore(connection)
         self.recordings = RecordingStore(connection)
         self.reports = ReportStore(connection)
@@ -69,15 +73,19 @@ class Store:
         self.runs = run_store.RunStore(connection)
 
     @contextmanager
-    def transaction(self, *, dry_run: bool = False) -> Iterator[None]:
-        """Make the block's writes durable together, or undo them all. A dry run always undoes them."""
-        self._db.execute("BEGIN IMMEDIATE")
-        try:
-            yield
-            if not dry_run:
-                self._db.execute("COMMIT")
-        finally:
-            self._db.rollback()
+    def transaction(self, *, dry_run: bool = False, is_removal: bool = False) -> Iterator[None]:
+        """Make the block's writes durable together, or undo them all. A dry run always undoes them.
+
+        A removal works on a full disk too.
+        """
+        with self.reserve.drawn_on() if is_removal else nullcontext():
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                if not dry_run:
+                    self._db.execute("COMMIT")
+            finally:
+                self._db.rollback()
 
     def used_bytes(self) -> int:
         pages, free, size = (
@@ -220,7 +228,9 @@ class Store:
             settings = pipe.settings
             profile = (settings.profile.name, settings.profile.origin) if settings.profile else (None, None)
             self._db.execute(
-                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?) ON CONFLICT (number) DO UPDATE SET "
+                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?) "
+                "ON CONFLICT (number) DO UPDATE SET "
+                "recording = excluded.recording, recording_bytes = excluded.recording_bytes, "
                 "options = excluded.options, bandwidth_bps = excluded.bandwidth_bps, delay_ns = excluded.delay_ns, "
                 "profile_name = excluded.profile_name, profile_origin = excluded.profile_origin, "
                 "mean_rate_bps = excluded.mean_rate_bps, trace_memory_bytes = excluded.trace_memory_bytes",
@@ -234,6 +244,8 @@ class Store:
                     *profile,
                     settings.mean_rate_bps,
                     settings.trace_memory_bytes,
+                    settings.recording,
+                    settings.recording_bytes,
                 ),
             )
 
@@ -273,6 +285,10 @@ class Store:
             (sliver.id,),
         ).fetchone()
         return Storage(count, int(size))
+
+    def disk_bytes(self, sliver: Sliver) -> int:
+        """Return what the sliver's profiles, tables and topologies take in the database."""
+        return self.storage(sliver).bytes + self.topologies.part_bytes(sliver)
 
     def profiles(self, sliver: Sliver) -> list[StoredProfile]:
         return [_profile(row) for row in self._db.execute("SELECT * FROM profiles WHERE sliver_id = ?", (sliver.id,))]
@@ -315,8 +331,8 @@ class Store:
         )
         self.recordings.drop_unused(sliver.id)
         if added > 0:
-            (node_size,) = self._db.execute("SELECT total(bytes) FROM tables WHERE name GLOB 'table:*'").fetchone()
-            check_node_tables(int(node_size))
+            query = "SELECT total(bytes * (sliver_id = ?)), total(bytes) FROM tables WHERE name GLOB 'table:*'"
+            check_node_tables(*map(int, self._db.execute(query, (sliver.id,)).fetchone()))
 
     # Counters
 
@@ -405,10 +421,10 @@ def _links(rows: Iterable[sqlite3.Row], make: Callable[[_Rows], Link]) -> list[L
 def _link(rows: _Rows) -> Link:
     pipes = {}
     for row in rows:
-        direction, number, options, bandwidth, delay, name, origin, mean_rate, trace_memory = row[_PIPE_COLUMNS]
+        direction, number, options, bandwidth, delay, name, origin, *figures = row[_PIPE_COLUMNS]
         if number is not None:
             profile = ProfileUse(name, origin) if name else None
-            pipes[direction] = Pipe(number, PipeSettings(options, bandwidth, delay, profile, mean_rate, trace_memory))
+            pipes[direction] = Pipe(number, PipeSettings(options, bandwidth, delay, profile, *figures))
     link_type, selector, created, expires, counted_since, last_gap, profiles, retired = rows[0][_LINK_COLUMNS]
     of_run = rows[0][_PIPE_COLUMNS.stop :]
     run = None if of_run[0] is None else run_store.read_run(of_run)
@@ -417,7 +433,7 @@ def _link(rows: _Rows) -> Link:
 
 
 # Each change reads all of its sliver's links, and finds all but one as they were.
-_recent_link = lru_cache(maxsize=128)(_link)
+_recent_link = lru_cache(maxsize=2048)(_link)
 
 
 def _without_zeros(counters: Counters) -> Counters:

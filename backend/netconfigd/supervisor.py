@@ -111,9 +111,10 @@ class Supervisor:
                 await has_started.wait()
             await asyncio.sleep(_WATCH_RUNS_SECONDS)
 
-    async def shut_down(self) -> None:
+    async def shut_down(self, *, keeps_engine: Callable[[], bool]) -> None:
         await self._worker.run(self._save_and_disconnect)
-        await self._process_worker.run(self._process.stop)
+        if not keeps_engine():
+            await self._process_worker.run(self._process.stop)
         self._process_worker.close()
         self._process.relay_messages()
 
@@ -149,6 +150,7 @@ class Supervisor:
         self._attempt("remove unused traces", self._core.recordings.sweep)
         self._attempt("make room", self._core.admin.make_room)
         wait_ms = self._attempt("expire links", self._core.links.expire)
+        self._core.recordings.is_starting &= wait_ms == 0
         return _MAX_EXPIRY_SLEEP_MS if wait_ms is None else min(wait_ms, _MAX_EXPIRY_SLEEP_MS)
 
     def _follow_clock(self) -> None:

@@ -70,11 +70,11 @@ class TokenService:
         doomed = [token for token in self._within_reach(context) if token_id in (None, token.id)]
         if token_id is not None and not doomed:
             raise RequestError("token_not_found", f"you have no token {token_id}: 'netconfig login --list' shows yours")
-        with self._ledger.recording(context.caller, dry_run=context.dry_run) as entries:
+        with self._ledger.recording(context.caller, dry_run=context.dry_run, is_removal=True) as entries:
             for token in doomed:
                 self._store.tokens.delete(token)
                 entries.append(_entry(token, "token revoked"))
-        self._forget([] if context.dry_run else doomed)
+        self.forget([] if context.dry_run else doomed)
         return {"revoked": [self.describe(token) for token in doomed], "dry_run": context.dry_run}
 
     def describe(self, token: Token) -> Json:
@@ -118,11 +118,12 @@ class TokenService:
             token = self._store.tokens.add(fresh)
             if token.kind != "code":
                 entries.append(_entry(token, "logged in" if token.kind == "session" else "token created"))
-        self._forget(gone)
+        self.forget(gone)
         self._by_hash[token.sha256] = token
         return self.describe(token) | {"token": secret}
 
-    def _forget(self, tokens: Sequence[Token]) -> None:
+    def forget(self, tokens: Sequence[Token]) -> None:
+        """Follow the transaction that has deleted them."""
         for token in tokens:
             self._by_hash.pop(token.sha256, None)
 

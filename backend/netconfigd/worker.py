@@ -1,41 +1,219 @@
-"""A thread for work that blocks. One of them alone touches the database and the engine's connection."""
+"""Threads for work that blocks. Only the job whose turn it is touches the database and the engine's connection."""
 
 import asyncio
+import math
+import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeVar
 
 Result = TypeVar("Result")
 
+# A job that can give way does so after this long.
+_SLICE_SECONDS = 0.005
 _LONG_JOB_SECONDS = 0.02
 _REST_FACTOR = 2
+# What a party has used counts for about this long, and puts its next job back by this many times as much.
+_MEMORY_SECONDS = 5
+_DELAY_FACTOR = 10
+# More than there can be requests in hand. A thread starts only if none is idle.
+_MOST_THREADS = 8192
+_FIRST_SWEEP_PARTIES = 1024
+
+_this_thread = threading.local()
+
+
+@dataclass
+class _Use:
+    """What a party has had of the worker lately."""
+
+    seconds: float = 0
+    noted_at: float = 0
+    rested_at: float = 0
+    # Until then, it does not get the turn of a job that gives way.
+    heavy_until: float = 0
+
+    def faded(self, now: float) -> float:
+        return self.seconds * math.exp((self.noted_at - now) / _MEMORY_SECONDS)
+
+
+@dataclass(eq=False)
+class _Job:
+    """A party of None is the backend itself, or the administrator."""
+
+    worker: "Worker"
+    party: object
+    start: Callable[[], object] = lambda: None
+    rank: float = 0
+    turn_began: float = 0
+    held_seconds: float = 0
+    has_turn: threading.Event = field(default_factory=threading.Event)
 
 
 class Worker:
-    """Runs jobs one at a time, in order. So they need no locks, and the event loop never waits for the disk."""
+    """Runs jobs one at a time, so they need no locks. Of those that wait, the party that has used least goes first."""
 
     def __init__(self) -> None:
-        self._executor = ThreadPoolExecutor(max_workers=1, thread_name_prefix="worker")
-        self._rested_at: dict[object, float] = {}
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "worker")
+        self._state = threading.Condition()
+        self._is_taken = False
+        self._unfinished = 0
+        self._waiting: list[_Job] = []
+        self._giving_way: list[_Job] = []
+        self._uses: dict[object, _Use] = {}
+        self._sweep_at = _FIRST_SWEEP_PARTIES
 
     async def run(self, job: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._executor, job)
+        return await self._submit(None, job)
 
     async def run_for(self, party: object, job: Callable[[], Result]) -> Result:
         """Run a job of one who may have many. After a long one they rest, and so take a third of the time at most."""
-
-        def timed() -> Result:
-            began = time.monotonic()
-            try:
-                return job()
-            finally:
-                if (taken := time.monotonic() - began) > _LONG_JOB_SECONDS:
-                    self._rested_at[party] = began + taken * (1 + _REST_FACTOR)
-
-        if party in self._rested_at:
-            await asyncio.sleep(self._rested_at.pop(party) - time.monotonic())
-        return await self.run(timed)
+        use = self._uses.get(party)
+        if use and (rest := use.rested_at - time.monotonic()) > 0:
+            await asyncio.sleep(rest)
+        return await self._submit(party, job)
 
     def close(self) -> None:
-        self._executor.shutdown()
+        with self._state:
+            self._state.wait_for(lambda: not self._unfinished)
+        self._threads.shutdown()
+
+    def _submit(self, party: object, work: Callable[[], Result]) -> "asyncio.Future[Result]":
+        outcome: Future[Result] = Future()
+        job = _Job(self, party)
+        job.start = lambda: self._threads.submit(self._carry_out, job, work, outcome)
+        with self._state:
+            self._unfinished += 1
+            self._enqueue(job)
+        return asyncio.wrap_future(outcome)
+
+    def _carry_out(self, job: _Job, work: Callable[[], Result], outcome: "Future[Result]") -> None:
+        _this_thread.job = job
+        job.start = job.has_turn.set
+        job.turn_began = time.monotonic()
+        cpu_began = time.thread_time()
+        tell = None
+        try:
+            if outcome.set_running_or_notify_cancel():
+                tell = partial(outcome.set_result, work())
+        except BaseException as error:
+            tell = partial(outcome.set_exception, error)
+        _this_thread.job = None
+        with self._state:
+            self._charge(job)
+            self._note_end(job, time.thread_time() - cpu_began)
+            # Only now, so that the party's next job finds this one charged.
+            if tell:
+                tell()
+            self._pass_on()
+
+    def _enqueue(self, job: _Job) -> None:
+        now, use = time.monotonic(), self._uses.get(job.party)
+        job.rank = now + (_DELAY_FACTOR * use.faded(now) if use else 0)
+        self._waiting.append(job)
+        if not self._is_taken:
+            self._pass_on()
+
+    def _pass_on(self) -> None:
+        allowed = filter(self._may_come_between, self._waiting) if self._giving_way else self._waiting
+        job = min(allowed, key=lambda each: each.rank, default=None)
+        self._is_taken = job is not None
+        if job:
+            self._waiting.remove(job)
+            job.start()
+
+    def _may_come_between(self, job: _Job) -> bool:
+        """The backend's own jobs touch any sliver, and so must wait until no job is half done."""
+        if job in self._giving_way:
+            return True
+        use = self._uses.get(job.party)
+        is_heavy = use is not None and use.heavy_until > time.monotonic()
+        return job.party is not None and not is_heavy and all(job.party != other.party for other in self._giving_way)
+
+    def _charge(self, job: _Job) -> None:
+        now = time.monotonic()
+        job.held_seconds += now - job.turn_began
+        if job.party is not None:
+            use = self._uses.setdefault(job.party, _Use())
+            use.seconds = use.faded(now) + now - job.turn_began
+            use.noted_at = now
+
+    def _note_end(self, job: _Job, cpu_seconds: float) -> None:
+        now = time.monotonic()
+        if use := self._uses.get(job.party):
+            if cpu_seconds > 2 * _SLICE_SECONDS:
+                use.heavy_until = now + _MEMORY_SECONDS
+            if job.held_seconds > _LONG_JOB_SECONDS:
+                use.rested_at = now + job.held_seconds * _REST_FACTOR
+        if len(self._uses) >= self._sweep_at:
+            self._uses = {party: use for party, use in self._uses.items() if use.faded(now) > _SLICE_SECONDS}
+            self._sweep_at = max(_FIRST_SWEEP_PARTIES, 2 * len(self._uses))
+        self._unfinished -= 1
+        self._state.notify_all()
+
+    def _leave(self, job: _Job) -> None:
+        with self._state:
+            self._charge(job)
+            job.has_turn.clear()
+            self._pass_on()
+
+    def _come_back(self, job: _Job) -> None:
+        with self._state:
+            self._enqueue(job)
+        job.has_turn.wait()
+        job.turn_began = time.monotonic()
+
+    def _give_way(self, job: _Job) -> None:
+        with self._state:
+            self._giving_way.append(job)
+            # It goes behind those that wait now, but a stream of later ones cannot keep it from its end.
+            job.rank = max((each.rank for each in self._waiting if self._may_come_between(each)), default=0)
+            self._waiting.append(job)
+            self._leave(job)
+        job.has_turn.wait()
+        job.turn_began = time.monotonic()
+        with self._state:
+            self._giving_way.remove(job)
+
+
+class Threads:
+    """For what blocks and needs no turn. Each job has a thread, so that none waits for another."""
+
+    def __init__(self) -> None:
+        self._threads = ThreadPoolExecutor(_MOST_THREADS, "aside")
+
+    async def run(self, job: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._threads, job)
+
+    def close(self) -> None:
+        self._threads.shutdown()
+
+
+@contextmanager
+def stepping_aside() -> Iterator[None]:
+    """Give up the turn for a block that uses neither the database nor the engine's own connection.
+
+    Any job may run meanwhile, so nothing that was read before it can be relied on afterwards.
+    """
+    job: _Job | None = getattr(_this_thread, "job", None)
+    if job:
+        job.worker._leave(job)
+    try:
+        yield
+    finally:
+        if job:
+            job.worker._come_back(job)
+
+
+def give_way(party: object) -> None:
+    """In a long job of this party's, let other parties' short jobs run. Never call it inside a transaction.
+
+    What the job has read of its own party stays true. With None, for the backend's own jobs, nothing does.
+    """
+    job: _Job | None = getattr(_this_thread, "job", None)
+    if job and job.party == party and job.worker._waiting and time.monotonic() > job.turn_began + _SLICE_SECONDS:
+        job.worker._give_way(job)

@@ -28,7 +28,9 @@ usage: netconfig admin slivers                            every sliver, its use 
        netconfig admin remove SLIVER run RUN | all        remove one run's link, or all links; no process is ended
        netconfig admin suspend SLIVER [--reason TEXT]     stop emulating its links, and refuse it new ones
        netconfig admin resume SLIVER
-       netconfig admin backup [FILE]                      copy the database, while the service runs
+       netconfig admin forget SLIVER                      remove everything of a user's, for good
+       netconfig admin backup [FILE]                      save the database, the traces and root's ruleset
+       netconfig admin restore FILE                       put a backup in their place; tokens stay as they are
        netconfig admin reload                             read the policy file again
 
 For root. SLIVER is a user's name, a uid, or a name from the policy. Each takes --json, and changes take --dry-run.
@@ -142,7 +144,33 @@ def _backup(invocation: Invocation, admin: Admin, words: list[str]) -> None:
         raise usage_error("a backup is a database, not text for standard output: name a file")
     backup = admin.backup(*words, dry_run=invocation.dry_run)
     line = _did(invocation, f"backed up {format_size(backup.bytes)} to {backup.file or backup.path}")
-    invocation.print(backup.to_dict(), [line])
+    invocation.print(backup.to_dict(), [line, *(f"note: {note}" for note in backup.notes)])
+
+
+def _restore(invocation: Invocation, admin: Admin, words: list[str]) -> None:
+    if not words:
+        raise usage_error("'admin restore' needs a file from 'netconfig admin backup', or - for standard input")
+    refuse_extra(words[1:], "admin restore FILE")
+    restore = admin.restore(words[0], dry_run=invocation.dry_run)
+    counts = _counted({"links": restore.links, "profiles": restore.profiles, "traces": restore.traces})
+    ruleset = " and root's ruleset" if restore.has_ruleset else ""
+    line = _did(invocation, f"restored {counts}{ruleset} from {quote(restore.file)}")
+    invocation.print(restore.to_dict(), [line, *(f"note: {note}" for note in restore.notes)])
+
+
+def _forget(invocation: Invocation, admin: Admin, words: list[str]) -> None:
+    sliver = _only_sliver("forget", words)
+    forgotten = admin.forget(sliver, dry_run=invocation.dry_run)
+    counts = _counted({kind: count for kind, count in forgotten.removed.items() if count})
+    line = _did(invocation, f"removed {counts} of {sliver}") if counts else f"nothing of {sliver}'s is stored"
+    invocation.print(forgotten.to_dict(), [line])
+
+
+def _counted(counts: dict[str, int]) -> str:
+    def noun(plural: str, count: int) -> str:
+        return (plural.replace("ies", "ys")[:-1] if count == 1 else plural).replace("_", " ")
+
+    return ", ".join(f"{count} {noun(plural, count)}" for plural, count in counts.items())
 
 
 def _reload(invocation: Invocation, admin: Admin, words: list[str]) -> None:
@@ -203,6 +231,8 @@ _ACTIONS = {
     "remove": (_remove, _CHANGE_FLAGS),
     "suspend": (_suspend, (*_CHANGE_FLAGS, "--reason")),
     "resume": (_resume, _CHANGE_FLAGS),
+    "forget": (_forget, _CHANGE_FLAGS),
     "backup": (_backup, ("--dry-run",)),
+    "restore": (_restore, ("--dry-run",)),
     "reload": (_reload, ("--dry-run",)),
 }

@@ -1,7 +1,7 @@
 """What a link's words come to."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -27,7 +27,10 @@ class PipeSettings:
     delay_ns: int
     profile: ProfileUse | None
     mean_rate_bps: int | None = None
+    # What its trace takes, besides a recording. Pipes that play the same one share that.
     trace_memory_bytes: int = 0
+    recording: str | None = None
+    recording_bytes: int = 0
 
     @property
     def table_names(self) -> list[str]:
@@ -50,6 +53,11 @@ class PipeSettings:
 def option_value(canonical_options: str, name: str) -> str | None:
     words = canonical_options.split()
     return words[words.index(name) + 1] if name in words else None
+
+
+def trace_memory_bytes(pipes: Collection[PipeSettings]) -> int:
+    recordings = {pipe.recording: pipe.recording_bytes for pipe in pipes}
+    return sum(pipe.trace_memory_bytes for pipe in pipes) + sum(recordings.values())
 
 
 def cited_recordings(tables: Iterable[str]) -> list[str]:

@@ -26,6 +26,8 @@ class LinkOptions:
     has_queue: bool
     has_seed: bool
     trace_memory_bytes: int
+    recording: str | None
+    recording_bytes: int
     wants_trace_seed: bool
     replaced_by_states: list[str]
     fits_radio: bool
@@ -59,6 +61,8 @@ def decode_options(reply: Json) -> LinkOptions:
         has_queue=options["queue"] is not None,
         has_seed=options["seed"] is not None,
         trace_memory_bytes=options["trace_memory_bytes"],
+        recording=options["recording"],
+        recording_bytes=options["recording_bytes"],
         wants_trace_seed=options["wants_trace_seed"],
         replaced_by_states=options["replaced_by_states"],
         fits_radio=options["fits_radio"],

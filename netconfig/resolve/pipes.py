@@ -69,6 +69,8 @@ def settle_pipes(
             profile.use if profile else None,
             full.mean_rate_bps,
             full.trace_memory_bytes,
+            full.recording,
+            full.recording_bytes,
         )
         settled.tables.update(full.tables)
         if profile and profile.fingerprint() not in settled.profiles:

@@ -23,6 +23,7 @@ from netconfig.statistics.samples import (
 )
 from netconfig.statistics.units import MS_IN_UNIT
 from netconfig.traces.cells import CellError, Dialect, find_dialect, is_blank, is_number
+from netconfig.traces.lines import without_padding
 
 _FIRST_ROWS = 1000
 _MOST_TITLE_ROWS = 20
@@ -53,7 +54,9 @@ class ColumnHints:
     decimal: str | None = None
 
 
-def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_ms: float | None) -> Measurement:
+def read_column(
+    lines: Iterator[tuple[int, str]], path: str, hints: ColumnHints, interval_ms: float | None
+) -> Measurement:
     gaps = _Gaps()
     filled = gaps.filled(lines)
     first = list(islice(filled, _FIRST_ROWS))
@@ -75,7 +78,7 @@ def read_column(lines: Iterator[tuple[int, str]], hints: ColumnHints, interval_m
     clock = next((at for at, name in enumerate(names) if at != chosen and _words(name) & _TIME_WORDS), None)
     reader = _Rows(dialect, chosen, MS_IN_UNIT[stated_unit or "ms"], width, header, clock)
     ways = array("d")
-    for number, text in chain(first[start:], filled):
+    for number, text in without_padding(chain(first[start:], filled), path, lambda: len(reader.delays)):
         try:
             if (cells := reader.read(number, text)) and is_lens:
                 ways.extend(dialect.number("".join(cells[at : at + 1])) for at in way_columns)

@@ -17,6 +17,7 @@ from netconfig.statistics.samples import (
     check_count,
     measured_shares,
 )
+from netconfig.traces.lines import Padding
 
 MAX_JSON_MIB = 512
 
@@ -31,8 +32,8 @@ class _Trip(NamedTuple):
     back_ms: float
 
 
-def read_irtt(texts: Iterable[str], interval_ms: float | None) -> Measurement:
-    document = _parse(texts)
+def read_irtt(texts: Iterable[str], path: str, interval_ms: float | None) -> Measurement:
+    document = _parse(texts, path)
     trips = _member(document, "round_trips")
     if not isinstance(trips, list):
         raise UnreadableError(f"it is JSON, but has no list 'round_trips': {_REMEDY}")
@@ -57,9 +58,10 @@ def read_irtt(texts: Iterable[str], interval_ms: float | None) -> Measurement:
     )
 
 
-def _parse(texts: Iterable[str]) -> object:
-    text = bytearray()
+def _parse(texts: Iterable[str], path: str) -> object:
+    text, padding = bytearray(), Padding(path)
     for part in texts:
+        padding.note(0, len(part), part.count('"lost"'))
         text += part.encode()
         if len(text) > MAX_JSON_MIB << 20:
             raise UnreadableError(f"it has more than the limit of {MAX_JSON_MIB} MiB of JSON: measure for less time")

@@ -46,13 +46,13 @@ def _read(texts: Iterator[str], name: str, hints: ColumnHints, interval_ms: floa
     texts = chain([head], texts)
     if head.lstrip().startswith("{"):
         _refuse_hints(hints, "irtt's JSON")
-        return read_irtt(texts, interval_ms)
+        return read_irtt(texts, name, interval_ms)
     lines = numbered(split_lines(texts, name))
     first = list(islice(lines, _LINES_TO_RECOGNISE))
     if any(is_ping_line(text) for _, text in first):
         _refuse_hints(hints, "ping's output")
-        return read_ping(chain(first, lines), interval_ms)
-    return read_column(chain(first, lines), hints, interval_ms)
+        return read_ping(chain(first, lines), name, interval_ms)
+    return read_column(chain(first, lines), name, hints, interval_ms)
 
 
 def _refuse_hints(hints: ColumnHints, kind: str) -> None:

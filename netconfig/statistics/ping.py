@@ -10,6 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from netconfig.statistics.samples import Measurement, UnreadableError, check_count, checked_delay
+from netconfig.traces.lines import without_padding
 
 # The words around these differ by language, so they are not relied on.
 _TIME = re.compile(r"[^\W\d]([=<])(\d{1,12}(?:[.,]\d{1,9})?) ?(?:ms|\u043c\u0441)", re.IGNORECASE)
@@ -38,10 +39,10 @@ def _is_reply(text: str) -> bool:
     return bool(_TIME.search(text)) and ":" in text
 
 
-def read_ping(lines: Iterable[tuple[int, str]], interval_ms: float | None) -> Measurement:
+def read_ping(lines: Iterable[tuple[int, str]], path: str, interval_ms: float | None) -> Measurement:
     """A file may hold several runs, which are joined."""
     log = _Log()
-    for number, text in lines:
+    for number, text in without_padding(lines, path, lambda: len(log.delays)):
         if not text.lstrip().startswith("#"):
             log.read(number, text.strip())
     log.end_run()

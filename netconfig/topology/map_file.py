@@ -8,7 +8,7 @@ from itertools import islice
 from netconfig.errors import InvalidInputError, quote
 from netconfig.topology.map import MAX_EDGES, MAX_NODES
 from netconfig.traces.cells import is_blank
-from netconfig.traces.lines import decode, open_chunks
+from netconfig.traces.lines import CHUNK_BYTES, Padding, count_filled, decode, open_chunks
 
 MAX_FILE_BYTES = 128 * 2**20
 
@@ -16,6 +16,7 @@ _BZIP2 = re.compile(rb"BZh[1-9]")
 _XZ = b"\xfd7zXZ\0"
 _MAX_CAUSE_CHARACTERS = 200
 _SPARE_LINES = 10_000
+_FEW_LINES = 100
 
 
 @dataclass(frozen=True)
@@ -50,7 +51,20 @@ def open_map(path: str, content: bytes | None = None) -> MapFile:
     if "\0" in text:
         problem = "it is not text: save it as UTF-8. Only gzip, bzip2 and xz are unpacked"
         raise refusal(file_name(path), problem)
+    _check_padding(path, text)
     return MapFile(path, content, text)
+
+
+def _check_padding(path: str, text: str) -> None:
+    """XML and JSON may have all of their entries on one line."""
+    padding = Padding(path)
+    try:
+        for start in range(0, len(text), CHUNK_BYTES):
+            lines = (piece := text[start : start + CHUNK_BYTES]).split("\n")
+            marks = sum(map(piece.count, "<{[")) if len(lines) < _FEW_LINES else 0
+            padding.note(len(lines), len(piece), count_filled(lines) + marks)
+    except InvalidInputError as error:
+        raise InvalidInputError("bad_map", error.message) from None
 
 
 def read_head(path: str, size: int) -> str:

@@ -9,6 +9,7 @@ from typing import Any
 from netconfig.errors import quote
 from netconfig.traces.cells import Dialect
 from netconfig.traces.columns import MAX_COLUMNS, TOO_WIDE, parse_columns, read_header
+from netconfig.traces.lines import Padding
 from netconfig.traces.source import Source
 from netconfig.traces.table import Rows, Table
 from netconfig.traces.table_series import read_series
@@ -61,8 +62,10 @@ def _objects(source: Source, texts: Iterable[str]) -> Iterator[tuple[int, Any]]:
     """Numbers stay text, so that they are read as a table's are. Objects without a list, one to a line, will do."""
     decoder = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str)
     text, line, depth = "", 1, 0
+    padding = Padding(source.path)
     for part in chain(texts, [None]):
         text, at = text + (part or ""), 0
+        padding.note(0, len(part or ""), text.count("}"))
         while between := _PUNCTUATION.match(text, at):
             at, line = between.end(), line + between[0].count("\n")
             depth += between[0].count("[") - between[0].count("]")

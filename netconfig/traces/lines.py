@@ -6,17 +6,27 @@ import io
 import os
 import stat
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO
 
 from netconfig.errors import InvalidInputError, quote
+from netconfig.traces.cells import is_blank
 
 MAX_BYTES = 16 * 2**30
 MAX_LINE_CHARACTERS = 65536
 CHUNK_BYTES = 256 * 1024
+
+# What a text may hold: so much in any case, and so much more for each entry.
+_SPARE_LINES = 200_000
+_SPARE_CHARACTERS = 4 * 2**20
+_LINES_FOR_ENTRY = 16
+_CHARACTERS_FOR_ENTRY = 8192
+# A prime, so that it keeps step with no pattern of lines.
+_SAMPLE_STEP = 31
+_LINES_BETWEEN_COUNTS = 64
 
 # Some lines, and the number of the first.
 Batch = tuple[int, list[str]]
@@ -54,7 +64,7 @@ def decode(chunks: Iterable[bytes]) -> Iterator[str]:
 
 
 def split_lines(texts: Iterable[str], path: str) -> Iterator[Batch]:
-    number, rest = 1, ""
+    number, rest, padding = 1, "", Padding(path)
     for text in texts:
         if "\0" in text:
             line = number + text.count("\n", 0, text.index("\0"))
@@ -65,11 +75,49 @@ def split_lines(texts: Iterable[str], path: str) -> Iterator[Batch]:
             problem = f"the line is longer than the limit of {MAX_LINE_CHARACTERS} characters"
             raise refusal(path, f"{problem}: put each entry on a line of its own", line)
         rest = lines.pop()
+        padding.note(len(lines), len(text), count_filled(lines))
         if lines:
             yield number, lines
             number += len(lines)
     if rest:
         yield number, [rest]
+
+
+class Padding:
+    """Refuses a text that grows without adding data, as a small compressed file can do for hours."""
+
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lines = 0
+        self._characters = 0
+        self._entries = 0
+
+    def note(self, lines: int, characters: int, entries: int) -> None:
+        """Count more of the text, and the entries that it has added."""
+        self._lines += lines
+        self._characters += characters
+        self._entries += entries
+        most_lines = _SPARE_LINES + _LINES_FOR_ENTRY * self._entries
+        if self._lines > most_lines or self._characters > _SPARE_CHARACTERS + _CHARACTERS_FOR_ENTRY * self._entries:
+            problem = "nearly all of it is blank lines, comments or other text that holds no data: remove that"
+            raise refusal(self._path, problem)
+
+
+def count_filled(lines: list[str]) -> int:
+    """Estimate how many are not blank. Looking at each would double the time that a long trace takes."""
+    sample = lines[:: _SAMPLE_STEP if len(lines) > _SAMPLE_STEP**2 else 1]
+    return len(lines) * sum(not is_blank(line) for line in sample) // max(1, len(sample))
+
+
+def without_padding(
+    lines: Iterable[tuple[int, str]], path: str, count_entries: Callable[[], int]
+) -> Iterator[tuple[int, str]]:
+    """For a reader that skips other lines than blank ones. `count_entries` says how many it has found so far."""
+    padding, lines, entries = Padding(path), iter(lines), 0
+    while some := list(islice(lines, _LINES_BETWEEN_COUNTS)):
+        yield from some
+        before, entries = entries, count_entries()
+        padding.note(len(some), sum(len(text) for _, text in some), entries - before)
 
 
 def numbered(batches: Iterable[Batch]) -> Iterator[tuple[int, str]]:

@@ -47,7 +47,7 @@ class Backend:
             self.events.append,
         )
         self.emulation, self.service, self.core = core.emulation, core.links, core
-        self.handler = Handler(core, Inline(), Inline(), directory / "netconfig.db", reload=None)
+        self.handler = Handler(core, Inline(), Inline(), directory, reload=None)
 
     def clock(self):
         return self.now_ms

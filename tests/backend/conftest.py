@@ -32,6 +32,7 @@ class ParsingEngine(Engine):
         super().__init__(Path("absent.sock"), directory / "traces")
         self.read_options = read_options
         self.configured = []
+        self.stocks = {}
 
     @property
     def connected(self):
@@ -40,9 +41,17 @@ class ParsingEngine(Engine):
     def entries(self, *_):
         return {"entries": [], "total": 0, "enabled": True, "persists": False}
 
-    def _call(self, op, commands=(), files=None, check=False, **_):
+    def second_connection(self):
+        return self
+
+    def prepare(self, stock, pipes, tables, builds):
+        self.stocks.setdefault(stock, set()).update(self.read_options(text.split(), tables).text for text in pipes)
+
+    def _call(self, op, commands=(), files=None, check=False, stock=None, **_):
         for command in () if check else commands:
-            if command.startswith("pipe") and " config " in command:
+            if (options := command.partition(" config ")[2]) in self.stocks.get(stock, ()):
+                self.configured.append(options)
+            elif command.startswith("pipe") and options:
                 self.configured.append(self.read_options(command.split()[3:], files).text)
         return {"output": "", "pipes": {}, "held_bytes": {}, "spilled_bytes": {}, "faults": {}}
 

@@ -49,13 +49,28 @@ def test_only_what_differs_is_touched_and_what_is_left_out_goes(document, alice,
     web = next(link for link in document["links"] if link["type"] == "client")
     web["pipes"]["out"]["options"] = "delay 7ms seed 1"
     engine.configured.clear()
-    preview = alice.apply(document | {"links": [web], "profiles": {}}, dry_run=True)
+    preview = alice.apply(document | {"links": [web], "profiles": {}}, prune=True, dry_run=True)
     assert len(alice.links()) == 3
-    applied = alice.apply(document | {"links": [web], "profiles": {}})
+    applied = alice.apply(document | {"links": [web], "profiles": {}}, prune=True)
     assert (applied.changed, len(applied.deleted), applied.profiles["deleted"]) == (["client 80,443"], 2, ["mine"])
     assert (applied.commands, engine.configured) == (preview.commands, ["delay 7ms seed 1"])
     assert database.execute("SELECT count(*) FROM tables").fetchone()[0] == 0
     assert [report.end for report in alice.reports()] == ["deleted"] * 2
+
+
+def test_stored_profiles_and_traces_go_only_when_they_are_pruned(document, backend, alice):
+    Path("a.down").write_text("1\n2\n")
+    alice.configure("client", 1, "IN trace a.down")
+    empty = document | {"links": [], "profiles": {}}
+    applied = alice.apply(empty)
+    assert (alice.links(), applied.profiles["deleted"]) == ([], [])
+    assert applied.notes == ["kept, though the file lacks them: profile mine, 1 trace; --prune deletes them"]
+    backend.now_ms += 10**10
+    backend.core.recordings.sweep()
+    assert (list(alice.export()["profiles"]), len(list(Path("traces").iterdir()))) == (["mine"], 1)
+    assert alice.apply(empty).action == "unchanged"
+    alice.apply(empty, prune=True)
+    assert (alice.export()["profiles"], list(Path("traces").iterdir())) == ({}, [])
 
 
 def last_link(**fields):

@@ -84,6 +84,7 @@ def test_a_database_that_cannot_be_written_is_reported(backend, database):
     [
         (b"config client 80 IN delay 1", "one line of JSON"),
         (b"\xff\xfe", "one line of JSON"),
+        (b"[" + b"0," * 1_200_000 + b"0]", "limit of 1100000 values"),
         (b"[" * 100_000, "one line of JSON"),
         (b'{"version": 2, "op": "show_links"}', "speaks version 1"),
         (b'{"version": 1, "op": ["show_links"]}', "op must be one of"),

@@ -3,9 +3,7 @@
 import asyncio
 import json
 import socket
-import time
-from contextlib import closing, suppress
-from functools import partial
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -15,7 +13,6 @@ from netconfigd import connections
 from netconfigd.model import Caller, ChannelLimits
 from netconfigd.request_rate import RequestRates
 from netconfigd.server import ChannelServer
-from netconfigd.worker import Worker
 
 
 class Bench:
@@ -160,14 +157,3 @@ def test_long_requests_share_a_bounded_memory_and_the_largest_gives_way(play, mo
 
     monkeypatch.setattr(connections, "MAX_HELD_BYTES", 200_000)
     play(scenario)
-
-
-def test_after_a_long_job_others_go_first():
-    async def scenario(worker):
-        order = []
-        await worker.run_for("hog", lambda: time.sleep(0.3))
-        await asyncio.gather(*(worker.run_for(name, partial(order.append, name)) for name in ("hog", "alice")))
-        return order
-
-    with closing(Worker()) as worker:
-        assert asyncio.run(scenario(worker)) == ["alice", "hog"]

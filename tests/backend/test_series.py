@@ -15,7 +15,7 @@ class Poller:
             old = {number: self.rounds.get(number, 0) for number in busy}
             self.rounds |= {number: rounds + 1 for number, rounds in old.items()}
             moved = {number: counters(self.rounds[number]) for number in busy}
-            self.series.record(self.now_ms, moved, lambda number, old=old: counters(old[number]))
+            self.series.record(self.now_ms, moved.items(), lambda number, old=old: counters(old[number]))
 
     def read(self, number, since_ms=0):
         times, pipes = self.series.read(self.now_ms, since_ms, [number])

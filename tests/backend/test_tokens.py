@@ -75,7 +75,7 @@ def test_no_op_changes_anything_by_a_read_only_token(backend, alice, database, o
     assert list(database.iterdump()) == before
 
 
-@pytest.mark.parametrize("op", ["login", "run_start", "admin_backup", "admin_reload"])
+@pytest.mark.parametrize("op", ["login", "run_start", "admin_backup", "admin_restore", "admin_forget", "admin_reload"])
 def test_what_not_even_an_administrators_token_may_do(backend, op):
     caller = carrying(backend, backend.ask(ROOT, "login", api=True))
     assert "no token allows" in backend.ask(caller, op)["error"]["message"]

@@ -78,14 +78,16 @@ def test_an_upload_that_nothing_uses_goes_after_a_while(backend, alice, is_whole
     assert alice.quota().use["trace_bytes"] == 0
 
 
-def test_a_new_backend_keeps_what_is_used_and_removes_strays(alice, store, engine, tmp_path):
+def test_a_new_backend_keeps_what_is_used_and_sets_the_rest_aside(alice, backend, store, engine, tmp_path):
     alice.configure("client", 1, "IN trace a.down")
     Path("traces", "0" * 64).write_bytes(b"left by a crash")
-    store.recordings.has_dropped_rows = True
+    upload(backend, ALICE, bytes(40))
     later = Backend(store, tmp_path, engine)
     later.now_ms += 2 * GRACE_MS
+    later.core.recordings.take_stock()
     later.core.recordings.sweep()
     assert stored_sizes() == [400]
+    assert sorted(file.stat().st_size for file in Path("orphans").glob("*/traces/*")) == [15, 40]
 
 
 def test_knowing_the_hash_of_anothers_recording_gives_nothing(backend, alice):
@@ -124,15 +126,39 @@ def test_a_recording_is_not_kept_for_one_who_states_a_smaller_size(backend, alic
 
 
 @pytest.mark.parametrize(
-    ("table", "key"),
-    [("limits", "trace_bytes"), ("limits", "trace_memory_bytes"), ("node", "trace_disk"), ("node", "trace_memory")],
+    ("table", "key", "most"),
+    [
+        ("limits", "trace_bytes", 1000),
+        ("limits", "trace_memory_bytes", 3000),
+        ("node", "trace_disk", 1000),
+        ("node", "trace_memory", 3000),
+    ],
 )
-def test_a_trace_past_a_limit_is_refused_by_its_name(backend, alice, table, key):
-    backend.set_policy(f"[{table}]\n{key} = 1000")
+def test_a_trace_past_a_limit_is_refused_by_its_name(backend, alice, table, key, most):
+    backend.set_policy(f"[{table}]\n{key} = {most}")
     alice.configure("client", 1, "IN trace a.down")
-    with pytest.raises(NotPermittedError, match=rf"1200.*\({key}\) is 1000"):
+    with pytest.raises(NotPermittedError, match=rf"\({key}\) is {most}"):
         alice.configure("client", 2, "IN trace b.down")
     assert [link.selector for link in alice.links()] == ["1"]
+
+
+def test_the_end_of_a_nodes_cap_is_kept_for_those_who_hold_little(backend, alice):
+    backend.set_policy("node.trace_disk = 256_000")
+    assert upload(backend, BOB, bytes(224_000))["ok"]
+    assert "last eighth is kept" in upload(backend, BOB, bytes(4))["error"]["message"]
+    assert alice.configure("client", 1, "IN trace a.down").action == "created"
+
+
+def test_pipes_that_play_one_recording_pay_for_it_once(alice):
+    Path("long.down").write_text("".join(f"{ms}\n" for ms in range(1, 50_001)))
+    for port in range(1, 6):
+        alice.configure("client", port, "IN trace long.down")
+    assert 200_000 < alice.quota().use["trace_memory_bytes"] < 220_000
+
+
+def test_five_thousand_users_of_a_shipped_graph_fit_in_the_nodes_memory(backend, alice):
+    alice.configure("client", "any", "profile wifi-walk")
+    assert 0 < 5000 * alice.quota().use["trace_memory_bytes"] < backend.policy.config.trace_memory
 
 
 def test_a_bad_file_gets_its_line_and_changes_nothing(alice):

@@ -319,7 +319,7 @@ def test_a_broken_release_goes_back_loses_no_change_and_stops_the_roll_out(fleet
     assert_delays(flows[0], AT_CLIENT)
 
 
-def test_an_upgrade_of_the_backend_interrupts_no_traffic(fleet, flows, bundle):
+def test_an_upgrade_of_the_backend_interrupts_no_traffic_and_nor_does_restoring_its_backup(fleet, flows, bundle):
     fleet.variables["netconfig_bundle"] = bundle(LATER)
     before = [(pids(machine), release(machine), link_of(machine)["gaps"]) for machine in fleet.machines]
     with ExitStack() as flowing:
@@ -329,7 +329,13 @@ def test_an_upgrade_of_the_backend_interrupts_no_traffic(fleet, flows, bundle):
         stream.assert_undisturbed(AT_CLIENT)
         assert [old == new for old, new in zip(old_pids, pids(machine), strict=True)] == [True, False, False]
         assert (release(machine) != old_release, link_of(machine)["gaps"]) == (True, gaps)
-        assert "netconfig.db" in machine.run("ls /var/lib/netconfig/before-upgrade")
+
+    first, new_pids = fleet.machines[0], pids(fleet.machines[0])
+    first.run("netconfig server 9 IN delay 1", ALICE)
+    with streaming(flows[0], interval_ms=20) as stream:
+        first.run("netconfig admin restore /var/lib/netconfig/before-upgrade/netconfig.db")
+    stream.assert_undisturbed(AT_CLIENT)
+    assert (pids(first), "server 9" in first.run("netconfig show", ALICE)) == (new_pids, False)
 
 
 def test_a_new_engine_waits_for_a_run_and_links_survive_it(fleet, flows, bundle):

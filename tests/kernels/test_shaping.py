@@ -15,7 +15,17 @@ from tests.support.installation import CHECKOUT
 from tests.support.lab import ALICE, BOB, CAROL, NODE_V4, NODE_V6, PEER_V4, PEER_V6, Lab
 from tests.support.shaping import AT_CLIENT, AT_SERVER, IN_MS, LINK, OUT_MS, UNSHAPED, assert_delays, assert_untouched
 from tests.support.topology import Topology
-from tests.support.traffic import Delays, arrivals, ping, send_burst, tcp_flow, transfer, udp_flow
+from tests.support.traffic import (
+    Delays,
+    arrivals,
+    ping,
+    send_burst,
+    tcp_flow,
+    tcp_listener,
+    transfer,
+    udp_flow,
+    udp_socket,
+)
 
 ROUND_TRIP_MS = IN_MS + OUT_MS
 PORTS = iter(range(7000, 8000))
@@ -106,6 +116,25 @@ def test_a_topology_carries_its_hosts_traffic(alice):
     assert_delays(topology.flow("a", "b", tcp=True), AT_CLIENT)
     assert_delays(topology.flow("a", "b"), AT_CLIENT)
     topology.command("down")
+
+
+def test_a_port_that_root_redirects_is_not_a_users_to_block_and_other_ports_are_shaped(alice, node, peer):
+    bob, taken, free = node.user(BOB), next(PORTS), next(PORTS)
+    redirect = f"meta l4proto {{ tcp, udp }} th dport {taken} redirect to :8080"
+    node.run(
+        ["nft", f"table inet nat {{ chain translate {{ type nat hook prerouting priority -100; {redirect}; }}; }}"]
+    )
+    alice.netconfig(f"server {taken},{free} {LINK}")
+    for address in (NODE_V4, NODE_V6):
+        with udp_socket(alice, address, taken), tcp_listener(alice, address, taken):
+            for flow in (tcp_flow, udp_flow):
+                assert_delays(flow(peer.root, bob, address, 8080, dialled=taken), UNSHAPED)
+    assert_untouched(alice)
+    for address in (NODE_V4, NODE_V6):
+        for flow in (tcp_flow, udp_flow):
+            assert_delays(flow(peer.root, alice, address, free), AT_SERVER)
+    assert alice.link()["unemulated"] == {}
+    node.run("nft delete table inet nat")
 
 
 def test_a_rule_of_roots_shapes_anyone(node, peer):

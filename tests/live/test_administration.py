@@ -2,10 +2,7 @@
 
 import json
 import os
-import shutil
 import signal
-import sqlite3
-from contextlib import closing
 
 from tests.support.channel import link_fields
 from tests.support.checks import assert_between, wait_until
@@ -106,21 +103,6 @@ def test_a_suspension_stops_emulation_lasts_through_a_restart_and_is_reported(no
     actions = [entry["action"] for entry in admin(node, f"audit {ALICE}")["entries"]]
     assert actions == ["removed", "suspended", "resumed", "suspended", "created"]
     assert "floods the node" in node.run("netconfig admin audit --since 1h")
-
-
-def test_a_backup_is_private_and_restores_the_links(node, alice, peer):
-    alice.netconfig(f"client 7000 {LINK}")
-    copy = node.directory / "copy.db"
-    for _ in range(5):
-        admin(node, f"backup {copy}")
-    assert (copy.stat().st_mode & 0o777, len(os.listdir(node.state_dir / "backups"))) == (0o600, 3)
-    with closing(sqlite3.connect(copy)) as database:
-        assert database.execute("PRAGMA integrity_check").fetchone() == ("ok",)
-    alice.netconfig("delete all")
-    node.stop_backend()
-    shutil.copy(copy, node.state_dir / "netconfig.db")
-    node.start_backend()
-    assert_delays(udp_flow(alice, peer.root, PEER_V4, 7000), AT_CLIENT)
 
 
 def test_export_and_apply_move_a_setup_and_an_unchanged_file_leaves_traffic_alone(node, alice, bob, peer):

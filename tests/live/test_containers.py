@@ -7,6 +7,8 @@ from tests.support.lab import ALICE, BOB, FAR_V4, PEER_V4
 from tests.support.shaping import AT_CLIENT, AT_SERVER, LINK, UNSHAPED, assert_delays
 from tests.support.traffic import tcp_flow, udp_flow
 
+JAIL = 'for dir in /*/; do mkdir -p /run/jail$dir; mount --rbind $dir /run/jail$dir; done; chroot /run/jail "$@"'
+
 
 def start(node, definition):
     node.write_policy(f"[slivers.box]\n{definition}\n")
@@ -31,9 +33,24 @@ def test_a_cgroup_is_one_sliver_whoever_is_in_it_and_its_root_is_not_the_nodes(l
     assert_delay("in a run", float(output.split(" = ")[1].split("/")[0]), 80)
 
 
-def test_a_containers_root_is_no_administrator_even_if_the_policy_does_not_know_it(node):
-    refused = node.root.run("unshare --pid --fork netconfig admin slivers", check=False)
-    assert (refused.returncode, "root in a container" in refused.stderr) == (4, True)
+@pytest.mark.parametrize(
+    "confine",
+    [
+        "unshare --pid --fork",
+        "unshare --map-root-user",
+        f"unshare --mount sh -ec '{JAIL}' -",
+    ],
+    ids=["pids", "users", "chroot"],
+)
+def test_a_confined_root_is_no_administrator_even_if_the_policy_does_not_know_it(node, confine):
+    refused = node.root.run(f"{confine} netconfig admin slivers", check=False)
+    assert (refused.returncode, "root in a container or a chroot" in refused.stderr) == (4, True), refused.stderr
+    refused = node.root.run(f"{confine} ipfw add deny ip from any to any", check=False)
+    assert (refused.returncode, "root in a container or a chroot" in refused.stderr) == (69, True), refused.stderr
+
+
+def test_a_mount_namespace_alone_confines_nobody(node):
+    assert "65535" in node.run("unshare --mount netconfig admin slivers", "unshare --mount ipfw list")
 
 
 def test_a_cgroup_that_is_made_anew_gets_its_links_again_and_the_gap_is_told(lab):

@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sqlite3
-import time
 from contextlib import closing
 
 import pytest
@@ -14,19 +13,22 @@ from tests.support.holdings import in_database, in_engine
 from tests.support.lab import ALICE, BOB, PEER_V4
 from tests.support.shaping import AT_CLIENT, LINK, assert_delays
 from tests.support.stream import streaming
-from tests.support.topology import Topology
+from tests.support.topology import PAIR, Topology
 from tests.support.traffic import udp_flow
+from tests.support.web import token_of
 
 PAGE = 4096
 
 
 def put_state_on_a_small_disk(node):
     node.state_dir.mkdir()
-    node.run(f"mount -t tmpfs -o size=2m,mode=700 tmpfs {node.state_dir}")
+    node.run(f"mount -t tmpfs -o size=16m,mode=700 tmpfs {node.state_dir}")
 
 
 def fill_disk(node):
-    filling = node.root.run(f"dd if=/dev/zero of={node.state_dir}/filler bs=4k count=1000", check=False)
+    filling = node.root.run(
+        f"dd if=/dev/zero of={node.state_dir}/filler oflag=append conv=notrunc count=99k", check=False
+    )
     assert "No space left" in filling.stderr
 
 
@@ -39,21 +41,48 @@ def test_on_a_full_disk_links_work_on_and_changes_are_refused_until_there_is_roo
     flow = udp_flow(alice, lab.peer.root, PEER_V4, 7000)
 
     with streaming(flow) as stream:
-        expires = bob.channel().ask("config", type="client", selector="80", lifetime="2s")["links"][0]["expires"]
+        bob.channel().ask("config", type="client", selector="80", lifetime="2s")
         fill_disk(node)
-        for arguments in ("client 7000 OUT delay 1", "reset client 7000", "delete all", f"profile add mine {profile}"):
+        for arguments in ("client 7000 OUT delay 1", "reset client 7000", f"profile add mine {profile}"):
             refused = alice.netconfig(arguments, check=False)
             assert (refused.returncode, "disk is full" in refused.stderr) == (5, True), refused.stderr
-        # Long enough for the saving of counters, and an expiry, to have failed as well.
-        wait_until("bob's time is up", lambda: time.time() > expires + 0.5)
+        wait_until("bob's link has expired", lambda: not bob.links())
         assert alice.link()["matched"]
         node.run(f"rm {node.state_dir}/filler")
-        wait_until("bob's link has expired", lambda: not bob.links())
     stream.assert_undisturbed(AT_CLIENT)
 
     node.stop_backend()
     node.start_backend()
     assert alice.link()["pipes"]["out"]["packets"] == len(stream.there.sent_at)
+
+
+def test_on_a_full_disk_users_can_still_delete_and_root_can_still_stop_them(lab):
+    node, alice, bob = lab.node, lab.node.user(ALICE), lab.node.user(BOB)
+    put_state_on_a_small_disk(node)
+    node.start_backend()
+    profile = node.write("mine.toml", 'in = "delay 5"')
+    for user in (alice, bob):
+        user.netconfig(f"client 7000 {LINK}")
+        user.netconfig(f"profile add mine {profile}")
+        token_of(user)
+    Topology(alice, PAIR)
+    for user, words in [
+        (alice, "delete client 7000"),
+        (alice, "profile delete mine"),
+        (alice, "topology down t"),
+        (alice, "login --revoke all"),
+        (node.root, f"admin suspend {BOB}"),
+        (node.root, f"login --revoke all --sliver {BOB}"),
+        (node.root, f"admin remove {BOB} all"),
+        (node.root, f"admin forget {BOB}"),
+    ]:
+        fill_disk(node)
+        user.netconfig(words)
+    node.stop_backend()
+    node.start_backend()
+    assert in_engine(node) == []
+    (left,) = json.loads(node.run("netconfig admin slivers --json"))["slivers"]
+    assert (left["name"], left["use"]["profiles"], left["use"]["topologies"]) == (str(ALICE), 0, 0)
 
 
 def test_a_dead_engine_is_replaced_on_a_full_disk(lab):
@@ -69,7 +98,7 @@ def test_a_dead_engine_is_replaced_on_a_full_disk(lab):
     assert alice.link()["fidelity"] == "degraded"
 
 
-def test_a_start_on_a_full_disk_is_refused_and_loses_nothing(lab):
+def test_a_start_on_a_full_disk_loses_nothing(lab):
     node, alice = lab.node, lab.node.user(ALICE)
     put_state_on_a_small_disk(node)
     node.start_engine()
@@ -78,9 +107,6 @@ def test_a_start_on_a_full_disk_is_refused_and_loses_nothing(lab):
     node.stop_backend()
     fill_disk(node)
     with streaming(udp_flow(alice, lab.peer.root, PEER_V4, 7000)) as stream:
-        refused = node.root.run(node.backend_command, check=False, timeout=20)
-        assert (refused.returncode, "free space" in refused.stderr) == (1, True), refused.stderr
-        node.run(f"rm {node.state_dir}/filler")
         node.start_backend()
     stream.assert_undisturbed(AT_CLIENT)
     assert alice.link()["gaps"] == []
@@ -134,9 +160,7 @@ def test_a_topology_remembers_a_gap_that_a_full_disk_could_not_take(lab):
     node, alice = lab.node, lab.node.user(ALICE)
     put_state_on_a_small_disk(node)
     node.start_backend()
-    topology = Topology(
-        alice, 'version = 1\nedges = [{ from = "a", to = "b", link = "delay 5ms" }]\n[hosts.a]\n[hosts.b]\n'
-    )
+    topology = Topology(alice, PAIR)
     fill_disk(node)
     os.kill(node.engine_pid(), signal.SIGKILL)
     wait_until("the gap has ended", lambda: [gap for gap in topology.show()["gaps"] if gap["end"]])

@@ -1,5 +1,7 @@
 """One topology on three machines."""
 
+import select
+import socket
 from statistics import median
 
 from tests.support.checks import assert_delay, assert_timing, wait_until
@@ -8,6 +10,9 @@ from tests.support.topology import Topology, await_machines, make_fleet
 from tests.support.traffic import arrivals, send_burst, transfer, udp_socket
 
 NAMES = ["one", "two", "three"]
+EVERY_PROTOCOL = 3
+UDP_PAYLOAD = 14 + 20 + 8
+RECEIVED = "cat /sys/class/net/netconfig0/statistics/rx_packets"
 # The bottleneck is on the machine in the middle, which sees only descriptors.
 ALONE = """
 version = 1
@@ -93,6 +98,41 @@ def test_neither_another_sliver_nor_an_unlisted_machine_gets_in(lab):
             bytes.fromhex("08000000004e4300" + "ff" * 6 + "02" * 6 + "0800") + broadcast, ("203.0.113.1", 8471)
         )
     assert arrivals(inside, silence_ms=400) == []
-    received = int(nodes[0].run("cat /sys/class/net/netconfig0/statistics/rx_packets"))
+    received = int(nodes[0].run(RECEIVED))
     assert received > 6, "the others' probes do arrive"
     assert [[each["state"] for each in part.show()["machines"]].count("waiting") for part in parts] == [2, 2, 2]
+
+
+def test_frames_that_are_recorded_and_sent_again_do_nothing(lab):
+    nodes = start(lab)
+    first, _, last = parts = [Topology(node.user(ALICE), SPREAD) for node in nodes]
+    await_machines(*parts)
+    flow = first.flow("a", "c", far=last)
+    tap = lab.peer.root.open_socket(socket.AF_PACKET, socket.SOCK_RAW)
+    tap.bind(("fleet3", EVERY_PROTOCOL))
+    send_burst(flow.client, 5, size=1000)
+    assert len(arrivals(flow.server)) == 5
+    recorded = []
+    while select.select([tap], [], [], 0)[0]:
+        frame, (_, _, kind, *_) = tap.recvfrom(1 << 16)
+        recorded += [frame] if kind == socket.PACKET_OUTGOING else []
+    assert sum(len(frame) > 1000 for frame in recorded) == 5
+    sender = udp_socket(lab.peer.root, "0.0.0.0")
+    lab.peer.run("ip address add 203.0.113.99/24 dev switch")
+
+    def replay():
+        received = int(nodes[2].run(RECEIVED))
+        for frame in recorded:
+            sender.sendto(frame[UDP_PAYLOAD:], ("203.0.113.3", 8471))
+        assert int(nodes[2].run(RECEIVED)) >= received + 5
+
+    replay()
+    assert arrivals(flow.server) == []
+    last.command("down")
+    later = Topology(nodes[2].user(ALICE), SPREAD)
+    server = udp_socket(later.on("c"), *flow.client.getpeername())
+    replay()
+    assert arrivals(server) == []
+    await_machines(first, later)
+    flow.client.send(b"new")
+    assert [arrival.payload for arrival in arrivals(server)] == [b"new"]

@@ -28,6 +28,12 @@ class Channel:
     def send(self, op: str, **fields: object) -> None:
         self.connection.sendall(json.dumps({"version": 1, "op": op, **fields}).encode() + b"\n")
 
+    def refusal_of_token(self, token: str) -> str | None:
+        """The code with which a request that carries the token is refused, if it is."""
+        self.connection.sendall(f"token {token} ".encode())
+        code: str | None = self.attempt("show_links").get("error", {}).get("code")
+        return code
+
     def receive(self) -> Json:
         while b"\n" not in self._unread:
             if not (chunk := self.connection.recv(1 << 16)):

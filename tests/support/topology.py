@@ -15,6 +15,8 @@ from tests.support.lab import Lab, bring_up, join, wait_for_carrier
 from tests.support.node import Node
 from tests.support.traffic import Flow, tcp_flow, udp_flow
 
+PAIR = 'version = 1\nedges = [{ from = "a", to = "b", link = "delay 5ms" }]\n[hosts.a]\n[hosts.b]\n'
+
 
 class VirtualHost(Host):
     """It lasts while a process that `topology exec` started does."""

@@ -9,7 +9,7 @@ from netconfigd.errors import RequestError
 from netconfigd.model import Json
 
 MAX_TABLES = 1000
-MAX_CHANGES = 100_000
+MAX_CHANGES = 10_000
 MAX_SEED = 2**53
 
 

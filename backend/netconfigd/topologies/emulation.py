@@ -15,7 +15,7 @@ from netconfigd.core import Core
 from netconfigd.descriptors import let_go
 from netconfigd.engine import EngineDownError
 from netconfigd.errors import RequestError
-from netconfigd.model import Caller, Gap, GapCause, Json, Owner, Sliver
+from netconfigd.model import Caller, Context, Gap, GapCause, Json, Owner, Sliver
 from netconfigd.topologies.documents import Document
 from netconfigd.topologies.engine import TopologyEngine
 from netconfigd.topologies.store import Topology
@@ -26,6 +26,8 @@ from netconfigd.worker import Worker
 KEEPER_GRACE_SECONDS = 15
 
 _ROUND_SECONDS = 1
+# They take turns on the worker as one party, so that many topologies keep no request waiting.
+_CHECKPOINTS = "topologies' checkpoints"
 # With no traffic, the last sign of life is written this seldom.
 _IDLE_CHECKPOINT_MS = 60_000
 
@@ -154,6 +156,12 @@ class TopologyEmulation:
                 await self._set_up_node()
             self._detach(topology.id)
 
+    async def end_all(self, context: Context) -> None:
+        for _, topology in await self._worker.run(lambda: self._records.of_owner(context.owner)):
+            if not topology.ended_ms:
+                async with self.holding(topology.id) as (sliver, held):
+                    await self.end(context.caller, sliver, held, "down", context.dry_run)
+
     async def keep_in_step(self) -> None:
         self._started_at = time.monotonic()
         while True:
@@ -218,7 +226,7 @@ class TopologyEmulation:
 
         gaps = self.unsaved_gaps(topology, last, None)
         if not last.absence and (is_due or gaps or news(last.survey) != news(topology.survey)):
-            await self._worker.run(lambda: self._records.checkpoint(topology, last.survey, gaps))
+            await self._worker.run_for(_CHECKPOINTS, lambda: self._records.checkpoint(topology, last.survey, gaps))
             self._ended_gaps.pop(topology.id, None)
 
     async def _set_up_node(self) -> None:

@@ -18,6 +18,7 @@ from netconfigd.recordings import Recordings
 from netconfigd.store import Store
 from netconfigd.topologies.documents import Document, key_of
 from netconfigd.topologies.store import Topology
+from netconfigd.worker import stepping_aside
 
 MAX_CHANGE_BYTES = 32 * limits.MIB
 
@@ -83,10 +84,11 @@ class TopologyRecords:
         return topology
 
     def change(self, context: Context, topology: Topology, document: Document, checked: Json) -> None:
+        with stepping_aside():
+            changes = {key_of(change): json.dumps(change, separators=(",", ":")) for change in document.changes}
         sliver = self._store.sliver(topology.sliver_id)
         self._ledger.check_not_suspended(sliver)
         topology.changes += 1
-        changes = {key_of(change): json.dumps(change, separators=(",", ":")) for change in document.changes}
         with self._growing(context, sliver, topology, document.tables, checked) as entries:
             self._rows.save_parts(topology, "change", changes.items())
             if self._rows.change_bytes(topology) > MAX_CHANGE_BYTES:
@@ -111,7 +113,7 @@ class TopologyRecords:
 
     def end(self, caller: Caller | None, sliver: Sliver, topology: Topology, ending: str, *, dry_run: bool) -> None:
         topology.ended_ms, topology.ending = self._clock(), ending
-        with self._ledger.recording(caller, dry_run=dry_run) as entries:
+        with self._ledger.recording(caller, dry_run=dry_run, is_removal=True) as entries:
             self._rows.retire(topology)
             self._store.save_tables(sliver, {})
             entries.append(Entry(sliver.owner, "topology down", topology.name, ending))
@@ -143,4 +145,4 @@ class TopologyRecords:
                 store.save_tables(sliver, tables)
                 limits.check_storage(allowed, storage, store.storage(sliver))
             if store.used_bytes() > used:
-                limits.check_node_disk(store.used_bytes(), config.disk)
+                limits.check_node_disk(store.disk_bytes(sliver), store.used_bytes(), config.disk)

@@ -76,6 +76,13 @@ class TopologyStore:
         query = "SELECT total(length(content)) FROM topology_parts WHERE topology_id = ? AND kind = 'change'"
         return int(self._db.execute(query, (topology.id,)).fetchone()[0])
 
+    def part_bytes(self, sliver: Sliver) -> int:
+        query = (
+            "SELECT total(length(content)) FROM topology_parts "
+            "WHERE topology_id IN (SELECT id FROM topologies WHERE sliver_id = ?)"
+        )
+        return int(self._db.execute(query, (sliver.id,)).fetchone()[0])
+
     def retire(self, topology: Topology) -> None:
         """Keep only its report, and only the sliver's latest."""
         self.save(topology)

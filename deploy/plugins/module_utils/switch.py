@@ -12,11 +12,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import layout, proof, releases, services, tunnel, vsys
+from . import layout, proof, releases, services, snapshot, tunnel, vsys
 from .command import NodeError, netconfig, run
 from .plan import Plan, read_manifest
-
-_DATABASE_FILES = ("netconfig.db", "netconfig.db-wal", "netconfig.db-shm")
 
 
 def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str, Any]:
@@ -33,10 +31,10 @@ def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str,
     }
     try:
         _note(journal)
-        services.stop(plan.restarts)
         if is_backend_restart:
-            _copy_database(layout.STATE, layout.SNAPSHOT)
+            snapshot.take()
             _note(journal | {"has_snapshot": True})
+        services.stop(plan.restarts)
         _put({path: new for path, (_, new) in plan.changes.items()})
         run("systemctl", "enable", *plan.units)
         services.start(plan.restarts)
@@ -50,7 +48,7 @@ def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str,
             raise NodeError(f"{error}. Going back failed too, so the node takes no changes: {second}") from None
         raise NodeError(f"{error}. The node is back as it was{''.join(f', but {each}' for each in problems)}") from None
     if layout.PREVIOUS in plan.changes:
-        _copy_database(layout.SNAPSHOT, layout.BEFORE_UPGRADE)
+        snapshot.keep()
     _conclude()
     return {"proof_ms": delay_ms, "notes": notes}
 
@@ -84,7 +82,7 @@ def _restore() -> dict[str, Any] | None:
         services.stop(journal["restarts"])
         _put({Path(path): old for path, old in journal["entries"].items()})
         if journal["has_snapshot"]:
-            _copy_database(layout.SNAPSHOT, layout.STATE)
+            snapshot.put_back()
     _conclude()
     return journal
 
@@ -121,16 +119,6 @@ def _put(entries: dict[Path, Any]) -> None:
     releases.relabel([*entries, layout.SETTINGS, layout.STATE])
     if units:
         run("systemctl", "daemon-reload")
-
-
-def _copy_database(source: Path, destination: Path) -> None:
-    """The backend is stopped, so its files are whole."""
-    destination.mkdir(0o700, exist_ok=True)
-    for name in _DATABASE_FILES:
-        (destination / name).unlink(missing_ok=True)
-        if (source / name).exists():
-            layout.sync(Path(shutil.copy(source / name, destination / name)))
-    layout.sync(destination)
 
 
 def _conclude() -> None:

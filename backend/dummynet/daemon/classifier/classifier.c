@@ -76,7 +76,12 @@ INLINE bool sliver_wants_error(struct __sk_buff *skb, struct packet *packet, str
 }
 
 INLINE __u32 find_holder(struct __sk_buff *skb, const struct packet *packet, __u32 guest) {
-    if (packet->fragment_start) return recall_first_fragment();
+    if (packet->fragment_start) {
+        __u32 holder = recall_first_fragment();
+        if (holder != UNKNOWN_DATAGRAM) return holder;
+        note_datagram(NOBODY);
+        return NOBODY;
+    }
     __u32 holder = NOBODY;
     if (guest) {
         if (packet->has_ports || packet->echo) holder = guest;
@@ -85,15 +90,23 @@ INLINE __u32 find_holder(struct __sk_buff *skb, const struct packet *packet, __u
         if (rewritten & SOURCE_NAT) count_hidden_opening(skb);
         holder = packet->inbound ? receiver(skb) : sender(skb, !!rewritten);
     }
-    if (packet->more_fragments) note_first_fragment(holder);
+    if (packet->more_fragments) note_datagram(holder);
     return holder;
 }
 
-// Decides on the current packet. `guest` is the sliver behind this interface, for a packet that is seen from there.
-GLOBAL int classify(struct __sk_buff *skb, __u32 guest) {
-    struct packet *packet = current_packet();
-    struct choice *choice = current_choice();
-    if (!packet || !choice) return LEFT;
+// For a packet that the link of the socket at its port wants, and that NAT may send elsewhere. A datagram in fragments
+// reaches its socket only when it is whole, too late for a trial.
+INLINE int take_untried(struct __sk_buff *skb, const struct packet *packet, const struct choice *choice) {
+    if (is_fragment(packet)) {
+        count_miss(NAT, 1);
+        note_datagram(NOBODY);
+        return MISSED;
+    }
+    note_flow(skb, choice->sliver + choice->run * OWNERS, UNTRIED);
+    return take(skb, true);
+}
+
+INLINE int decide(struct __sk_buff *skb, struct packet *packet, struct choice *choice, __u32 guest) {
     if (!guest && !packet->inbound && !packet->fragment_start && may_be_ipsec(packet)) {
         count_encrypted(skb);
         parse_again(skb, packet, packet->network);
@@ -112,13 +125,27 @@ GLOBAL int classify(struct __sk_buff *skb, __u32 guest) {
     choice->transit = packet->transit;
     // The administrator's rules meet a guest's packet when it is seen from the node.
     bool meets_admin = !guest && !(packet->flags & SKIPS_ADMIN);
-    return for_sliver || (meets_admin && wants(packet, choice, ADMIN)) ? take(skb) : LEFT;
+    if (for_sliver && packet->is_untried && has_nat(skb)) return take_untried(skb, packet, choice);
+    return for_sliver || (meets_admin && wants(packet, choice, ADMIN)) ? take(skb, false) : LEFT;
+}
+
+// Decides on the current packet, and spoils it. `guest` is the sliver behind this interface, for a packet that is seen
+// from there.
+GLOBAL int classify(struct __sk_buff *skb, __u32 guest) {
+    struct packet *packet = current_packet();
+    struct choice *choice = current_choice();
+    if (!packet || !choice) return LEFT;
+    int outcome = decide(skb, packet, choice, guest);
+    if (packet->forgotten) count_forgotten();
+    return outcome;
 }
 
 INLINE int action(struct __sk_buff *skb, int outcome) {
     if (!is_taken(outcome)) return TC_ACT_UNSPEC;
     // Redirecting to no device frees the packet and tells the sender that it went out.
     if (outcome == TAKEN) return bpf_redirect(0, 0);
+    // The administrator's filters will meet the copy.
+    if (outcome == TRIED) return TC_ACT_OK;
     skb->tc_index = TO_SINK;
     return bpf_redirect(private_device, 0);
 }
@@ -252,6 +279,12 @@ SEC("classifier") int dummynet_seen(struct __sk_buff *skb) {
 SEC("socket") int dummynet_probe(struct __sk_buff *skb) {
     struct sk_buff *buffer = plain(skb);
     return cgroup_of(READ(buffer->sk)) ? skb->len : 0;
+}
+
+// A filter on the sockets that packets on trial are assigned to. It lets nothing through.
+SEC("socket") int dummynet_trial(struct __sk_buff *skb) {
+    end_trial(skb);
+    return 0;
 }
 
 // The kernel keeps some helpers for programs under a licence that agrees with its own.

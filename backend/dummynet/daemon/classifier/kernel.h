@@ -28,6 +28,7 @@ HELPER(void *, map_lookup_elem, void *, const void *);
 HELPER(long, map_update_elem, void *, const void *, const void *, __u64);
 HELPER(long, map_delete_elem, void *, const void *);
 HELPER(long, skb_load_bytes, const void *, __u32, void *, __u32);
+HELPER(long, skb_load_bytes_relative, const void *, __u32, void *, __u32, __u32);
 HELPER(long, skb_store_bytes, void *, __u32, const void *, __u32, __u64);
 HELPER(long, skb_change_type, void *, __u32);
 HELPER(long, skb_vlan_pop, void *);
@@ -37,10 +38,13 @@ HELPER(long, redirect, __u32, __u64);
 HELPER(long, redirect_neigh, __u32, void *, int, __u64);
 HELPER(__u64, get_socket_cookie, void *);
 HELPER(__u64, ktime_get_ns, void);
+HELPER(__u32, get_prandom_u32, void);
+HELPER(__u32, get_smp_processor_id, void);
 HELPER(struct bpf_sock *, sk_fullsock, struct bpf_sock *);
 HELPER(struct bpf_sock *, get_listener_sock, struct bpf_sock *);
 HELPER(struct bpf_sock *, sk_lookup_tcp, void *, struct bpf_sock_tuple *, __u32, __u64, __u64);
 HELPER(struct bpf_sock *, sk_lookup_udp, void *, struct bpf_sock_tuple *, __u32, __u64, __u64);
+HELPER(long, sk_assign, void *, void *, __u64);
 HELPER(long, sk_release, void *);
 HELPER(void *, ringbuf_reserve, void *, __u64, __u64);
 HELPER(void, ringbuf_submit, void *, __u64);
@@ -68,8 +72,28 @@ enum { AF_INET = 2, AF_INET6 = 10, SOCK_STREAM = 1, SOCK_DGRAM = 2 };
 struct ns_common {
     unsigned int inum;
 };
+struct nf_hook_ops {
+    int priority;
+};
+struct nf_hook_entry {
+    void *hook;
+};
+struct nf_hook_entries {
+    __u16 num_hook_entries;
+    struct nf_hook_entry hooks[];
+};
+struct netns_nf {
+    // The first of each is for before routing.
+    struct nf_hook_entries *hooks_ipv4[5], *hooks_ipv6[5];
+};
 struct net {
     struct ns_common ns;
+    struct netns_nf nf;
+};
+struct net_device {
+    struct {
+        struct net *net;
+    } nd_net;
 };
 struct hlist_node {
     struct hlist_node *next;
@@ -138,6 +162,7 @@ struct nf_conn {
     unsigned long status;
 };
 struct sk_buff {
+    struct net_device *dev;
     struct sock *sk;
     unsigned long _nfct, _skb_refdst;
     __s64 tstamp;

@@ -4,8 +4,11 @@
 #include "misses.h"
 #include "owner.h"
 
-// For each flow whose two ends are one sliver's, as its opener sees it: when it was last seen.
-MAP(openers, LRU_HASH, 1 << 14, 0, struct flow, __u64);
+// Each flow whose two ends are one sliver's, as its opener sees it.
+struct opener {
+    struct lease lease;
+};
+SHARED_TABLE(openers, OPENERS, 1 << 15, FLOW_GRACE, struct flow, struct opener)
 
 // What is given back has lost its NAT state and its IPv6 scope, and is routed as unicast.
 INLINE enum cause obstacle_on_loopback(struct __sk_buff *skb, const struct flow *flow) {
@@ -17,14 +20,14 @@ INLINE enum cause obstacle_on_loopback(struct __sk_buff *skb, const struct flow 
 }
 
 INLINE bool is_known_opener(const struct flow *flow, __u64 now) {
-    __u64 *seen = bpf_map_lookup_elem(&openers, flow);
-    if (!seen || now > *seen + FLOW_LIFE) return false;
-    if (now > *seen + SECOND) *seen = now;
+    struct lease *opener = bpf_map_lookup_elem(&openers, flow);
+    if (!opener || now > opener->needed_until + FLOW_GRACE) return false;
+    if (now + FLOW_NEED > opener->needed_until + SECOND) opener->needed_until = now + FLOW_NEED;
     return true;
 }
 
 // Whether the current packet's sender has opened its connection. For UDP, that is the end that spoke first.
-GLOBAL int is_from_opener(struct __sk_buff *skb) {
+GLOBAL int is_from_opener(struct __sk_buff *skb, __u32 holder) {
     struct packet *packet = current_packet();
     if (!packet) return false;
     __u64 now = bpf_ktime_get_ns();
@@ -38,7 +41,8 @@ GLOBAL int is_from_opener(struct __sk_buff *skb) {
     // The connection may be older than its link. An accepted socket has its listener's backlog.
     struct bpf_sock *socket = attached_socket(skb);
     if (!opens && socket && READ(((struct sock *)plain(socket))->sk_max_ack_backlog)) return false;
-    bpf_map_update_elem(&openers, &packet->flow, &now, BPF_ANY);
+    struct opener opener = {{.needed_until = now + FLOW_NEED, .holder = holder}};
+    keep_in_openers(packet, &packet->flow, &opener, FOR_INBOUND | FOR_OUTBOUND);
     return true;
 }
 
@@ -55,7 +59,7 @@ GLOBAL int find_peer(struct __sk_buff *skb) {
     packet->uid_plus_one = uid_plus_one, packet->gid_plus_one = gid_plus_one;
     if (sliver_of(peer) != choice->sliver) return 0;
     choice->peer_run = run_of(peer);
-    choice->flags |= BOTH_ENDS | (is_from_opener(skb) ? FROM_OPENER : 0);
+    choice->flags |= BOTH_ENDS | (is_from_opener(skb, choice->sliver + choice->run * OWNERS) ? FROM_OPENER : 0);
     return 0;
 }
 

@@ -1,17 +1,20 @@
 // Finds who holds a packet's local socket. When in doubt, the packet has no owner.
 #pragma once
 
-#include "holder.h"
-#include "packet.h"
+#include "leases.h"
+#include "nat.h"
 
 // Owners of flows whose socket a packet does not lead to: it is closing, not yet made, or hidden by NAT.
+enum path { DIRECT, TRANSLATED, UNTRIED };
 struct known_flow {
-    __u64 seen;
-    __u32 holder, translated;
+    struct lease lease;
+    __u32 path;
 };
-MAP(flows, LRU_HASH, 1 << 16, 0, struct flow, struct known_flow);
+// A flow is noted once a second while it has packets. An idle one is noted again by its socket's next packet.
+#define FLOW_NEED (2 * SECOND)
 // Longer than TIME-WAIT, and as long as connection tracking remembers UDP.
-#define FLOW_LIFE (120 * SECOND)
+#define FLOW_GRACE (120 * SECOND)
+SHARED_TABLE(flows, FLOWS, 1 << 16, FLOW_GRACE, struct flow, struct known_flow)
 
 // Users can choose the same id and sequence, so the payload's start, where ping puts its clock, is part of the key.
 struct echo_key {
@@ -19,11 +22,14 @@ struct echo_key {
     __u8 id_sequence_payload[24];
 };
 struct echo {
-    __u64 sent;
-    __u32 holder, answered;
+    struct lease lease;
 };
-MAP(echoes, LRU_HASH, 1 << 14, 0, struct echo_key, struct echo);
+#define ECHO_NEED (60 * SECOND)
+// For this long, a request without an answer makes the same one of another user's ambiguous.
 #define ECHO_PATIENCE (10 * SECOND)
+// The request may have been duplicated, so an answer may have another behind it.
+#define ECHO_GRACE (2 * SECOND)
+SHARED_TABLE(echoes, ECHOES, 1 << 15, ECHO_GRACE, struct echo_key, struct echo)
 
 // What a datagram's first fragment showed.
 struct datagram_key {
@@ -32,14 +38,14 @@ struct datagram_key {
     __u16 inbound, of_guest;
 };
 struct datagram {
-    __u64 seen;
-    __u32 holder, bytes_seen, bytes_in_all, uid_plus_one, gid_plus_one;
+    struct lease lease;
+    __u32 bytes_seen, bytes_in_all, uid_plus_one, gid_plus_one;
     __u16 local_port, remote_port, protocol, has_ports;
     // Until the first fragment comes, the others are only counted.
     __u32 early_fragments;
 };
-MAP(datagrams, LRU_HASH, 1 << 12, 0, struct datagram_key, struct datagram);
-#define DATAGRAM_LIFE (5 * SECOND)
+#define DATAGRAM_NEED (5 * SECOND)
+SHARED_TABLE(datagrams, DATAGRAMS, 1 << 13, 0, struct datagram_key, struct datagram)
 
 enum end { LOCAL_END, REMOTE_END };
 
@@ -58,22 +64,24 @@ GLOBAL int is_local(__u32 end) {
 
 INLINE struct known_flow *recall_flow(const struct flow *flow) { return bpf_map_lookup_elem(&flows, flow); }
 
-GLOBAL int note_flow(__u32 holder, __u32 translated) {
+INLINE bool is_fresh(const struct lease *lease) { return bpf_ktime_get_ns() < lease->needed_until + FLOW_GRACE; }
+
+GLOBAL int note_flow(struct __sk_buff *skb, __u32 holder, __u32 path) {
     struct packet *packet = current_packet();
     if (!packet) return 0;
     const struct flow *flow = &packet->flow;
     struct known_flow *known = recall_flow(flow);
-    if (!translated && (flow->protocol != TCP || sliver_of(holder) == ADMIN)) {
+    // A UDP socket is always there to be found, so its flow is worth noting only to spare it a trial.
+    if (path != TRANSLATED && (sliver_of(holder) == ADMIN || (flow->protocol != TCP && !has_nat(skb)))) {
         if (known) bpf_map_delete_elem(&flows, flow);
         return 0;
     }
-    struct known_flow fresh = {bpf_ktime_get_ns(), holder, translated};
-    if (!known || known->holder != holder || known->translated != translated || fresh.seen - known->seen > SECOND)
-        bpf_map_update_elem(&flows, flow, &fresh, BPF_ANY);
+    struct known_flow fresh = {{.needed_until = bpf_ktime_get_ns() + FLOW_NEED, .holder = holder}, path};
+    bool is_as_known = known && known->lease.holder == holder && known->path == path;
+    if (!is_as_known || fresh.lease.needed_until > known->lease.needed_until + SECOND)
+        keep_in_flows(packet, flow, &fresh, FOR_INBOUND | FOR_OUTBOUND);
     return 0;
 }
-
-INLINE bool is_fresh(const struct known_flow *known) { return bpf_ktime_get_ns() < known->seen + FLOW_LIFE; }
 
 INLINE void echo_key(struct __sk_buff *skb, const struct packet *packet, struct echo_key *key) {
     *key = (struct echo_key){packet->flow.local, packet->flow.remote, {}};
@@ -88,10 +96,12 @@ GLOBAL int note_echo(struct __sk_buff *skb, __u32 holder) {
     if (!packet) return 0;
     struct echo_key key;
     echo_key(skb, packet, &key);
-    struct echo fresh = {bpf_ktime_get_ns(), holder, false}, *other = bpf_map_lookup_elem(&echoes, &key);
-    if (other && other->holder != holder && !other->answered && fresh.sent < other->sent + ECHO_PATIENCE)
-        fresh.holder = NOBODY;
-    return bpf_map_update_elem(&echoes, &key, &fresh, BPF_ANY);
+    struct echo fresh = {{.needed_until = bpf_ktime_get_ns() + ECHO_NEED, .holder = holder}};
+    const struct lease *other = bpf_map_lookup_elem(&echoes, &key);
+    if (other && other->holder != holder && fresh.lease.needed_until < other->needed_until + ECHO_PATIENCE)
+        fresh.lease.holder = NOBODY;
+    keep_in_echoes(packet, &key, &fresh, FOR_INBOUND);
+    return 0;
 }
 
 GLOBAL __u32 asker_of_echo(struct __sk_buff *skb) {
@@ -99,9 +109,9 @@ GLOBAL __u32 asker_of_echo(struct __sk_buff *skb) {
     if (!packet) return NOBODY;
     struct echo_key key;
     echo_key(skb, packet, &key);
-    struct echo *echo = bpf_map_lookup_elem(&echoes, &key);
+    struct lease *echo = bpf_map_lookup_elem(&echoes, &key);
     if (!echo) return NOBODY;
-    echo->answered = echo->holder != NOBODY;
+    if (echo->holder != NOBODY) echo->needed_until = bpf_ktime_get_ns();
     return echo->holder;
 }
 
@@ -136,19 +146,24 @@ GLOBAL __u32 sender(struct __sk_buff *skb, __u32 translated) {
     if (packet->echo) {
         note_echo(skb, holder);
     } else if (holder != NOBODY || forwarded) {
-        note_flow(holder, translated);
+        note_flow(skb, holder, translated ? TRANSLATED : DIRECT);
     } else if (packet->flow.protocol == TCP && !packet->has_payload) {
         struct known_flow *known = recall_flow(&packet->flow);
-        if (known && is_fresh(known)) return known->holder;
+        if (known && is_fresh(&known->lease) && !(translated && known->path == UNTRIED)) return known->lease.holder;
     }
     return holder;
 }
 
-// The socket that an inbound packet of this flow will reach. With `remote_port` zero, only a listener can be found.
 // The caller releases it.
+INLINE struct bpf_sock *find_socket(struct __sk_buff *skb, const struct flow *flow, struct bpf_sock_tuple *tuple) {
+    __u32 size = flow->ipv6 ? sizeof tuple->ipv6 : sizeof tuple->ipv4;
+    return flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, tuple, size, BPF_F_CURRENT_NETNS, 0)
+                                 : bpf_sk_lookup_udp(skb, tuple, size, BPF_F_CURRENT_NETNS, 0);
+}
+
+// The socket that an inbound packet of this flow will reach. With `remote_port` zero, only a listener can be found.
 INLINE struct bpf_sock *bound_socket(struct __sk_buff *skb, const struct flow *flow, __u16 remote_port) {
     struct bpf_sock_tuple tuple = {};
-    __u32 size = flow->ipv6 ? sizeof tuple.ipv6 : sizeof tuple.ipv4;
     if (flow->ipv6) {
         __builtin_memcpy(tuple.ipv6.saddr, &flow->remote, sizeof flow->remote);
         __builtin_memcpy(tuple.ipv6.daddr, &flow->local, sizeof flow->local);
@@ -157,8 +172,7 @@ INLINE struct bpf_sock *bound_socket(struct __sk_buff *skb, const struct flow *f
         tuple.ipv4.saddr = unmapped(&flow->remote), tuple.ipv4.daddr = unmapped(&flow->local);
         tuple.ipv4.sport = NET16(remote_port), tuple.ipv4.dport = NET16(flow->local_port);
     }
-    return flow->protocol == TCP ? bpf_sk_lookup_tcp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0)
-                                 : bpf_sk_lookup_udp(skb, &tuple, size, BPF_F_CURRENT_NETNS, 0);
+    return find_socket(skb, flow, &tuple);
 }
 
 GLOBAL __u32 holder_of_bound_socket(struct __sk_buff *skb, __u32 remote_port) {
@@ -185,16 +199,19 @@ GLOBAL __u32 receiver(struct __sk_buff *skb) {
     // NAT has yet to run, so the socket at this port may be a stranger's. The flow's replies showed the real one.
     bool opens = opens_connection(packet), continues = packet->flow.protocol == TCP && !opens;
     struct known_flow *known = recall_flow(&packet->flow);
-    if (known && known->translated && (continues || is_fresh(known))) return known->holder;
+    bool is_known = known && known->path != UNTRIED && (continues || is_fresh(&known->lease));
+    if (is_known && known->path == TRANSLATED) return known->lease.holder;
 
     __u32 holder = holder_of_bound_socket(skb, packet->flow.remote_port);
+    // On loopback, NAT has run.
+    packet->is_untried = !is_known && skb->ifindex != LOOPBACK;
     if (opens) {
         // A connection in TIME-WAIT hides the listener.
         if (holder == NOBODY) holder = holder_of_bound_socket(skb, 0);
         // A SYN cookie leaves without a socket.
-        note_flow(holder, false);
+        note_flow(skb, holder, packet->is_untried && has_nat(skb) ? UNTRIED : DIRECT);
     }
-    return holder == NOBODY && continues && known && is_fresh(known) ? known->holder : holder;
+    return holder == NOBODY && continues && known && is_fresh(&known->lease) ? known->lease.holder : holder;
 }
 
 INLINE struct datagram_key datagram_key(const struct packet *packet) {
@@ -202,44 +219,47 @@ INLINE struct datagram_key datagram_key(const struct packet *packet) {
                                  packet->of_guest};
 }
 
+// Writes the entry of the current packet's datagram, as its first fragment shows it or, for a later one, as unknown.
 // Every first fragment is noted, whoever's it is, so that an id that comes round again keeps no old owner.
-GLOBAL int note_first_fragment(__u32 holder) {
+GLOBAL int note_datagram(__u32 holder) {
     struct packet *packet = current_packet();
     if (!packet) return 0;
     struct datagram_key key = datagram_key(packet);
     struct datagram datagram = {};
-    datagram.seen = bpf_ktime_get_ns(), datagram.holder = holder, datagram.bytes_seen = packet->fragment_bytes;
+    __u64 now = bpf_ktime_get_ns();
+    datagram.lease.needed_until = now + DATAGRAM_NEED, datagram.lease.holder = holder;
     datagram.local_port = packet->flow.local_port, datagram.remote_port = packet->flow.remote_port;
     datagram.protocol = packet->flow.protocol, datagram.has_ports = packet->has_ports;
     datagram.uid_plus_one = packet->uid_plus_one, datagram.gid_plus_one = packet->gid_plus_one;
+    datagram.bytes_seen = packet->fragment_bytes;
     struct datagram *earlier = bpf_map_lookup_elem(&datagrams, &key);
-    if (earlier && earlier->early_fragments && datagram.seen < earlier->seen + DATAGRAM_LIFE) {
+    if (packet->fragment_start) {
+        datagram.early_fragments = 1;
+        if (!packet->more_fragments) datagram.bytes_in_all = packet->fragment_start + packet->fragment_bytes;
+    } else if (earlier && earlier->early_fragments && now < earlier->lease.needed_until) {
         packet->early_fragments = earlier->early_fragments;
         datagram.bytes_seen += earlier->bytes_seen;
         datagram.bytes_in_all = earlier->bytes_in_all;
     }
-    return bpf_map_update_elem(&datagrams, &key, &datagram, BPF_ANY);
+    keep_in_datagrams(packet, &key, &datagram, packet->inbound ? FOR_INBOUND : FOR_OUTBOUND);
+    return 0;
 }
 
-// Gives a later fragment the ports of the first, and returns its owner.
+// Gives a later fragment the ports of the first. Returns its owner, or UNKNOWN_DATAGRAM.
+#define UNKNOWN_DATAGRAM (NOBODY - 1)
 GLOBAL __u32 recall_first_fragment(void) {
     struct packet *packet = current_packet();
     if (!packet) return NOBODY;
     struct datagram_key key = datagram_key(packet);
     struct datagram *datagram = bpf_map_lookup_elem(&datagrams, &key);
     __u64 now = bpf_ktime_get_ns();
-    if (!datagram || now > datagram->seen + DATAGRAM_LIFE) {
-        struct datagram headless = {.holder = NOBODY, .protocol = packet->flow.protocol};
-        bpf_map_update_elem(&datagrams, &key, &headless, BPF_ANY);
-        datagram = bpf_map_lookup_elem(&datagrams, &key);
-        if (!datagram) return NOBODY;
-    }
-    if (!datagram->seen || datagram->early_fragments) datagram->early_fragments++;
-    __u32 holder = datagram->holder;
+    if (!datagram || now > datagram->lease.needed_until) return UNKNOWN_DATAGRAM;
+    if (datagram->early_fragments) datagram->early_fragments++;
+    __u32 holder = datagram->lease.holder;
     packet->flow.local_port = datagram->local_port, packet->flow.remote_port = datagram->remote_port;
     packet->flow.protocol = datagram->protocol, packet->has_ports = datagram->has_ports;
     packet->uid_plus_one = datagram->uid_plus_one, packet->gid_plus_one = datagram->gid_plus_one;
-    datagram->seen = now;
+    datagram->lease.needed_until = now + DATAGRAM_NEED;
     datagram->bytes_seen += packet->fragment_bytes;
     if (!packet->more_fragments) datagram->bytes_in_all = packet->fragment_start + packet->fragment_bytes;
     if (datagram->bytes_seen == datagram->bytes_in_all) bpf_map_delete_elem(&datagrams, &key);

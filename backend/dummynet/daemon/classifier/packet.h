@@ -30,6 +30,10 @@ struct packet {
     __u8 obstacle;
     // Nothing but its socket tells of it, and that has no peer.
     __u8 remote_is_unknown;
+    // Nothing shows that NAT leaves it to the socket at its port.
+    __u8 is_untried;
+    // How many needed entries the shared tables have lost for its sake.
+    __u8 forgotten;
     // Those of `SKIPS_SLIVER`, `SKIPS_ADMIN` and `MAY_FRAGMENT` that an earlier pass has left it.
     __u32 flags;
     // The fragments of its datagram that came before it, the first.

@@ -40,6 +40,8 @@ volatile const __u64 witness_cookie = 0;
 volatile const __u32 home_namespace = 0;
 volatile const __u32 private_device = 0;
 volatile const __u32 workers = 1;
+// Those of the sockets for packets on trial: TCP and UDP over IPv4, and then over IPv6.
+volatile const __u16 trial_ports[4] = {};
 
 // In network order. IPv4 is mapped, as ::ffff:a.b.c.d.
 struct address {
@@ -104,7 +106,9 @@ struct owner {
     // Ring bytes, written by the classifier and by the daemon.
     __u64 taken, drained;
     // The daemon is far behind with this owner's packets.
-    __u64 is_crowded;
+    __u32 is_crowded;
+    // Of all its pipes, out and in together.
+    __u32 longest_delay_ms;
 };
 MAP(owners, ARRAY, OWNERS, BPF_F_MMAPABLE, __u32, struct owner);
 
@@ -155,6 +159,7 @@ enum cause {
     EARLY_FRAGMENT,
     DEPARTURE_TIME,
     DEVICE,
+    FORGOTTEN,
     CAUSES
 };
 struct misses {
@@ -162,7 +167,7 @@ struct misses {
         __u64 segments, first_at, last_at;
     } by_cause[CAUSES];
 };
-MAP(misses, HASH, OWNERS, BPF_F_NO_PREALLOC, struct miss_key, struct misses);
+MAP(misses, HASH, 2 * OWNERS, BPF_F_NO_PREALLOC, struct miss_key, struct misses);
 
 struct reader {
     // When a packet first found the daemon not reading. The daemon clears it.
@@ -210,6 +215,10 @@ MAP(origins, ARRAY, (BATCH * INJECTORS), BPF_F_MMAPABLE, __u32, struct origin);
 enum { WITNESSES = 1 << 15 };
 MAP(witnesses, ARRAY, WITNESSES, BPF_F_MMAPABLE, __u32, __u64);
 
+// For each trial, the time of the last packet that was found to be its user's.
+enum { TRIALS = 1 << 15 };
+MAP(verdicts, ARRAY, TRIALS, BPF_F_MMAPABLE, __u32, __u64);
+
 // The frame follows. `network` and `transport` are offsets into it.
 struct record {
     __u64 at;
@@ -220,6 +229,8 @@ struct record {
     __u32 run, came_by, uid_plus_one, gid_plus_one, wire_pipe;
     // How long fq would have held it.
     __u32 hold_us;
+    // Zero, or its tag if it is on trial. The other half only pads.
+    __u32 trial, unused;
     // With BOTH_ENDS, the receiver's.
     __u16 peer_run;
     __u16 quoted_protocol;

@@ -3,6 +3,7 @@
 
 #include "buffer.h"
 #include "misses.h"
+#include "trials.h"
 
 // With the daemon dead or stuck for this long, traffic flows unemulated.
 #define STALL (500 * MILLISECOND)
@@ -11,8 +12,8 @@
 #define CROWDED_SHARE (128 << 10)
 
 // What is MISSED was wanted, but goes on as if LEFT. What is SUNK has been taken too, but the original is still of
-// use: see `needs_sink`.
-enum outcome { LEFT, MISSED, TAKEN, SUNK };
+// use: see `needs_sink`. So it is of what is TRIED.
+enum outcome { LEFT, MISSED, TAKEN, SUNK, TRIED };
 
 INLINE bool is_taken(int outcome) { return outcome >= TAKEN; }
 
@@ -92,7 +93,7 @@ INLINE void submit(void *ring, struct record *record, struct reader *daemon, __u
 }
 
 // Hands the current packet to the daemon, as the current choice says.
-GLOBAL int take(struct __sk_buff *skb) {
+GLOBAL int take(struct __sk_buff *skb, __u32 needs_trial) {
     const struct packet *packet = current_packet();
     const struct choice *choice = current_choice();
     const struct buffer *buffer = current_buffer();
@@ -127,8 +128,10 @@ GLOBAL int take(struct __sk_buff *skb) {
     bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->is_crowded) && held > CROWDED_SHARE);
     struct record *record = fits ? reserve(ring, class) : NULL;
     if (!record) {
-        count_miss(choice->verdict == ASK ? STALLED : RING_FULL, segments_of(skb));
-        return choice->verdict == ASK ? LEFT : TAKEN;
+        // It must not be dropped unless it is sure to be meant for a pipe.
+        bool is_unsure = choice->verdict == ASK || needs_trial;
+        count_miss(is_unsure ? STALLED : RING_FULL, segments_of(skb));
+        return is_unsure ? LEFT : TAKEN;
     }
     copy(skb, record, class);
     describe(skb, packet, record);
@@ -136,8 +139,10 @@ GLOBAL int take(struct __sk_buff *skb) {
     record->origin.flags |= buffer->flags;
     record->hold_us = buffer->hold_us;
     record->at = now;
+    __u32 trial = needs_trial ? begin_trial(skb, now) : 0;
+    record->trial = trial;
 
     atomic_add(&owner->taken, class);
     submit(ring, record, daemon, now + choice->slack_us * MICROSECOND);
-    return buffer->needs_sink ? SUNK : TAKEN;
+    return trial ? TRIED : buffer->needs_sink ? SUNK : TAKEN;
 }

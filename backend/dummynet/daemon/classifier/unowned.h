@@ -51,7 +51,7 @@ GLOBAL int count_hidden_opening(struct __sk_buff *skb) {
     struct choice *choice = current_choice();
     if (!packet || !choice || !packet->has_ports || skb->ifindex == LOOPBACK || !is_tracked_reply(skb)) return 0;
     struct known_flow *known = recall_flow(&packet->flow);
-    if (known && known->translated) return 0;
+    if (known && known->path == TRANSLATED) return 0;
     __u32 holder = holder_of_attached_socket(skb, packet, true);
     if (holder != holder_of_bound_socket(skb, 0) && holder_wants(choice, holder, true)) count_miss(NAT, 1);
     return 0;

@@ -55,7 +55,7 @@ GLOBAL int cross_wire(struct __sk_buff *skb) {
     } else {
         *packet = (struct packet){.network = ETHERNET_BYTES, .transport = ETHERNET_BYTES, .is_not_ip = true};
     }
-    if (is_emulated && is_taken(take(skb))) return bpf_redirect(0, 0);
+    if (is_emulated && is_taken(take(skb, false))) return bpf_redirect(0, 0);
     skb->tc_index = EMULATED_OUT;
     return bpf_redirect(choice->exit, 0);
 }

@@ -18,6 +18,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::Parser;
+use ipfw::Recordings;
 use ipfw::protocol::{DEFAULT_RUN_DIR, FAILURE_FILE_NAME, HANDLER_SOCKET_NAME, SOCKET_NAME, TOPOLOGY_SOCKET_NAME};
 use nix::fcntl::{Flock, FlockArg};
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
@@ -26,7 +27,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
-use crate::control::{Engine, PacketPath, StateDir, Topologies};
+use crate::control::{Engine, PacketPath, StateDir, Stockroom, Topologies};
 use crate::kernel::abi::MOST_WORKERS;
 use crate::kernel::{Attach, Interfaces, Kernel, NO_SOCKET_CGROUPS, NodeSettings, Unverified, privileges};
 use crate::packets::topology::{Governor, Tunnel};
@@ -118,17 +119,19 @@ fn run(arguments: &Arguments) -> Result<()> {
     let workers = Workers::spawn(ends, &exits)?;
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;
-    control::serve(maps, Topologies::new(tunnel, governor, exits.witnesses)?, control::take_topology_requests);
+    let recordings = Arc::new(Recordings::with_reader_thread()?);
+    let topologies = Topologies::new(recordings.clone(), tunnel, governor, exits.witnesses);
+    control::serve(maps, topologies, control::take_topology_requests);
     workers.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
-    let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), state_dir)?;
+    let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), recordings.clone(), state_dir);
     let engine = Arc::new(Mutex::new(Engine::new(path, leak)));
     control::serve(handlers, workers.clone(), control::take_handler);
     // On a thread of its own, since this one has to attach to what the ruleset needs.
     let served = engine.clone();
     std::thread::spawn(move || {
         control::lock(&served).restore();
-        control::serve(requests, served.clone(), control::take_requests);
+        control::serve(requests, (served.clone(), Arc::new(Stockroom::new(recordings))), control::take_requests);
         println!("ready");
         systemd::notify("READY=1");
         systemd::feed_watchdog(move || control::lock(&served).await_packet_thread());

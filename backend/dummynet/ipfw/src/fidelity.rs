@@ -26,6 +26,8 @@ pub enum Cause {
     Fragment,
     DepartureTime,
     Device,
+    /// The classifier had no room to remember whose they would be.
+    Forgotten,
 }
 
 /// A stretch of time that has degraded a link. Times are in milliseconds since the Unix epoch.

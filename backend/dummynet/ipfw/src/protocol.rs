@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use dummynet_model::rule::PipeNumber;
 use dummynet_model::trace::Progress;
-use dummynet_model::{Forecast, Nanos, QueueLimit, Totals};
+use dummynet_model::{Footprint, Forecast, Nanos, QueueLimit, Totals};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -49,6 +49,20 @@ pub enum Request {
         #[serde(default)]
         course: bool,
     },
+    /// Builds a pipe for each text of options, for the batches that name this `stock`. It lasts as long as the connection.
+    Prepare {
+        stock: u64,
+        pipes: Vec<String>,
+        #[serde(default)]
+        files: BTreeMap<String, String>,
+        recordings: Option<PathBuf>,
+    },
+    /// Makes a saved ruleset the administrator's, and has it persist. Without a text, the ruleset is emptied.
+    RestoreRuleset {
+        text: Option<String>,
+        #[serde(default)]
+        check: bool,
+    },
     /// Starts a capture of each pipe, goes on with it or stops it, and gives what it has gathered.
     Capture {
         ruleset: RulesetName,
@@ -62,6 +76,10 @@ pub enum Request {
     Stats {
         ruleset: RulesetName,
         pipes: Option<Vec<PipeNumber>>,
+    },
+    /// The pipes whose counters have moved since this was last asked.
+    Moved {
+        ruleset: RulesetName,
     },
     /// A page of those whose text holds `search`, the most specific first.
     Entries {
@@ -107,6 +125,9 @@ pub struct Batch {
     pub more_recordings: Vec<PathBuf>,
     #[serde(default)]
     pub style: Style,
+    /// Pipes whose options are in it need no `files`.
+    #[serde(default)]
+    pub stock: Option<u64>,
 }
 
 impl Batch {
@@ -125,6 +146,7 @@ impl Batch {
             recordings: None,
             more_recordings: Vec::new(),
             style: Style::default(),
+            stock: None,
         }
     }
 }
@@ -144,6 +166,7 @@ pub enum Answer {
     LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String>, course: Option<Course> },
     Captured { captured: BTreeMap<PipeNumber, Captured> },
     Stats { pipes: BTreeMap<PipeNumber, PipeStats>, faults: Faults },
+    Moved { moved: Vec<PipeNumber> },
     Entries { entries: Vec<EntryReport>, total: usize, enabled: bool, persists: bool },
     Status(EngineStatus),
 }
@@ -172,6 +195,9 @@ pub struct OptionValues {
     pub mean_loss: f64,
     pub least_queue_bytes: u64,
     pub trace_memory_bytes: u64,
+    /// What its recording takes besides, once for all pipes that play it.
+    pub recording_bytes: u64,
+    pub recording: Option<String>,
     /// The trace's states are random, and no `trace-seed` says which way they go.
     pub wants_trace_seed: bool,
     pub replaced_by_states: Vec<String>,
@@ -200,7 +226,7 @@ impl Answer {
     ) -> Result<Self, Refusal> {
         let files = Files::new(texts);
         let config = &parse_link_options(&words.iter().map(String::as_str).collect::<Vec<_>>(), &files)?;
-        let forecast = Forecast::of(config);
+        let (forecast, footprint) = (Forecast::of(config), Footprint::of(config));
         let options = OptionValues {
             bandwidth_bps: config.bandwidth.map(Into::into),
             delay_ns: forecast.delay,
@@ -214,7 +240,9 @@ impl Answer {
             mean_goodput_bps: forecast.goodput,
             mean_loss: forecast.loss,
             least_queue_bytes: forecast.least_queue_bytes,
-            trace_memory_bytes: config.replay.memory_bytes(),
+            trace_memory_bytes: config.replay.trace.as_ref().map_or(0, |_| footprint.own + footprint.shared),
+            recording_bytes: footprint.recording,
+            recording: config.replay.recorded().map(|recorded| recorded.hash.clone()),
             wants_trace_seed: config.replay.seed.is_none()
                 && config.replay.graph().is_some_and(|graph| graph.is_random()),
             replaced_by_states: crate::options::replaced_by_states(config),

@@ -5,8 +5,8 @@ use std::fs::File;
 use std::io::{self, BufReader, Read};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::sync::mpsc::{self, Sender};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use dummynet_model::Probability;
 use dummynet_model::trace::{Curve, Kind, PAGE_ENTRIES, Page, Pages, Recorded, Recording, Row};
@@ -17,12 +17,14 @@ use crate::{Refusal, Status};
 const WORD_BYTES: u64 = 4;
 const ROW_BYTES: u64 = 32;
 
+type Loaded = HashMap<(PathBuf, Kind, u64), Recording>;
 type Order = (Arc<File>, u64, Page);
 
 /// Pipes that play the same recording share it.
 #[derive(Default)]
 pub struct Recordings {
-    loaded: HashMap<(PathBuf, Kind, u64), Recording>,
+    /// It is never locked while a file is read.
+    loaded: Mutex<Loaded>,
     /// Without it, a page is read when it is asked for, as suits a simulation.
     reader: Option<Sender<Order>>,
 }
@@ -35,15 +37,15 @@ impl Recordings {
             orders.iter().filter(is_still_wanted).for_each(|(file, index, page)| fill(&file, index, &page));
         };
         std::thread::Builder::new().name("traces".into()).spawn(serve)?;
-        Ok(Self { loaded: HashMap::new(), reader: Some(reader) })
+        Ok(Self { loaded: Mutex::default(), reader: Some(reader) })
     }
 
     /// From the first of the directories that has it.
-    pub fn load(&mut self, directories: &[PathBuf], recorded: &Recorded) -> Result<Recording, Refusal> {
+    pub fn load(&self, directories: &[PathBuf], recorded: &Recorded) -> Result<Recording, Refusal> {
         let mut paths = directories.iter().map(|directory| directory.join(&recorded.hash));
         let path = paths.clone().find(|path| path.exists()).or(paths.next()).unwrap_or_default();
         let key = (path, recorded.kind, recorded.entries);
-        if let Some(known) = self.loaded.get(&key) {
+        if let Some(known) = self.loaded().get(&key) {
             return Ok(known.clone());
         }
         let recording = self.read(&key.0, recorded).map_err(|error| {
@@ -51,15 +53,19 @@ impl Recordings {
             Status::BadValue
                 .because(format!("the trace's recording, {hash}..., cannot be used ({error}); give its file again"))
         })?;
-        Ok(self.loaded.entry(key).or_insert(recording).clone())
+        Ok(self.loaded().entry(key).or_insert(recording).clone())
     }
 
     /// Frees those that no pipe plays. Until then they are held here, so that no packet thread has to do that.
-    pub fn sweep(&mut self) {
-        self.loaded.retain(|_, recording| match recording {
+    pub fn sweep(&self) {
+        self.loaded().retain(|_, recording| match recording {
             Recording::Curve(curve) => Arc::strong_count(curve) > 1,
             Recording::Actions(pages) => Arc::strong_count(pages) > 1,
         });
+    }
+
+    fn loaded(&self) -> MutexGuard<'_, Loaded> {
+        self.loaded.lock().expect("a panic ends the process")
     }
 
     fn read(&self, path: &Path, recorded: &Recorded) -> io::Result<Recording> {

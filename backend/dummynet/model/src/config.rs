@@ -98,6 +98,13 @@ impl PipeConfig {
         self.fixed_delay() + self.replay.recorded().filter(|_| is_sure).map_or(0, |recorded| recorded.least_delay)
     }
 
+    /// The mean delay, or with a graph that of its slowest state.
+    pub fn longest_mean_delay(&self) -> Nanos {
+        let of_states =
+            self.replay.graph().and_then(|graph| graph.settings.iter().map(|each| each.forecast.delay).max());
+        of_states.unwrap_or(self.delay + self.replay.recorded().and_then(|recorded| recorded.delay).unwrap_or(0))
+    }
+
     /// The part of `delay` that every packet gets.
     pub fn fixed_delay(&self) -> Nanos {
         let hurried = self.reorder.chance.probability != Probability::NEVER;
@@ -322,6 +329,10 @@ impl Aqm {
 
     pub(crate) fn interval(&self) -> Nanos {
         self.interval.unwrap_or(100 * MILLISECOND)
+    }
+
+    pub(crate) fn flows(&self) -> u32 {
+        self.flows.unwrap_or(1024)
     }
 
     pub(crate) fn marks(&self) -> bool {

@@ -18,7 +18,9 @@ use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, PipeConfig, Span, Tota
 /// No call does more than this, so that a pipe which lets go of a great deal at once holds nobody else up.
 const MOST_SENT_AT_ONCE: u64 = 4096;
 const MOST_EVENTS_AT_ONCE: usize = 256;
-const MOST_CHANGES_AT_ONCE: usize = 2048;
+/// These two are in the units of [`Pipe::take_effort`].
+const MOST_EFFORT_ON_STATES: u32 = 2048;
+const EFFORT_OF_SWAP: u32 = 2;
 /// A longer queue than one call can empty is attended to this often.
 const ATTENTION: Nanos = 250 * MICROSECOND;
 
@@ -36,6 +38,7 @@ pub struct Pipe {
     /// For a graph, the stage of each of its settings. The one in use has left its place empty.
     spare: Vec<Option<Box<Stage>>>,
     next_change: Nanos,
+    effort: u32,
 }
 
 impl Pipe {
@@ -70,6 +73,7 @@ impl Pipe {
             player,
             spare,
             next_change: Nanos::MAX,
+            effort: 0,
         };
         pipe.follow_state();
         pipe
@@ -85,8 +89,17 @@ impl Pipe {
         &self.stage.config
     }
 
-    pub fn is_behind(&self) -> bool {
-        self.is_behind
+    /// For a pipe that was built ahead of its use, as if that had been at `now`.
+    pub fn start_at(&mut self, now: Nanos) {
+        if let Some(player) = &mut self.player {
+            player.start_at(now);
+            self.next_change = player.next_change().unwrap_or(Nanos::MAX);
+        }
+    }
+
+    /// The work that it has done since the last call, beyond what any call takes, in units of about 100 ns.
+    pub fn take_effort(&mut self) -> usize {
+        std::mem::take(&mut self.effort) as usize
     }
 
     /// When the link last finished with a segment; zero if it has no work to do.
@@ -148,6 +161,7 @@ impl Pipe {
             self.ledger.totals.carried_bytes += packet.bytes();
             self.line.push(packet.span, self.clock + self.stage.config.delay);
         } else {
+            self.effort = self.effort.saturating_add(packet.span.count - 1);
             packet.segments().for_each(|segment| self.take(segment));
         }
         self.report(events);
@@ -184,9 +198,18 @@ impl Pipe {
         Some(departure.unwrap_or(Nanos::MAX).min(sending.ends.saturating_add(after_sending)).min(self.next_change))
     }
 
-    /// When to call [`Self::poll`] on a pipe that is empty, so that a later packet finds its trace nearly up to date.
+    /// When to call [`Self::do_chore`] or [`Self::poll`], so that a later packet finds its trace nearly up to date.
     pub fn next_chore(&self) -> Option<Nanos> {
         self.player.as_ref()?.next_chore()
+    }
+
+    /// Takes an idle link through some of the states that have passed. That makes no event, and moves no deadline.
+    pub fn do_chore(&mut self, now: Nanos) {
+        if self.stage.link.sending().is_none() {
+            let owed = self.effort;
+            self.change_states(now, MOST_EFFORT_ON_STATES / 8);
+            self.effort = owed;
+        }
     }
 
     /// Lets everything go at `now`, in order, as a pipe that is deleted does. Poll it until it has no deadline.
@@ -240,22 +263,26 @@ impl Pipe {
     /// Runs the link toward `now`, and says whether it got there. Each transmission starts where the last one ended.
     #[inline]
     pub fn catch_up(&mut self, now: Nanos) -> bool {
-        (now < self.next_change || self.change_states(now)) && self.run_to(now)
+        (now < self.next_change || self.change_states(now, MOST_EFFORT_ON_STATES)) && self.run_to(now)
     }
 
-    fn change_states(&mut self, now: Nanos) -> bool {
-        for _ in 0..MOST_CHANGES_AT_ONCE {
-            if now < self.next_change {
-                return true;
+    fn change_states(&mut self, now: Nanos, most_effort: u32) -> bool {
+        let mut effort = 0;
+        while now >= self.next_change && effort < most_effort && self.run_to(self.next_change) {
+            let Some(player) = &mut self.player else { break };
+            effort += player.step() + EFFORT_OF_SWAP;
+            if self.stage.link.sending().is_none() && player.may_skip_states() {
+                while let Some(change) = player.next_change().filter(|&change| change <= now && effort < most_effort) {
+                    self.clock = self.clock.max(change);
+                    effort += player.step();
+                }
             }
-            if !self.run_to(self.next_change) {
-                return false;
-            }
-            self.player.iter_mut().for_each(|player| player.step());
             self.follow_state();
         }
-        self.is_behind = true;
-        false
+        self.effort = self.effort.saturating_add(effort);
+        // An idle link keeps nothing waiting, and catches up in its chores.
+        self.is_behind |= now >= self.next_change && self.stage.link.sending().is_some();
+        now < self.next_change
     }
 
     /// Puts in the stage of the state that the trace is in.
@@ -303,7 +330,8 @@ impl Pipe {
     }
 
     fn run_link(&mut self) -> bool {
-        let (now, mut steps) = (self.clock, 0);
+        let (now, earlier_retries) = (self.clock, self.ledger.totals.retries);
+        let (mut steps, mut work) = (0, 0);
         while let Some(sent) = self.stage.link.finish(now) {
             if self.pass_on(sent)
                 && let Some(next) = self.stage.queue.pop(sent.ends, &mut self.ledger)
@@ -311,12 +339,14 @@ impl Pipe {
                 self.start(sent.ends, next);
             }
             steps += 1;
-            if steps > MOST_SENT_AT_ONCE {
+            work = steps + self.ledger.totals.retries - earlier_retries;
+            if work > MOST_SENT_AT_ONCE {
                 (self.clock, self.is_behind) = (sent.ends, true);
-                return false;
+                break;
             }
         }
-        true
+        self.effort = self.effort.saturating_add(work.saturating_sub(1) as u32);
+        !self.is_behind
     }
 
     /// False if the segment has to stay on the link.

@@ -12,6 +12,8 @@ pub type NodeId = u32;
 
 /// The entries of all trees that are kept.
 const MOST_ENTRIES: usize = 16 << 20;
+/// Beside one for each host, since routers are seldom a packet's destination.
+const SPARE_TREES: usize = 16;
 const NONE: u32 = u32::MAX;
 
 /// One direction of a link.
@@ -41,11 +43,13 @@ pub struct Routes {
     /// Each with the steps into it, which name their start by its place here.
     core: Vec<(NodeId, Vec<Step>)>,
     trees: FxHashMap<u32, Box<[u32]>>,
+    most_trees: usize,
 }
 
 impl Routes {
-    /// `forwards` says of each node whether others' packets may pass through it.
-    pub fn new(forwards: Vec<bool>, steps: &[Step]) -> Self {
+    /// `forwards` says of each node whether others' packets may pass through it. Room is kept for the way to so many
+    /// `destinations`.
+    pub fn new(forwards: Vec<bool>, steps: &[Step], destinations: usize) -> Self {
         let mut degrees = vec![[0u32; 2]; forwards.len()];
         for step in steps {
             degrees[step.from as usize][0] += 1;
@@ -71,12 +75,13 @@ impl Routes {
                 *gateway = Some((from, id));
             }
         }
-        Self { forwards, places, core, trees: FxHashMap::default() }
+        let most_trees = (destinations + SPARE_TREES).min(core.len()).min(MOST_ENTRIES / core.len().max(1));
+        Self { forwards, places, core, trees: FxHashMap::default(), most_trees }
     }
 
     /// What the trees may come to take.
     pub fn most_tree_bytes(&self) -> usize {
-        self.core.len().pow(2).min(MOST_ENTRIES) * size_of::<u32>()
+        self.most_trees * self.core.len() * size_of::<u32>()
     }
 
     pub fn forwards(&self, node: NodeId) -> bool {
@@ -108,7 +113,7 @@ impl Routes {
 
     #[cold]
     fn grow_tree(&mut self, root: u32) -> &[u32] {
-        if (self.trees.len() + 1) * self.core.len() > MOST_ENTRIES {
+        if self.trees.len() >= self.most_trees {
             self.trees.clear();
         }
         let (mut tree, mut costs) = (vec![NONE; self.core.len()], vec![(u64::MAX, u32::MAX); self.core.len()]);
@@ -143,7 +148,7 @@ mod tests {
         let both_ways = EDGES.iter().flat_map(|&(from, to, weight)| [(from, to, weight), (to, from, weight)]);
         let all: Vec<_> = (0..).zip(both_ways).map(|(id, (from, to, weight))| Step { id, from, to, weight }).collect();
         let live: Vec<_> = all.iter().copied().filter(|step| !without.contains(&(step.id as usize / 2))).collect();
-        let (mut routes, mut crossed) = (Routes::new((0..7).map(|node| node < 4).collect(), &live), Vec::new());
+        let (mut routes, mut crossed) = (Routes::new((0..7).map(|node| node < 4).collect(), &live, 3), Vec::new());
         while at != destination {
             let step = routes.next_step(at, destination)?;
             crossed.push(step / 2);

@@ -3,12 +3,38 @@
 use std::collections::BTreeSet;
 
 use dummynet_model::PipeConfig;
-use ipfw::DEFAULT_RULE;
-use ipfw::{Switch, add_command, script, table_names};
+use ipfw::protocol::{Batch, RulesetName};
+use ipfw::script::{self, Script};
+use ipfw::{DEFAULT_RULE, Refusal, Switch, add_command, table_names};
 
 use super::draft::{entry_text, ranked_entries};
 use super::ruleset::Ruleset;
 use crate::packets::Space;
+
+/// The batch that makes a ruleset what a saved one says.
+pub(super) struct SavedBatch {
+    pub batch: Batch,
+    pub line_numbers: Vec<usize>,
+}
+
+impl SavedBatch {
+    pub(super) fn parse(text: &str) -> Result<Self, Refusal> {
+        let Script { commands, files, recordings, .. } = Script::parse(text)?;
+        let (line_numbers, mut commands): (Vec<_>, Vec<_>) = commands.into_iter().unzip();
+        commands.push("enable persist".into());
+        Ok(Self { batch: Batch { files, more_recordings: recordings, ..replacing(commands) }, line_numbers })
+    }
+
+    /// For a node that had saved none.
+    pub(super) fn empty() -> Self {
+        let defaults = ["enable one_pass", "enable entries", "spill config", "disable persist"];
+        Self { batch: replacing(defaults.map(String::from).into()), line_numbers: Vec::new() }
+    }
+}
+
+fn replacing(commands: Vec<String>) -> Batch {
+    Batch { quiet: true, replace: true, ..Batch::new(RulesetName::Admin, commands) }
+}
 
 pub(super) fn whole(ruleset: &Ruleset) -> String {
     let admin = &ruleset.admin;

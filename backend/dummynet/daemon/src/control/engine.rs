@@ -1,13 +1,14 @@
 //! Answers requests, and commits each batch to the packet thread and the classifier, or to neither.
 
 use ipfw::protocol::{Answer, Batch, EngineStatus, EntryReport, Request, RulesetName};
-use ipfw::script::{self, Script};
+use ipfw::script;
 use ipfw::{Refusal, Status, Switch, options_text, pattern_text};
 
 use super::draft::{Draft, Effects, Gauges, entry_text, ranked_entries};
-use super::dump;
+use super::dump::{self, SavedBatch};
 use super::packet_path::{PacketPath, Prepared};
 use super::ruleset::Ruleset;
+use super::stock::Stock;
 use crate::kernel::Covered;
 use crate::packets::{self, Space, TapOrder};
 use crate::{log, random};
@@ -37,27 +38,7 @@ impl Engine {
     /// Brings back the administrator's ruleset, if it was to persist. One that is refused keeps no sliver waiting.
     pub(crate) fn restore(&mut self) {
         let loaded = self.path.state_dir.load().map_err(|error| Status::Unavailable.because(error.to_string()));
-        let restored = loaded.and_then(|text| {
-            let Some(Script { commands, files, recordings, .. }) = text.as_deref().map(Script::parse).transpose()?
-            else {
-                return Ok(());
-            };
-            let (numbers, mut commands): (Vec<_>, Vec<_>) = commands.into_iter().unzip();
-            commands.push("enable persist".into());
-            let batch = Batch {
-                quiet: true,
-                replace: true,
-                files,
-                more_recordings: recordings,
-                ..Batch::new(RulesetName::Admin, commands)
-            };
-            self.run(&batch, false).map(drop).map_err(|refusal| {
-                match refusal.command.and_then(|place| numbers.get(place)) {
-                    Some(&number) => script::at_line(number, refusal),
-                    None => refusal,
-                }
-            })
-        });
+        let restored = loaded.and_then(|text| text.map_or(Ok(()), |text| self.load(&SavedBatch::parse(&text)?, false)));
         if let Err(refusal) = restored {
             let file = self.path.state_dir.set_aside();
             let problem = format!(
@@ -79,23 +60,32 @@ impl Engine {
         self.path.workers.usage();
     }
 
+    pub(super) fn run_batch(&mut self, batch: Batch, stock: &mut Stock) -> Result<Answer, Refusal> {
+        let (output, is_large) = (self.commit(&batch, stock, true), batch.commands.len() >= LARGE_BATCH);
+        drop(batch);
+        if is_large {
+            packets::return_freed_memory();
+        }
+        Ok(Answer::Output { output: output? })
+    }
+
+    /// For the requests that the socket does not deal with itself.
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         self.path.recordings.sweep();
         Ok(match request {
-            Request::Run(batch) => {
-                let (output, is_large) = (self.run(&batch, true), batch.commands.len() >= LARGE_BATCH);
-                drop(batch);
-                if is_large {
-                    packets::return_freed_memory();
-                }
-                Answer::Output { output: output? }
+            Request::Run(_) | Request::LinkOptions { .. } | Request::Prepare { .. } => unreachable!("see the socket"),
+            Request::RestoreRuleset { text, check } => {
+                let mut saved = text.as_deref().map_or_else(|| Ok(SavedBatch::empty()), SavedBatch::parse)?;
+                saved.batch.check = check;
+                self.load(&saved, true)?;
+                Answer::Output { output: String::new() }
             }
-            Request::LinkOptions { words, files, course } => Answer::link_options(&words, &files, course)?,
             Request::Capture { ruleset, pipes, id, snap_bytes, stop } => {
                 let orders =
                     pipes.iter().map(|&number| TapOrder { pipe: Space::of(ruleset).id(number), id, snap_bytes, stop });
                 Answer::Captured { captured: self.path.capture(orders.collect()) }
             }
+            Request::Moved { ruleset } => Answer::Moved { moved: self.path.take_moved(ruleset) },
             Request::Stats { ruleset, pipes } => {
                 let numbers = pipes.unwrap_or_else(|| self.path.take_moved(ruleset));
                 let ids: Vec<_> = numbers.iter().map(|&number| Space::of(ruleset).id(number)).collect();
@@ -154,10 +144,19 @@ impl Engine {
         }
     }
 
-    fn run(&mut self, batch: &Batch, may_save: bool) -> Result<String, Refusal> {
+    fn load(&mut self, saved: &SavedBatch, may_save: bool) -> Result<(), Refusal> {
+        self.commit(&saved.batch, &mut Stock::default(), may_save).map(drop).map_err(|refusal| {
+            match refusal.command.and_then(|place| saved.line_numbers.get(place)) {
+                Some(&number) => script::at_line(number, refusal),
+                None => refusal,
+            }
+        })
+    }
+
+    fn commit(&mut self, batch: &Batch, stock: &mut Stock, may_save: bool) -> Result<String, Refusal> {
         // What is acknowledged must hold on an interface that appeared just before it was asked.
         self.path.coverage.await_news();
-        let prepared = self.prepare(batch, may_save && !batch.check);
+        let prepared = self.prepare(batch, stock, may_save && !batch.check);
         let ruleset = &mut self.rulesets[batch.ruleset as usize];
         let is_touched = ruleset.is_touched();
         ruleset.settle(prepared.is_ok() && !batch.check);
@@ -181,10 +180,10 @@ impl Engine {
     }
 
     /// Everything that can refuse the batch. What is to persist is on disk before it takes effect.
-    fn prepare(&mut self, batch: &Batch, saves: bool) -> Result<(Prepared, Effects), Refusal> {
+    fn prepare(&mut self, batch: &Batch, stock: &mut Stock, saves: bool) -> Result<(Prepared, Effects), Refusal> {
         let ruleset = &mut self.rulesets[batch.ruleset as usize];
-        let effects = Draft::run(ruleset, batch, &self.path)?;
-        let prepared = self.path.prepare(ruleset, batch, &effects)?;
+        let effects = Draft::run(ruleset, batch, stock, &self.path)?;
+        let prepared = self.path.prepare(ruleset, batch, stock, &effects)?;
         let persists = ruleset.admin.is_on(Switch::Persist);
         let is_switched = ruleset.admin.flipped.changed().any(|(switch, _)| switch == Switch::Persist);
         if saves && (is_switched || (persists && ruleset.is_touched())) {

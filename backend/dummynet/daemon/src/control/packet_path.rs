@@ -18,6 +18,7 @@ use super::draft::{Effects, Gauges};
 use super::plan::{Plan, UNSEEN};
 use super::ruleset::Ruleset;
 use super::state_dir::StateDir;
+use super::stock::Stock;
 use crate::kernel::abi::OwnerId;
 use crate::kernel::{Coverage, Fitness, Miss, NO_SOCKET_CGROUPS, Steering};
 use crate::packets::{self, Counters, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
@@ -27,7 +28,7 @@ pub(crate) struct PacketPath {
     pub(super) coverage: Arc<Coverage>,
     pub(super) steering: Steering,
     pub(super) workers: Workers,
-    pub(super) recordings: Recordings,
+    pub(super) recordings: Arc<Recordings>,
     pub(super) state_dir: StateDir,
     /// Those that the packet thread spills to. None is opened until a pipe needs one.
     spill_directories: Vec<PathBuf>,
@@ -47,23 +48,20 @@ impl PacketPath {
         coverage: Arc<Coverage>,
         steering: Steering,
         workers: Workers,
+        recordings: Arc<Recordings>,
         state_dir: StateDir,
-    ) -> Result<Self> {
-        let (recordings, (spill_directories, spill_problem, reported_misses)) =
-            (Recordings::with_reader_thread()?, Default::default());
-        Ok(Self {
-            coverage,
-            steering,
-            workers,
-            recordings,
-            state_dir,
-            spill_directories,
-            spill_problem,
-            reported_misses,
-        })
+    ) -> Self {
+        let (spill_directories, spill_problem, reported_misses) = Default::default();
+        Self { coverage, steering, workers, recordings, state_dir, spill_directories, spill_problem, reported_misses }
     }
 
-    pub(super) fn prepare(&mut self, ruleset: &Ruleset, batch: &Batch, effects: &Effects) -> Result<Prepared, Refusal> {
+    pub(super) fn prepare(
+        &mut self,
+        ruleset: &Ruleset,
+        batch: &Batch,
+        stock: &mut Stock,
+        effects: &Effects,
+    ) -> Result<Prepared, Refusal> {
         let apart = |&(pipe, user): &(PipeNumber, Option<&(OwnerId, u32)>)| {
             user.is_some_and(|&(owner, _)| !self.workers.has_together(owner, Space::of(ruleset.name).id(pipe)))
         };
@@ -78,7 +76,10 @@ impl PacketPath {
         let mut plan = Plan::new(ruleset, batch, effects, packets::unix_at_zero(), |id, config| {
             let resume = batch.restore.get(&id.number.to_string()).and_then(|stats| stats.trace.as_ref());
             spills |= config.spill;
-            self.build(config, batch, &directories, Cue { now, unix_now, recording: None, resume })
+            match (!batch.check).then(|| stock.take(config, now)).flatten() {
+                Some(fresh) => Ok(Some(fresh)),
+                None => self.build(config, batch, &directories, Cue { now, unix_now, recording: None, resume }),
+            }
         })?;
         if !self.steering.has_room(&plan.selectors, plan.holders.iter().filter(|(_, holder)| holder.is_some()).count())
         {
@@ -117,13 +118,14 @@ impl PacketPath {
         })
     }
 
+    /// A check builds nothing.
     fn build(
-        &mut self,
+        &self,
         config: &Arc<PipeConfig>,
         batch: &Batch,
         directories: &[PathBuf],
         mut cue: Cue,
-    ) -> Result<Fresh, Refusal> {
+    ) -> Result<Option<Fresh>, Refusal> {
         match config.replay.recorded() {
             Some(_) if directories.is_empty() && batch.check => {}
             Some(recorded) => match self.recordings.load(directories, recorded) {
@@ -134,7 +136,7 @@ impl PacketPath {
             },
             None => {}
         }
-        Ok(Fresh::new(config.clone(), random(), cue))
+        Ok((!batch.check).then(|| Fresh::new(config.clone(), random(), cue)))
     }
 
     /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.

@@ -37,7 +37,7 @@ impl Plan {
         batch: &Batch,
         effects: &Effects,
         unix_at_zero: i64,
-        mut build: impl FnMut(PipeId, &Arc<PipeConfig>) -> Result<Fresh, Refusal>,
+        mut build: impl FnMut(PipeId, &Arc<PipeConfig>) -> Result<Option<Fresh>, Refusal>,
     ) -> Result<Self, Refusal> {
         fn config(shaping: Option<&Shaping>) -> Option<&Arc<PipeConfig>> {
             shaping.map(|shaping| &shaping.config)
@@ -51,7 +51,11 @@ impl Plan {
                 None => deletions.push(id),
                 Some(_) if batch.replace && before == now => {}
                 Some(config) => {
-                    plan.updates.push(Update::Pipe { id, fresh: build(id, config)?.into(), is_new });
+                    plan.updates.extend(build(id, config)?.map(|fresh| Update::Pipe {
+                        id,
+                        fresh: fresh.into(),
+                        is_new,
+                    }));
                     if is_new && matches!(id.space, Space::Admin | Space::Slivers | Space::Wire) {
                         let stored = batch.restore.get(&id.number.to_string());
                         plan.restart(
@@ -80,7 +84,10 @@ impl Plan {
         for owner in ruleset.affected_owners() {
             let matcher = ruleset.matcher(owner);
             for direction in Direction::BOTH {
-                let delay_of = |pipe| config(ruleset.pipes.get(&pipe)).map_or(0, |config| config.least_delay());
+                let delay_of = |pipe| {
+                    config(ruleset.pipes.get(&pipe))
+                        .map_or((0, 0), |config| (config.least_delay(), config.longest_mean_delay()))
+                };
                 let selector = Selector::compile(
                     matcher.as_ref().unwrap_or(&Matcher::default()),
                     owner,

@@ -1,5 +1,6 @@
-//! The engine's sockets, which are for root only.
+//! The engine's sockets, which are for the node's own root only.
 
+use std::collections::BTreeSet;
 use std::io::{self, BufReader};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::Path;
@@ -7,10 +8,12 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use ipfw::protocol::{Answer, Request};
+use ipfw::{Refusal, Status};
 use nix::sys::stat::{Mode, umask};
 
-use super::Engine;
-use crate::log;
+use super::{Engine, Stockroom, peers};
+use crate::{log, packets};
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
@@ -23,8 +26,8 @@ pub(crate) fn listen(path: &Path) -> Result<UnixListener> {
     listener.with_context(|| format!("cannot listen on {}; name another --run-dir", path.display()))
 }
 
-pub(crate) fn lock(engine: &Mutex<Engine>) -> MutexGuard<'_, Engine> {
-    engine.lock().expect("a panic ends the process")
+pub(crate) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
+    shared.lock().expect("a panic ends the process")
 }
 
 /// Each connection has a thread, so that one that stalls holds nobody up.
@@ -36,8 +39,10 @@ pub(crate) fn serve<T: Clone + Send + 'static>(
     std::thread::spawn(move || {
         for stream in listener.incoming() {
             let shared = shared.clone();
-            let started =
-                stream.and_then(|stream| std::thread::Builder::new().spawn(move || converse(&stream, &shared)));
+            let attend = move |stream| {
+                if peers::is_contained(&stream) { turn_away(&stream) } else { converse(&stream, &shared) }
+            };
+            let started = stream.and_then(|stream| std::thread::Builder::new().spawn(move || attend(stream)));
             if let Err(error) = started {
                 log(&format!("cannot take a connection: {error}"));
                 std::thread::sleep(ACCEPT_PAUSE);
@@ -46,7 +51,37 @@ pub(crate) fn serve<T: Clone + Send + 'static>(
     });
 }
 
-/// One line of JSON in, one out.
-pub(crate) fn take_requests(stream: &UnixStream, engine: &Arc<Mutex<Engine>>) -> io::Result<()> {
-    ipfw::protocol::converse(BufReader::new(stream), stream, |request| lock(engine).answer(request))
+fn turn_away(stream: &UnixStream) -> io::Result<()> {
+    let refuse = |_: serde_json::Value| -> Result<Answer, Refusal> {
+        Err(Status::Unavailable
+            .because("root in a container or a chroot is not the node's; run this on the node itself"))
+    };
+    ipfw::protocol::converse(BufReader::new(stream), stream, refuse)
+}
+
+/// One line of JSON in, one out. What needs no ruleset is done outside the engine's lock.
+pub(crate) fn take_requests(
+    stream: &UnixStream,
+    (engine, stockroom): &(Arc<Mutex<Engine>>, Arc<Stockroom>),
+) -> io::Result<()> {
+    let mut stocks = BTreeSet::new();
+    let outcome = ipfw::protocol::converse(BufReader::new(stream), stream, |request| match request {
+        Request::LinkOptions { words, files, course } => {
+            // The backend reads tables on a connection of their own.
+            if !files.is_empty() {
+                packets::give_up_priority();
+            }
+            Answer::link_options(&words, &files, course)
+        }
+        Request::Prepare { stock, pipes, files, recordings } => {
+            packets::give_up_priority();
+            stocks.insert(stock);
+            stockroom.add(stock, pipes, &files, recordings).map(|()| Answer::Output { output: String::new() })
+        }
+        Request::Run(batch) => stockroom.lend(batch.stock, |stock| lock(engine).run_batch(batch, stock)),
+        other => lock(engine).answer(other),
+    });
+    stocks.into_iter().for_each(|stock| stockroom.discard(stock));
+    stockroom.recordings.sweep();
+    outcome
 }

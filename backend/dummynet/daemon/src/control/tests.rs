@@ -11,6 +11,7 @@ use ipfw::script::Script;
 use super::draft::{Draft, Gauges};
 use super::plan::Plan;
 use super::ruleset::Ruleset;
+use super::stock::Stock;
 use crate::kernel::Fitness;
 use crate::packets::{Fresh, HandlerCounts, PipeId, Update};
 
@@ -62,9 +63,10 @@ fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Pla
 }
 
 fn run_batch(ruleset: &mut Ruleset, batch: &Batch) -> Result<(String, Plan), Refusal> {
-    let planned = Draft::run(ruleset, batch, &Idle).and_then(|effects| {
-        let plan =
-            Plan::new(ruleset, batch, &effects, 0, |_, config| Ok(Fresh::new(config.clone(), 0, Cue::default())))?;
+    let planned = Draft::run(ruleset, batch, &Stock::default(), &Idle).and_then(|effects| {
+        let plan = Plan::new(ruleset, batch, &effects, 0, |_, config| {
+            Ok(Some(Fresh::new(config.clone(), 0, Cue::default())))
+        })?;
         Ok((effects.output, plan))
     });
     ruleset.settle(planned.is_ok());

@@ -22,6 +22,10 @@ pub(crate) const MOST_WORKERS: usize = 8;
 pub(crate) const INJECTORS: usize = MOST_WORKERS + 1;
 pub(crate) const LOOPBACK: u32 = 1;
 pub(crate) const WITNESSES: usize = 1 << 15;
+pub(crate) const TRIALS: usize = 1 << 15;
+/// The tables that `classifier/leases.h` shares out, each with its places.
+pub(crate) const SHARED_TABLES: [(&str, u32); 4] =
+    [("flows", 1 << 16), ("echoes", 1 << 15), ("datagrams", 1 << 13), ("openers", 1 << 15)];
 pub(crate) const PRIVATE_MTU: usize = 65_521;
 
 /// Whom the sockets or the packets of an identity belong to.
@@ -62,7 +66,8 @@ pub(crate) struct Owner {
     selectors: [AtomicU32; 2],
     taken: AtomicU64,
     pub drained: AtomicU64,
-    pub is_crowded: AtomicU64,
+    pub is_crowded: AtomicU32,
+    pub longest_delay_ms: AtomicU32,
 }
 
 impl Owner {
@@ -128,7 +133,7 @@ pub(crate) mod device {
 }
 
 /// The classifier's `enum cause`, without the first, which stands for none.
-pub(crate) const MISS_CAUSES: [Cause; 13] = [
+pub(crate) const MISS_CAUSES: [Cause; 14] = [
     Cause::Overload,
     Cause::Stalled,
     Cause::Ipsec,
@@ -142,6 +147,7 @@ pub(crate) const MISS_CAUSES: [Cause; 13] = [
     Cause::Fragment,
     Cause::DepartureTime,
     Cause::Device,
+    Cause::Forgotten,
 ];
 
 /// For each cause: the segments, and when the first and the last were missed.
@@ -227,6 +233,7 @@ impl Origin {
 pub(crate) type OriginSlot = [AtomicU32; size_of::<Origin>().next_multiple_of(8) / 4];
 
 pub(crate) type WitnessTable = [AtomicU64; WITNESSES];
+pub(crate) type VerdictTable = [AtomicU64; TRIALS];
 
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
@@ -248,6 +255,8 @@ pub(crate) struct Record {
     pub gid_plus_one: u32,
     pub wire_pipe: u32,
     pub hold_us: u32,
+    pub trial: u32,
+    pub unused: u32,
     pub peer_run: u16,
     pub quoted_protocol: u16,
 }

@@ -6,13 +6,11 @@ use std::io;
 use std::os::fd::{AsFd, AsRawFd};
 use std::os::unix::net::UnixDatagram;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use aya::Ebpf;
-use aya::programs::{ProgramFd, SocketFilter};
+use aya::programs::ProgramFd;
 
-use super::{packet_socket, refusal};
-
-const PROGRAM: &str = "dummynet_probe";
+use super::{hooks, packet_socket};
 
 pub(crate) const NO_SOCKET_CGROUPS: &str = "this node's kernel does not tell a socket's cgroup, which runs and \
     cgroup slivers need; Linux before 5.15 stops doing so once net_cls or net_prio is used, until it boots again";
@@ -22,10 +20,7 @@ pub(crate) struct CgroupProbe(ProgramFd);
 
 impl CgroupProbe {
     pub(super) fn load(bpf: &mut Ebpf) -> Result<Self> {
-        let program = bpf.program_mut(PROGRAM).with_context(|| format!("the classifier has no program {PROGRAM}"))?;
-        let filter: &mut SocketFilter = program.try_into()?;
-        filter.load().map_err(|error| refusal::of_program(PROGRAM, error))?;
-        Ok(Self(filter.fd()?.try_clone()?))
+        hooks::load_socket_filter(bpf, "dummynet_probe").map(Self)
     }
 
     /// A probe that cannot be made, for want of descriptors say, is no evidence against the kernel.

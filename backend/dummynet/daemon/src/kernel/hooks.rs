@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use aya::Ebpf;
 use aya::programs::tc::{self, NlOptions, SchedClassifierLink, TcAttachOptions};
-use aya::programs::{LinkOrder, SchedClassifier, TcAttachType};
+use aya::programs::{LinkOrder, ProgramFd, SchedClassifier, SocketFilter, TcAttachType};
 
 use super::netlink::{self, Link};
 use super::private_device::{self, PrivateDevice};
@@ -150,4 +150,11 @@ fn prepare_clsact(index: u32, interface: &str, programs: Programs) -> Result<boo
 
 fn remove_stale_filters(interface: &str, programs: Programs) -> bool {
     programs.iter().filter(|(name, side)| tc::qdisc_detach_program(interface, *side, name).is_ok()).count() > 0
+}
+
+pub(super) fn load_socket_filter(bpf: &mut Ebpf, name: &'static str) -> Result<ProgramFd> {
+    let program = bpf.program_mut(name).with_context(|| format!("the classifier has no program {name}"))?;
+    let filter: &mut SocketFilter = program.try_into()?;
+    filter.load().map_err(|error| refusal::of_program(name, error))?;
+    Ok(filter.fd()?.try_clone()?)
 }

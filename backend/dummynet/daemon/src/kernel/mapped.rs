@@ -4,15 +4,14 @@
 
 use std::num::NonZeroUsize;
 use std::os::fd::AsFd;
+use std::sync::atomic::AtomicU64;
 
 use anyhow::{Context, Result, bail, ensure};
 use aya::Ebpf;
 use aya::maps::Map;
 use nix::sys::mman::{MapFlags, ProtFlags, mmap};
 
-use super::abi::{
-    BATCH, INJECTORS, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader, WitnessTable,
-};
+use super::abi::{BATCH, INJECTORS, InterestTable, Kinds, MOST_WORKERS, OWNERS, OriginSlot, Owner, Reader};
 
 /// Made of atomic integers alone.
 ///
@@ -29,7 +28,7 @@ unsafe impl Shared for [Reader; MOST_WORKERS] {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for Kinds {}
 // SAFETY: atomic integers alone.
-unsafe impl Shared for WitnessTable {}
+unsafe impl<const N: usize> Shared for [AtomicU64; N] {}
 // SAFETY: atomic integers alone.
 unsafe impl Shared for [[OriginSlot; BATCH]; INJECTORS] {}
 

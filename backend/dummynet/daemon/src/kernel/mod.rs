@@ -22,6 +22,7 @@ mod refusal;
 mod ring;
 mod selector;
 mod steering;
+mod trials;
 mod wires;
 mod witness;
 
@@ -33,7 +34,7 @@ use aya::maps::{Map, MapError};
 use aya::{Btf, Ebpf, EbpfLoader};
 use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
-use abi::{BATCH, INJECTORS, MOST_WORKERS, OriginSlot, Reader};
+use abi::{BATCH, INJECTORS, MOST_WORKERS, OriginSlot, Reader, SHARED_TABLES};
 pub(crate) use cgroup_probe::{CgroupProbe, NO_SOCKET_CGROUPS};
 pub(crate) use coverage::{Coverage, Covered, Fitness, Wishes};
 pub(crate) use hooks::Attach;
@@ -51,10 +52,12 @@ pub(crate) use refusal::Unverified;
 pub(crate) use ring::Ring;
 pub(crate) use selector::Selector;
 pub(crate) use steering::{Miss, Steering};
+use trials::{TrialSockets, Verdicts};
 pub(crate) use wires::Crossing;
 pub(crate) use witness::WitnessSocket;
 
 const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
+const LRU_ENTRIES_OF_CPU: u32 = 128;
 
 pub(crate) struct Kernel {
     pub interfaces: Interfaces,
@@ -95,7 +98,14 @@ impl Kernel {
         let (mut loader, count) = (EbpfLoader::new(), workers as u32);
         let rings = Vec::from_iter((0..MOST_WORKERS).map(|worker| format!("ring{worker}")));
         rings[workers..].iter().for_each(|unused| _ = loader.map_max_entries(unused, 1));
+        // Each CPU keeps some of a map's free entries to itself, and the others must not have to evict for that.
+        let spare_entries = LRU_ENTRIES_OF_CPU * (aya::util::nr_cpus().map_err(|(_, error)| error)? as u32 + 2);
+        for (table, places) in SHARED_TABLES {
+            loader.map_max_entries(table, places + spare_entries);
+        }
+        let trial_sockets = TrialSockets::open()?;
         let mut bpf = loader
+            .override_global("trial_ports", &trial_sockets.ports, true)
             .override_global("workers", &count, true)
             .btf(Some(&types))
             .override_global("injector_cookies", &injector_cookies, true)
@@ -108,7 +118,9 @@ impl Kernel {
         let origins: &[[OriginSlot; BATCH]; INJECTORS] = mapped::map(&bpf, "origins")?;
         let readers: &[Reader; MOST_WORKERS] = mapped::map(&bpf, "readers")?;
         let interest = mapped::map(&bpf, "interest")?;
+        let verdicts = Verdicts(mapped::map(&bpf, "verdicts")?);
         hooks::load_programs(&mut bpf)?;
+        trial_sockets.attach_filter(&mut bpf)?;
         let cgroup_probe = CgroupProbe::load(&mut bpf)?;
 
         let injector = |(number, socket)| Injector::new(socket, device.index, origins, number);
@@ -120,7 +132,7 @@ impl Kernel {
             witnesses,
         };
         let ends = injectors.into_iter().enumerate().map(|(worker, injector)| {
-            Ok((Ring::new(take_map(&mut bpf, &rings[worker])?, &readers[worker], owners), injector))
+            Ok((Ring::new(take_map(&mut bpf, &rings[worker])?, &readers[worker], owners, verdicts), injector))
         });
         let ends = ends.collect::<Result<_>>()?;
 

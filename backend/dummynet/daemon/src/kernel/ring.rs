@@ -7,25 +7,35 @@ use aya::maps::{MapData, RingBuf};
 use dummynet_model::Nanos;
 
 use super::abi::{OWNERS, Owner, OwnerId, Reader, Record};
+use super::trials::Verdicts;
 
 pub(crate) struct Ring {
     buffer: RingBuf<MapData>,
     reader: &'static Reader,
     owners: &'static [Owner; OWNERS],
+    verdicts: Verdicts,
 }
 
 impl Ring {
-    pub(super) fn new(buffer: RingBuf<MapData>, reader: &'static Reader, owners: &'static [Owner; OWNERS]) -> Self {
-        Self { buffer, reader, owners }
+    pub(super) fn new(
+        buffer: RingBuf<MapData>,
+        reader: &'static Reader,
+        owners: &'static [Owner; OWNERS],
+        verdicts: Verdicts,
+    ) -> Self {
+        Self { buffer, reader, owners, verdicts }
     }
 
     /// Lends the next record and its frame to `receive`. `None` when the ring is empty.
     pub(crate) fn read<T>(&mut self, receive: impl FnOnce(&Record, &[u8]) -> T) -> Option<T> {
         let item = self.buffer.next()?;
         let (head, room) = item.split_at(size_of::<Record>());
-        let record: Record = bytemuck::pod_read_unaligned(head);
+        let mut record: Record = bytemuck::pod_read_unaligned(head);
         let drained = &self.owners[record.charged_to as usize].drained;
         drained.store(drained.load(Relaxed) + room.len() as u64, Release);
+        if record.trial != 0 {
+            self.verdicts.settle(&mut record);
+        }
         Some(receive(&record, &room[..record.length as usize]))
     }
 

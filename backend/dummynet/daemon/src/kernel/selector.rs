@@ -24,6 +24,8 @@ const MAX_SLACK: Nanos = 250 * MICROSECOND;
 pub(crate) struct Selector {
     pub(super) terms: Vec<Term>,
     pub(super) wanted: Vec<Wanted>,
+    /// Of the pipes that it names.
+    pub(super) longest_delay: Nanos,
 }
 
 /// What is known of a clause before the packet comes.
@@ -36,13 +38,14 @@ enum Known {
 }
 
 impl Selector {
-    /// `delay_of` gives the least time that a pipe holds a packet. With `takes_transit`, the entries get their packets.
+    /// `delay_of` gives the least and the mean time that a pipe holds a packet. With `takes_transit`, the entries get
+    /// their packets.
     pub(crate) fn compile(
         matcher: &Matcher,
         owner: OwnerId,
         direction: Direction,
         takes_transit: bool,
-        delay_of: impl Fn(PipeNumber) -> Nanos,
+        delay_of: impl Fn(PipeNumber) -> (Nanos, Nanos),
     ) -> Result<Self, Refusal> {
         let mut selector = Self::default();
         if takes_transit {
@@ -57,7 +60,11 @@ impl Selector {
                 _ if clauses.iter().any(|clause| matches!(clause, Known::Fails)) => continue,
                 Action::Allow if unknowable => continue,
                 Action::Allow => (Term::PASS, 0),
-                Action::Pipe(Argument::Number(pipe)) if !unknowable => (pipe, slack(delay_of(pipe))),
+                Action::Pipe(Argument::Number(pipe)) if !unknowable => {
+                    let (least_delay, mean_delay) = delay_of(pipe);
+                    selector.longest_delay = selector.longest_delay.max(mean_delay);
+                    (pipe, slack(least_delay))
+                }
                 _ => (Term::ASK, 0),
             };
             let terms = clauses.into_iter().filter_map(|clause| match clause {
@@ -75,7 +82,7 @@ impl Selector {
         }
         selector.terms.truncate(through_last_take);
         if selector.terms.len() > MAX_TERMS && owner == ADMIN {
-            selector = Self { terms: Vec::new(), wanted: vec![Wanted::any_port(u8::MAX)] };
+            selector = Self { wanted: vec![Wanted::any_port(u8::MAX)], ..Self::default() };
             selector.push_rule(Vec::new(), Term::ASK, 0);
         } else if selector.terms.len() > MAX_TERMS {
             return Err(Status::Unavailable.because(format!(

@@ -6,7 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
-use dummynet_model::{Direction, Nanos, SliverId};
+use dummynet_model::{Direction, MILLISECOND, Nanos, SliverId};
 use ipfw::Identity;
 use ipfw::fidelity::Cause;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -18,6 +18,9 @@ use super::abi::{
 use super::interest::{Interest, Wanted};
 use super::{CgroupProbe, Coverage, Selector, Wishes, take_map};
 use crate::packets::{PipeId, Space};
+
+/// The last eighth of the table is kept for selectors that are no longer than this.
+const MODEST_CHUNKS: usize = 16;
 
 /// Segments that were meant for a pipe and never reached the daemon, for one cause.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +36,7 @@ struct Installed {
     number: u32,
     chunks: usize,
     wanted: Vec<Wanted>,
+    longest_delay: Nanos,
 }
 
 pub(crate) struct Steering {
@@ -82,7 +86,10 @@ impl Steering {
         let growth = selectors.iter().map(|(owner, direction, selector)| {
             selector.chunks().saturating_sub(self.installed.get(&(*owner, *direction)).map_or(0, |old| old.chunks))
         });
-        self.chunks_in_use + growth.sum::<usize>() + CHUNKS_IN_SELECTOR <= CHUNKS
+        let (growth, is_modest) =
+            (growth.sum::<usize>(), selectors.iter().all(|(.., each)| each.chunks() <= MODEST_CHUNKS));
+        let room = if is_modest || growth == 0 { CHUNKS } else { CHUNKS - CHUNKS / 8 };
+        self.chunks_in_use + growth + CHUNKS_IN_SELECTOR <= room
             && self.kinds.cgroups.load(SeqCst) as usize + new_identities <= CGROUPS
     }
 
@@ -103,8 +110,13 @@ impl Steering {
         self.numbers_in_use.remove(&old.number);
         self.chunks_in_use = self.chunks_in_use + chunks - old.chunks;
         if chunks > 0 {
-            self.installed.insert((owner, direction), Installed { number, chunks, wanted: selector.wanted });
+            let Selector { wanted, longest_delay, .. } = selector;
+            self.installed.insert((owner, direction), Installed { number, chunks, wanted, longest_delay });
         }
+        let delay_of =
+            |direction| self.installed.get(&(owner, direction)).map_or(0, |installed| installed.longest_delay);
+        let round_trip_ms = Direction::BOTH.map(delay_of).iter().sum::<Nanos>() / MILLISECOND;
+        self.owners[owner as usize].longest_delay_ms.store(round_trip_ms as u32, SeqCst);
         Ok(())
     }
 

@@ -13,12 +13,14 @@ use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
 
 use super::accounts::Shortage;
+use super::chores::Chores;
 use super::fidelity::Fidelity;
 use super::judge::Standard;
+use super::shares::{Deadline, Shares};
 use crate::kernel::abi::{ADMIN, OwnerId};
 
-/// The polls and events that one owner's pipes get in a round: far more than can be sent in it, in about 100 µs.
-const WORK_IN_ROUND: usize = 1024;
+/// The backend gives sliver S the pipes from this many times S on.
+const PIPES_IN_BLOCK: u32 = 10_000;
 /// A trace's rate is reported as its mean over the time between two of the backend's polls.
 const RATE_WINDOW: Nanos = 2 * SECOND;
 /// A pipe with a trace counts as moved for this long after a packet, so that a chart shows an outage that stops a flow.
@@ -49,6 +51,12 @@ impl Space {
 pub(crate) struct PipeId {
     pub space: Space,
     pub number: PipeNumber,
+}
+
+impl PipeId {
+    pub(super) fn owner(self) -> OwnerId {
+        if self.space == Space::Slivers { self.number / PIPES_IN_BLOCK } else { ADMIN }
+    }
 }
 
 pub(super) enum Polled {
@@ -97,20 +105,20 @@ impl Counters {
 
 struct Running {
     pipe: Shaper,
-    /// Known from its packets.
+    /// Known from its number, until a packet tells.
     owner: OwnerId,
     fidelity: Fidelity,
     standard: Standard,
     /// The pipe that judges its lateness, together with that of its link's other direction.
     first_of_link: PipeNumber,
-    /// Segments that wait for their time of departure, before they enter.
+    /// Segments that have yet to enter.
     paced: u64,
     /// The one entry of `Pipes::deadlines` that counts for this pipe.
     scheduled: Option<Nanos>,
-    /// Another, for a trace's states. It is far off, so it stays there while packets come and go.
-    chore: Option<Nanos>,
-    /// And one for what it has spilled.
+    /// Another, for what it has spilled.
     alarm: Option<Nanos>,
+    /// And that of `Pipes::chores`. It is far off, so it stays there while packets come and go.
+    chore: Option<Nanos>,
     last_packet: Option<Nanos>,
     clock: Nanos,
     /// Listed in `Pipes::moved`.
@@ -119,17 +127,16 @@ struct Running {
 
 impl Running {
     fn is_due_at(&self, deadline: Nanos) -> bool {
-        [self.scheduled, self.chore, self.alarm].contains(&Some(deadline))
+        [self.scheduled, self.alarm].contains(&Some(deadline))
     }
 }
 
 #[derive(Default)]
 pub(crate) struct Pipes {
     running: FxHashMap<PipeId, Box<Running>>,
-    deadlines: BinaryHeap<Reverse<(Nanos, PipeId)>>,
-    /// What each owner has had in this round, and the deadlines that must wait for the next.
-    work: FxHashMap<OwnerId, usize>,
-    put_off: Vec<Reverse<(Nanos, PipeId)>>,
+    deadlines: BinaryHeap<Deadline>,
+    pub(super) shares: Shares,
+    pub(super) chores: Chores,
     /// Deleted, and not yet empty.
     leaving: VecDeque<Box<Running>>,
     /// By ruleset, the pipes whose counters moved since `take_moved`.
@@ -142,15 +149,16 @@ pub(crate) struct Pipes {
 
 impl Pipes {
     pub(super) fn create(&mut self, id: PipeId, pipe: Shaper) {
+        let chore = pipe.whole.next_chore().inspect(|&time| self.chores.add(time, id.owner(), id));
         let running = Running {
             pipe,
-            owner: ADMIN,
+            owner: id.owner(),
             fidelity: Fidelity::default(),
             standard: Standard::default(),
             first_of_link: id.number,
             paced: 0,
             scheduled: None,
-            chore: None,
+            chore,
             alarm: None,
             last_packet: None,
             clock: 0,
@@ -188,6 +196,9 @@ impl Pipes {
         if self.deadlines.len() > 4 * self.running.len() {
             self.deadlines.retain(|Reverse((at, id))| self.running.get(id).is_some_and(|pipe| pipe.is_due_at(*at)));
         }
+        if self.chores.len() > 4 * self.running.len() {
+            self.chores.retain(|at, id| self.running.get(&id).is_some_and(|pipe| pipe.chore == Some(at)));
+        }
     }
 
     /// Takes some of what one deleted pipe still holds.
@@ -199,12 +210,11 @@ impl Pipes {
     }
 
     pub(super) fn start_round(&mut self) {
-        self.work.clear();
-        self.deadlines.extend(self.put_off.drain(..));
+        self.shares.start_round(&mut self.deadlines);
     }
 
     pub(super) fn has_work_left(&self) -> bool {
-        !self.put_off.is_empty() || !self.leaving.is_empty()
+        self.shares.is_any_behind() || !self.leaving.is_empty()
     }
 
     pub(super) fn len(&self) -> usize {
@@ -241,9 +251,11 @@ impl Pipes {
             if !is_taken {
                 running.fidelity.count_drops(now, packet.span.count.into(), Shortage::Machine);
             }
-            is_taken
+            (is_taken, running.owner, running.pipe.whole.take_effort())
         });
-        taken == Some(true)
+        let Some((is_taken, payer, effort)) = taken else { return false };
+        self.shares.charge(payer, effort);
+        is_taken
     }
 
     /// May be early, if a pipe was changed or deleted.
@@ -260,27 +272,38 @@ impl Pipes {
         let Some(running) = self.running.get_mut(&id).filter(|running| running.is_due_at(deadline)) else {
             return Polled::Skipped;
         };
-        let work = self.work.entry(running.owner).or_default();
-        if *work >= WORK_IN_ROUND {
-            self.put_off.push(Reverse((deadline, id)));
+        if self.shares.puts_off_deadline(running.owner, Reverse((deadline, id))) {
             return Polled::Skipped;
         }
-        for entered in [&mut running.scheduled, &mut running.chore, &mut running.alarm] {
+        for entered in [&mut running.scheduled, &mut running.alarm] {
             entered.take_if(|at| *at == deadline);
         }
         running.pipe.poll(deadline, events);
         running.clock = running.clock.max(deadline);
-        *work += if running.pipe.whole.is_behind() { WORK_IN_ROUND } else { 1 + events.len() };
+        self.shares.charge(running.owner, 1 + events.len() + running.pipe.whole.take_effort());
         self.change(id, |_| {});
         Polled::Ran(id, deadline)
+    }
+
+    /// Does one of the chores that are due. False if there is none.
+    pub(super) fn do_chore(&mut self, now: Nanos) -> bool {
+        let Some((time, id)) = self.chores.take(now) else { return false };
+        if let Some(running) = self.running.get_mut(&id).filter(|running| running.chore == Some(time)) {
+            // It must not get ahead of its own packets that have been put off.
+            if !self.shares.is_behind(running.owner) {
+                running.pipe.whole.do_chore(now);
+            }
+            running.chore = running.pipe.whole.next_chore().map(|next| next.max(now + 1));
+            running.chore.inspect(|&next| self.chores.add(next, running.owner, id));
+        }
+        true
     }
 
     /// Has the pipe polled by then at the latest, and counts `work` that was done for it.
     pub(super) fn set_alarm(&mut self, id: PipeId, time: Option<Nanos>, work: usize) {
         let Some(running) = self.running.get_mut(&id) else { return };
-        *self.work.entry(running.owner).or_default() += work;
-        if let Some(time) = time.filter(|&time| running.alarm.is_none_or(|entered| time < entered)) {
-            running.alarm = Some(time);
+        self.shares.charge(running.owner, work);
+        if let Some(time) = bring_forward(&mut running.alarm, time) {
             self.deadlines.push(Reverse((time, id)));
         }
     }
@@ -344,7 +367,9 @@ impl Pipes {
     }
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
-        let Running { pipe, fidelity, standard, paced, clock, .. } = &mut **self.running.get_mut(&id)?;
+        let Running { pipe, owner, fidelity, standard, paced, clock, .. } = &mut **self.running.get_mut(&id)?;
+        // It must not get ahead of its own packets that have been put off.
+        let now = if self.shares.is_behind(*owner) { *clock } else { now };
         *clock = now.max(*clock);
         let (totals, queued) = pipe.counters(now);
         let trace = pipe.whole.progress(RATE_WINDOW);
@@ -387,12 +412,12 @@ impl Pipes {
     fn change<T>(&mut self, id: PipeId, change: impl FnOnce(&mut Running) -> T) -> Option<T> {
         let running = self.running.get_mut(&id)?;
         let result = change(running);
-        let Running { pipe, scheduled, chore, .. } = &mut **running;
-        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.whole.next_chore(), chore)] {
-            if let Some(deadline) = wanted.filter(|&wanted| entered.is_none_or(|entered| wanted < entered)) {
-                *entered = Some(deadline);
-                self.deadlines.push(Reverse((deadline, id)));
-            }
+        let Running { pipe, owner, scheduled, chore, .. } = &mut **running;
+        if let Some(deadline) = bring_forward(scheduled, pipe.next_deadline()) {
+            self.deadlines.push(Reverse((deadline, id)));
+        }
+        if let Some(time) = bring_forward(chore, pipe.whole.next_chore()) {
+            self.chores.add(time, *owner, id);
         }
         note_moved(&mut self.moved, id, running);
         Some(result)
@@ -405,6 +430,12 @@ impl Pipes {
         note_moved(&mut self.moved, id, running);
         Some(running)
     }
+}
+
+/// Returns the wanted time if it is the earlier one, and has taken the other's place.
+#[inline(always)]
+fn bring_forward(entered: &mut Option<Nanos>, wanted: Option<Nanos>) -> Option<Nanos> {
+    wanted.filter(|&wanted| entered.is_none_or(|entered| wanted < entered)).inspect(|&wanted| *entered = Some(wanted))
 }
 
 #[inline(always)]

@@ -1,10 +1,7 @@
 //! Which worker has which owner, with all of its pipes. The classifier picks a packet's ring in the same way. No I/O.
 
-use super::pipes::{PipeId, Space};
-use crate::kernel::abi::{ADMIN, OwnerId};
-
-/// The backend gives sliver S the pipes from this many times S on.
-const PIPES_IN_BLOCK: u32 = 10_000;
+use super::pipes::PipeId;
+use crate::kernel::abi::OwnerId;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Seat {
@@ -24,6 +21,6 @@ impl Seat {
     }
 
     pub(super) fn of_pipe(self, id: PipeId) -> usize {
-        self.of_owner(if id.space == Space::Slivers { id.number / PIPES_IN_BLOCK } else { ADMIN })
+        self.of_owner(id.owner())
     }
 }

@@ -74,3 +74,9 @@ pub(crate) fn return_freed_memory() {
     }
     keep_freed_memory();
 }
+
+/// For a thread that works for one sliver, which must not run ahead of the others' own processes.
+pub(crate) fn give_up_priority() {
+    // SAFETY: it takes no pointer. On Linux it concerns the calling thread alone.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 0) };
+}

@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use anyhow::Result;
 use crossbeam_channel::{Receiver, Sender, unbounded};
-use dummynet_model::{MILLISECOND, Nanos, SECOND};
+use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 use nix::time::ClockId;
 
@@ -29,6 +29,8 @@ const BYTES_IN_ROUND: usize = 512 << 10;
 const MOST_ERRANDS: usize = 32;
 /// How often it looks for packets that have left a qdisc, or been dropped there.
 const BETWEEN_LOOKS: Nanos = 2 * MILLISECOND;
+/// A chore that is nearer than this to a packet's deadline waits until after that.
+const CLEAR_OF_DEADLINE: Nanos = 250 * MICROSECOND;
 /// With nothing to do for this long, the thread hands freed memory back.
 const IDLE: Nanos = 2 * SECOND;
 
@@ -126,6 +128,9 @@ impl PacketThread {
                     self.emulator.forget_timestamps();
                     self.injector.restart_timestamps().ok();
                 }
+            }
+            if self.emulator.next_chores().is_some_and(|time| time <= began) {
+                self.emulator.do_chores(now);
             }
             let rest = self.backlog.rest(began);
             self.settle(began);
@@ -241,7 +246,11 @@ impl PacketThread {
             ring.promise_to_read_by(0);
             ran_out
         };
-        if let Some(deadline) = self.emulator.next_deadline().into_iter().chain(recheck).min() {
+        let deadline = self.emulator.next_deadline().into_iter().chain(recheck).min();
+        let is_sooner = |&time: &Nanos| deadline.is_none_or(|deadline| time + CLEAR_OF_DEADLINE < deadline);
+        if let Some(time) = self.emulator.next_chores().filter(is_sooner) {
+            sleep(Some(time.saturating_sub(now())), time);
+        } else if let Some(deadline) = deadline {
             waiting::wait_for(deadline, &mut self.pacer, |span, end| sleep(Some(span), end));
         } else if sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
             self.emulator.shrink();

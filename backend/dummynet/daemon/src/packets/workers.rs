@@ -5,8 +5,10 @@ use std::sync::{Arc, mpsc};
 use anyhow::Result;
 use dummynet_model::masks::FlowReport;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
+use dummynet_model::{MICROSECOND, Nanos};
 use ipfw::protocol::{RulesetName, Usage};
 
+use super::clock::now;
 use super::emulator::{Emulator, Update};
 use super::handlers::{Attachment, HandlerCounts};
 use super::pipes::{Counters, PipeId};
@@ -17,8 +19,8 @@ use super::worker::{self, Door};
 use crate::kernel::abi::{ADMIN, OwnerId};
 use crate::kernel::{Exits, Injector, Ring, privileges};
 
-/// A large request reaches a thread in parts, between which packets move.
-const ITEMS_IN_JOB: usize = 64;
+/// A thread works on a large request for this long at a time. In between, packets move.
+const JOB_SLICE: Nanos = 100 * MICROSECOND;
 /// The worker of the administrator's pipes, rules, entries and handlers.
 const FIRST: usize = 0;
 
@@ -130,17 +132,22 @@ impl Workers {
             shares[worker].push(item);
             order.push(worker);
         }
-        let results_of =
-            |(worker, share): (usize, Vec<T>)| {
-                let (mut items, mut results) = (share.into_iter(), Vec::new());
-                while items.len() > 0 {
-                    let part: Vec<_> = items.by_ref().take(ITEMS_IN_JOB).collect();
-                    results.append(&mut self.call(worker, move |emulator| {
-                        Vec::from_iter(part.into_iter().map(|item| work(emulator, item)))
-                    }));
-                }
-                results.into_iter()
-            };
+        let results_of = |(worker, share): (usize, Vec<T>)| {
+            let mut progress = (Vec::with_capacity(share.len()), share.into_iter());
+            while progress.1.len() > 0 {
+                progress = self.call(worker, move |emulator| {
+                    let ((mut results, mut items), until) = (progress, now() + JOB_SLICE);
+                    for item in items.by_ref() {
+                        results.push(work(emulator, item));
+                        if now() >= until {
+                            break;
+                        }
+                    }
+                    (results, items)
+                });
+            }
+            progress.0.into_iter()
+        };
         let mut results = Vec::from_iter(shares.into_iter().enumerate().map(results_of));
         order.into_iter().filter_map(|worker| results[worker].next()).collect()
     }

@@ -143,7 +143,7 @@ fn an_idle_pipe_that_does_its_chores_is_never_behind() {
     for _ in 0..100 {
         let chore = idle.next_chore().unwrap();
         assert!(idle.next_deadline().is_none() && idle.catch_up(chore));
-        assert!(idle.next_chore().unwrap() > chore + 2 * SECOND);
+        assert!(idle.next_chore().unwrap() > chore + SECOND / 4);
     }
 }
 

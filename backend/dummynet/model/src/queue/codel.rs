@@ -60,6 +60,11 @@ impl Codel {
         None
     }
 
+    /// Whether it would behave otherwise than a new one, for a queue that is empty.
+    pub(super) fn remembers(&self, now: Nanos, settings: &Settings) -> bool {
+        self.count > 0 && now < self.next_signal + MEMORY_INTERVALS * settings.interval
+    }
+
     fn relax(&mut self) {
         (self.above_target_since, self.is_signalling) = (None, false);
     }

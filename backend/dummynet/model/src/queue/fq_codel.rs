@@ -18,6 +18,7 @@ const MOST_DEBT: i64 = 40;
 
 #[derive(Debug, Default)]
 struct FlowQueue {
+    bucket: usize,
     fifo: Fifo,
     codel: Codel,
     credit: i64,
@@ -36,6 +37,8 @@ pub(super) struct FqCodel {
     new_turns: VecDeque<usize>,
     old_turns: VecDeque<usize>,
     fattest_arrival: usize,
+    /// The flows that were left when the idle ones were last forgotten.
+    flows_kept: usize,
     pub backlog: Backlog,
 }
 
@@ -45,8 +48,9 @@ impl FqCodel {
         Self {
             settings: Settings::new(aqm, mtu),
             quantum: aqm.quantum.unwrap_or(1514).into(),
-            buckets: aqm.flows.unwrap_or(1024),
+            buckets: aqm.flows(),
             fattest_arrival: 0,
+            flows_kept: 0,
             salt: random.below(1 << 32) as u32,
             places,
             flows,
@@ -83,7 +87,10 @@ impl FqCodel {
         loop {
             let is_new = !self.new_turns.is_empty();
             let turns = if is_new { &mut self.new_turns } else { &mut self.old_turns };
-            let place = *turns.front()?;
+            let Some(&place) = turns.front() else {
+                self.forget_idle_flows(now);
+                return None;
+            };
             let flow = &mut self.flows[place];
             if flow.credit > 0 {
                 let others = self.backlog.without(flow.fifo.backlog());
@@ -111,13 +118,28 @@ impl FqCodel {
         Fifo::merged(self.flows.iter_mut().map(|flow| std::mem::take(&mut flow.fifo)))
     }
 
+    /// For when all are empty. Otherwise an empty pipe would keep the memory of every flow that it has had.
+    fn forget_idle_flows(&mut self, now: Nanos) {
+        if self.flows.len() <= 2 * self.flows_kept + MOST_SEARCHED {
+            return;
+        }
+        self.flows.iter().for_each(|flow| self.places[flow.bucket] = 0);
+        self.flows.retain(|flow| flow.codel.remembers(now, &self.settings));
+        (1..).zip(&self.flows).for_each(|(place, flow)| self.places[flow.bucket] = place);
+        self.flows.shrink_to_fit();
+        self.new_turns.shrink_to_fit();
+        self.old_turns.shrink_to_fit();
+        self.flows_kept = self.flows.len();
+        self.fattest_arrival = 0;
+    }
+
     fn place_of(&mut self, flow: u32) -> usize {
         const GOLDEN_RATIO: u32 = 0x9e37_79b9;
         let bucket = (u64::from((flow ^ self.salt).wrapping_mul(GOLDEN_RATIO)) * u64::from(self.buckets)) >> 32;
         self.places.resize(self.buckets as usize, 0);
         let place = &mut self.places[bucket as usize];
         if *place == 0 {
-            self.flows.push(FlowQueue::default());
+            self.flows.push(FlowQueue { bucket: bucket as usize, ..FlowQueue::default() });
             *place = self.flows.len() as u16;
         }
         usize::from(*place) - 1

@@ -13,7 +13,14 @@ const PAGES_AHEAD: u64 = 32;
 const LEAST_PAGES_AHEAD: u64 = 2;
 /// Past this, the half that has been idle longest is forgotten.
 const MOST_FLOWS: usize = 4096;
-pub(super) const MEMORY_BYTES: u64 = 1 << 20;
+/// Of one pipe. That is room for some 300 flows that are far apart, and any more meet underruns.
+const MOST_PAGES: u64 = 1024;
+
+/// What a pipe may come to hold of a recording of so many entries.
+pub(super) fn memory_bytes(entries: u64, per_flow: bool) -> u64 {
+    let pages = if per_flow { MOST_PAGES } else { PAGES_AHEAD + 1 };
+    entries.min(pages * PAGE_ENTRIES) * size_of::<u32>() as u64
+}
 
 /// Filled in when it has been read, and with nothing if that failed.
 pub type Page = Arc<OnceLock<Vec<u32>>>;
@@ -102,6 +109,9 @@ impl Actions {
             (self.entries.div_ceil(PAGE_ENTRIES), (PAGES_AHEAD / current.len() as u64).max(LEAST_PAGES_AHEAD));
         let mut old = std::mem::take(&mut self.pages);
         for index in current.iter().flat_map(|&page| page..=page + ahead).map(|page| page % count) {
+            if self.pages.len() as u64 == MOST_PAGES {
+                break;
+            }
             self.pages
                 .entry(index)
                 .or_insert_with(|| old.remove(&index).unwrap_or_else(|| self.source.fetch(index, wait)));

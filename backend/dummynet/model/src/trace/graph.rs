@@ -85,14 +85,18 @@ pub struct Graph {
     length: Option<Nanos>,
     /// The least of the states' median dwell times.
     pub(super) briefest: Nanos,
+    /// All states have the same, so a pipe that is idle can skip those that it only passes through.
+    pub(super) has_one_discipline: bool,
 }
 
 impl Graph {
     pub fn new(nodes: Vec<Node>, configs: Vec<PipeConfig>) -> Self {
+        let has_one_discipline = configs.iter().all(|config| config.aqm == configs[0].aqm);
         let settings =
             configs.into_iter().map(|config| Setting { forecast: Forecast::of(&config), config, share: 0.0 });
         let briefest = nodes.iter().map(|node| node.dwell.at(Probability::SCALE / 2)).min().unwrap_or(FOR_EVER);
-        let mut graph = Self { length: fixed_round(&nodes), nodes, settings: settings.collect(), briefest };
+        let mut graph =
+            Self { length: fixed_round(&nodes), nodes, settings: settings.collect(), briefest, has_one_discipline };
         let times = graph.times_in_settings();
         let total: f64 = times.iter().sum();
         graph.settings.iter_mut().zip(times).for_each(|(setting, time)| setting.share = time / total);

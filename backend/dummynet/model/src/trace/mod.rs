@@ -61,15 +61,13 @@ impl Replay {
             .or(self.graph().and_then(Graph::length))
     }
 
-    /// About what a pipe needs to play it.
-    pub fn memory_bytes(&self) -> u64 {
-        const FOR_SETTING: u64 = 64 << 10;
-        match self.trace.as_ref().map(|trace| &trace.content) {
-            None => 0,
-            Some(Content::States(graph)) => graph.settings.len() as u64 * FOR_SETTING,
-            Some(Content::Recorded(Recorded { kind: Kind::Actions, .. })) => actions::MEMORY_BYTES,
-            Some(Content::Recorded(Recorded { kind: Kind::Deliveries, entries, .. })) => entries * 4,
-            Some(Content::Recorded(Recorded { kind: Kind::Series, entries, .. })) => entries * curve::ROW_MEMORY,
+    /// The memory that a recording takes: in each pipe that plays it, and once for all of them.
+    pub(crate) fn recording_bytes(&self) -> (u64, u64) {
+        match self.recorded() {
+            None => (0, 0),
+            Some(Recorded { kind: Kind::Actions, entries, .. }) => (actions::memory_bytes(*entries, self.per_flow), 0),
+            Some(Recorded { kind: Kind::Deliveries, entries, .. }) => (0, entries * 4),
+            Some(Recorded { kind: Kind::Series, entries, .. }) => (0, entries * curve::ROW_MEMORY),
         }
     }
 

@@ -9,7 +9,9 @@ use crate::random::{Random, Stream};
 use crate::{Nanos, PipeConfig, SECOND};
 
 /// The states that an idle pipe may have to step through at once, or about.
-const STEPS_WHILE_IDLE: u64 = 256;
+const STEPS_WHILE_IDLE: u64 = 32;
+/// Drawing among this many next states costs about as much as the rest of a step.
+const ARCS_FOR_EFFORT: usize = 32;
 const MOST_COPIES: usize = 16;
 
 #[derive(Debug)]
@@ -85,6 +87,13 @@ impl Player {
             (self.part, self.spent, self.busy_until) = (old.part, old.spent, old.busy_until);
         }
         is_whole
+    }
+
+    /// For one that has played nothing yet. Only a trace that starts with its pipe is moved.
+    pub(crate) fn start_at(&mut self, now: Nanos) {
+        if self.replay.start == Start::Now {
+            self.origin = Some(now as i64);
+        }
     }
 
     pub(crate) fn note_arrival(&mut self, now: Nanos) {
@@ -166,10 +175,16 @@ impl Player {
         Some(self.next_change()?.saturating_add(rest).min(NEVER))
     }
 
-    pub(crate) fn step(&mut self) {
-        if let (Part::Walk(walk), Some(graph)) = (&mut self.part, self.replay.graph()) {
-            walk.step(graph);
-        }
+    /// Returns its effort, as [`crate::Pipe::take_effort`] counts it.
+    pub(crate) fn step(&mut self) -> u32 {
+        let (Part::Walk(walk), Some(graph)) = (&mut self.part, self.replay.graph()) else { return 0 };
+        let effort = 1 + graph.nodes[walk.node].arcs.len() / ARCS_FOR_EFFORT;
+        walk.step(graph);
+        effort as u32
+    }
+
+    pub(crate) fn may_skip_states(&self) -> bool {
+        self.replay.graph().is_some_and(|graph| graph.has_one_discipline)
     }
 
     pub(crate) fn progress(&self, now: Nanos, window: Nanos) -> Progress {

@@ -18,6 +18,7 @@ pub(super) use wires::wire_pipe;
 
 use super::dump;
 use super::ruleset::Ruleset;
+use super::stock::Stock;
 use crate::kernel::Fitness;
 use crate::packets::{HandlerCounts, PipeId};
 
@@ -56,14 +57,21 @@ pub(super) struct Draft<'a> {
 
 impl<'a> Draft<'a> {
     /// The caller settles the ruleset afterwards, whatever the outcome.
-    pub(super) fn run(ruleset: &'a mut Ruleset, batch: &'a Batch, gauges: &'a dyn Gauges) -> Result<Effects, Refusal> {
+    pub(super) fn run(
+        ruleset: &'a mut Ruleset,
+        batch: &'a Batch,
+        stock: &Stock,
+        gauges: &'a dyn Gauges,
+    ) -> Result<Effects, Refusal> {
         let mut draft = Self { ruleset, batch, gauges, retired: HashMap::new(), effects: Effects::default() };
         if batch.replace {
             draft.clear()?;
         }
         let files = Files::new(&batch.files);
         for (index, line) in batch.commands.iter().enumerate() {
-            Command::parse(line, &NumericOnly, &files)
+            stock
+                .command(line)
+                .map_or_else(|| Command::parse(line, &NumericOnly, &files), Ok)
                 .and_then(|command| draft.execute(command))
                 .map_err(|refusal| Refusal { command: Some(index), ..refusal })?;
         }

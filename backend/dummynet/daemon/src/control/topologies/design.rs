@@ -13,11 +13,11 @@ use serde::Serialize;
 use siphasher::sip::SipHasher13;
 
 use super::plan::{Change, Edge, Node, Plan, Position, require};
-use super::settings::{Settings, take_lookahead};
+use super::settings::{Settings, memory_bytes, take_lookahead};
 use crate::packets::topology::{Alteration, Layout, Placement, Stage, Wiring};
 
-/// A thread, its buffers and its socket's.
-const BASE_BYTES: u64 = 4 << 20;
+/// A thread, and what it uses of its buffers.
+const BASE_BYTES: u64 = 512 << 10;
 const NODE_BYTES: u64 = 256;
 /// Routes over the air take this for each pair in range, in two copies.
 const PAIR_BYTES: u64 = 48;
@@ -128,9 +128,8 @@ impl Design {
             numbered,
             medium,
         };
-        design.rewire();
-        design.footprint += 2 * design.routes.most_tree_bytes() as u64;
-        design.footprint += design.lanes.iter().map(|lane| lane.settings.footprint).sum::<u64>();
+        design.footprint += design.rewire().routes.most_tree_bytes() as u64;
+        design.footprint += memory_bytes(design.lanes.iter().map(|lane| &*lane.settings));
         Ok(design)
     }
 
@@ -162,10 +161,13 @@ impl Design {
                 }
             }
         }
-        let [old, new] = settings.iter().fold([0; 2], |[old, new], (&lane, settings)| {
-            [old + self.lanes[lane].settings.footprint, new + settings.footprint]
-        });
-        Ok(Checked { changes, settings, footprint: self.footprint - old + new })
+        let mut footprint = self.footprint;
+        if !settings.is_empty() {
+            let lanes = self.lanes.iter().enumerate();
+            footprint += memory_bytes(lanes.map(|(place, lane)| &**settings.get(&place).unwrap_or(&lane.settings)));
+            footprint -= memory_bytes(self.lanes.iter().map(|lane| &*lane.settings));
+        }
+        Ok(Checked { changes, settings, footprint })
     }
 
     /// Returns the new wiring, if any, and the lanes that must be built again.
@@ -291,10 +293,12 @@ impl Design {
                 ranges.push(reached);
             }
         }
-        let forwards = self.plan.nodes.iter().map(|node| !node.host || self.medium.is_some()).collect();
-        self.routes = Routes::new(forwards, &steps);
+        let forwards = Vec::from_iter(self.plan.nodes.iter().map(|node| !node.host || self.medium.is_some()));
+        let hosts = self.plan.nodes.iter().filter(|node| node.host).count();
+        // Here, ways are asked for one destination after another.
+        self.routes = Routes::new(forwards.clone(), &steps, 0);
         Wiring {
-            routes: self.routes.clone(),
+            routes: Routes::new(forwards, &steps, hosts),
             node_is_up: self.node_is_up.clone(),
             edge_is_up: self.edge_is_up.clone(),
             ranges,

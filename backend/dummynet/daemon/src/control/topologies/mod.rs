@@ -12,7 +12,7 @@ use std::num::NonZeroU32;
 use std::os::fd::OwnedFd;
 use std::os::unix::net::UnixStream;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use dummynet_model::routes::NodeId;
@@ -21,9 +21,10 @@ use ipfw::{Files, Quota, Recordings, Refusal, Status, parse_link_options};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
+use super::socket::lock;
 use crate::kernel::{PacketSocket, WitnessSocket, receive_descriptor};
 use crate::packets::topology::{FleetId, Governor, Network, Runner, Survey, Tunnel, TunnelSettings, set_node_memory};
-use crate::packets::{now, unix_at_zero, unix_now};
+use crate::packets::{give_up_priority, now, unix_at_zero, unix_now};
 use design::Design;
 use plan::{Change, Plan};
 use settings::Settings;
@@ -107,7 +108,7 @@ struct Topology {
 
 pub(crate) struct Topologies {
     by_id: Mutex<BTreeMap<u64, Arc<Mutex<Topology>>>>,
-    recordings: Mutex<Recordings>,
+    recordings: Arc<Recordings>,
     tunnel: Arc<Tunnel>,
     governor: Governor,
     witnesses: WitnessSocket,
@@ -116,14 +117,14 @@ pub(crate) struct Topologies {
 /// Reads one request's texts of link options, each once.
 struct Reader<'a> {
     files: Files<'a>,
-    recordings: Option<(&'a Mutex<Recordings>, PathBuf)>,
+    recordings: Option<(&'a Recordings, PathBuf)>,
     known: HashMap<String, Arc<Settings>>,
     /// The canonical form of the tables that they cite.
     cited: BTreeMap<String, String>,
 }
 
 impl<'a> Reader<'a> {
-    fn new(texts: &'a BTreeMap<String, String>, recordings: &'a Mutex<Recordings>, directory: Option<PathBuf>) -> Self {
+    fn new(texts: &'a BTreeMap<String, String>, recordings: &'a Recordings, directory: Option<PathBuf>) -> Self {
         let recordings = directory.map(|directory| (recordings, directory));
         Self { files: Files::new(texts), recordings, known: HashMap::new(), cited: BTreeMap::new() }
     }
@@ -136,14 +137,10 @@ impl<'a> Reader<'a> {
         self.cited.extend(self.files.cited_by(&config));
         let recording = config.replay.recorded().zip(self.recordings.as_ref());
         let recording =
-            recording.map(|(recorded, (all, directory))| lock(all).load(std::slice::from_ref(directory), recorded));
+            recording.map(|(recorded, (all, directory))| all.load(std::slice::from_ref(directory), recorded));
         let settings = Settings::new(config, recording.transpose()?)?;
         Ok(self.known.entry(text.into()).or_insert(settings.into()).clone())
     }
-}
-
-fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
-    shared.lock().expect("a panic ends the process")
 }
 
 fn stalled() -> Refusal {
@@ -152,6 +149,7 @@ fn stalled() -> Refusal {
 
 /// Lines of JSON, as on the main socket. The hub of an `up` comes with the connection's first byte.
 pub(crate) fn take_topology_requests(stream: &UnixStream, topologies: &Arc<Topologies>) -> io::Result<()> {
+    give_up_priority();
     let (first, mut hub) = receive_descriptor(stream)?;
     let input = BufReader::new(first.as_slice().chain(stream));
     ipfw::protocol::converse(input, stream, |request| topologies.answer(request, hub.take()))
@@ -159,9 +157,13 @@ pub(crate) fn take_topology_requests(stream: &UnixStream, topologies: &Arc<Topol
 
 impl Topologies {
     /// `tunnel` and `governor` need capabilities that the engine gives up.
-    pub(crate) fn new(tunnel: Arc<Tunnel>, governor: Governor, witnesses: WitnessSocket) -> io::Result<Arc<Self>> {
-        let recordings = Recordings::with_reader_thread()?.into();
-        Ok(Arc::new(Self { by_id: Mutex::default(), recordings, tunnel, governor, witnesses }))
+    pub(crate) fn new(
+        recordings: Arc<Recordings>,
+        tunnel: Arc<Tunnel>,
+        governor: Governor,
+        witnesses: WitnessSocket,
+    ) -> Arc<Self> {
+        Arc::new(Self { by_id: Mutex::default(), recordings, tunnel, governor, witnesses })
     }
 
     fn answer(&self, request: Request, hub: Option<OwnedFd>) -> Result<Value, Refusal> {
@@ -188,7 +190,7 @@ impl Topologies {
             Request::Node { memory, tunnel } => {
                 set_node_memory(memory);
                 self.tunnel.configure(tunnel.unwrap_or_default());
-                lock(&self.recordings).sweep();
+                self.recordings.sweep();
                 Ok(json!({ "topologies": Vec::from_iter(lock(&self.by_id).keys()) }))
             }
         }

@@ -1,18 +1,16 @@
 //! One pipe's settings in a topology: what they cost, and what cross traffic or a radio makes of them. No I/O.
 
+use std::collections::{HashMap, HashSet};
 use std::num::NonZeroU64;
 
-use dummynet_model::config::Discipline;
 use dummynet_model::trace::Recording;
-use dummynet_model::{Forecast, MICROSECOND, Nanos, Pipe, PipeConfig, QueueLimit, SECOND};
+use dummynet_model::{Footprint, Forecast, MICROSECOND, Nanos, PipeConfig, QueueLimit, SECOND};
 use ipfw::{Refusal, Status};
 
 use super::plan::require;
 
 /// Beside the pipe itself: its place in the plan, in the routes and in the lists of the thread.
-const BOOKKEEPING_BYTES: u64 = 384;
-/// The most that one model's tables take.
-const TABLE_BYTES: u64 = 64 << 10;
+const BOOKKEEPING_BYTES: u64 = 192;
 /// Cross traffic leaves a link at least one part in this many.
 const LEAST_SHARE: u64 = 100;
 
@@ -20,32 +18,14 @@ pub(super) struct Settings {
     pub config: PipeConfig,
     pub recording: Option<Recording>,
     pub forecast: Forecast,
-    /// For each pipe that has them.
-    pub footprint: u64,
+    footprint: Footprint,
 }
 
 impl Settings {
     pub(super) fn new(config: PipeConfig, recording: Option<Recording>) -> Result<Self, Refusal> {
         require(!config.spill, "a topology's pipes cannot spill; leave that out")?;
         require(!config.blackhole, "a topology's hosts know its MTU, so it has no black hole; leave that out")?;
-        let of_one = |config: &PipeConfig| {
-            let models = [
-                config.jitter.deviation > 0,
-                config.wifi.rate.is_some(),
-                matches!(config.aqm.discipline, Some(Discipline::FqCodel)),
-            ];
-            (size_of::<Pipe>() + size_of::<PipeConfig>()) as u64
-                + models.iter().filter(|&&has_tables| has_tables).count() as u64 * TABLE_BYTES
-        };
-        let states = config
-            .replay
-            .graph()
-            .iter()
-            .flat_map(|graph| &graph.settings)
-            .map(|each| of_one(&each.config))
-            .sum::<u64>();
-        let footprint = BOOKKEEPING_BYTES + of_one(&config) + states + config.replay.memory_bytes();
-        Ok(Self { forecast: Forecast::of(&config), config, recording, footprint })
+        Ok(Self { forecast: Forecast::of(&config), footprint: Footprint::of(&config), config, recording })
     }
 
     /// As in ModelNet, others' traffic takes from the rate and the queue, and adds its mean wait, that of M/D/1.
@@ -74,6 +54,20 @@ impl Settings {
         let (rate, own) = split.ok_or_else(|| Status::BadValue.because(refusal))?;
         Ok((rate, self.config.queue_limit(), Self::new(own, None)?))
     }
+}
+
+/// The memory of pipes that have these settings, one each. What they share counts once.
+pub(super) fn memory_bytes<'a>(of_pipes: impl Iterator<Item = &'a Settings>) -> u64 {
+    let (mut bytes, mut seen, mut recordings) = (0, HashSet::new(), HashMap::new());
+    for settings in of_pipes {
+        bytes += BOOKKEEPING_BYTES + settings.footprint.own;
+        if seen.insert(std::ptr::from_ref(settings)) {
+            bytes += size_of::<Settings>() as u64 + settings.footprint.shared;
+            let recorded = settings.config.replay.recorded();
+            recordings.extend(recorded.map(|recorded| (&recorded.hash, settings.footprint.recording)));
+        }
+    }
+    bytes + recordings.values().sum::<u64>()
 }
 
 /// Takes out the delay that every packet gets, and returns it.

@@ -1,7 +1,7 @@
 //! A packet's way from the ring, through its pipes, to the outbox, in modelled time. No I/O.
 
+mod arrivals;
 mod errands;
-mod paced;
 mod path_mtu;
 mod real_queues;
 mod routes;
@@ -24,6 +24,7 @@ use rustc_hash::FxHashMap;
 
 use super::accounts::{Accounts, Shortage};
 use super::backlog::Receipt;
+use super::chores;
 use super::frame::Piece;
 use super::handlers::{Attachment, HandlerCounts, Handlers, Ruling};
 use super::headers::Surroundings;
@@ -32,14 +33,15 @@ use super::outbox::{Due, Outbox};
 use super::pipes::{Counters, PipeId, Pipes, Polled, Space};
 use super::router::{Router, Routing};
 use super::seat::Seat;
+use super::shares::Arrival;
 use super::spill::{Disks, Side, Spill, SpillPlan};
 use super::store::{Held, Store};
 use super::taps::{Fate, Gathered, TapOrder, Taps};
 use super::way::Stop;
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
+use arrivals::Paced;
 pub(super) use errands::Errand;
 use errands::{Errands, Outcome};
-use paced::Paced;
 pub(crate) use path_mtu::MtuError;
 use real_queues::RealQueues;
 pub(crate) use real_queues::{DropSample, RealQueue};
@@ -63,6 +65,12 @@ impl Fresh {
         let mut config = config.into();
         let spill = SpillPlan::take_from(&mut config);
         Self { shaper: Shaper::new(Pipe::cued(config, spare_seed, cue), spare_seed), spill }
+    }
+
+    /// For one that was built ahead of its use.
+    pub(crate) fn starting_at(mut self, now: Nanos) -> Self {
+        self.shaper.whole.start_at(now);
+        self
     }
 }
 
@@ -143,11 +151,9 @@ impl Emulator {
         self.returned += u64::from(pipes.is_empty());
         let stop = Router::first_stop(&held, &held.flow);
         let Some(span) = self.admit(held, &pipes, stop, &[]) else { return };
-        if record.hold_us > 0 {
-            self.hold_until(record.at + Nanos::from(record.hold_us) * MICROSECOND, span, stop, pipes.first().copied());
-        } else {
-            self.route(stop, record.at, Due { span, due: record.at });
-        }
+        let at = record.at + Nanos::from(record.hold_us) * MICROSECOND;
+        let arrival = Arrival { at, span, stop, first_pipe: pipes.first().copied() };
+        if record.hold_us > 0 { self.pace(arrival) } else { self.arrive(arrival) }
     }
 
     /// `pipes` are those that it will cross here. If it is refused, `others` answer for that too.
@@ -173,6 +179,22 @@ impl Emulator {
         self.pipes.start_round();
         self.pipes.poll_leaving(self.clock, &mut self.departures);
         self.pass_on(None);
+        if self.pipes.shares.is_any_behind() {
+            self.run_until(self.clock);
+            self.resume_arrivals();
+        }
+    }
+
+    /// When to call [`Self::do_chores`]. That need not be punctual.
+    pub(super) fn next_chores(&self) -> Option<Nanos> {
+        self.pipes.chores.next_slice()
+    }
+
+    /// Does a slice of them.
+    pub(super) fn do_chores(&mut self, now: impl Fn() -> Nanos) {
+        let began = now();
+        while self.pipes.do_chore(self.clock) && now() < began + chores::SLICE {}
+        self.pipes.chores.note_slice(began, now());
     }
 
     pub(super) fn run_until(&mut self, now: Nanos) {

@@ -2,6 +2,9 @@
 //!
 //! No message holds a time of day. One says how long after its sending something is due, and the receiver takes off
 //! the transit time, which is half of a probe's round trip.
+//!
+//! A message that is recorded and sent again does nothing. It names the lives of both its ends, a peer's life is learnt
+//! only from the answer to a later probe than any before, and each sequence number counts once.
 
 use std::collections::VecDeque;
 
@@ -13,6 +16,8 @@ pub(super) type MachineId = u16;
 
 pub(super) const PROBE_INTERVAL: Nanos = 100 * MILLISECOND;
 const PROBES_KEPT: usize = 9;
+/// A message may be overtaken by this many.
+const WINDOW: usize = 1024;
 /// A machine that has not answered for this long is lost.
 const SILENCE: Nanos = 2 * SECOND;
 
@@ -46,6 +51,8 @@ pub(super) mod kind {
     pub(in super::super) const PROBE: u8 = 7;
     /// With the probe's `echo`, and in `wait` minus the time for which it was held.
     pub(in super::super) const ANSWER: u8 = 8;
+    /// A probe in return for one from an unknown life.
+    pub(in super::super) const GREETING: u8 = 9;
 }
 
 /// In the machines' own byte order, which must be the same.
@@ -68,8 +75,10 @@ pub(super) struct Header {
     pub bytes: u32,
     pub leg: u16,
     pub flipped: u16,
-    pub marked: u16,
-    pub ecn_capable: u16,
+    pub marked: u32,
+    pub ecn_capable: u32,
+    /// The receiver's life, as far as the sender knows.
+    pub addressee: u32,
 }
 
 pub(super) struct Message {
@@ -97,8 +106,13 @@ pub(super) struct Peer {
     answered_at: Option<Nanos>,
     is_lost: bool,
     sent: u64,
-    /// Its life, and the sequence number that should come next.
-    expected: Option<(u32, u64)>,
+    pub life: Option<u32>,
+    /// The sequence number that should come next.
+    expected: u64,
+    /// By its remainder, one more than the highest sequence number that has come.
+    window: Vec<u64>,
+    /// When the latest probe that it has answered was sent.
+    answered_probe: Nanos,
     pub report: MachineReport,
 }
 
@@ -115,7 +129,23 @@ impl Peer {
         }
     }
 
-    pub(super) fn note_answer(&mut self, now: Nanos, round_trip: Nanos) {
+    /// Both sequences start over.
+    pub(super) fn begin_life(&mut self, life: u32) {
+        self.life = Some(life);
+        self.sent = 0;
+        self.expected = 0;
+        self.window = vec![0; WINDOW];
+    }
+
+    pub(super) fn note_answer(&mut self, now: Nanos, answer: &Header) {
+        if answer.echo <= self.answered_probe {
+            return;
+        }
+        self.answered_probe = answer.echo;
+        if self.life != Some(answer.life) {
+            self.begin_life(answer.life);
+        }
+        let round_trip = now.saturating_sub(answer.echo).saturating_add_signed(answer.wait);
         (self.answered_at, self.is_lost) = (Some(now), false);
         self.round_trips.truncate(PROBES_KEPT - 1);
         self.round_trips.push_front(round_trip);
@@ -132,14 +162,26 @@ impl Peer {
 
     /// Probes carry the count of the other messages, so that a loss shows even if none of those follows.
     pub(super) fn number(&mut self, header: &mut Header) {
+        if header.kind != kind::ANSWER {
+            header.addressee = self.life.unwrap_or_default();
+        }
         header.sequence = self.sent;
         self.sent += u64::from(header.kind < kind::PROBE);
     }
 
-    /// Returns how many messages before this one never came.
-    pub(super) fn count_missing(&mut self, header: &Header) -> u64 {
-        let expected = self.expected.filter(|&(life, _)| life == header.life).map_or(header.sequence, |known| known.1);
-        self.expected = Some((header.life, expected.max(header.sequence + u64::from(header.kind < kind::PROBE))));
-        header.sequence.saturating_sub(expected)
+    /// Returns how many messages before this one never came, or `None` if it is not to be acted on.
+    pub(super) fn accept(&mut self, header: &Header) -> Option<u64> {
+        self.life.filter(|&life| life == header.life)?;
+        let is_numbered = header.kind < kind::PROBE;
+        if is_numbered {
+            let seen = &mut self.window[header.sequence as usize % WINDOW];
+            if header.sequence < *seen {
+                return None;
+            }
+            *seen = header.sequence + 1;
+        }
+        let missing = header.sequence.saturating_sub(self.expected);
+        self.expected = self.expected.max(header.sequence + u64::from(is_numbered));
+        Some(missing)
     }
 }

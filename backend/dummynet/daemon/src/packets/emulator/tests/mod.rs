@@ -1,5 +1,6 @@
 mod admin;
 mod real_queues;
+mod shares;
 mod spill;
 mod workers;
 
@@ -16,8 +17,12 @@ const MS: Nanos = MILLISECOND;
 
 /// Gives `owner` one pipe, the second of its block, for all of its packets.
 fn add_link(emulator: &mut Emulator, owner: OwnerId, options: &str) -> PipeId {
+    add_link_with_files(emulator, owner, options, &Files::default())
+}
+
+fn add_link_with_files(emulator: &mut Emulator, owner: OwnerId, options: &str, files: &Files) -> PipeId {
     let id = if owner == ADMIN { Space::Admin } else { Space::Slivers }.id(owner * 10_000 + 1);
-    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), &Files::default()).unwrap();
+    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), files).unwrap();
     let Ok(Command::Add { rule, .. }) =
         Command::parse(&format!("add pipe {}", id.number), &NumericOnly, &Files::default())
     else {
@@ -34,6 +39,7 @@ fn offer(emulator: &mut Emulator, owner: OwnerId, flags: u32, packets: usize) {
     let (mut record, bytes) = Sample { payload: 960, ..PLAIN }.taken();
     (record.sliver, record.charged_to, record.origin.mark) = (owner, owner, owner);
     record.origin.flags |= flags;
+    record.at = emulator.clock;
     (0..packets).for_each(|_| emulator.handle_record(&record, &bytes));
 }
 

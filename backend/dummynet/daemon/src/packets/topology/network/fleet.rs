@@ -61,9 +61,10 @@ impl Fleet {
             peer.report.name.clone_from(name);
             peer
         };
-        let (peers, chance) = (placement.machines.iter().map(peer).collect(), crate::random());
+        let (mut peers, chance) = (Vec::from_iter(placement.machines.iter().map(peer)), crate::random());
         let (parked, claims, arrivals, messages) = Default::default();
         let (life, last_number) = (chance as u32, chance >> 1);
+        peers[usize::from(placement.here)].begin_life(life);
         Self { placement, life, peers, next_probe: now, parked, claims, arrivals, last_number, messages }
     }
 
@@ -92,6 +93,16 @@ impl Fleet {
         peer.report.packets_sent += u64::from(!bytes.is_empty());
         peer.report.bytes_sent += bytes.len() as u64;
         self.messages.push_back(Message { to, header, bytes });
+    }
+
+    fn answer(&mut self, now: Nanos, probe: &Header) {
+        // The greeting comes first, so that a new peer's answer to it is here before the first of its packets.
+        if self.peers[usize::from(probe.from)].life != Some(probe.life) && probe.kind == kind::PROBE {
+            self.post(probe.from, Header { kind: kind::GREETING, ..Header::default() }, Vec::new());
+        }
+        let Header { echo, life: addressee, .. } = *probe;
+        let answer = Header { kind: kind::ANSWER, echo, addressee, wait: now as i64, ..Header::default() };
+        self.post(probe.from, answer, Vec::new());
     }
 
     fn tell_holder(&mut self, kind: u8, ticket: Ticket, echo: u64) {
@@ -205,14 +216,19 @@ impl Network {
     pub(in super::super) fn handle_message(&mut self, now: Nanos, header: Header, bytes: &[u8]) {
         let Some(fleet) = &mut self.fleet else { return };
         let Some(peer) = fleet.peers.get_mut(usize::from(header.from)) else { return };
-        self.fidelity.count_drops(self.clock, peer.count_missing(&header), Shortage::Machine);
+        let is_for_us = header.addressee == fleet.life;
+        if header.kind == kind::ANSWER {
+            if is_for_us {
+                peer.note_answer(now, &header);
+            }
+            return;
+        }
+        let missing = is_for_us.then(|| peer.accept(&header)).flatten();
+        self.fidelity.count_drops(self.clock, missing.unwrap_or(0), Shortage::Machine);
         let at = now.saturating_sub(peer.report.transit_ns).saturating_add_signed(header.wait);
         match header.kind {
-            kind::PROBE => {
-                let answer = Header { kind: kind::ANSWER, echo: header.echo, wait: now as i64, ..Header::default() };
-                fleet.post(header.from, answer, Vec::new());
-            }
-            kind::ANSWER => peer.note_answer(now, now.saturating_sub(header.echo).saturating_add_signed(header.wait)),
+            kind::PROBE | kind::GREETING => fleet.answer(now, &header),
+            _ if missing.is_none() => {}
             kind::PACKET | kind::DESCRIPTOR => self.take_over(at, header, bytes),
             kind::BYTES => {
                 if let Some(Claim { entrance, at, span }) = fleet.claims.remove(&header.echo) {
@@ -306,7 +322,7 @@ impl Network {
             let fleet = self.fleet.as_mut()?;
             let mut message = fleet.messages.pop_front()?;
             message.header.wait -= now as i64;
-            if message.header.kind == kind::PROBE {
+            if matches!(message.header.kind, kind::PROBE | kind::GREETING) {
                 message.header.echo = now;
             }
             if message.to != fleet.placement.here {

@@ -69,3 +69,17 @@ fn a_lost_machine_and_lost_messages_are_counted() {
     assert_eq!(world.survey(1).counters.overload_drops, 1);
     world.assert_holds_nothing();
 }
+
+#[test]
+fn messages_that_come_again_do_nothing() {
+    let mut world = World::new(&plan(NODES, &EDGES, "00122"));
+    assert!(!traffic(&mut world).is_empty());
+    let before = world.survey(2).counters.overload_drops;
+    let recorded = std::mem::take(&mut world.delivered);
+    world.under_way.extend(recorded.into_iter().map(|message| (world.now + TRANSIT, message)));
+    assert_eq!(world.wait(SECOND), []);
+    assert_eq!(world.survey(2).counters.overload_drops, before);
+    assert_eq!(world.survey(0).machines[1].transit_ns, TRANSIT);
+    assert!(!traffic(&mut world).is_empty());
+    world.assert_holds_nothing();
+}

@@ -46,6 +46,7 @@ struct World {
     /// Each with how far its clock is ahead.
     machines: Vec<(Rig, Network, Nanos)>,
     under_way: VecDeque<(Nanos, Message)>,
+    delivered: Vec<Message>,
     is_cut_off: Option<u16>,
     arrivals: Vec<Arrival>,
 }
@@ -59,7 +60,8 @@ impl World {
             (rig, network, ahead)
         };
         let machines = (0..names.len().max(1)).map(machine).collect();
-        let mut world = Self { now: 0, machines, under_way: VecDeque::new(), is_cut_off: None, arrivals: Vec::new() };
+        let (under_way, delivered, arrivals) = Default::default();
+        let mut world = Self { now: 0, machines, under_way, delivered, is_cut_off: None, arrivals };
         world.run_until(START);
         world
     }
@@ -102,6 +104,7 @@ impl World {
             let (_, network, ahead) = &mut self.machines[usize::from(to)];
             if !self.is_cut_off.is_some_and(|machine| [to, header.from].contains(&machine)) {
                 network.handle_message(self.now + *ahead, header, &bytes);
+                self.delivered.push(Message { to, header, bytes });
             }
         }
         for (_, network, ahead) in &mut self.machines {

@@ -1,0 +1,85 @@
+//! About how much memory a pipe takes while it is empty. Callers charge that to its owner.
+
+use std::collections::BTreeMap;
+
+use crate::config::Discipline;
+use crate::faults::Faults;
+use crate::flight::Flight;
+use crate::medium::Medium;
+use crate::normal::RANKS;
+use crate::stage::Stage;
+use crate::trace::{Dwell, Graph, Node, Player, Setting};
+use crate::{Pipe, PipeConfig, Probability, Shape};
+
+/// What the allocator adds to each block.
+const BLOCK_BYTES: usize = 16;
+/// A radio's modes, one for each rate that it may choose.
+const RADIO_BYTES: usize = 512;
+const DISCIPLINE_BYTES: usize = 256;
+/// `fq_codel` keeps a place for each bucket, and a queue for each flow that has lately been busy.
+const FLOW_QUEUES_BYTES: usize = 1024;
+/// Each rank of a user's shape has a value and two sums.
+const SHAPE_BYTES: usize = RANKS * 20;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Footprint {
+    /// For each pipe.
+    pub own: u64,
+    /// Its graph and its tables, which pipes share if they are built from one [`PipeConfig`].
+    pub shared: u64,
+    /// Once for all pipes that play the same recording.
+    pub recording: u64,
+}
+
+impl Footprint {
+    pub fn of(config: &PipeConfig) -> Self {
+        let graph = config.replay.graph();
+        let states = graph.iter().flat_map(|graph| &graph.settings).map(|setting| &setting.config);
+        let stages = match graph {
+            Some(_) => states.clone().map(|state| size_of::<Stage>() + BLOCK_BYTES + stage_bytes(state)).sum(),
+            None => stage_bytes(config),
+        };
+        let player = config.replay.trace.as_ref().map_or(0, |_| size_of::<Player>() + 4 * BLOCK_BYTES);
+        let tables: BTreeMap<_, _> = states.chain([config]).flat_map(tables_of).collect();
+        let (pages, recording) = config.replay.recording_bytes();
+        Self {
+            own: (size_of::<Pipe>() + stages + player) as u64 + pages,
+            shared: (graph.map_or(0, graph_bytes) + tables.values().sum::<usize>()) as u64,
+            recording,
+        }
+    }
+}
+
+/// What a stage holds outside itself.
+fn stage_bytes(config: &PipeConfig) -> usize {
+    let is_contended = config.netload != Probability::NEVER || config.collision != Probability::NEVER;
+    let has_flows = config.aqm.discipline == Some(Discipline::FqCodel);
+    let parts = [
+        (true, size_of::<PipeConfig>()),
+        (Faults::new(config, 0).is_some(), size_of::<Faults>()),
+        (config.jitter.deviation > 0 || config.reorder != Default::default(), size_of::<Flight>()),
+        (config.wifi.rate.is_some() || config.airtime.is_some() || is_contended, size_of::<Medium>()),
+        (config.wifi.rate.is_some(), RADIO_BYTES),
+        (config.aqm.discipline.is_some(), DISCIPLINE_BYTES),
+        (has_flows, FLOW_QUEUES_BYTES + 2 * config.aqm.flows() as usize),
+    ];
+    parts.iter().filter(|(is_there, _)| *is_there).map(|(_, bytes)| bytes + BLOCK_BYTES).sum()
+}
+
+fn graph_bytes(graph: &Graph) -> usize {
+    let node_bytes = |node: &Node| {
+        let curve = if let Dwell::Curve(points) = &node.dwell { size_of_val(&points[..]) } else { 0 };
+        size_of::<Node>() + node.name.len() + size_of_val(&node.arcs[..]) + curve + 2 * BLOCK_BYTES
+    };
+    graph.nodes.iter().map(node_bytes).sum::<usize>() + graph.settings.len() * size_of::<Setting>()
+}
+
+/// Each with its name.
+fn tables_of(config: &PipeConfig) -> impl Iterator<Item = (&str, usize)> {
+    let shape = match &config.jitter.shape {
+        Some(Shape::Table(table)) => Some((table.name.as_str(), SHAPE_BYTES)),
+        _ => None,
+    };
+    let airtime = config.airtime.as_ref().map(|table| (table.name.as_str(), size_of_val(&table.times[..])));
+    shape.into_iter().chain(airtime)
+}

@@ -1,0 +1,59 @@
+"""The queries on whose account a uid is, and on all that a sliver has stored."""
+
+import sqlite3
+from dataclasses import astuple, dataclass
+
+from netconfigd.model import Owner, Sliver
+
+_OF_OWNER = "sliver_kind = ? AND sliver_identity = ?"
+
+
+@dataclass(frozen=True)
+class Holder:
+    """The account that a uid's data belongs to. `name` is None for a uid that has had none."""
+
+    name: str | None
+    missing_since_ms: int | None = None
+
+
+class AccountStore:
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        self._db = connection
+
+    def holders(self) -> dict[int, Holder]:
+        return {uid: Holder(*rest) for uid, *rest in self._db.execute("SELECT * FROM accounts")}
+
+    def save(self, uid: int, holder: Holder) -> None:
+        self._db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)", (uid, *astuple(holder)))
+
+    def uids_with_data(self) -> set[int]:
+        query = (
+            "SELECT identity FROM slivers WHERE kind = 'uid' "
+            "UNION SELECT sliver_identity FROM tokens WHERE sliver_kind = 'uid'"
+        )
+        return {int(identity) for (identity,) in self._db.execute(query)}
+
+    def transfer(self, old: Owner, new: Owner) -> None:
+        """Make all that one owner has the other's, who has nothing. Tokens are not transferred."""
+        names = (*astuple(new), *astuple(old))
+        self._db.execute(
+            "UPDATE slivers SET kind = ?, identity = ?, account = NULL WHERE kind = ? AND identity = ?", names
+        )
+        for table in ("reports", "audit"):
+            self._db.execute(f"UPDATE {table} SET sliver_kind = ?, sliver_identity = ? WHERE {_OF_OWNER}", names)
+
+    def erase(self, sliver: Sliver) -> dict[str, int]:
+        """Delete all that is left of a sliver whose links and topologies have ended, and count it."""
+        counts = {}
+        for table in ("reports", "audit"):
+            counts[table] = self._db.execute(f"DELETE FROM {table} WHERE {_OF_OWNER}", astuple(sliver.owner)).rowcount
+        for table in ("profiles", "tables", "topologies", "gaps"):
+            counts[table] = self._db.execute(f"DELETE FROM {table} WHERE sliver_id = ?", (sliver.id,)).rowcount
+        self._db.execute("DELETE FROM accounts WHERE uid = ?", (sliver.owner.uid,))
+        # A run's row must stay until its cgroup has been removed.
+        if self._db.execute("UPDATE runs SET command = '[]' WHERE sliver_id = ?", (sliver.id,)).rowcount:
+            self._db.execute("UPDATE slivers SET suspended_ms = NULL, suspended_for = NULL WHERE id = ?", (sliver.id,))
+            self.transfer(sliver.owner, Owner("name", f"forgotten-{sliver.id}"))
+        else:
+            self._db.execute("DELETE FROM slivers WHERE id = ?", (sliver.id,))
+        return counts
