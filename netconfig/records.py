@@ -190,6 +190,7 @@ class Forgotten(_Report):
         super().__init__(fields)
         self.sliver: str = fields["sliver"]
         self.removed: dict[str, int] = fields["removed"]
+        self.notes: list[str] = fields["notes"]
         self.dry_run: bool = fields["dry_run"]
 
 

@@ -33,6 +33,11 @@ class AccountStore:
         )
         return {int(identity) for (identity,) in self._db.execute(query)}
 
+    def former_names(self, uid: int | None, account: str) -> list[str]:
+        """Return the slivers that hold what this uid's earlier accounts, or this account's earlier uids, have left."""
+        query = "SELECT identity FROM slivers WHERE kind = 'name' AND (identity GLOB ? OR identity GLOB ?)"
+        return [name for (name,) in self._db.execute(query, (f"former-{uid}-*", f"former-*-{account}"))]
+
     def transfer(self, old: Owner, new: Owner) -> None:
         """Make all that one owner has the other's, who has nothing. Tokens are not transferred."""
         names = (*astuple(new), *astuple(old))

@@ -10,7 +10,7 @@ from netconfigd.model import Action, Caller, Json, Owner, round_up_to_seconds
 ACTIONS = (
     *get_args(Action),
     *("profile added", "profile replaced", "profile deleted", "suspended", "resumed"),
-    *("account replaced", "sliver forgotten"),
+    *("account replaced", "sliver forgotten", "backup restored"),
     *("logged in", "token created", "token revoked"),
     *("topology up", "topology changed", "topology refreshed", "topology down"),
     *("entry added", "entry changed", "entry deleted", "entry change failed"),

@@ -46,7 +46,7 @@ def write_backup(state_dir: Path, path: Path) -> list[str]:
         for left in path.parent.glob(".netconfig*.db.partial"):
             left.unlink()
         if shutil.disk_usage(path.parent).free < (needed := _expected_bytes(state_dir)):
-            raise OSError(f"it needs {needed} bytes")
+            raise OSError(f"it needs up to {needed} bytes")
         with closing(sqlite3.connect(f"{(state_dir / DATABASE).as_uri()}?mode=rw", uri=True)) as source:
             source.execute("VACUUM INTO ?", (str(unfinished),))
         with closing(sqlite3.connect(unfinished)) as copy:
@@ -57,7 +57,8 @@ def write_backup(state_dir: Path, path: Path) -> list[str]:
     except (OSError, sqlite3.Error) as error:
         if unfinished.exists():
             unfinished.unlink()
-        raise RequestError("storage_failed", f"cannot write a backup in {path.parent} ({error}): make room") from None
+        remedy = "make room, or stop netconfigd and give 'netconfigd --backup' a file on another disk"
+        raise RequestError("storage_failed", f"cannot write a backup in {path.parent} ({error}): {remedy}") from None
     return notes
 
 
@@ -69,7 +70,8 @@ def ruleset_recordings(ruleset: str) -> dict[str, Path | None]:
 
 
 def _expected_bytes(state_dir: Path) -> int:
-    return sum(path.stat().st_size for path in (state_dir / DATABASE, *state_dir.glob(f"{TRACES}/*")))
+    files = (state_dir / DATABASE, *state_dir.glob(f"{DATABASE}-wal"), *state_dir.glob(f"{TRACES}/*"))
+    return sum(path.stat().st_size for path in files)
 
 
 def _add_files(copy: sqlite3.Connection, state_dir: Path) -> list[str]:

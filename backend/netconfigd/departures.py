@@ -90,6 +90,8 @@ class Departures:
         sliver, tokens = self._store.sliver_for(owner), self._store.tokens.of(owner)
         if self._store.topologies.living(sliver) and not context.dry_run:
             raise RequestError("on_hold", f"{name} has just brought up another topology: suspend the sliver first")
+        holder = self.holders.get(owner.uid or 0)
+        account = (holder and holder.name) or name
         traces, _ = self._store.recordings.use(sliver)
         with self._ledger.recording(context.caller, dry_run=context.dry_run, is_removal=True) as entries:
             for link in self._store.links(sliver):
@@ -98,14 +100,17 @@ class Departures:
                 self._store.tokens.delete(token)
             self._store.recordings.drop_all(sliver.id)
             counts = self._store.owners.erase(sliver)
-            entries.append(Entry(ROOT, "sliver forgotten", name))
+            if links or tokens or traces or any(counts.values()):
+                entries.append(Entry(ROOT, "sliver forgotten", account))
         if not context.dry_run:
             self._tokens.forget(tokens)
             self.holders.pop(owner.uid or 0, None)
             self._recordings.remove_files()
         removed = {kind: counts[kind] for kind in ("profiles", "topologies", "reports")}
         removed |= {"links": len(links), "traces": traces, "tokens": len(tokens), "audit_entries": counts["audit"]}
-        return {"sliver": name, "removed": removed, "dry_run": context.dry_run}
+        others = self._store.owners.former_names(owner.uid, account)
+        notes = [f"the sliver {other} is kept apart: 'netconfig admin forget {other}' removes it" for other in others]
+        return {"sliver": name, "removed": removed, "notes": notes, "dry_run": context.dry_run}
 
     def _is_another(self, old: Holder, entry: PasswdEntry) -> bool:
         if old.name is None:

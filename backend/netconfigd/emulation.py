@@ -23,8 +23,9 @@ from netconfigd.worker import give_way
 # With no traffic, the engine's last sign of life is written this seldom. It dates a gap after a power cut.
 _IDLE_CHECKPOINT_MS = 60_000
 _SLIVERS_IN_PART = 500
-_PIPES_IN_PART = 50
-_PIPES_IN_CHECKPOINT = 250
+_LINKS_IN_PART = 10
+_PIPES_IN_PART = 20
+_PIPES_IN_CHECKPOINT = 100
 
 log = logging.getLogger(__name__)
 
@@ -185,7 +186,7 @@ class Emulation:
                 give_way(None)
 
     def _save(self, pipe_numbers: list[int]) -> None:
-        with self._store.transaction():
+        with self._store.checkpointing():
             self._store.save_counters(
                 {number: self._unsaved[number] for number in pipe_numbers if number in self._unsaved}
             )
@@ -233,13 +234,15 @@ class Emulation:
         self, sliver: Sliver, links: Sequence[Link], *, ended: bool = False, counters: dict[int, Counters] | None = None
     ) -> list[Json]:
         """`counters` spare a call to the engine, if the caller has just read them."""
-        if counters is None:
-            counters = self.counters([number for link in links for number in link.pipe_numbers])
-        problems = self._problems(sliver.owner)
-        described = []
-        for link in links:
-            described.append(describe_link(link, counters, self._gaps(sliver, link, ended), problems))
-            give_way(sliver.owner)
+        described: list[Json] = []
+        for start in range(0, len(links), _LINKS_IN_PART):
+            if start:
+                give_way(sliver.owner)
+            part = links[start : start + _LINKS_IN_PART]
+            numbers = [number for link in part for number in link.pipe_numbers]
+            known = self.counters(numbers) if counters is None else counters
+            problems = self._problems(sliver.owner)
+            described += (describe_link(link, known, self._gaps(sliver, link, ended), problems) for link in part)
         return described
 
     def is_lacking(self, owner: Owner, *, is_run: bool) -> bool:

@@ -18,13 +18,14 @@ _GAP_WORDS: dict[GapCause, tuple[str, str]] = {
     "suspended": ("the sliver is suspended, so traffic is not being emulated", "while the sliver was suspended"),
     "unbound": (
         "the policy no longer defines the sliver, so traffic is not being emulated",
-        "before the sliver's new cgroup or interface was taken up",
+        "before the sliver's new cgroup, interface or uid was taken up",
     ),
     "cgroups": (
         "this kernel has stopped telling a socket's cgroup, since net_cls or net_prio was used",
         "while the kernel did not tell a socket's cgroup, since net_cls or net_prio was used",
     ),
     "interface": ("traffic on an interface may not be emulated", "while an interface lacked the classifier"),
+    "restored": ("a backup is being restored", "between a backup and its restoring"),
 }
 
 # For each cause of the engine's: why packets went on unemulated, and what the doctor advises.
@@ -155,9 +156,18 @@ def _gap_reasons(gaps: Sequence[Gap]) -> Iterator[str]:
     for cause, (now, then) in _GAP_WORDS.items():
         if any(gap.cause == cause and gap.end_ms is None for gap in gaps):
             yield now
-        if lengths_ms := [gap.end_ms - gap.start_ms for gap in gaps if gap.cause == cause and gap.end_ms is not None]:
-            seconds = round_up_to_seconds(sum(lengths_ms))
-            yield f"{count_of(len(lengths_ms), 'gap')} in emulation, up to {seconds} s in all, {then}"
+        if spans := [(gap.start_ms, gap.end_ms) for gap in gaps if gap.cause == cause and gap.end_ms is not None]:
+            seconds = round_up_to_seconds(_covered_ms(spans))
+            yield f"{count_of(len(spans), 'gap')} in emulation, up to {seconds} s in all, {then}"
+
+
+def _covered_ms(spans: list[tuple[int, int]]) -> int:
+    """Spans may overlap."""
+    covered_ms, reached_ms = 0, 0
+    for start_ms, end_ms in sorted(spans):
+        covered_ms += max(0, end_ms - max(start_ms, reached_ms))
+        reached_ms = max(reached_ms, end_ms)
+    return covered_ms
 
 
 def _counter_reasons(totals: Counters) -> Iterator[str]:

@@ -24,16 +24,17 @@ from netconfigd.model import Caller, Context, Json, Owner
 from netconfigd.operations import carry_out, lifetime_of
 from netconfigd.paging import read_page
 from netconfigd.policy import ROOT
-from netconfigd.protocol import MAX_PART_BYTES, Request, decode_request, encode_refusal, encode_reply
+from netconfigd.protocol import MAX_PART_BYTES, Request, decode_request, encode_refusal, encode_reply, reading_cost
 from netconfigd.topologies.emulation import TopologyEmulation
 from netconfigd.topologies.service import TopologyService
-from netconfigd.worker import Result, Threads, Worker
+from netconfigd.worker import Result, Threads, Worker, pause
 
 # Takes `dry_run`.
 Reload = Callable[[bool], Awaitable[Json]]
 
 _SLIVERS_PER_JOB = 20
 _UPLOAD_FIELDS_BYTES = 1024
+_SHORT_REQUEST_BYTES = 64 * 1024
 
 log = logging.getLogger(__name__)
 
@@ -56,7 +57,7 @@ class Handler:
     async def answer(self, caller: Caller, line: bytes) -> bytes:
         """Return the reply to a request. No request makes this raise."""
         try:
-            request = decode_request(line)
+            request = await self._decode(caller, line)
             if self.backups.is_restoring:
                 raise RequestError("on_hold", "this node is restoring a backup: try again shortly")
             if request.op == "health":
@@ -74,6 +75,13 @@ class Handler:
             log.exception("a request of %s failed", caller)
             message = "netconfigd met an error of its own: the administrator will find it in the log"
             return encode_refusal(RequestError("internal_error", message))
+
+    async def _decode(self, caller: Caller, line: bytes) -> Request:
+        """A long one is read in its sliver's turns."""
+        if reading_cost(line) <= _SHORT_REQUEST_BYTES:
+            return decode_request(line)
+        party = identity.channel_limits(caller, self._policy).key
+        return await self._worker.run_for(party, partial(decode_request, line, pause))
 
     async def _dispatch(self, context: Context, request: Request) -> Json:
         if request.op.startswith("topology_"):

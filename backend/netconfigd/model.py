@@ -14,8 +14,8 @@ if TYPE_CHECKING:
 LinkType = Literal["client", "server", "service"]
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
 # No engine ran, the sliver was suspended, the engine was not told what its packets are known by, the kernel did not
-# tell a socket's cgroup, or an interface lacked the classifier.
-GapCause = Literal["engine", "suspended", "unbound", "cgroups", "interface"]
+# tell a socket's cgroup, an interface lacked the classifier, or a backup has brought back what had changed since.
+GapCause = Literal["engine", "suspended", "unbound", "cgroups", "interface", "restored"]
 
 TokenKind = Literal["code", "session", "api"]
 

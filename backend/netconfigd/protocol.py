@@ -1,7 +1,9 @@
 """The channel's wire format: one line of JSON each way. Nothing past here sees a value of the wrong type or size."""
 
 import json
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 from netconfig.errors import NetconfigError, quote
@@ -18,7 +20,7 @@ MAX_PROFILE_FILES = 3
 MAX_TABLE_FILES = 8
 MAX_COMMAND_CHARACTERS = 20_000
 MAX_NUMBER = 2**48
-# Nothing else runs while a request is read. This is room for the largest matrix of cross traffic.
+# Nothing else runs while texts and lists are read. This is room for the largest matrix of cross traffic.
 MAX_VALUES = 1_100_000
 # Of a recording, in one request or reply.
 MAX_PART_BYTES = 1024 * 1024
@@ -136,11 +138,12 @@ class Request:
     destination: int = 0
 
 
-def decode_request(line: bytes) -> Request:
+def decode_request(line: bytes, pause: Callable[[], None] | None = None) -> Request:
+    """`pause` is called at each number and object, since Python lets no other thread run while it reads plain JSON."""
     if _count_values(line) > MAX_VALUES:
         raise _malformed(f"the request holds more than the limit of {MAX_VALUES} values: send fewer")
     try:
-        message = json.loads(line.decode())
+        message = json.loads(line.decode(), **(_pausing_hooks(pause) if pause else {}))
     except (ValueError, RecursionError):
         message = None
     if not isinstance(message, dict):
@@ -186,6 +189,14 @@ def encode_reply(result: Json) -> bytes:
 def encode_refusal(error: NetconfigError) -> bytes:
     description = {"code": error.code, "message": str(error), **error.details}
     return _line({"version": PROTOCOL_VERSION, "ok": False, "error": description})
+
+
+def _pausing_hooks(pause: Callable[[], None]) -> dict[str, Any]:
+    def read(convert: Callable[[Any], object], value: object) -> object:
+        pause()
+        return convert(value)
+
+    return {"parse_int": partial(read, int), "parse_float": partial(read, float), "object_hook": partial(read, dict)}
 
 
 def _count_values(line: bytes) -> int:

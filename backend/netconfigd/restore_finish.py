@@ -10,6 +10,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from netconfigd import cgroups, orphans
+from netconfigd.audit_store import AuditStore
 from netconfigd.backup import RULESET_RECORDINGS
 from netconfigd.clock import wall_ms
 from netconfigd.database import database_files, is_backup
@@ -17,6 +18,7 @@ from netconfigd.directories import DATABASE, SAVED_RULESET, TRACES, sync
 from netconfigd.engine import Engine
 from netconfigd.errors import RequestError, StartupError
 from netconfigd.model import Json
+from netconfigd.policy import ROOT
 from netconfigd.restore_stage import DECIDED, HAS_RULESET_MARK, StagedRestore
 
 _REPLACED = "is replaced by a backup's"
@@ -82,6 +84,7 @@ def _carry_over(current: Path, staged: Path) -> None:
                 raise sqlite3.OperationalError("there is none")
             database.execute("ATTACH ? AS current", (str(current),))
             _carry_tokens_and_ids(database)
+            _carry_suspensions(database)
             _carry_gaps(database)
             _end_later_work(database)
         except sqlite3.Error as error:
@@ -89,6 +92,7 @@ def _carry_over(current: Path, staged: Path) -> None:
             database.rollback()
             # As with a new engine, every link then tells of the time for which it may not have been emulated.
             database.execute("UPDATE main.engine SET instance = ''")
+        AuditStore(database).add(wall_ms(), None, ROOT, "backup restored", ("", ""))
 
 
 def _carry_tokens_and_ids(database: sqlite3.Connection) -> None:
@@ -102,12 +106,21 @@ def _carry_tokens_and_ids(database: sqlite3.Connection) -> None:
     database.execute("COMMIT")
 
 
+def _carry_suspensions(database: sqlite3.Connection) -> None:
+    """Only the administrator's own word lifts one."""
+    database.execute(
+        "INSERT INTO main.slivers SELECT NULL, kind, identity, suspended_ms, suspended_for, account "
+        "FROM current.slivers WHERE suspended_ms IS NOT NULL ON CONFLICT (kind, identity) DO UPDATE "
+        "SET suspended_ms = excluded.suspended_ms, suspended_for = excluded.suspended_for"
+    )
+
+
 def _carry_gaps(database: sqlite3.Connection) -> None:
     """A link that has ended or changed since the backup has not been emulated all along, and must say so."""
     database.execute("INSERT OR IGNORE INTO main.gaps SELECT * FROM current.gaps")
     database.execute(
         "INSERT INTO main.gaps SELECT DISTINCT NULL, coalesce((SELECT min(seen_ms, ?1) FROM main.engine), 0), ?1, "
-        f"sliver_id, 'engine' FROM ({_STANDING.format('main')} EXCEPT {_STANDING.format('current')})",
+        f"sliver_id, 'restored' FROM ({_STANDING.format('main')} EXCEPT {_STANDING.format('current')})",
         (wall_ms(),),
     )
 

@@ -14,10 +14,12 @@ from netconfigd.ledger import Edit, Ledger
 from netconfigd.model import Action, Context, Json, Link, LinkKey, Owner, Pipe, Sliver
 from netconfigd.rules import block, by_precedence, free_pipe_numbers, rule_number
 from netconfigd.store import Store
+from netconfigd.worker import give_way
 
 # A mass expiry goes in batches, so that requests are served in between.
 _EXPIRY_BATCH_LINKS = 25
 _MAX_LINKS_SUGGESTED = 5
+_PIPES_SHOWN_AT_ONCE = 20
 
 
 class Service:
@@ -148,8 +150,12 @@ class Service:
     def show_pipes(self, owner: Owner) -> list[str]:
         sliver = self._store.find_sliver(owner)
         numbers = self._store.outline(sliver)[2] if sliver else []
-        # With no numbers, `pipe show` would list every sliver's.
-        return self._engine.run(["pipe show " + " ".join(map(str, numbers))]).splitlines() if numbers else []
+        lines = []
+        for start in range(0, len(numbers), _PIPES_SHOWN_AT_ONCE):
+            part = " ".join(map(str, numbers[start : start + _PIPES_SHOWN_AT_ONCE]))
+            lines += self._engine.run([f"pipe show {part}"]).splitlines()
+            give_way(owner)
+        return lines
 
     def _load(self, owner: Owner) -> tuple[Sliver | None, list[Link]]:
         sliver = self._store.find_sliver(owner)

@@ -87,6 +87,16 @@ class Store:
             finally:
                 self._db.rollback()
 
+    @contextmanager
+    def checkpointing(self) -> Iterator[None]:
+        """A transaction that waits for no disk. A power cut may undo it, unless a durable one has followed."""
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        try:
+            with self.transaction():
+                yield
+        finally:
+            self._db.execute("PRAGMA synchronous = FULL")
+
     def used_bytes(self) -> int:
         pages, free, size = (
             self._db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_count", "freelist_count", "page_size")

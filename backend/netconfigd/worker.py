@@ -17,6 +17,8 @@ Result = TypeVar("Result")
 _SLICE_SECONDS = 0.005
 _LONG_JOB_SECONDS = 0.02
 _REST_FACTOR = 2
+# A rest is longer by the number of parties that have had long jobs lately, so that they leave half of the time.
+_MOST_RESTING_TOGETHER = 8
 # What a party has used counts for about this long, and puts its next job back by this many times as much.
 _MEMORY_SECONDS = 5
 _DELAY_FACTOR = 10
@@ -52,6 +54,9 @@ class _Job:
     turn_began: float = 0
     held_seconds: float = 0
     has_turn: threading.Event = field(default_factory=threading.Event)
+
+    def is_keeping_others(self) -> bool:
+        return bool(self.worker._waiting) and time.monotonic() > self.turn_began + _SLICE_SECONDS
 
 
 class Worker:
@@ -148,7 +153,8 @@ class Worker:
             if cpu_seconds > 2 * _SLICE_SECONDS:
                 use.heavy_until = now + _MEMORY_SECONDS
             if job.held_seconds > _LONG_JOB_SECONDS:
-                use.rested_at = now + job.held_seconds * _REST_FACTOR
+                others = sum(each.rested_at > now - _MEMORY_SECONDS for each in self._uses.values() if each is not use)
+                use.rested_at = now + job.held_seconds * _REST_FACTOR * min(1 + others, _MOST_RESTING_TOGETHER)
         if len(self._uses) >= self._sweep_at:
             self._uses = {party: use for party, use in self._uses.items() if use.faded(now) > _SLICE_SECONDS}
             self._sweep_at = max(_FIRST_SWEEP_PARTIES, 2 * len(self._uses))
@@ -209,11 +215,19 @@ def stepping_aside() -> Iterator[None]:
             job.worker._come_back(job)
 
 
+def pause() -> None:
+    """In a long job that has read nothing of the database or the engine, let any other job run now and then."""
+    job: _Job | None = getattr(_this_thread, "job", None)
+    if job and job.is_keeping_others():
+        with stepping_aside():
+            pass
+
+
 def give_way(party: object) -> None:
     """In a long job of this party's, let other parties' short jobs run. Never call it inside a transaction.
 
     What the job has read of its own party stays true. With None, for the backend's own jobs, nothing does.
     """
     job: _Job | None = getattr(_this_thread, "job", None)
-    if job and job.party == party and job.worker._waiting and time.monotonic() > job.turn_began + _SLICE_SECONDS:
+    if job and job.party == party and job.is_keeping_others():
         job.worker._give_way(job)

@@ -163,7 +163,7 @@ def _forget(invocation: Invocation, admin: Admin, words: list[str]) -> None:
     forgotten = admin.forget(sliver, dry_run=invocation.dry_run)
     counts = _counted({kind: count for kind, count in forgotten.removed.items() if count})
     line = _did(invocation, f"removed {counts} of {sliver}") if counts else f"nothing of {sliver}'s is stored"
-    invocation.print(forgotten.to_dict(), [line])
+    invocation.print(forgotten.to_dict(), [line, *(f"note: {note}" for note in forgotten.notes)])
 
 
 def _counted(counts: dict[str, int]) -> str:

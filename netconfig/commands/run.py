@@ -102,7 +102,7 @@ def _conclude(plan: Plan, run: int, returncode: int, *, as_json: bool, strict: b
     except (NetconfigError, InterruptedError) as error:
         _tell([f"netconfig: the command has ended, but its report is missing: {str(error) or 'interrupted'}"])
         if isinstance(error, LinkNotFoundError):
-            _tell(["netconfig: the link was removed while the command ran, and later reports have displaced its own"])
+            _tell(["netconfig: the link was removed while the command ran, and its report is no longer kept"])
         else:
             _tell([f"netconfig: once the backend is back, {later} gives it"])
         if strict:

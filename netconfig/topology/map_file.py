@@ -2,6 +2,7 @@
 
 import io
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
@@ -47,24 +48,24 @@ def open_map(path: str, content: bytes | None = None) -> MapFile:
     content = _unpacked(content, file_name(path), MAX_FILE_BYTES + 1)
     if len(content) > MAX_FILE_BYTES:
         raise refusal(file_name(path), f"it holds more than the limit of {MAX_FILE_BYTES / 2**20:g} MiB: shorten it")
-    text = "".join(decode([content]))
-    if "\0" in text:
-        problem = "it is not text: save it as UTF-8. Only gzip, bzip2 and xz are unpacked"
-        raise refusal(file_name(path), problem)
-    _check_padding(path, text)
-    return MapFile(path, content, text)
+    parts = (content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES))
+    return MapFile(path, content, "".join(_checked(path, decode(parts))))
 
 
-def _check_padding(path: str, text: str) -> None:
-    """XML and JSON may have all of their entries on one line."""
+def _checked(path: str, pieces: Iterator[str]) -> Iterator[str]:
+    """Refuse what is not text, or holds no data, as soon as that shows."""
     padding = Padding(path)
-    try:
-        for start in range(0, len(text), CHUNK_BYTES):
-            lines = (piece := text[start : start + CHUNK_BYTES]).split("\n")
-            marks = sum(map(piece.count, "<{[")) if len(lines) < _FEW_LINES else 0
+    for piece in pieces:
+        if "\0" in piece:
+            raise refusal(file_name(path), "it is not text: save it as UTF-8. Only gzip, bzip2 and xz are unpacked")
+        lines = piece.split("\n")
+        # XML and JSON may have all of their entries on one line.
+        marks = sum(map(piece.count, "<{[")) if len(lines) < _FEW_LINES else 0
+        try:
             padding.note(len(lines), len(piece), count_filled(lines) + marks)
-    except InvalidInputError as error:
-        raise InvalidInputError("bad_map", error.message) from None
+        except InvalidInputError as error:
+            raise InvalidInputError("bad_map", error.message) from None
+        yield piece
 
 
 def read_head(path: str, size: int) -> str:

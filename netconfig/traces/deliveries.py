@@ -2,7 +2,7 @@
 
 import operator
 from array import array
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 from itertools import chain, pairwise
 
@@ -12,6 +12,8 @@ ENTRY_BYTES = 4
 MAX_ENTRIES = 16_000_000
 MAX_MILLISECONDS = 2**32 - 1
 OPPORTUNITY_BITS = 1500 * 8
+# That is 1.2 Tbit/s. A small compressed file can repeat one time without end.
+MAX_IN_MILLISECOND = 100_000
 
 
 class Builder:
@@ -19,6 +21,7 @@ class Builder:
         self.recording = Recording()
         self._entries = 0
         self._last = 0
+        self._entries_at_last = 0
 
     def add(self, times: Sequence[int]) -> None:
         if not times:
@@ -32,6 +35,11 @@ class Builder:
         if self._entries + len(times) > MAX_ENTRIES:
             problem = f"there are more than the limit of {MAX_ENTRIES} deliveries: shorten the trace, or use a series"
             raise EntryError(problem, MAX_ENTRIES - self._entries)
+        earlier = self._entries_at_last if times[-1] == self._last else 0
+        self._entries_at_last = earlier + len(times) - bisect_left(times, times[-1])
+        if self._entries_at_last > MAX_IN_MILLISECOND:
+            problem = f"{times[-1]} ms has more than the limit of {MAX_IN_MILLISECOND} deliveries: check the times"
+            raise EntryError(problem, len(times) - 1)
         self.recording.append(pack(array("I", times)))
         self._entries += len(times)
         self._last = times[-1]

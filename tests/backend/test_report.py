@@ -26,6 +26,7 @@ LATE = {"cause": "late", "start_ms": 1000, "end_ms": 1500, "packets": 9, "worst_
         ({"overload_drops": 1}, [], "could not keep up and dropped 1 packet"),
         ({"unemulated": 3}, [], "let 3 packets past"),
         ({}, [Gap(1000, 2500), Gap(9000, 9100)], "2 gaps in emulation, up to 2 s in all"),
+        ({}, [Gap(1000, 9000), Gap(2000, 7000)], "2 gaps in emulation, up to 8 s in all"),
         ({}, [Gap(1000, None)], "the engine is down"),
     ],
 )

@@ -6,6 +6,7 @@ import time
 from contextlib import closing
 from functools import partial
 
+from netconfigd.protocol import decode_request
 from netconfigd.worker import Worker, give_way, stepping_aside
 
 PATIENCE_SECONDS = 10
@@ -54,6 +55,13 @@ def test_any_job_runs_while_one_steps_aside():
 
     has_run = threading.Event()
     assert play(scenario) == [True, None]
+
+
+def test_a_long_request_is_read_in_slices():
+    pauses = []
+    line = b'{"version": 1, "op": "apply", "document": {"links": [1, 2.5, {}]}}'
+    assert decode_request(line, lambda: pauses.append(1)) == decode_request(line)
+    assert len(pauses) == 6
 
 
 def test_a_job_that_gives_way_lets_in_only_what_leaves_its_own_party_alone():

@@ -89,7 +89,7 @@ def _measure(route: Route) -> list[str]:
             began = time.monotonic()
             channel.ask("show_links")
             waits.append(1000 * (time.monotonic() - began))
-            time.sleep(0.02)
+            time.sleep(0.05)
     errors, fidelity = sending.result(), route.fidelity()
     error, wait = (statistics.quantiles(each, n=100, method="inclusive")[-1] for each in (errors, waits))
     is_met = len(errors) == count and error < 1000 and fidelity == "ok" and wait < 100

@@ -54,6 +54,11 @@ def test_other_text_that_holds_nothing(tmp_path, read, start, filler):
         read(padded(tmp_path, start, filler))
 
 
+def test_one_time_that_is_repeated(tmp_path):
+    with pytest.raises(InvalidInputError, match="1 ms has more than the limit of 100000 deliveries"):
+        read_trace(padded(tmp_path, "", "1\n"))
+
+
 def test_a_map():
     with pytest.raises(InvalidInputError, match="holds no data"):
         open_map("map.gz", gzip.compress(b"a b 1\n" + b"\n" * MIB))

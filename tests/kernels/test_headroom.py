@@ -50,7 +50,7 @@ def test_stack_and_instructions_have_room_to_spare(lab, note):
         log = file.read_text()
         stacks[file.stem] = deepest_stack(file.with_suffix(".code").read_bytes(), frames_in(log))
         instructions[file.stem] = int(re.search(r"processed (\d+) insns", log)[1])
-    assert {"dummynet_in", "dummynet_out", "dummynet_lo"} <= stacks.keys()
+    assert {"dummynet_in", "dummynet_out", "dummynet_ip_out"} <= stacks.keys()
 
     stack, verified = max(stacks.values()), max(instructions.values())
     note(f"the classifier's stack: {stack} of {STACK_LIMIT} bytes")

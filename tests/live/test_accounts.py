@@ -69,6 +69,7 @@ def test_a_uid_that_passes_to_a_new_account_inherits_nothing(node, alice, peer, 
     assert_delays(udp_flow(alice, peer.root, PEER_V4, 7001), AT_CLIENT)
 
     assert "client 7000" in node.run(f"netconfig show --sliver former-{ALICE}-first")
+    assert f"former-{ALICE}-first is kept apart" in node.run(f"netconfig admin forget {ALICE} --dry-run")
     assert "account replaced" in node.run("netconfig admin audit")
     set_account(node, "first")
     assert [link["selector"] for link in alice.links()] == ["7000"]

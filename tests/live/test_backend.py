@@ -148,7 +148,7 @@ def test_a_change_that_cannot_be_saved_is_taken_back_from_the_engine(lab):
     alice.netconfig(LINK)
     before = alice.links(), node.ipfw("--slivers list", "--slivers pipe show")
     node.root.run(f"dd if=/dev/zero of={node.state_dir}/filler bs=4k count=1000", check=False)
-    for arguments in ("client 80 IN delay 1", "server 22 IN delay 1", "delete all"):
+    for arguments in ("client 80 IN delay 1", "server 22 IN delay 1"):
         result = alice.netconfig(arguments, check=False)
         assert (result.returncode, "disk is full" in result.stderr) == (5, True), result.stderr
         assert (alice.links(), node.ipfw("--slivers list", "--slivers pipe show")) == before

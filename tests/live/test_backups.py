@@ -9,10 +9,11 @@ from contextlib import closing
 import pytest
 
 from tests.support.holdings import in_database, in_engine
-from tests.support.lab import ALICE, PEER_V4
+from tests.support.lab import ALICE, CAROL, PEER_V4
 from tests.support.shaping import AT_CLIENT, LINK, UNSHAPED, assert_delays
 from tests.support.stream import streaming
 from tests.support.traffic import Delays, udp_flow
+from tests.support.verdicts import causes
 from tests.support.web import token_of
 
 SERIES = "time_s,down_delay_ms,up_delay_ms\n0,20,35\n3600,20,35\n"
@@ -74,6 +75,7 @@ def test_a_restore_undoes_what_came_later_but_revives_no_token_and_disturbs_no_o
     alice.netconfig(f"client 7002 {LINK}")
     node.ipfw("enable persist", "pipe 1 config delay 30", "add pipe 1 dst-port 7002 out")
     later = token_of(bob)
+    node.run(f"netconfig admin suspend {CAROL}")
 
     with streaming(udp_flow(bob, peer.root, PEER_V4, 7001)) as stream:
         admin(node, f"restore {backup}")
@@ -81,7 +83,9 @@ def test_a_restore_undoes_what_came_later_but_revives_no_token_and_disturbs_no_o
     assert in_database(node) == in_engine(node) == held
     assert_delays(udp_flow(alice, peer.root, PEER_V4, 7002), UNSHAPED)
     assert (is_taken(alice, revoked), is_taken(bob, later)) == (False, True)
-    assert (len(alice.link()["gaps"]), bob.link()["gaps"]) == (1, [])
+    assert (causes(alice.link()), bob.link()["gaps"]) == ({"restored"}, [])
+    assert "suspended" in node.user(CAROL).netconfig("client 80 IN delay 1", check=False).stderr
+    assert admin(node, "audit")["entries"][0]["action"] == "backup restored"
     assert len(list(node.state_dir.glob("orphans/*/netconfig.db"))) == 1
 
 

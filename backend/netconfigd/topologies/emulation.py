@@ -27,7 +27,7 @@ KEEPER_GRACE_SECONDS = 15
 
 _ROUND_SECONDS = 1
 # They take turns on the worker as one party, so that many topologies keep no request waiting.
-_CHECKPOINTS = "topologies' checkpoints"
+_ROUNDS = "topologies' rounds"
 # With no traffic, the last sign of life is written this seldom.
 _IDLE_CHECKPOINT_MS = 60_000
 
@@ -73,10 +73,10 @@ class TopologyEmulation:
         self._problems: dict[int, str] = {}
 
     @asynccontextmanager
-    async def holding(self, topology_id: int) -> AsyncIterator[tuple[Sliver, Topology]]:
+    async def holding(self, topology_id: int, party: object) -> AsyncIterator[tuple[Sliver, Topology]]:
         """Give a living topology's row, which nobody else changes meanwhile."""
         async with self._locks.setdefault(topology_id, asyncio.Lock()):
-            if (found := await self._worker.run(lambda: self._records.by_id(topology_id))) is None:
+            if (found := await self._worker.run_for(party, lambda: self._records.by_id(topology_id))) is None:
                 raise RequestError(
                     "topology_not_found", "the topology has ended: 'netconfig topology list --all' says how"
                 )
@@ -147,7 +147,9 @@ class TopologyEmulation:
         last = await self.look(sliver, topology)
         topology.survey = last.survey
         topology.gaps += self.unsaved_gaps(topology, last, self._core.clock())
-        await self._worker.run(lambda: self._records.end(caller, sliver, topology, ending, dry_run=dry_run))
+        await self._worker.run_for(
+            sliver.owner, lambda: self._records.end(caller, sliver, topology, ending, dry_run=dry_run)
+        )
         if not dry_run:
             self._sightings.pop(topology.id, None)
             self._ended_gaps.pop(topology.id, None)
@@ -159,7 +161,7 @@ class TopologyEmulation:
     async def end_all(self, context: Context) -> None:
         for _, topology in await self._worker.run(lambda: self._records.of_owner(context.owner)):
             if not topology.ended_ms:
-                async with self.holding(topology.id) as (sliver, held):
+                async with self.holding(topology.id, context.owner) as (sliver, held):
                     await self.end(context.caller, sliver, held, "down", context.dry_run)
 
     async def keep_in_step(self) -> None:
@@ -191,7 +193,7 @@ class TopologyEmulation:
 
     async def _tend(self, topology_id: int) -> None:
         try:
-            async with self.holding(topology_id) as (sliver, topology):
+            async with self.holding(topology_id, _ROUNDS) as (sliver, topology):
                 await self._tend_held(sliver, topology)
             self._problems.pop(topology_id, None)
         except (RequestError, sqlite3.Error) as error:
@@ -226,7 +228,7 @@ class TopologyEmulation:
 
         gaps = self.unsaved_gaps(topology, last, None)
         if not last.absence and (is_due or gaps or news(last.survey) != news(topology.survey)):
-            await self._worker.run_for(_CHECKPOINTS, lambda: self._records.checkpoint(topology, last.survey, gaps))
+            await self._worker.run_for(_ROUNDS, lambda: self._records.checkpoint(topology, last.survey, gaps))
             self._ended_gaps.pop(topology.id, None)
 
     async def _set_up_node(self) -> None:

@@ -108,7 +108,7 @@ class TopologyRecords:
     def checkpoint(self, topology: Topology, survey: Json, gaps: list[Gap]) -> None:
         topology.survey, topology.seen_ms = survey, self._clock()
         topology.gaps = [*topology.gaps, *gaps][-MAX_GAPS_LISTED:]
-        with self._store.transaction():
+        with self._store.checkpointing():
             self._rows.save(topology)
 
     def end(self, caller: Caller | None, sliver: Sliver, topology: Topology, ending: str, *, dry_run: bool) -> None:

@@ -48,7 +48,7 @@ class TopologyService:
             case "topology_path":
                 ends = {"from": request.source, "to": request.destination}
                 return {"path": (await self._emulation.engine.call("path", None, id=topology.id, **ends))["path"]}
-        async with self._emulation.holding(topology.id) as (sliver, topology):
+        async with self._emulation.holding(topology.id, context.owner) as (sliver, topology):
             return await self._alter(context, request, sliver, topology)
 
     async def _alter(self, context: Context, request: Request, sliver: Sliver, topology: Topology) -> Json:
@@ -81,7 +81,7 @@ class TopologyService:
             return {"topology": describe(draft, self._core.policy.name(owner), []), "machine": fleet and fleet.name}
         self._emulation.attach(draft, *descriptors)
         # Nothing is awaited since the row was made, so no round can have found it without its descriptors.
-        async with self._emulation.holding(draft.id) as (sliver, topology):
+        async with self._emulation.holding(draft.id, owner) as (sliver, topology):
             try:
                 await self._emulation.install(sliver, topology, document)
             except RequestError:

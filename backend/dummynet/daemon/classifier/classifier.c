@@ -233,10 +233,8 @@ SEC("classifier") int dummynet_out(struct __sk_buff *skb) { return on_egress(skb
 
 SEC("classifier") int dummynet_ip_in(struct __sk_buff *skb) { return on_ingress(skb, hook_without_ethernet(skb)); }
 
-SEC("classifier") int dummynet_ip_out(struct __sk_buff *skb) { return on_egress(skb, hook_without_ethernet(skb)); }
-
 // Loopback's egress stands for both directions: first the sender's, then the receiver's.
-SEC("classifier") int dummynet_lo(struct __sk_buff *skb) {
+INLINE int on_loopback(struct __sk_buff *skb) {
     __u32 tag = skb->tc_index, kind = tag & TAG_KIND;
     if (kind == EMULATED_IN && welcome_back(skb, tag)) return TC_ACT_UNSPEC;
     // The few datagrams that are too long for the private device are sent here.
@@ -258,6 +256,11 @@ SEC("classifier") int dummynet_lo(struct __sk_buff *skb) {
     }
     if (!parse_packet(skb, ETHERNET_BYTES, IS_INBOUND, flags, obstacle)) return TC_ACT_UNSPEC;
     return action(skb, classify(skb, ADMIN));
+}
+
+// Loopback shares it, since the verifier goes through all of the classifier for each program, at every start.
+SEC("classifier") int dummynet_ip_out(struct __sk_buff *skb) {
+    return skb->ifindex == LOOPBACK ? on_loopback(skb) : on_egress(skb, hook_without_ethernet(skb));
 }
 
 // On the engine's private device.

@@ -24,7 +24,7 @@ type Programs = &'static [(&'static str, TcAttachType)];
 const ETHERNET: Programs = &[("dummynet_in", TcAttachType::Ingress), ("dummynet_out", TcAttachType::Egress)];
 const WITHOUT_ETHERNET: Programs =
     &[("dummynet_ip_in", TcAttachType::Ingress), ("dummynet_ip_out", TcAttachType::Egress)];
-const LOOPBACK: Programs = &[("dummynet_lo", TcAttachType::Egress)];
+const LOOPBACK: Programs = &[("dummynet_ip_out", TcAttachType::Egress)];
 const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress), ("dummynet_seen", TcAttachType::Ingress)];
 
 /// The programs on one interface. Dropping it takes them off.
@@ -66,7 +66,7 @@ pub(super) struct Hooks {
 }
 
 pub(super) fn load_programs(bpf: &mut Ebpf) -> Result<()> {
-    for (name, _) in [ETHERNET, WITHOUT_ETHERNET, LOOPBACK, PRIVATE].concat() {
+    for (name, _) in [ETHERNET, WITHOUT_ETHERNET, PRIVATE].concat() {
         program(bpf, name)?.load().map_err(|error| refusal::of_program(name, error))?;
     }
     Ok(())

@@ -36,7 +36,8 @@ impl Error for Unverified {}
 pub(super) fn of_program(program: &'static str, error: ProgramError) -> anyhow::Error {
     let ProgramError::LoadError { verifier_log, .. } = &error else { return of_call(error) };
     let log = verifier_log.to_string();
-    let lines = Vec::from_iter(log.lines());
+    // The newest kernels close it with a line for each function too, which would crowd out the reason.
+    let lines = Vec::from_iter(log.lines().filter(|line| !line.contains(" insns_self ")));
     if lines.iter().all(|line| STATISTICS.iter().any(|start| line.starts_with(start))) {
         return of_call(error);
     }
