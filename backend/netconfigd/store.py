@@ -52,6 +52,8 @@ _LINK_ROWS = (
     "FROM links LEFT JOIN pipes ON link_id = links.id LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
 )
 _Rows = tuple[tuple[Any, ...], ...]
+# So few are read in a moment, and are not worth a place in the cache.
+_FEW_PIPES = 8
 _LINK_COLUMNS, _PIPE_COLUMNS = slice(2, 10), slice(10, 21)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
@@ -211,7 +213,8 @@ class Store:
     def links(self, sliver: Sliver, ids: Iterable[int] | None = None) -> list[Link]:
         only = "" if ids is None else f"AND links.id IN ({','.join(map(str, ids))})"
         query = f"{_LINK_ROWS} WHERE links.sliver_id = ? {only} ORDER BY links.id, direction"
-        return _links(self._db.execute(query, (sliver.id,)), _recent_link)
+        rows = self._db.execute(query, (sliver.id,)).fetchall()
+        return _links(rows, _recent_link if len(rows) > _FEW_PIPES else _link)
 
     def all_links(self) -> Iterator[tuple[Sliver, list[Link]]]:
         """Give each sliver that has links, with them, in one pass over the tables."""

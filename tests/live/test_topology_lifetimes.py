@@ -80,7 +80,7 @@ def test_however_it_ends_it_leaves_only_its_report(node, alice, end):
 
 def test_an_up_that_is_refused_or_cut_off_leaves_nothing(lab):
     node, alice = lab.node, lab.node.user(ALICE)
-    node.write_policy('[limits]\ntopologies = 1\ntopology_bytes = "8MiB"\n')
+    node.write_policy('[limits]\ntopologies = 1\ntopology_bytes = "6MiB"\n')
     node.start_backend()
     pair, large = (
         node.write("pair", PAIR),
@@ -88,7 +88,7 @@ def test_an_up_that_is_refused_or_cut_off_leaves_nothing(lab):
     )
     spread = node.write("spread", PAIR.replace('["a", "b"]', '{ a = { machine = "x" }, b = { machine = "y" } }'))
     for words, status, cause in [
-        (f"{large} --access 'delay 5ms jitter 1ms'", 4, "topology_bytes"),
+        (f"{large} --access 'bw 1Mbit/s fq_codel'", 4, "topology_bytes"),
         (f"{pair} --name 'a b'", 2, "cannot name a topology"),
         (f"{pair} -t 9weeks", 4, "max_lifetime"),
         (node.write("spill", PAIR.replace("10ms", "10ms spill")), 2, "cannot spill"),
@@ -210,9 +210,9 @@ def test_the_backend_takes_only_sound_documents_and_keeps_no_stray_descriptor(no
     wait_for_descriptors(node.backend.pid, at_most=before)
 
 
-def test_the_doctor_says_what_to_allow(node):
+def test_the_doctor_says_what_to_allow(alice):
     """In a user namespace that allows none below it, as a distribution's switch would."""
     script = "echo 0 >/proc/sys/user/max_user_namespaces; netconfig doctor --json"
-    checks = json.loads(node.root.run(["unshare", "--user", "--map-root-user", "sh", "-c", script], check=False).stdout)
+    checks = json.loads(alice.run(["unshare", "--user", "--map-root-user", "sh", "-c", script], check=False).stdout)
     (found,) = [check for check in checks["checks"] if check["name"] == "topologies"]
     assert (found["status"], "sysctl user.max_user_namespaces=" in found["message"]) == ("warning", True)
