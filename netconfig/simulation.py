@@ -4,7 +4,6 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import asdict
 
 from netconfig.errors import InvalidInputError, NetconfigError, quote
 from netconfig.ipfw_program import simulation_lines
@@ -17,7 +16,7 @@ def simulate(link: OfflineLink, load: Load) -> Json:
     pipes = {}
     for direction, settings in link.pipes.items():
         measured = json.loads("".join(_run(link, direction, load, ["--json"])))
-        pipes[direction] = measured | asdict(settings)
+        pipes[direction] = measured | settings.to_json()
     delays = {direction: settings.delay_ns for direction, settings in link.pipes.items()}
     return {"round_trip_ns": round_trip_ns(delays), "pipes": pipes, "notes": link.notes}
 

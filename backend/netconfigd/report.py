@@ -68,8 +68,7 @@ def _describe_pipe(pipe: Pipe, counters: Counters) -> Json:
     counted["held_packets"] = max(counted["queued_packets"], counted["packets"] + counted["duplicated"] - gone)
     counted["held_packets"] += counters.get("paced_packets", 0)
     counted["trace"] = _describe_trace(counters["trace"]) if "trace" in counters and pipe.settings.trace else None
-    profile = pipe.settings.profile
-    return vars(pipe.settings) | {"profile": profile and vars(profile), "seed": pipe.settings.seed} | counted
+    return pipe.settings.to_json() | {"seed": pipe.settings.seed} | counted
 
 
 def _describe_trace(progress: Json) -> Json:

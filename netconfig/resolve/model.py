@@ -49,6 +49,16 @@ class PipeSettings:
     def trace(self) -> str | None:
         return option_value(self.options, "trace")
 
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "options": self.options,
+            "bandwidth_bps": self.bandwidth_bps,
+            "delay_ns": self.delay_ns,
+            "profile": self.profile and dict(vars(self.profile)),
+            "mean_rate_bps": self.mean_rate_bps,
+            "trace_memory_bytes": self.trace_memory_bytes + self.recording_bytes,
+        }
+
 
 def option_value(canonical_options: str, name: str) -> str | None:
     words = canonical_options.split()
