@@ -378,12 +378,14 @@ def test_a_switch_that_is_cut_off_holds_the_node_until_the_next_run_goes_back(fl
 
 def test_systemd_replaces_a_stuck_engine_and_brings_everything_back_after_a_reboot(fleet, flows):
     stuck, rebooted = fleet.machines[:2]
-    engine = pids(stuck)[0]
+    engine, earlier_gaps = pids(stuck)[0], len(link_of(stuck)["gaps"])
     stuck.run(f"kill -STOP {engine}")
     rebooted.shut_down()
     rebooted.boot()
     rebooted.wait_until_up()
-    wait_until("there is a new engine", lambda: any(gap["end"] for gap in link_of(stuck)["gaps"]), 60)
+    wait_until(
+        "there is a new engine", lambda: sum(bool(gap["end"]) for gap in link_of(stuck)["gaps"]) > earlier_gaps, 60
+    )
     for flow in flows[:2]:
         assert_delays(flow, AT_CLIENT)
     output, _ = fleet.log_in(rebooted, f"netconfig run OUT delay 30 -- ping -q -c 3 -i 0.2 {CONTROLLER}").communicate()
