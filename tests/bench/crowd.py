@@ -9,7 +9,6 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from pathlib import Path
 from subprocess import Popen
@@ -34,6 +33,15 @@ SECONDS = 20
 # A load ends by itself, even if the benchmark is killed.
 _MOST_SECONDS = 1200
 _MIB = 1 << 20
+# In a process of its own, so that it does not wait for the one that sends the packets. It prints milliseconds.
+_ASK_FOR_SHOW = """
+import netconfig, sys, time
+client, end = netconfig.Client(), time.monotonic() + float(sys.argv[1])
+while (began := time.monotonic()) < end:
+    client.links()
+    print(1000 * (time.monotonic() - began))
+    time.sleep(0.05)
+"""
 
 
 def report(programs: Path, repeats: int) -> None:
@@ -82,15 +90,10 @@ def _start_hostile(node: Node, number: int, signal_file: Path) -> "Popen[str]":
 
 def _measure(route: Route) -> list[str]:
     route.reset_fidelity()
-    count, waits = PACKETS_PER_SECOND * SECONDS, []
-    with ThreadPoolExecutor(1) as background, route.client.channel() as channel:
-        sending = background.submit(delay_errors, route, count, PACKETS_PER_SECOND)
-        while not sending.done():
-            began = time.monotonic()
-            channel.ask("show_links")
-            waits.append(1000 * (time.monotonic() - began))
-            time.sleep(0.05)
-    errors, fidelity = sending.result(), route.fidelity()
+    count = PACKETS_PER_SECOND * SECONDS
+    asking = route.client.start(["python", "-c", _ASK_FOR_SHOW, str(SECONDS)])
+    errors, fidelity = delay_errors(route, count, PACKETS_PER_SECOND), route.fidelity()
+    waits = list(map(float, asking.communicate()[0].split()))
     error, wait = (statistics.quantiles(each, n=100, method="inclusive")[-1] for each in (errors, waits))
     is_met = len(errors) == count and error < 1000 and fidelity == "ok" and wait < 100
     times = [f"{each:.1f} ms" for each in (statistics.median(waits), wait, max(waits))]
