@@ -23,7 +23,7 @@ from tests.support.lab import ALICE, BOB, PEER_V4, Lab
 from tests.support.node import Node
 from tests.support.report import print_table, verdict
 from tests.support.resources import heap_kib
-from tests.support.topology import PAIR, Topology
+from tests.support.topology import PAIR, Topology, end_processes
 
 SLIVERS = 1000
 FIRST_UID = 50_000
@@ -80,6 +80,8 @@ def _set_profiles(node: Node, slivers: int) -> None:
 
 def _start_hostile(node: Node, number: int, signal_file: Path) -> "Popen[str]":
     user, directory = node.user(FIRST_UID + number), node.directory / f"hostile{number}"
+    # Its topologies' keepers are in namespaces of their own, and would outlast the node.
+    node.cleanup.callback(end_processes, user)
     directory.mkdir()
     os.chown(directory, user.uid, user.uid)
     script = node.write("hostile.py", Path(hostile.__file__).read_text())

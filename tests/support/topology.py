@@ -33,7 +33,7 @@ class Topology:
         self.user, self.name = user, name
         self._hosts: dict[str, User] = {}
         self._port = 7000
-        user.host.cleanup.callback(_end_processes, user)
+        user.host.cleanup.callback(end_processes, user)
         path = source if isinstance(source, Path) else user.host.write(f"{name}.map", source)
         start = time.monotonic()
         user.run(f"netconfig topology up {path} --name {name} {flags}", timeout=600)
@@ -83,7 +83,7 @@ def processes_of(user: User) -> list[int]:
     return found
 
 
-def _end_processes(user: User) -> None:
+def end_processes(user: User) -> None:
     def are_gone() -> bool:
         for pid in (left := processes_of(user)):
             with suppress(ProcessLookupError):
