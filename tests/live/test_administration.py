@@ -8,6 +8,7 @@ from tests.support.channel import link_fields
 from tests.support.checks import assert_between, wait_until
 from tests.support.hosts import read_line
 from tests.support.lab import ALICE, BOB, CAROL, NODE_V4, PEER_V4
+from tests.support.node import admin
 from tests.support.shaping import AT_CLIENT, AT_SERVER, LINK, UNSHAPED, assert_delays
 from tests.support.stream import streaming
 from tests.support.traffic import arrivals, send_burst, udp_flow
@@ -17,10 +18,6 @@ def start(lab, policy):
     lab.node.write_policy(policy)
     lab.node.start_backend()
     return lab.node, lab.node.user(ALICE), lab.node.user(BOB)
-
-
-def admin(node, words):
-    return json.loads(node.run(f"netconfig admin {words} --json"))
 
 
 def test_a_reload_changes_limits_and_disturbs_no_traffic_and_a_bad_file_changes_nothing(lab):

@@ -1,6 +1,5 @@
 """Backups, restores, and starts on a database that is not the one that the files belong to."""
 
-import json
 import os
 import shutil
 import sqlite3
@@ -10,6 +9,7 @@ import pytest
 
 from tests.support.holdings import in_database, in_engine
 from tests.support.lab import ALICE, CAROL, PEER_V4
+from tests.support.node import admin
 from tests.support.shaping import AT_CLIENT, LINK, UNSHAPED, assert_delays
 from tests.support.stream import streaming
 from tests.support.traffic import Delays, udp_flow
@@ -17,10 +17,6 @@ from tests.support.verdicts import causes
 from tests.support.web import token_of
 
 SERIES = "time_s,down_delay_ms,up_delay_ms\n0,20,35\n3600,20,35\n"
-
-
-def admin(node, words):
-    return json.loads(node.run(f"netconfig admin {words} --json"))
 
 
 def set_trace(user, port=7000):

@@ -83,6 +83,11 @@ class Node(Host):
         wait_until(f"the engine lets go of {device}", lambda: device not in self.ask_engine("status")["interfaces"])
 
 
+def admin(node: Node, words: str) -> Any:
+    """What `netconfig admin` prints as JSON."""
+    return json.loads(node.run(f"netconfig admin {words} --json"))
+
+
 def stop(daemon: "subprocess.Popen[str]") -> None:
     daemon.terminate()
     status = daemon.wait(timeout=20)
