@@ -38,6 +38,7 @@ HELPER(long, redirect, __u32, __u64);
 HELPER(long, redirect_neigh, __u32, void *, int, __u64);
 HELPER(__u64, get_socket_cookie, void *);
 HELPER(__u64, ktime_get_ns, void);
+HELPER(__u64, jiffies64, void);
 HELPER(__u32, get_prandom_u32, void);
 HELPER(__u32, get_smp_processor_id, void);
 HELPER(struct bpf_sock *, sk_fullsock, struct bpf_sock *);

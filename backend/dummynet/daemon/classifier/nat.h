@@ -4,7 +4,7 @@
 #include "shared.h"
 
 struct nat {
-    __u64 checked_at;
+    __u64 checked_in_tick;
     __u32 is_hooked;
 };
 PER_CPU(nat)
@@ -23,17 +23,17 @@ INLINE bool has_nat_hook(struct nf_hook_entries *entries) {
     return false;
 }
 
-// The answer is at most 10 ms old, since it takes many reads of the kernel's memory.
+// Finding out takes many reads of the kernel's memory, so the answer is kept for one tick, which is 10 ms at most.
 GLOBAL int has_nat(struct __sk_buff *skb) {
     struct nat *nat = current_nat();
     if (!nat) return false;
-    __u64 now = bpf_ktime_get_ns();
-    if (now < nat->checked_at + 10 * MILLISECOND) return nat->is_hooked;
+    __u64 tick = bpf_jiffies64();
+    if (tick == nat->checked_in_tick) return nat->is_hooked;
     struct sk_buff *buffer = plain(skb);
     struct net_device *device = READ(buffer->dev);
     struct net *net = READ(device->nd_net.net);
     if (!FIELD(net->nf.hooks_ipv4, FIELD_EXISTS)) return false;
     nat->is_hooked = has_nat_hook(READ(net->nf.hooks_ipv4[0])) || has_nat_hook(READ(net->nf.hooks_ipv6[0]));
-    nat->checked_at = now;
+    nat->checked_in_tick = tick;
     return nat->is_hooked;
 }

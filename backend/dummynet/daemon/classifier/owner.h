@@ -62,7 +62,13 @@ GLOBAL int is_local(__u32 end) {
     return bpf_map_lookup_elem(&local_routes, &whole) != NULL;
 }
 
-INLINE struct known_flow *recall_flow(const struct flow *flow) { return bpf_map_lookup_elem(&flows, flow); }
+// Only NAT puts UDP among the flows, so a node without it is spared a look-up for each datagram.
+MAP(has_noted_udp, ARRAY, 1, 0, __u32, __u32);
+
+INLINE struct known_flow *recall_flow(const struct flow *flow) {
+    const __u32 *has_udp = entry(&has_noted_udp, 0);
+    return flow->protocol == TCP || (has_udp && *has_udp) ? bpf_map_lookup_elem(&flows, flow) : NULL;
+}
 
 INLINE bool is_fresh(const struct lease *lease) { return bpf_ktime_get_ns() < lease->needed_until + FLOW_GRACE; }
 
@@ -77,6 +83,8 @@ GLOBAL int note_flow(struct __sk_buff *skb, __u32 holder, __u32 path) {
         return 0;
     }
     struct known_flow fresh = {{.needed_until = bpf_ktime_get_ns() + FLOW_NEED, .holder = holder}, path};
+    __u32 *has_udp = entry(&has_noted_udp, 0);
+    if (flow->protocol != TCP && has_udp && !*has_udp) *has_udp = true;
     bool is_as_known = known && known->lease.holder == holder && known->path == path;
     if (!is_as_known || fresh.lease.needed_until > known->lease.needed_until + SECOND)
         keep_in_flows(packet, flow, &fresh, FOR_INBOUND | FOR_OUTBOUND);

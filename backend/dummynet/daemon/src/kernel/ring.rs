@@ -14,6 +14,8 @@ pub(crate) struct Ring {
     reader: &'static Reader,
     owners: &'static [Owner; OWNERS],
     verdicts: Verdicts,
+    /// The owner of the latest records, and how many of their bytes the classifier has not yet been told of.
+    unreported: (OwnerId, u64),
 }
 
 impl Ring {
@@ -23,7 +25,7 @@ impl Ring {
         owners: &'static [Owner; OWNERS],
         verdicts: Verdicts,
     ) -> Self {
-        Self { buffer, reader, owners, verdicts }
+        Self { buffer, reader, owners, verdicts, unreported: (0, 0) }
     }
 
     /// Lends the next record and its frame to `receive`. `None` when the ring is empty.
@@ -31,8 +33,11 @@ impl Ring {
         let item = self.buffer.next()?;
         let (head, room) = item.split_at(size_of::<Record>());
         let mut record: Record = bytemuck::pod_read_unaligned(head);
-        let drained = &self.owners[record.charged_to as usize].drained;
-        drained.store(drained.load(Relaxed) + room.len() as u64, Release);
+        // The classifier uses the same cache line for each packet, so it is written once for a run of records.
+        if self.unreported.0 != record.charged_to {
+            report_drained(self.owners, std::mem::replace(&mut self.unreported, (record.charged_to, 0)));
+        }
+        self.unreported.1 += room.len() as u64;
         if record.trial != 0 {
             self.verdicts.settle(&mut record);
         }
@@ -44,14 +49,22 @@ impl Ring {
         self.owners[owner as usize].is_crowded.store(is_crowded.into(), Relaxed);
     }
 
-    /// Shows the classifier that the daemon is not stalled. It must come after reading.
-    pub(crate) fn note_alive(&self) {
+    /// Tells the classifier what has been read, and that the daemon is not stalled.
+    pub(crate) fn finish_reading(&mut self) {
+        report_drained(self.owners, std::mem::take(&mut self.unreported));
         self.reader.waiting_since.store(0, Relaxed);
     }
 
     /// The classifier wakes the daemon only for packets that cannot wait until then.
     pub(crate) fn promise_to_read_by(&self, time: Nanos) {
         self.reader.awake_by.store(time, SeqCst);
+    }
+}
+
+fn report_drained(owners: &[Owner; OWNERS], (owner, bytes): (OwnerId, u64)) {
+    if bytes > 0 {
+        let drained = &owners[owner as usize].drained;
+        drained.store(drained.load(Relaxed) + bytes, Release);
     }
 }
 

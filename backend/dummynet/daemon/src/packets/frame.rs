@@ -8,7 +8,7 @@ use std::ops::Range;
 use dummynet_model::protocol::{TCP, UDP};
 use dummynet_model::{Changes, Packet, Span};
 
-use super::{changes, checksum};
+use super::{changes, checksum, tuning};
 use crate::kernel::abi::{Origin, PRIVATE_MTU, Record};
 use fragments::Fragments;
 
@@ -66,6 +66,8 @@ pub(super) struct Frame {
     ipv6: bool,
     /// A wire carries other frames too.
     is_ip: bool,
+    /// Kept apart, so that sizing a packet need not bring its bytes back into the cache.
+    is_ecn_capable: bool,
     /// Where the IP header and its extensions end.
     ip_end: usize,
     transport: Option<Transport>,
@@ -88,10 +90,12 @@ impl Frame {
     #[inline(always)]
     pub(super) fn holding(record: &Record, bytes: Vec<u8>) -> Self {
         let ipv6 = record.origin.has(Origin::IPV6);
+        let is_ecn_capable = !record.origin.has(Origin::NOT_IP) && changes::is_ecn_capable(&bytes[IP..], ipv6);
         let mut frame = Self {
             bytes,
             ipv6,
             is_ip: !record.origin.has(Origin::NOT_IP),
+            is_ecn_capable,
             ip_end: 0,
             transport: None,
             fragments: None,
@@ -267,6 +271,11 @@ impl Frame {
         })
     }
 
+    /// For one that is about to be sent. The processor itself follows on through a long one.
+    pub(super) fn prefetch(&self) {
+        self.bytes.iter().step_by(64).take(2).for_each(tuning::prefetch);
+    }
+
     /// These segments, as the model sees them.
     pub(super) fn describe(&self, span: Span) -> Packet {
         let size = |index| match self.cut() {
@@ -279,7 +288,7 @@ impl Frame {
             segment_bytes,
             last_bytes,
             flow: 0,
-            ecn_capable: self.is_ip && changes::is_ecn_capable(&self.bytes[IP..], self.ipv6),
+            ecn_capable: self.is_ecn_capable,
         }
     }
 

@@ -34,6 +34,11 @@ impl Outbox {
         self.waiting.pop(|owner| self.crowding.extend(self.crowded.take(&owner).map(|owner| (owner, false))))
     }
 
+    /// What the owner whose turn is next has waiting.
+    pub(super) fn upcoming(&self) -> impl Iterator<Item = &Due> {
+        self.waiting.upcoming()
+    }
+
     pub(super) fn forget_if_idle(&mut self, owner: OwnerId) {
         self.waiting.forget_if_idle(owner);
     }

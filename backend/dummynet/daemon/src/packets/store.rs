@@ -10,6 +10,7 @@ use slab::Slab;
 
 use super::accounts::{Accounts, Shortage};
 use super::frame::Frame;
+use super::tuning;
 use super::way::Way;
 use crate::kernel::abi::{ADMIN, Origin, OwnerId, Record};
 
@@ -121,6 +122,12 @@ impl Store {
     fn keep(&mut self, held: Held, count: u32) -> Span {
         let cost = held.cost(count);
         Span { handle: self.packets.insert(Entry { held, remaining: count, cost }) as u32, count, ..Span::default() }
+    }
+
+    /// For a packet that is about to be used, and that has waited for long enough to have left the cache.
+    #[inline(always)]
+    pub(super) fn prefetch(&self, span: Span) {
+        tuning::prefetch(&self.packets[span.handle as usize]);
     }
 
     /// Of the span's packet, copies included.

@@ -1,4 +1,4 @@
-//! What the packet thread asks of the scheduler and the allocator.
+//! What the packet thread asks of the scheduler, the allocator and the cache.
 
 #![allow(unsafe_code)]
 
@@ -80,3 +80,22 @@ pub(crate) fn give_up_priority() {
     // SAFETY: it takes no pointer. On Linux it concerns the calling thread alone.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 0) };
 }
+
+/// Starts to load all of a value into the cache. Its lines then come together, and not one after another.
+#[inline(always)]
+pub(super) fn prefetch<T>(value: &T) {
+    const LINE_BYTES: usize = 64;
+    for offset in (0..size_of::<T>() + LINE_BYTES - 1).step_by(LINE_BYTES) {
+        prefetch_line(std::ptr::from_ref(value).cast::<i8>().wrapping_add(offset));
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+#[inline(always)]
+fn prefetch_line(address: *const i8) {
+    // SAFETY: every x86-64 has the instruction, and it faults at no address.
+    unsafe { std::arch::x86_64::_mm_prefetch::<{ std::arch::x86_64::_MM_HINT_T0 }>(address) }
+}
+
+#[cfg(not(target_arch = "x86_64"))]
+fn prefetch_line(_: *const i8) {}

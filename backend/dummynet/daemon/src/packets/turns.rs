@@ -47,6 +47,10 @@ impl<T> Turns<T> {
         item
     }
 
+    pub(super) fn upcoming(&self) -> impl Iterator<Item = &T> {
+        self.order.front().and_then(|owner| self.queues.get(owner)).into_iter().flatten()
+    }
+
     pub(super) fn forget_if_idle(&mut self, owner: OwnerId) {
         if self.queues.get(&owner).is_some_and(VecDeque::is_empty) {
             self.queues.remove(&owner);

@@ -229,7 +229,7 @@ impl PacketThread {
             }
         };
         self.bytes_read += bytes;
-        self.ring.note_alive();
+        self.ring.finish_reading();
         emptied
     }
 

@@ -259,10 +259,13 @@ impl Emulator {
             if now > due.due + TOO_LATE && self.count_overload(due.span, Shortage::Machine) {
                 self.finish(now, due.span, Fate::Overload);
             } else {
-                bytes += self.store[due.span].frame.describe(due.span).bytes();
+                let frame = &self.store[due.span].frame;
+                frame.prefetch();
+                bytes += frame.describe(due.span).bytes();
                 self.batch.push(due);
             }
         }
+        self.outbox.upcoming().take(BATCH).for_each(|due| self.store.prefetch(due.span));
         let (store, real_queues) = (&self.store, &self.real_queues);
         let heads = self.batch.iter().zip(&mut self.heads);
         heads.map(move |(due, head)| {

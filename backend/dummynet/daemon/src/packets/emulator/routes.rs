@@ -41,6 +41,7 @@ impl Emulator {
     }
 
     pub(super) fn go_on(&mut self, at: Nanos, due: Due) {
+        self.store.prefetch(due.span);
         self.route(self.store[due.span].way.next(due.span), at, due);
     }
 
