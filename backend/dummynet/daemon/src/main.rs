@@ -4,6 +4,7 @@
 //! - [`packets`] is the packet thread: from the ring, through the model, back to the kernel.
 //! - [`control`] serves the socket, keeps the rulesets, and hands each change to the other two.
 
+mod allocator;
 mod control;
 mod kernel;
 mod packets;
@@ -65,6 +66,7 @@ impl Arguments {
 const UNVERIFIED: u8 = 78;
 
 fn main() -> ExitCode {
+    allocator::keep_freed_memory();
     let arguments = Arguments::parse();
     let outcome = if arguments.check { check(&arguments) } else { run(&arguments) };
     let Err(error) = outcome else { return ExitCode::SUCCESS };
@@ -115,7 +117,7 @@ fn run(arguments: &Arguments) -> Result<()> {
     let Kernel { mut interfaces, steering, exits, ends } = load_kernel(arguments, &settings)?;
     let leak = stop_saving_tcp_metrics(&settings);
     // Loading has read all of the kernel's types.
-    packets::return_freed_memory();
+    allocator::return_freed_memory();
     let workers = Workers::spawn(ends, &exits)?;
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;

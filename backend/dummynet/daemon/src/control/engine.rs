@@ -10,7 +10,7 @@ use super::packet_path::{PacketPath, Prepared};
 use super::ruleset::Ruleset;
 use super::stock::Stock;
 use crate::kernel::Covered;
-use crate::packets::{self, Space, TapOrder};
+use crate::packets::{Space, TapOrder};
 use crate::{log, random};
 
 /// After so many commands, what it took to run them is worth handing back.
@@ -64,7 +64,7 @@ impl Engine {
         let (output, is_large) = (self.commit(&batch, stock, true), batch.commands.len() >= LARGE_BATCH);
         drop(batch);
         if is_large {
-            packets::return_freed_memory();
+            crate::allocator::return_freed_memory();
         }
         Ok(Answer::Output { output: output? })
     }

@@ -283,13 +283,7 @@ impl Frame {
             None => self.fragment_size(index).unwrap_or(self.bytes.len() - IP),
         };
         let (segment_bytes, last_bytes) = (size(span.first) as u32, size(span.end() - 1) as u32);
-        Packet {
-            span,
-            segment_bytes,
-            last_bytes,
-            flow: 0,
-            ecn_capable: self.is_ecn_capable,
-        }
+        Packet { span, segment_bytes, last_bytes, flow: 0, ecn_capable: self.is_ecn_capable }
     }
 
     fn cut(&self) -> Option<(Transport, usize)> {

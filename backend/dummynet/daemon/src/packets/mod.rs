@@ -44,5 +44,5 @@ pub(crate) use pipes::{Counters, PipeId, Space};
 pub(crate) use router::Routing;
 pub(crate) use spill::Disks;
 pub(crate) use taps::TapOrder;
-pub(crate) use tuning::{give_up_priority, return_freed_memory};
+pub(crate) use tuning::give_up_priority;
 pub(crate) use workers::Workers;

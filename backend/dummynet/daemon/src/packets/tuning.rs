@@ -1,4 +1,4 @@
-//! What the packet thread asks of the scheduler, the allocator and the cache.
+//! What the packet thread asks of the scheduler and the cache.
 
 #![allow(unsafe_code)]
 
@@ -47,32 +47,6 @@ pub(super) fn own_cpu_clock() -> nix::time::ClockId {
     // SAFETY: the thread is the caller, and `clock` outlives the call.
     unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock) };
     clock.into()
-}
-
-/// Without this, glibc hands packets' memory back to the kernel and faults it in again many times a second.
-pub(super) fn keep_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: these calls only set numbers in the allocator.
-    unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 1 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 1 << 30);
-        // A thread's heap would otherwise grow by a system call for each page.
-        libc::mallopt(libc::M_TOP_PAD, 64 << 20);
-    }
-}
-
-/// Hands freed memory back, once there is time for it.
-pub(crate) fn return_freed_memory() {
-    #[cfg(target_env = "gnu")]
-    // SAFETY: these calls only set numbers in the allocator and look at its free lists.
-    unsafe {
-        // The end of a thread's own heap goes back only when that thread frees something large.
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 0);
-        libc::mallopt(libc::M_TOP_PAD, 0);
-        drop(std::hint::black_box(Vec::<u8>::with_capacity(128 << 10)));
-        libc::malloc_trim(0);
-    }
-    keep_freed_memory();
 }
 
 /// For a thread that works for one sliver, which must not run ahead of the others' own processes.

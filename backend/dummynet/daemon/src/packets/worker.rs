@@ -19,7 +19,7 @@ use super::duty::Duty;
 use super::emulator::{Emulator, Errand, TOO_LATE};
 use super::pacer::Pacer;
 use super::seat::Seat;
-use super::{tuning, waiting};
+use super::waiting;
 use crate::kernel::{Exits, Injector, Ring, WitnessSocket};
 
 /// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
@@ -254,7 +254,7 @@ impl PacketThread {
             waiting::wait_for(deadline, &mut self.pacer, |span, end| sleep(Some(span), end));
         } else if sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {
             self.emulator.shrink();
-            tuning::return_freed_memory();
+            crate::allocator::return_freed_memory();
             self.bytes_read = 0;
         }
     }

@@ -33,7 +33,6 @@ pub(crate) struct Workers {
 
 impl Workers {
     pub(crate) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Self> {
-        tuning::keep_freed_memory();
         tuning::allow_helpers_ahead();
         let seats = Seat { index: FIRST, workers: ends.len() };
         let mut workers = Self { doors: worker::spawn(ends, exits)?, seats, realtime: false };

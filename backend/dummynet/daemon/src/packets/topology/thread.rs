@@ -97,7 +97,7 @@ impl Runner {
             }
             POOL.exchange(&mut thread.held, 0);
             drop(thread);
-            tuning::return_freed_memory();
+            crate::allocator::return_freed_memory();
         })?;
         Ok(runner)
     }
