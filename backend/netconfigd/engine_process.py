@@ -49,7 +49,8 @@ class EngineProcess:
             try_lock(pid_file)
             pid_file.truncate(0)
             try:
-                # Its own session keeps Ctrl-C from it, so that the backend can read the counters a last time.
+                # Its own process group keeps Ctrl-C from it, so that the backend can read the counters a last time.
+                # A session of its own would be scheduled as a group, in which its niceness counted for nothing.
                 child = self._child = subprocess.Popen(
                     command,
                     stdin=subprocess.DEVNULL,
@@ -57,7 +58,7 @@ class EngineProcess:
                     stderr=messages,
                     env=environment,
                     pass_fds=[pid_file.fileno()],
-                    start_new_session=True,
+                    preexec_fn=os.setpgrp,
                 )
             except OSError as error:
                 raise EngineStartError(f"cannot run {command[0]}: {error.strerror}") from None

@@ -44,7 +44,8 @@ from netconfigd.worker import Threads, Worker
 
 _MAX_OPEN_FILES = 65_536
 _NICE = -10
-_SWITCH_SECONDS = 0.001
+# A short request gives up Python's lock at each query, and waits this long each time for a thread that computes.
+_SWITCH_SECONDS = 0.0001
 # At the default of 700, collecting takes longer than reading a large request.
 _OBJECTS_BETWEEN_COLLECTIONS = 10_000
 

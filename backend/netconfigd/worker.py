@@ -10,18 +10,23 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from typing import TypeVar
+from weakref import WeakValueDictionary
 
 Result = TypeVar("Result")
 
 # A job that can give way does so after this long.
 _SLICE_SECONDS = 0.005
 _LONG_JOB_SECONDS = 0.02
+# Any job can be made long by a busy machine or by garbage collection, so this much of recent long jobs is forgiven.
+_FORGIVEN_SECONDS = 0.1
 _REST_FACTOR = 2
 # A rest is longer by the number of parties that have had long jobs lately, so that they leave half of the time.
 _MOST_RESTING_TOGETHER = 8
-# What a party has used counts for about this long, and puts its next job back by this many times as much.
+# What a party has used counts for about this long.
 _MEMORY_SECONDS = 5
-_DELAY_FACTOR = 10
+# Its next job is put back by these multiples of that use. One who often asks for little thus waits little.
+_DELAY_FACTOR = 0.05
+_LONG_JOB_DELAY_FACTOR = 10
 # More than there can be requests in hand. A thread starts only if none is idle.
 _MOST_THREADS = 8192
 _FIRST_SWEEP_PARTIES = 1024
@@ -34,13 +39,25 @@ class _Use:
     """What a party has had of the worker lately."""
 
     seconds: float = 0
+    # The part of that which went into long jobs.
+    long_seconds: float = 0
     noted_at: float = 0
     rested_at: float = 0
-    # Until then, it does not get the turn of a job that gives way.
-    heavy_until: float = 0
 
-    def faded(self, now: float) -> float:
-        return self.seconds * math.exp((self.noted_at - now) / _MEMORY_SECONDS)
+    def fade(self, now: float) -> "_Use":
+        factor = math.exp((self.noted_at - now) / _MEMORY_SECONDS)
+        self.seconds *= factor
+        self.long_seconds *= factor
+        self.noted_at = now
+        return self
+
+    @property
+    def is_heavy(self) -> bool:
+        return self.long_seconds > _FORGIVEN_SECONDS
+
+    @property
+    def delay_seconds(self) -> float:
+        return _DELAY_FACTOR * self.seconds + (_LONG_JOB_DELAY_FACTOR * self.long_seconds if self.is_heavy else 0)
 
 
 @dataclass(eq=False)
@@ -70,17 +87,19 @@ class Worker:
         self._waiting: list[_Job] = []
         self._giving_way: list[_Job] = []
         self._uses: dict[object, _Use] = {}
+        self._one_at_a_time: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
         self._sweep_at = _FIRST_SWEEP_PARTIES
 
     async def run(self, job: Callable[[], Result]) -> Result:
         return await self._submit(None, job)
 
     async def run_for(self, party: object, job: Callable[[], Result]) -> Result:
-        """Run a job of one who may have many. After a long one they rest, and so take a third of the time at most."""
-        use = self._uses.get(party)
-        if use and (rest := use.rested_at - time.monotonic()) > 0:
-            await asyncio.sleep(rest)
-        return await self._submit(party, job)
+        """Run a job of one who may have many. After long ones they rest, and so take a third of the time at most."""
+        async with self._one_at_a_time.setdefault(party, asyncio.Lock()):
+            use = self._uses.get(party)
+            if use and (rest := use.rested_at - time.monotonic()) > 0:
+                await asyncio.sleep(rest)
+            return await self._submit(party, job)
 
     def close(self) -> None:
         with self._state:
@@ -118,7 +137,7 @@ class Worker:
 
     def _enqueue(self, job: _Job) -> None:
         now, use = time.monotonic(), self._uses.get(job.party)
-        job.rank = now + (_DELAY_FACTOR * use.faded(now) if use else 0)
+        job.rank = now + (use.fade(now).delay_seconds if use else 0)
         self._waiting.append(job)
         if not self._is_taken:
             self._pass_on()
@@ -136,27 +155,27 @@ class Worker:
         if job in self._giving_way:
             return True
         use = self._uses.get(job.party)
-        is_heavy = use is not None and use.heavy_until > time.monotonic()
+        is_heavy = use is not None and use.is_heavy
         return job.party is not None and not is_heavy and all(job.party != other.party for other in self._giving_way)
 
     def _charge(self, job: _Job) -> None:
         now = time.monotonic()
         job.held_seconds += now - job.turn_began
         if job.party is not None:
-            use = self._uses.setdefault(job.party, _Use())
-            use.seconds = use.faded(now) + now - job.turn_began
-            use.noted_at = now
+            self._uses.setdefault(job.party, _Use()).fade(now).seconds += now - job.turn_began
 
     def _note_end(self, job: _Job, cpu_seconds: float) -> None:
         now = time.monotonic()
-        if use := self._uses.get(job.party):
-            if cpu_seconds > 2 * _SLICE_SECONDS:
-                use.heavy_until = now + _MEMORY_SECONDS
-            if job.held_seconds > _LONG_JOB_SECONDS:
+        # One that has hardly computed was only kept waiting, unless that happens all the time.
+        use = self._uses.get(job.party)
+        is_to_blame = cpu_seconds > _SLICE_SECONDS or (use is not None and use.seconds > _MEMORY_SECONDS / 4)
+        if use and is_to_blame and job.held_seconds > _LONG_JOB_SECONDS:
+            use.long_seconds += job.held_seconds
+            if use.is_heavy:
                 others = sum(each.rested_at > now - _MEMORY_SECONDS for each in self._uses.values() if each is not use)
                 use.rested_at = now + job.held_seconds * _REST_FACTOR * min(1 + others, _MOST_RESTING_TOGETHER)
         if len(self._uses) >= self._sweep_at:
-            self._uses = {party: use for party, use in self._uses.items() if use.faded(now) > _SLICE_SECONDS}
+            self._uses = {party: use for party, use in self._uses.items() if use.fade(now).seconds > _SLICE_SECONDS}
             self._sweep_at = max(_FIRST_SWEEP_PARTIES, 2 * len(self._uses))
         self._unfinished -= 1
         self._state.notify_all()

@@ -17,10 +17,16 @@ def play(scenario):
         return asyncio.run(scenario(worker))
 
 
+def compute(seconds):
+    end = time.thread_time() + seconds
+    while time.thread_time() < end:
+        pass
+
+
 def test_after_a_long_job_others_go_first():
     async def scenario(worker):
         order = []
-        await worker.run_for("hog", lambda: time.sleep(0.3))
+        await worker.run_for("hog", partial(compute, 0.11))
         await asyncio.gather(*(worker.run_for(name, partial(order.append, name)) for name in ("hog", "alice")))
         return order
 
@@ -30,8 +36,7 @@ def test_after_a_long_job_others_go_first():
 def test_of_those_that_wait_the_party_that_has_used_least_goes_first():
     async def scenario(worker):
         order, released = [], threading.Event()
-        for _ in range(20):
-            await worker.run_for("busy", lambda: time.sleep(0.01))
+        await worker.run_for("busy", partial(time.sleep, 1))
         jobs = [
             worker.run(released.wait),
             *(worker.run_for(name, partial(order.append, name)) for name in ("busy", "new")),
@@ -83,3 +88,19 @@ def test_a_job_that_gives_way_lets_in_only_what_leaves_its_own_party_alone():
 
     play(scenario)
     assert order == ["alice", "long", "backend", "hog"]
+
+
+def test_one_job_that_happened_to_be_slow_does_not_keep_its_party_behind_a_long_job():
+    has_come_between = threading.Event()
+
+    def long_job():
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not has_come_between.is_set() and time.monotonic() < deadline:
+            give_way("hog")
+        return has_come_between.is_set()
+
+    async def scenario(worker):
+        await worker.run_for("alice", partial(compute, 0.011))
+        return await asyncio.gather(worker.run_for("hog", long_job), worker.run_for("alice", has_come_between.set))
+
+    assert play(scenario) == [True, None]

@@ -42,6 +42,17 @@ while (began := time.monotonic()) < end:
     print(1000 * (time.monotonic() - began))
     time.sleep(0.05)
 """
+# The control: what the machine does to a thread that outranks the engine's. It prints the milliseconds of each stall.
+_WATCH_MACHINE = """
+import os, sys, time
+os.sched_setaffinity(0, {int(sys.argv[2])})
+os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(50))
+end = time.monotonic() + float(sys.argv[1])
+while (began := time.monotonic()) < end:
+    time.sleep(0.002)
+    if (late := 1000 * (time.monotonic() - began) - 2) > 1:
+        print(late)
+"""
 
 
 def report(programs: Path, repeats: int) -> None:
@@ -57,6 +68,7 @@ def report(programs: Path, repeats: int) -> None:
         route.prepare("reno")
 
         table = [["", "", "lost", "p99 delay error", "fidelity", "show: median", "p99", "longest", "target"]]
+        table[0].append("the machine's own stalls")
         table += [["", "the 1,000 alone", *_measure(route)]]
         signal_file = node.directory / "go"
         others = [_start_hostile(node, number, signal_file) for number in range(len(hostile.DEEDS))]
@@ -94,12 +106,16 @@ def _measure(route: Route) -> list[str]:
     route.reset_fidelity()
     count = PACKETS_PER_SECOND * SECONDS
     asking = route.client.start(["python", "-c", _ASK_FOR_SHOW, str(SECONDS)])
+    cpus = os.sched_getaffinity(0)
+    watchers = [route.client.host.root.start(["python", "-c", _WATCH_MACHINE, str(SECONDS), str(cpu)]) for cpu in cpus]
     errors, fidelity = delay_errors(route, count, PACKETS_PER_SECOND), route.fidelity()
     waits = list(map(float, asking.communicate()[0].split()))
     error, wait = (statistics.quantiles(each, n=100, method="inclusive")[-1] for each in (errors, waits))
     is_met = len(errors) == count and error < 1000 and fidelity == "ok" and wait < 100
     times = [f"{each:.1f} ms" for each in (statistics.median(waits), wait, max(waits))]
-    return [str(count - len(errors)), f"{error:.0f} us", fidelity, *times, verdict(is_met)]
+    stalls = [float(line) for watcher in watchers for line in watcher.communicate()[0].split()]
+    control = f"{sum(stalls):.0f} ms in all, the longest {max(stalls, default=0):.0f} ms"
+    return [str(count - len(errors)), f"{error:.0f} us", fidelity, *times, verdict(is_met), control]
 
 
 def _newcomer(user: User) -> str:
