@@ -27,11 +27,21 @@ pub struct Refusal {
     /// That file is a trace, which the client may have to convert.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_trace: bool,
+    /// The engine runs, but the thread of the topology that was asked did not answer.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub stalled: bool,
 }
 
 impl Status {
     pub fn because(self, message: impl Into<String>) -> Refusal {
-        Refusal { status: self as u8, message: message.into(), command: None, file: None, is_trace: false }
+        Refusal {
+            status: self as u8,
+            message: message.into(),
+            command: None,
+            file: None,
+            is_trace: false,
+            stalled: false,
+        }
     }
 }
 

@@ -1,6 +1,6 @@
 //! Reads a rule: `[set S] [prob P] ACTION [PROTO from ADDR [PORTS] to ADDR [PORTS]] [OPTIONS] [// comment]`.
 
-use dummynet_model::rule::{Action, Argument, Clause, End, Key, Rule, Test, Way};
+use dummynet_model::rule::{Action, Argument, Clause, End, InterfaceRole, Key, Rule, Test};
 use dummynet_model::{Direction, protocol};
 
 use crate::command::{PIPES, RULES, RUNS, SLIVERS, TABLES};
@@ -209,9 +209,9 @@ fn test(words: &mut Words, names: &dyn Names) -> Result<Test, Refusal> {
         "inner-src" | "inner-dst" => Test::Inner(end, networks(words, names)?),
         "group" => Test::Group(networks(words, names)?),
         "dscp" => Test::Dscp(words.list("a DSCP")?.into_iter().map(fields::dscp).collect::<Result<_, _>>()?),
-        "recv" => interface(words, Way::Recv)?,
-        "xmit" => interface(words, Way::Xmit)?,
-        "via" => interface(words, Way::Via)?,
+        "recv" => interface(words, InterfaceRole::Recv)?,
+        "xmit" => interface(words, InterfaceRole::Xmit)?,
+        "via" => interface(words, InterfaceRole::Via)?,
         "uid" => Test::Uid(account(words, "user", |name| names.user(name))?),
         "gid" => Test::Gid(account(words, "group", |name| names.group(name))?),
         "sliver" | "jail" => Test::Sliver(words.number("a sliver id", SLIVERS)?),
@@ -257,7 +257,7 @@ fn ports(words: &mut Words, end: End, names: &dyn Names) -> Result<Test, Refusal
     Ok(Test::Port(end, ranges.collect::<Result<_, _>>()?))
 }
 
-fn interface(words: &mut Words, way: Way) -> Result<Test, Refusal> {
+fn interface(words: &mut Words, role: InterfaceRole) -> Result<Test, Refusal> {
     let pattern = if words.accept("any") { "*" } else { words.require("an interface")? };
     let is_reserved = ["from", "{", "}", "sliver", "jail"].contains(&pattern) || pattern.contains(['{', '}', '(', ')']);
     if is_reserved

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::RangeInclusive;
 
-use dummynet_model::rule::{Action, Argument, Clause, End, Key, Rule, Test, Way};
+use dummynet_model::rule::{Action, Argument, Clause, End, InterfaceRole, Key, Rule, Test};
 use dummynet_model::{Direction, Probability, protocol};
 
 use crate::fields::{dscp_text, network_text, protocol_text};
@@ -104,9 +104,9 @@ fn parts(test: &Test, says_jail: bool) -> (String, String) {
         }
         Test::Uid(uid) => ("uid".into(), uid.to_string()),
         Test::Gid(gid) => ("gid".into(), gid.to_string()),
-        Test::Interface(Way::Recv, pattern) => ("recv".into(), pattern.clone()),
-        Test::Interface(Way::Xmit, pattern) => ("xmit".into(), pattern.clone()),
-        Test::Interface(Way::Via, pattern) => ("via".into(), pattern.clone()),
+        Test::Interface(InterfaceRole::Recv, pattern) => ("recv".into(), pattern.clone()),
+        Test::Interface(InterfaceRole::Xmit, pattern) => ("xmit".into(), pattern.clone()),
+        Test::Interface(InterfaceRole::Via, pattern) => ("via".into(), pattern.clone()),
         Test::Dscp(classes) => ("dscp".into(), joined(classes, ",", |&class| dscp_text(class))),
         Test::Types(protocol::ICMP, types) => ("icmptypes".into(), numbers(types)),
         Test::Types(protocol::ICMP6, types) => ("icmp6types".into(), numbers(types)),

@@ -198,13 +198,13 @@ impl Pipe {
         Some(departure.unwrap_or(Nanos::MAX).min(sending.ends.saturating_add(after_sending)).min(self.next_change))
     }
 
-    /// When to call [`Self::do_chore`] or [`Self::poll`], so that a later packet finds its trace nearly up to date.
-    pub fn next_chore(&self) -> Option<Nanos> {
-        self.player.as_ref()?.next_chore()
+    /// When to call [`Self::run_timer`] or [`Self::poll`], so that a later packet finds its trace nearly up to date.
+    pub fn next_timer(&self) -> Option<Nanos> {
+        self.player.as_ref()?.next_timer()
     }
 
     /// Takes an idle link through some of the states that have passed. That makes no event, and moves no deadline.
-    pub fn do_chore(&mut self, now: Nanos) {
+    pub fn run_timer(&mut self, now: Nanos) {
         if self.stage.link.sending().is_none() {
             let owed = self.effort;
             self.change_states(now, MOST_EFFORT_ON_STATES / 8);

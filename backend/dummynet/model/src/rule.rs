@@ -26,7 +26,7 @@ impl End {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Way {
+pub enum InterfaceRole {
     Recv,
     Xmit,
     Via,
@@ -76,7 +76,7 @@ pub enum Test {
     Uid(u32),
     Gid(u32),
     /// See [`names_interface`].
-    Interface(Way, String),
+    Interface(InterfaceRole, String),
     Dscp(Vec<u8>),
     /// Of this protocol's messages.
     Types(u8, Vec<u8>),
@@ -116,8 +116,9 @@ impl Test {
             Self::Lookup(key, table) => key.of(flow, details).and_then(|key| lookup(*table, key)).is_some(),
             Self::Uid(uid) => details.uid == Some(*uid),
             Self::Gid(gid) => details.gid == Some(*gid),
-            Self::Interface(way, pattern) => {
-                let leaves = *way == Way::Xmit || (*way == Way::Via && flow.direction == Direction::Out);
+            Self::Interface(role, pattern) => {
+                let leaves =
+                    *role == InterfaceRole::Xmit || (*role == InterfaceRole::Via && flow.direction == Direction::Out);
                 if leaves { details.xmit } else { details.recv }.is_some_and(|name| names_interface(pattern, name))
             }
             Self::Dscp(classes) => classes.contains(&details.dscp),

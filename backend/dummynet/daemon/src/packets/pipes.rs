@@ -149,7 +149,7 @@ pub(crate) struct Pipes {
 
 impl Pipes {
     pub(super) fn create(&mut self, id: PipeId, pipe: Shaper) {
-        let chore = pipe.whole.next_chore().inspect(|&time| self.chores.add(time, id.owner(), id));
+        let chore = pipe.whole.next_timer().inspect(|&time| self.chores.add(time, id.owner(), id));
         let running = Running {
             pipe,
             owner: id.owner(),
@@ -286,14 +286,14 @@ impl Pipes {
     }
 
     /// Does one of the chores that are due. False if there is none.
-    pub(super) fn do_chore(&mut self, now: Nanos) -> bool {
+    pub(super) fn run_timer(&mut self, now: Nanos) -> bool {
         let Some((time, id)) = self.chores.take(now) else { return false };
         if let Some(running) = self.running.get_mut(&id).filter(|running| running.chore == Some(time)) {
             // It must not get ahead of its own packets that have been put off.
             if !self.shares.is_behind(running.owner) {
-                running.pipe.whole.do_chore(now);
+                running.pipe.whole.run_timer(now);
             }
-            running.chore = running.pipe.whole.next_chore().map(|next| next.max(now + 1));
+            running.chore = running.pipe.whole.next_timer().map(|next| next.max(now + 1));
             running.chore.inspect(|&next| self.chores.add(next, running.owner, id));
         }
         true
@@ -416,7 +416,7 @@ impl Pipes {
         if let Some(deadline) = bring_forward(scheduled, pipe.next_deadline()) {
             self.deadlines.push(Reverse((deadline, id)));
         }
-        if let Some(time) = bring_forward(chore, pipe.whole.next_chore()) {
+        if let Some(time) = bring_forward(chore, pipe.whole.next_timer()) {
             self.chores.add(time, *owner, id);
         }
         note_moved(&mut self.moved, id, running);

@@ -138,12 +138,12 @@ fn a_start_long_ago_is_reached_at_once() {
 }
 
 #[test]
-fn an_idle_pipe_that_does_its_chores_is_never_behind() {
+fn an_idle_pipe_that_runs_its_timers_is_never_behind() {
     let mut idle = pipe("trace-side uplink", RANDOM);
     for _ in 0..100 {
-        let chore = idle.next_chore().unwrap();
-        assert!(idle.next_deadline().is_none() && idle.catch_up(chore));
-        assert!(idle.next_chore().unwrap() > chore + SECOND / 4);
+        let timer = idle.next_timer().unwrap();
+        assert!(idle.next_deadline().is_none() && idle.catch_up(timer));
+        assert!(idle.next_timer().unwrap() > timer + SECOND / 4);
     }
 }
 

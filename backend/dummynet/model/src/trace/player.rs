@@ -170,7 +170,7 @@ impl Player {
     }
 
     /// When an idle pipe should catch up, so that a packet never has to wait for many steps.
-    pub(crate) fn next_chore(&self) -> Option<Nanos> {
+    pub(crate) fn next_timer(&self) -> Option<Nanos> {
         let rest = self.walk()?.1.briefest.saturating_mul(STEPS_WHILE_IDLE);
         Some(self.next_change()?.saturating_add(rest).min(NEVER))
     }

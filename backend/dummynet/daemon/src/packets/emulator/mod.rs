@@ -193,7 +193,7 @@ impl Emulator {
     /// Does a slice of them.
     pub(super) fn do_chores(&mut self, now: impl Fn() -> Nanos) {
         let began = now();
-        while self.pipes.do_chore(self.clock) && now() < began + chores::SLICE {}
+        while self.pipes.run_timer(self.clock) && now() < began + chores::SLICE {}
         self.pipes.chores.note_slice(began, now());
     }
 

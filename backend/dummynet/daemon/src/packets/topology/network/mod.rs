@@ -239,7 +239,7 @@ impl Network {
 
     fn schedule(&mut self, number: u32) {
         let Hop { stage: Stage { pipe, .. }, scheduled, chore, .. } = &mut self.hops[number as usize];
-        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.next_chore(), chore)] {
+        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.next_timer(), chore)] {
             if let Some(deadline) = wanted.filter(|&wanted| entered.is_none_or(|entered| wanted < entered)) {
                 *entered = Some(deadline);
                 self.deadlines.push(Reverse((deadline, number)));
