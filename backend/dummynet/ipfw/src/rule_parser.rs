@@ -268,7 +268,7 @@ fn interface(words: &mut Words, role: InterfaceRole) -> Result<Test, Refusal> {
             Status::BadValue.because(format!("{}: write an interface's name, such as eth0 or eth*", shown(pattern)))
         );
     }
-    Ok(Test::Interface(way, pattern.into()))
+    Ok(Test::Interface(role, pattern.into()))
 }
 
 fn account(words: &mut Words, kind: &str, find: impl Fn(&str) -> Option<u32>) -> Result<u32, Refusal> {
