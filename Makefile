@@ -151,7 +151,7 @@ fuzz: rust venv ## Fuzz our parsers, a minute each; ARGS='--targets options --se
 	@$(LOCKED) "$(BIN)/pip" install --quiet --require-hashes -r requirements/fuzz.txt
 	RUSTFLAGS='-Cpasses=sancov-module $(COVERAGE)' cargo build $(FUZZ_CRATE) --locked --release --features link \
 		--target $(TARGET) --target-dir build/fuzz/target
-	@"$(BIN)/python" -m fuzz --programs build/fuzz/target/$(TARGET)/release --into build/fuzz $(ARGS)
+	@"$(BIN)/python" -m tests.fuzz --programs build/fuzz/target/$(TARGET)/release --into build/fuzz $(ARGS)
 
 demo: wheel network-tools ## Show three users on three links, in throw-away namespaces
 	@$(ROOT_PYTHON) -m tests.demo

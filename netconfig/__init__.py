@@ -8,78 +8,73 @@
 The names below are the public API. The modules behind them may change.
 """
 
-from netconfig.admin import Admin
-from netconfig.client import Client
-from netconfig.entries import Entry, EntryChange, EntryPage
-from netconfig.errors import (
-    BadTokenError,
-    FidelityError,
-    InvalidInputError,
-    LinkNotFoundError,
-    NetconfigError,
-    NotPermittedError,
-    UnavailableError,
-)
-from netconfig.load import Load
-from netconfig.logins import Token
-from netconfig.monitoring import LinkDigest, LinkPage, Node, OwnedLink, Ruleset, Series
-from netconfig.records import (
-    Applied,
-    AuditEntry,
-    AuditPage,
-    Backup,
-    Check,
-    Forgotten,
-    LinkEvent,
-    NodeUsage,
-    ProfileHash,
-    Reload,
-    Report,
-    ReportSummary,
-    Restore,
-    SliverChange,
-    Usage,
-)
-from netconfig.reports import (
-    Change,
-    Delay,
-    Episode,
-    Fate,
-    Gap,
-    Lateness,
-    Link,
-    Pipe,
-    Profile,
-    ProfileChange,
-    ProfileUse,
-    SimulatedPipe,
-    Simulation,
-    TraceProgress,
-)
-from netconfig.runs import CompletedRun, Run
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from netconfig.capture import Capture
-    from netconfig.pcapng import Capacity, CapturedPacket
-    from netconfig.topology.api import Topologies
-    from netconfig.topology.records import Route, Topology
-    from netconfig.traces.hints import Hints
-    from netconfig.traces.trace import Trace
+    from netconfig.api.admin import Admin
+    from netconfig.api.capture import Capture
+    from netconfig.api.client import Client
+    from netconfig.api.load import Load
+    from netconfig.api.runs import CompletedRun, Run
+    from netconfig.api.topologies import Topologies
+    from netconfig.shared.errors import (
+        BadTokenError,
+        FidelityError,
+        InvalidInputError,
+        LinkNotFoundError,
+        NetconfigError,
+        NotPermittedError,
+        UnavailableError,
+    )
+    from netconfig.shared.records import (
+        Applied,
+        AuditEntry,
+        AuditPage,
+        Backup,
+        Change,
+        Check,
+        Delay,
+        Entry,
+        EntryChange,
+        EntryPage,
+        Episode,
+        Fate,
+        Forgotten,
+        Gap,
+        Lateness,
+        Link,
+        LinkDigest,
+        LinkEvent,
+        LinkPage,
+        Node,
+        NodeUsage,
+        OwnedLink,
+        Pipe,
+        Profile,
+        ProfileChange,
+        ProfileHash,
+        ProfileUse,
+        Reload,
+        Report,
+        ReportSummary,
+        Restore,
+        Route,
+        Ruleset,
+        Series,
+        SimulatedPipe,
+        Simulation,
+        SliverChange,
+        Token,
+        Topology,
+        TraceProgress,
+        Usage,
+    )
+    from netconfig.tools.pcapng import Capacity, CapturedPacket
+    from netconfig.tools.traces.hints import Hints
+    from netconfig.tools.traces.trace import Trace
 
 __version__ = "0.1.0"
-
-# Imported on first use, since every command would otherwise pay for them.
-_LATE_NAMES = {
-    "Capacity": "pcapng",
-    "Capture": "capture",
-    "CapturedPacket": "pcapng",
-    "Hints": "traces.hints",
-    "Route": "topology.records",
-    "Topologies": "topology.api",
-    "Topology": "topology.records",
-    "Trace": "traces.trace",
-}
 
 __all__ = [
     "Admin",
@@ -144,9 +139,29 @@ __all__ = [
     "__version__",
 ]
 
+# Each name is imported on first use, so that a command pays only for its own, and root for none of the client's.
+# The other names are errors and records.
+_MODULES = {
+    "Admin": "api.admin",
+    "Capacity": "tools.pcapng",
+    "Capture": "api.capture",
+    "CapturedPacket": "tools.pcapng",
+    "Client": "api.client",
+    "CompletedRun": "api.runs",
+    "Hints": "tools.traces.hints",
+    "Load": "api.load",
+    "Run": "api.runs",
+    "Topologies": "api.topologies",
+    "Trace": "tools.traces.trace",
+}
+
 if not TYPE_CHECKING:
 
     def __getattr__(name: str) -> object:
-        if name not in _LATE_NAMES:
+        if name not in __all__:
             raise AttributeError(f"module 'netconfig' has no attribute {name!r}")
-        return getattr(__import__(f"netconfig.{_LATE_NAMES[name]}", fromlist=[name]), name)
+        module = _MODULES.get(name, "shared.errors" if name.endswith("Error") else "shared.records")
+        return getattr(import_module(f"netconfig.{module}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

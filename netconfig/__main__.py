@@ -2,6 +2,6 @@
 
 import sys
 
-from netconfig.cli import main
+from netconfig.cli.main import main
 
 sys.exit(main())

@@ -11,8 +11,8 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-import netconfig.commands
-from netconfig.commands.completion import SCRIPTS
+import netconfig.cli.commands
+from netconfig.cli.commands.completion import SCRIPTS
 from scripts import roff
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -79,8 +79,8 @@ def _markdown(source: str) -> str:
 
 def _commands() -> Iterator[str]:
     yield ".SH COMMANDS"
-    for found in pkgutil.iter_modules(netconfig.commands.__path__):
-        module = import_module(f"netconfig.commands.{found.name}")
+    for found in pkgutil.iter_modules(netconfig.cli.commands.__path__):
+        module = import_module(f"netconfig.cli.commands.{found.name}")
         if hasattr(module, "HELP"):
             yield f".SS {found.name.replace('_', ' ')}"
             yield from roff.from_help(module.HELP)

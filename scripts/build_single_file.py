@@ -18,7 +18,7 @@ import sys
 if sys.version_info < (3, 10):
     sys.exit("netconfig needs Python 3.10 or later, and this is %d.%d" % sys.version_info[:2])
 
-from netconfig.cli import main
+from netconfig.cli.main import main
 
 sys.exit(main())
 """

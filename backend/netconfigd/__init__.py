@@ -2,12 +2,12 @@
 
 From the outside in:
 
-- `main`, `server` and `supervisor` own the process, the channel and the timers;
-- `handler` decodes a request and `identity` says whose it is;
-- `service` and `profile_service` carry it out, on `store` (the truth) and `emulation` (the engine's copy of it);
-- `selector`, `lifetime`, `rules`, `limits` and `report` are the core, with no clock and no I/O.
-
-A link's words are worked out by `netconfig.resolve`, which `netconfig simulate` uses too.
+- `main` and `core` put the parts together;
+- `server` takes a request from a socket or from vsys, decodes it and dispatches it;
+- `access` decides whose it is, and whether it is allowed;
+- `services` carry it out, in the turns that `worker` hands out;
+- `store` keeps the truth, and `engine` keeps the engine equal to it;
+- `linux` asks the kernel.
 """
 
 __version__ = "0.1.0"

@@ -2,34 +2,46 @@
 
 from collections.abc import Callable
 
-from netconfig.resolve.library import ProfileLibrary
-from netconfigd.admin_service import AdminService
-from netconfigd.captures import Captures
-from netconfigd.clock import Clock
-from netconfigd.departures import Departures
-from netconfigd.emulation import Emulation
-from netconfigd.engine import Engine
-from netconfigd.entry_service import EntryService
-from netconfigd.export_service import ExportService
-from netconfigd.ledger import Ledger
-from netconfigd.model import Json
-from netconfigd.overview import Overview
-from netconfigd.policy import Policy
-from netconfigd.profile_service import ProfileService
-from netconfigd.recording_files import RecordingFiles
-from netconfigd.recordings import Recordings
-from netconfigd.report_service import ReportService
-from netconfigd.run_service import RunService
-from netconfigd.service import Service
-from netconfigd.store import Store
-from netconfigd.token_service import TokenService
-from netconfigd.topologies.records import TopologyRecords
+from netconfig.shared.links.library import ProfileLibrary
+from netconfig.shared.record import Json
+from netconfigd.access.policy import Policy
+from netconfigd.access.tokens import TokenService
+from netconfigd.engine.client import Engine
+from netconfigd.engine.emulation import Emulation
+from netconfigd.linux.clock import Clock
+from netconfigd.services.admin import AdminService
+from netconfigd.services.captures import Captures
+from netconfigd.services.departures import Departures
+from netconfigd.services.entries import EntryService
+from netconfigd.services.exports import ExportService
+from netconfigd.services.link_setup import LinkSetup
+from netconfigd.services.links import LinkService
+from netconfigd.services.overview import Overview
+from netconfigd.services.profiles import ProfileService
+from netconfigd.services.reports import ReportService
+from netconfigd.services.runs import RunService
+from netconfigd.services.topologies.records import TopologyRecords
+from netconfigd.services.traces import Recordings
+from netconfigd.services.transactions import Transactions
+from netconfigd.store.recording_files import RecordingFiles
+from netconfigd.store.store import Store
+from netconfigd.worker import Threads, Worker
 
 
 class Core:
     def __init__(
-        self, store: Store, engine: Engine, policy: Policy, clock: Clock, announce: Callable[[Json], None]
+        self,
+        store: Store,
+        engine: Engine,
+        policy: Policy,
+        clock: Clock,
+        announce: Callable[[Json], None],
+        worker: Worker,
+        aside: Threads,
     ) -> None:
+        self.worker = worker
+        # For what takes long, and needs neither the engine nor the worker's connection to the database.
+        self.aside = aside
         self.engine = engine
         self.policy = policy
         self.clock = clock
@@ -37,15 +49,20 @@ class Core:
         self.reports = ReportService(store, emulation, policy, clock)
         self.recordings = Recordings(store, RecordingFiles(engine.recordings_dir), policy, clock)
         self.captures = Captures(store, engine, clock)
-        self.ledger = ledger = Ledger(store, engine, emulation, self.reports, self.recordings, policy, clock, announce)
-        self.links = Service(store, engine, emulation, ledger, clock)
-        self.runs = RunService(store, emulation, ledger, self.links, self.reports, policy, clock)
+        self.transactions = transactions = Transactions(
+            store, engine, emulation, self.reports, self.recordings, policy, clock, announce
+        )
+        self.links = LinkService(store, engine, emulation, transactions, policy, clock)
+        self.runs = RunService(store, emulation, transactions, self.links, self.reports, policy, clock)
         library = ProfileLibrary(policy.config.site_profile_dir)
-        self.profiles = ProfileService(store, library, ledger, engine.read_options)
-        self.exports = ExportService(store, emulation, ledger, self.links, engine.read_options, clock)
-        self.admin = AdminService(store, engine, emulation, ledger, policy, clock)
-        self.entries = EntryService(engine, ledger, store.reserve)
+        self.profiles = ProfileService(store, library, transactions, engine.read_options)
+        self.setup = LinkSetup(engine, transactions, self.links, self.runs, self.profiles, policy)
+        self.exports = ExportService(store, engine, emulation, transactions, self.links, policy, clock, worker, aside)
+        self.admin = AdminService(store, engine, emulation, transactions, policy, clock, worker)
+        self.entries = EntryService(engine, transactions, store.reserve)
         self.overview = Overview(store, engine, emulation, self.links, self.admin, policy, clock)
-        self.tokens = TokenService(store, ledger, policy, clock)
-        self.departures = Departures(store, emulation, ledger, self.recordings, self.runs, self.tokens, policy, clock)
-        self.topologies = TopologyRecords(store, ledger, self.recordings, policy, clock)
+        self.tokens = TokenService(store, transactions, policy, clock)
+        self.departures = Departures(
+            store, emulation, transactions, self.recordings, self.runs, self.tokens, policy, clock
+        )
+        self.topologies = TopologyRecords(store, transactions, self.recordings, policy, clock)

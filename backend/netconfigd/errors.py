@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from netconfig.errors import NetconfigError
+from netconfig.shared.errors import NetconfigError
 
 Code = Literal[
     "account_unavailable",

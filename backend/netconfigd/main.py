@@ -14,32 +14,33 @@ from contextlib import AsyncExitStack, closing, suppress
 from functools import partial
 from pathlib import Path
 
-from netconfig.ipfw_program import offline_parser
-from netconfig.readiness import announce_ready, announce_trouble, withdraw_trouble
-from netconfig.resolve.library import ProfileLibrary
-from netconfigd import __version__, cgroups
-from netconfigd.accounts import Accounts
-from netconfigd.backup import write_backup
-from netconfigd.clock import Clock, SteadyClock, wall_ms
-from netconfigd.config import DEFAULT_CONFIG_FILE, Config, load_config
+from netconfig.shared.links.ipfw_program import offline_parser
+from netconfig.shared.links.library import ProfileLibrary
+from netconfig.shared.readiness import announce_ready, announce_trouble, withdraw_trouble
+from netconfigd import __version__
+from netconfigd.access.accounts import Accounts
+from netconfigd.access.config import DEFAULT_CONFIG_FILE, Config, load_config
+from netconfigd.access.identity import channel_limits
+from netconfigd.access.policy import Policy
 from netconfigd.core import Core
-from netconfigd.database import open_database, read_migrations
-from netconfigd.directories import DATABASE, ENGINE_STATE, TRACES, claim_directories
-from netconfigd.engine import Engine
-from netconfigd.engine_process import EngineProcess
+from netconfigd.engine.client import Engine
+from netconfigd.engine.process import EngineProcess
+from netconfigd.engine.supervisor import Supervisor
 from netconfigd.errors import RequestError, StartupError
-from netconfigd.handler import Handler
-from netconfigd.hook import Hook
-from netconfigd.identity import channel_limits
-from netconfigd.policy import Policy
-from netconfigd.reloader import Reloader, warnings
-from netconfigd.reserve import Reserve
-from netconfigd.restore_finish import finish_any_restore, finish_restore, restore_offline
-from netconfigd.server import ChannelServer
-from netconfigd.store import Store
-from netconfigd.supervisor import Supervisor
-from netconfigd.vsys.channels import VsysChannels
-from netconfigd.vsys.conf import load_directories
+from netconfigd.linux import cgroups
+from netconfigd.linux.clock import Clock, SteadyClock, wall_ms
+from netconfigd.server.channel_server import ChannelServer
+from netconfigd.server.dispatch import Handler
+from netconfigd.server.vsys.channels import VsysChannels
+from netconfigd.server.vsys.conf import load_directories
+from netconfigd.services.hook import Hook
+from netconfigd.services.reloader import Reloader, warnings
+from netconfigd.store.backup import write_backup
+from netconfigd.store.database import open_database, read_migrations
+from netconfigd.store.directories import DATABASE, ENGINE_STATE, TRACES, claim_directories
+from netconfigd.store.reserve import Reserve
+from netconfigd.store.restore_finish import finish_any_restore, finish_restore, restore_offline
+from netconfigd.store.store import Store
 from netconfigd.worker import Threads, Worker
 
 _MAX_OPEN_FILES = 65_536
@@ -101,7 +102,7 @@ def _copy_state(arguments: argparse.Namespace, state_dir: Path, run_dir: Path) -
         try:
             finish_restore(state_dir, engine)
             if arguments.restore:
-                notes = restore_offline(state_dir, engine, arguments.restore)["notes"]
+                notes = restore_offline(state_dir, engine, arguments.restore).notes
             elif arguments.backup.resolve().parent == state_dir.resolve():
                 raise StartupError(f"{arguments.backup} would be among netconfigd's own files: name another")
             else:
@@ -128,13 +129,13 @@ async def serve(
         hook = parts.enter_context(closing(Hook(policy)))
         worker, aside = parts.enter_context(closing(Worker())), parts.enter_context(closing(Threads()))
         clock, engine = SteadyClock(store, cgroups.boot_id(), wall_clock), _engine_of(state_dir, run_dir)
-        core = Core(store, engine, policy, clock, hook.announce)
+        core = Core(store, engine, policy, clock, hook.announce, worker, aside)
         core.recordings.take_stock()
         engine_process = EngineProcess(run_dir, state_dir / ENGINE_STATE)
         supervisor = Supervisor(
             worker, core, clock, engine_process, engine.socket_path, may_start=not arguments.separate_engine
         )
-        handler = Handler(core, worker, aside, state_dir, lambda dry_run: reloader.reload(dry_run))
+        handler = Handler(core, state_dir, lambda dry_run: reloader.reload(dry_run))
         limits = partial(channel_limits, policy=policy)
         server = ChannelServer(
             run_dir / "netconfig.sock", handler.answer, limits, authenticate=core.tokens.authenticate
@@ -191,7 +192,7 @@ async def _announce(supervisor: Supervisor) -> None:
 def _check_profiles(config: Config) -> int:
     with offline_parser() as read_options:
         summaries = ProfileLibrary(config.site_profile_dir).summaries(read_options).values()
-    problems = [summary["problem"] for summary in summaries if summary["problem"]]
+    problems = [summary.problem for summary in summaries if summary.problem]
     for problem in problems:
         log.error("%s", problem)
     return 1 if problems else 0

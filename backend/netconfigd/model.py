@@ -2,29 +2,27 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
-from netconfig.resolve.model import Direction, PipeSettings, round_trip_ns
-from netconfigd.cgroups import Cgroup
-from netconfigd.selector import Selector
+from netconfig.shared.errors import quote
+from netconfig.shared.links.model import Direction, PipeSettings, round_trip_ns
+from netconfig.shared.record import Json
+from netconfig.shared.records import LinkType, Profile, TokenKind
+from netconfigd.errors import RequestError
+from netconfigd.linux.cgroups import Cgroup
+from netconfigd.selector import Selector, parse_selector
 
 if TYPE_CHECKING:
-    from netconfigd.engine import Stock
+    from netconfigd.engine.client import Stock
 
-LinkType = Literal["client", "server", "service"]
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
 # No engine ran, the sliver was suspended, the engine was not told what its packets are known by, the kernel did not
 # tell a socket's cgroup, an interface lacked the classifier, or a backup has brought back what had changed since.
 GapCause = Literal["engine", "suspended", "unbound", "cgroups", "interface", "restored"]
 
-TokenKind = Literal["code", "session", "api"]
-
-LINK_TYPES: tuple[LinkType, ...] = ("client", "server", "service")
-
 # A run's link lasts as long as its command.
 NEVER_MS = 2**62
 
-Json = dict[str, Any]
 # A pipe's counters as the engine's `stats` gave them. Stored ones lack those that are zero.
 Counters = dict[str, Any]
 
@@ -176,6 +174,13 @@ class LinkKey:
         return ("" if self.run is None else f"run {self.run} ") + f"{self.type} {self.selector}"
 
 
+def link_key(written_type: str, selector: str) -> LinkKey:
+    for link_type in get_args(LinkType):
+        if written_type.lower() == link_type:
+            return LinkKey(link_type, parse_selector(selector))
+    raise RequestError("bad_link", f"unknown link type {quote(written_type)}: write client, server or service")
+
+
 @dataclass(frozen=True)
 class Link:
     """Times are milliseconds since the Unix epoch."""
@@ -221,7 +226,7 @@ class StoredProfile:
     name: str
     definition: Json
     tables: dict[str, str]
-    summary: Json
+    summary: Profile
 
 
 @dataclass(frozen=True)
@@ -235,6 +240,11 @@ class Context:
     is_whole_node: bool = False
     # The pipes that the engine has built for this request.
     stock: "Stock | None" = None
+
+    @property
+    def scope(self) -> Owner | None:
+        """The sliver whose things a listing shows, or None for everyone's."""
+        return None if self.is_whole_node else self.owner
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
-from netconfig.errors import quote
+from netconfig.shared.errors import quote
 from netconfigd.errors import RequestError
 
 MAX_PORT_RANGES = 64

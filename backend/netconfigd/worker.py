@@ -4,7 +4,7 @@ import asyncio
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -13,6 +13,7 @@ from typing import TypeVar
 from weakref import WeakValueDictionary
 
 Result = TypeVar("Result")
+Item = TypeVar("Item")
 
 # A job that can give way does so after this long.
 _SLICE_SECONDS = 0.005
@@ -250,3 +251,11 @@ def give_way(party: object) -> None:
     job: _Job | None = getattr(_this_thread, "job", None)
     if job and job.party == party and job.is_keeping_others():
         job.worker._give_way(job)
+
+
+def in_parts(items: Sequence[Item], size: int, party: object) -> Iterator[Sequence[Item]]:
+    """Give the items a few at a time, and `give_way` between the parts."""
+    for start in range(0, len(items), size):
+        if start:
+            give_way(party)
+        yield items[start : start + size]

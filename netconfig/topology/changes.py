@@ -5,14 +5,14 @@ import os
 import re
 from collections.abc import Sequence
 
-from netconfig.arguments import refuse_extra, unknown_word, usage_error
-from netconfig.backend import link_words
-from netconfig.errors import InvalidInputError, quote
-from netconfig.resolve.grammar import Section, split_link
-from netconfig.resolve.model import Direction
+from netconfig.api.backend import link_words
+from netconfig.cli.arguments import refuse_extra, unknown_word, usage_error
+from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.links.grammar import Section, split_link
+from netconfig.shared.links.model import Direction
+from netconfig.tools.maps.link_text import names_direction, with_absolute_paths
+from netconfig.tools.maps.pipes import EdgePipes
 from netconfig.topology.cross_traffic import read_demands
-from netconfig.topology.link_text import names_direction, with_absolute_paths
-from netconfig.topology.pipes import EdgePipes
 from netconfig.topology.plan import EdgeState, Json, Standing
 
 VERBS = ("set", "reset", "fail", "restore", "move", "cross")

@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import islice
 
-from netconfig.errors import InvalidInputError, quote
-from netconfig.topology.formats.matrix_layout import read_heading, split
-from netconfig.topology.formats.quantities import UnitError, read_quantity
-from netconfig.topology.map import MAX_EDGES
-from netconfig.topology.map_file import open_map, refusal
+from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.tools.maps.formats.matrix_layout import read_heading, split
+from netconfig.tools.maps.formats.quantities import UnitError, read_quantity
+from netconfig.tools.maps.map import MAX_EDGES
+from netconfig.tools.maps.map_file import open_map, refusal
+from netconfig.tools.traces.cells import CellError, Dialect, find_decimal, is_number
+from netconfig.tools.traces.units import split_unit, unit_size
 from netconfig.topology.plan import Standing
-from netconfig.traces.cells import CellError, Dialect, find_decimal, is_number
-from netconfig.traces.units import split_unit, unit_size
 
 MAX_PAIRS = 200_000
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn
 
-from netconfig.errors import NetconfigError, quote
+from netconfig.shared.errors import NetconfigError, quote
 from netconfig.topology import linux
 from netconfig.topology.keeping import borrow
 

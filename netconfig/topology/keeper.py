@@ -11,8 +11,9 @@ import socket
 import time
 from contextlib import suppress
 
-from netconfig.backend import Backend
-from netconfig.errors import InvalidInputError, NetconfigError, UnavailableError, quote
+from netconfig.api.backend import Backend
+from netconfig.shared import operations as ops
+from netconfig.shared.errors import InvalidInputError, NetconfigError, UnavailableError, quote
 from netconfig.topology import addresses
 from netconfig.topology.keeping import MAX_MESSAGE_BYTES, socket_address, tell, uid_of_peer
 from netconfig.topology.namespaces import Hub
@@ -94,7 +95,7 @@ class Keeper:
             self._lifeline.close()
             self._orphaned_at = time.monotonic()
         self._lifeline, far_end = socket.socketpair()
-        request = {"op": "topology_attach", "name": self._order["name"], "keeper": self._order["keeper"]}
+        request = ops.AttachTopology(name=self._order["name"], keeper=self._order["keeper"])
         try:
             with far_end:
                 backend = Backend(self._order["backend"], None, _BACKEND_TIMEOUT_SECONDS)

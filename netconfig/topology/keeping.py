@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 import netconfig
-from netconfig.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
+from netconfig.shared.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
 from netconfig.topology.plan import Json, least_mtu
 
 MAX_MESSAGE_BYTES = 8192

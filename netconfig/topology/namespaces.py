@@ -10,8 +10,8 @@ from contextlib import closing, suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 
-from netconfig import netlink
-from netconfig.errors import NetconfigError, NotPermittedError
+from netconfig.shared import netlink
+from netconfig.shared.errors import NetconfigError, NotPermittedError
 from netconfig.topology import addresses, linux
 
 _OWN_INTERFACE = addresses.FIRST_INTERFACE - 1

@@ -11,12 +11,12 @@ from functools import cached_property
 from itertools import product
 from typing import TYPE_CHECKING, Any
 
-from netconfig.errors import InvalidInputError, quote
+from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.tools.maps.map import Map, host_name
 from netconfig.topology import addresses
-from netconfig.topology.map import Map, host_name
 
 if TYPE_CHECKING:
-    from netconfig.topology.pipes import EdgePipes
+    from netconfig.tools.maps.pipes import EdgePipes
 
 Json = dict[str, Any]
 

@@ -9,16 +9,16 @@ from dataclasses import dataclass
 from decimal import Decimal
 from operator import itemgetter
 
-from netconfig.arguments import usage_error
-from netconfig.errors import InvalidInputError, quote
-from netconfig.resolve.model import PipeSettings
+from netconfig.cli.arguments import usage_error
+from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.links.model import PipeSettings
+from netconfig.tools.maps.link_text import both_ways, option_words
+from netconfig.tools.maps.map_file import refusal
+from netconfig.tools.traces.cells import is_blank
+from netconfig.tools.traces.hints import duration_ns
+from netconfig.tools.traces.units import TIMES
 from netconfig.topology.changes import Changer, read_position
-from netconfig.topology.link_text import both_ways, option_words
-from netconfig.topology.map_file import refusal
 from netconfig.topology.plan import Json, Standing
-from netconfig.traces.cells import is_blank
-from netconfig.traces.hints import duration_ns
-from netconfig.traces.units import TIMES
 
 MAX_CHANGES = 1_000_000
 # A node that travels is put in a new place this often.

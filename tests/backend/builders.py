@@ -3,15 +3,15 @@
 import asyncio
 import json
 
-from netconfig.resolve.model import PipeSettings
-from netconfigd.accounts import Accounts
-from netconfigd.config import parse_config
+from netconfig.shared.links.model import PipeSettings
+from netconfigd.access.accounts import Accounts
+from netconfigd.access.config import parse_config
+from netconfigd.access.policy import Policy
 from netconfigd.core import Core
-from netconfigd.engine import Engine
-from netconfigd.handler import Handler
+from netconfigd.engine.client import Engine
 from netconfigd.model import Binding, Caller, Link, LinkKey, Owner, Pipe, Sliver
-from netconfigd.policy import Policy
 from netconfigd.selector import parse_selector
+from netconfigd.server.dispatch import Handler
 
 ALICE = Caller(uid=40001, pid=11)
 BOB = Caller(uid=40002, pid=12)
@@ -45,9 +45,11 @@ class Backend:
             self.policy,
             self.clock,
             self.events.append,
+            Inline(),
+            Inline(),
         )
         self.emulation, self.service, self.core = core.emulation, core.links, core
-        self.handler = Handler(core, Inline(), Inline(), directory, reload=None)
+        self.handler = Handler(core, directory, reload=None)
 
     def clock(self):
         return self.now_ms

@@ -6,10 +6,11 @@ from pathlib import Path
 import pytest
 
 import netconfig
-from netconfig.ipfw_program import offline_parser
-from netconfigd.database import open_database, read_migrations
-from netconfigd.engine import Engine
-from netconfigd.store import Store
+from netconfig.shared.links.ipfw_program import offline_parser
+from netconfigd.engine.client import Engine
+from netconfigd.errors import RequestError
+from netconfigd.store.database import open_database, read_migrations
+from netconfigd.store.store import Store
 from tests.backend.builders import ALICE, BOB, JITTER, ROOT, Backend
 from tests.client.samples import DISTRIBUTION
 
@@ -25,6 +26,13 @@ def store(database):
     return Store(database)
 
 
+STATUS = {
+    **{"release": "0.1.0", "attach": "tcx", "realtime": True, "socket_cgroups": True, "interfaces": []},
+    **{"problems": [], "admin_problems": [], "held_bytes": {}, "spilled_bytes": {}},
+    **dict.fromkeys(("pid", "pipes", "rules", "taken", "returned"), 0),
+}
+
+
 class ParsingEngine(Engine):
     """Emulates nothing, which needs root, but reads each pipe's options with only the tables sent beside them."""
 
@@ -33,6 +41,8 @@ class ParsingEngine(Engine):
         self.read_options = read_options
         self.configured = []
         self.stocks = {}
+        # For each batch that is to be refused, whether it is a check.
+        self.refusals = []
 
     @property
     def connected(self):
@@ -48,12 +58,17 @@ class ParsingEngine(Engine):
         self.stocks.setdefault(stock, set()).update(self.read_options(text.split(), tables).text for text in pipes)
 
     def _call(self, op, commands=(), files=None, check=False, stock=None, **_):
+        if op == "run" and self.refusals[:1] == [check]:
+            self.refusals.pop(0)
+            raise RequestError("engine_refused", "the classifier's table of selectors is full")
         for command in () if check else commands:
             if (options := command.partition(" config ")[2]) in self.stocks.get(stock, ()):
                 self.configured.append(options)
             elif command.startswith("pipe") and options:
                 self.configured.append(self.read_options(command.split()[3:], files).text)
-        return {"output": "", "pipes": {}, "held_bytes": {}, "spilled_bytes": {}, "faults": {}}
+        if op == "status":
+            return STATUS.copy()
+        return {"output": "", "pipes": {}, "faults": {}}
 
 
 @pytest.fixture
@@ -69,7 +84,7 @@ def backend(store, engine, tmp_path, monkeypatch):
         return made.ask({"alice": ALICE, "bob": BOB, "root": ROOT}[uid], **json.loads(json.dumps(request)))
 
     made = Backend(store, tmp_path, engine)
-    monkeypatch.setattr("netconfig.backend.exchange", exchange)
+    monkeypatch.setattr("netconfig.api.backend.exchange", exchange)
     monkeypatch.delenv("SUDO_UID", raising=False)
     monkeypatch.chdir(tmp_path)
     Path("profiles").mkdir()

@@ -2,7 +2,7 @@ import sqlite3
 
 import pytest
 
-from netconfigd.clock import SteadyClock
+from netconfigd.linux.clock import SteadyClock
 from tests.backend.builders import START_MS, link, save, sliver
 
 WEEK_MS = 7 * 86_400_000

@@ -3,12 +3,12 @@ from contextlib import closing
 
 import pytest
 
-from netconfigd import audit_store
-from netconfigd.database import open_database, read_migrations
+from netconfigd.engine.rules import MAX_SLIVER_ID
 from netconfigd.errors import RequestError, StartupError
 from netconfigd.model import Gap
-from netconfigd.rules import MAX_SLIVER_ID
-from netconfigd.store import Store
+from netconfigd.store import audit as audit_store
+from netconfigd.store.database import FIRST_VERSION, open_database, read_migrations
+from netconfigd.store.store import Store
 from tests.backend.builders import ALICE, Backend, link, save, sliver
 
 
@@ -23,44 +23,23 @@ def run_sql(path, script):
 
 def test_a_new_database_is_durable_and_versioned(database):
     assert [pragma(database, name) for name in ("journal_mode", "synchronous", "foreign_keys")] == ["wal", 2, 1]
-    assert pragma(database, "user_version") == len(read_migrations()) >= 1
+    assert pragma(database, "user_version") == max(read_migrations()) >= FIRST_VERSION
 
 
 def test_a_migration_runs_once_and_wholly_or_not_at_all(tmp_path):
     path = tmp_path / "db"
     first, second = "CREATE TABLE t (n); INSERT INTO t VALUES (1);", "UPDATE t SET n = n + 1;"
-    open_database(path, [first]).close()
+    open_database(path, {6: first}).close()
     with pytest.raises(StartupError):
-        open_database(path, [first, second + "SELECT * FROM missing;"])
+        open_database(path, {6: first, 7: second + "SELECT * FROM missing;"})
     for _ in range(2):
-        with closing(open_database(path, [first, second])) as connection:
-            assert (pragma(connection, "user_version"), connection.execute("SELECT n FROM t").fetchone()[0]) == (2, 2)
-
-
-def test_a_version_1_database_keeps_its_links_and_counters(tmp_path):
-    path = tmp_path / "db"
-    open_database(path, read_migrations()[:1]).close()
-    run_sql(
-        path,
-        f"""
-        INSERT INTO slivers VALUES (1, 'uid', '{ALICE.uid}');
-        INSERT INTO links VALUES (1, 1, '', 'client', '80', 1000, 9000000000000, 1000, 0);
-        INSERT INTO pipes VALUES (10000, 1, 'in', 'bw 1Mbit/s delay 5ms seed 7', 1000000, 5000000, '3g', 'shipped',
-            '{{"packets": 9, "drops": {{"loss": 2, "queue": 1}}}}');
-        """,
-    )
-    with closing(open_database(path, read_migrations())) as connection:
-        backend = Backend(Store(connection), tmp_path)
-        pipe = backend.links(ALICE)[0]["pipes"]["in"]
-        assert (pipe["mean_rate_bps"], pipe["seed"], pipe["profile"]["name"]) == (1_000_000, 7, "3g")
-        assert (pipe["packets"], pipe["marked"]) == (9, 0)
-        assert pipe["drops"] == {"loss": 2, "queue": 1, "aqm": 0, "channel": 0}
-        assert backend.ask(ALICE, "delete_all")["ok"]
+        with closing(open_database(path, {6: first, 7: second})) as connection:
+            assert (pragma(connection, "user_version"), connection.execute("SELECT n FROM t").fetchone()[0]) == (7, 2)
 
 
 def test_a_version_6_database_keeps_its_runs_and_what_has_degraded_its_links(tmp_path):
     path = tmp_path / "db"
-    open_database(path, read_migrations()[:6]).close()
+    open_database(path, {6: read_migrations()[6]}).close()
     run_sql(
         path,
         f"""

@@ -6,11 +6,11 @@ from contextlib import closing
 
 import pytest
 
-from netconfigd import hook as hook_module
-from netconfigd.accounts import Accounts
-from netconfigd.config import parse_config
-from netconfigd.hook import Hook
-from netconfigd.policy import Policy
+from netconfigd.access.accounts import Accounts
+from netconfigd.access.config import parse_config
+from netconfigd.access.policy import Policy
+from netconfigd.services import hook as hook_module
+from netconfigd.services.hook import Hook
 from tests.support.checks import wait_until
 
 

@@ -7,9 +7,9 @@ import pwd
 
 import pytest
 
-from netconfigd import accounts as accounts_module
-from netconfigd.accounts import Accounts, ask_name_service
-from netconfigd.identity import channel_limits
+from netconfigd.access import accounts as accounts_module
+from netconfigd.access.accounts import Accounts, ask_name_service
+from netconfigd.access.identity import channel_limits
 from netconfigd.model import Account, Caller
 from tests.backend.builders import ALICE, BOB, Backend
 
@@ -94,7 +94,7 @@ def test_whose_links_a_request_is_about(backend, who, named, sliver):
         (caller(65534), GRANT, "allowed_system_users"),
         (caller(0), GRANT | {"sliver": "999"}, "allowed_system_users"),
         (caller(0), GRANT, "--sliver root"),
-        (caller(0), {"op": "apply"}, "--sliver root"),
+        (caller(0), {"op": "apply", "document": {}}, "--sliver root"),
         (caller(0), {"op": "admin_remove"}, "needs the field sliver"),
         (caller(0), {"op": "run_start", "sliver": "1000"}, "whoever starts it"),
         (caller(0), {"op": "show_links", "sliver": "nosuchuser"}, "unknown sliver 'nosuchuser'"),

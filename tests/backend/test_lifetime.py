@@ -1,7 +1,7 @@
 import pytest
 
+from netconfigd.access.lifetime import parse_lifetime
 from netconfigd.errors import RequestError
-from netconfigd.lifetime import parse_lifetime
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from netconfig import NotPermittedError
-from netconfigd.config import Definition, load_config, parse_config
+from netconfigd.access.config import Definition, load_config, parse_config
 from tests.backend.builders import START_MS
 
 TEXT = """\

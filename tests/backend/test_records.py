@@ -5,7 +5,8 @@ import os
 import pytest
 
 from netconfig import LinkNotFoundError, NotPermittedError
-from netconfigd import report_store, store
+from netconfigd.store import reports as report_store
+from netconfigd.store import store
 from tests.backend.builders import ALICE, BOB, JITTER, ROOT, START_MS
 
 

@@ -1,8 +1,8 @@
 import pytest
 
-from netconfigd.fidelity import has_fault
+from netconfigd.engine.fidelity import has_fault
+from netconfigd.engine.link_state import describe_link
 from netconfigd.model import Gap
-from netconfigd.report import describe_link
 from tests.backend.builders import START_MS, link
 
 LINK = link("client 80", {"in": 1, "out": 2}, expires_ms=START_MS + 1)
@@ -31,7 +31,7 @@ LATE = {"cause": "late", "start_ms": 1000, "end_ms": 1500, "packets": 9, "worst_
     ],
 )
 def test_fidelity_blames_the_machine_and_never_the_model(counters, gaps, reason):
-    report = describe_link(LINK, {2: counters}, gaps)
+    report = describe_link(LINK, {2: counters}, gaps).to_dict()
     assert (bool(gaps) or has_fault(counters)) == (reason is not None)
     if reason is None:
         assert (report["fidelity"], report["fidelity_reasons"]) == ("ok", [])
@@ -42,14 +42,14 @@ def test_fidelity_blames_the_machine_and_never_the_model(counters, gaps, reason)
 
 
 def test_a_link_has_matched_once_either_pipe_has():
-    assert not describe_link(LINK, {}, [])["matched"]
-    assert describe_link(LINK, {2: {"packets": 1}}, [])["matched"]
+    assert not describe_link(LINK, {}, []).to_dict()["matched"]
+    assert describe_link(LINK, {2: {"packets": 1}}, []).to_dict()["matched"]
 
 
 def test_a_link_never_outlives_its_reported_expiry():
-    assert describe_link(LINK, {}, [])["expires"] == START_MS // 1000 + 1
+    assert describe_link(LINK, {}, []).to_dict()["expires"] == START_MS // 1000 + 1
 
 
 @pytest.mark.parametrize(("pipes", "milliseconds"), [({"in": 1}, 10), ({"in": 1, "out": 2}, 20), ({"shared": 1}, 20)])
 def test_round_trip_crosses_a_shared_pipe_twice(pipes, milliseconds):
-    assert describe_link(link("client 80", pipes), {}, [])["round_trip_ns"] == milliseconds * 1_000_000
+    assert describe_link(link("client 80", pipes), {}, []).to_dict()["round_trip_ns"] == milliseconds * 1_000_000

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 from netconfig import NetconfigError
-from netconfigd import connections
 from netconfigd.model import Caller, ChannelLimits
-from netconfigd.request_rate import RequestRates
-from netconfigd.server import ChannelServer
+from netconfigd.server import connections
+from netconfigd.server.channel_server import ChannelServer
+from netconfigd.server.request_rate import RequestRates
 
 
 class Bench:

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from netconfigd import rules
-from netconfigd.rules import MAX_SLIVER_ID, block, by_precedence, free_pipe_numbers
+from netconfigd.engine import rules
+from netconfigd.engine.rules import MAX_SLIVER_ID, block, by_precedence, free_pipe_numbers
 from tests.backend.builders import BINDING, link, sliver
 
 BOTH = {"in": 10000, "out": 10001}

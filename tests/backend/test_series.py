@@ -1,5 +1,5 @@
-from netconfigd import series as series_module
-from netconfigd.series import Series
+from netconfigd.engine import series as series_module
+from netconfigd.engine.series import Series
 
 
 class Poller:

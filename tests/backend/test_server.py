@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
-from netconfigd import connections
-from netconfigd.directories import claim_directories
 from netconfigd.errors import StartupError
 from netconfigd.model import ChannelLimits
-from netconfigd.server import ChannelServer
+from netconfigd.server import connections
+from netconfigd.server.channel_server import ChannelServer
+from netconfigd.store.directories import claim_directories
 
 MAX_REQUEST_BYTES = 400_000
 LIMITS = ChannelLimits("everyone", MAX_REQUEST_BYTES, 0, 0)

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from netconfig import InvalidInputError, Load, NotPermittedError
-from netconfigd import limits
-from netconfigd.rules import MAX_SLIVER_ID
+from netconfigd.access import limits
+from netconfigd.engine.rules import MAX_SLIVER_ID
 from tests.backend.builders import ALICE, JITTER, link, save, sliver
 from tests.client.samples import DELAY_PROFILE, DELAY_PROFILE_WITHOUT_RATE, DISTRIBUTION, NETEM, TOML, atc
 

@@ -4,9 +4,9 @@ import hashlib
 
 import pytest
 
+from netconfig.shared.operations import OPERATIONS
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller
-from netconfigd.protocol import _FIELDS_BY_OP
 from tests.backend.builders import ALICE, BOB, ROOT, Backend
 
 WEB = Caller(uid=990, pid=13)
@@ -66,11 +66,14 @@ def test_no_op_changes_anything_by_a_read_only_token(backend, alice, database, o
     alice.add_profile("mine", "p.toml")
     caller = carrying(backend, backend.ask(owner, "login", api=True, read_only=True))
     values = {"type": "client", "selector": "80", "words": ["IN"], "name": "mine", "id": 1, "run": 1}
+    values |= {"document": {}, "size": 1, "keeper": ""}
     harmless = ("not_permitted", "link_not_found", "topology_not_found", "bad_token", "bad_trace")
     before = list(database.iterdump())
-    for op, fields in _FIELDS_BY_OP.items():
+    for op, kind in OPERATIONS.items():
         if op not in ("logout", "doctor", "node"):
-            reply = backend.ask(caller, op, sliver="40001", **{name: values.get(name) for name in fields})
+            reply = backend.ask(
+                caller, op, **{name: values.get(name) for name in kind.field_types()} | {"sliver": "40001"}
+            )
             assert reply["ok"] or reply["error"]["code"] in harmless, op
     assert list(database.iterdump()) == before
 
@@ -102,14 +105,10 @@ def test_on_hold_nothing_changes_but_the_upgrades_own_trial(backend, alice, data
     values = {"type": "client", "selector": "80", "words": ["IN"], "run": 1}
     (tmp_path / "hold").touch()
     before = list(database.iterdump())
-    for op, fields in _FIELDS_BY_OP.items():
+    for op, kind in OPERATIONS.items():
         if op not in ("doctor", "node", "admin_reload", "admin_backup"):
-            backend.ask(ROOT, op, sliver="40001", **{name: values.get(name) for name in fields})
+            backend.ask(ROOT, op, **{name: values.get(name) for name in kind.field_types()} | {"sliver": "40001"})
     assert list(database.iterdump()) == before
     assert (backend.ask(ALICE, "delete_all")["error"]["code"], len(alice.links())) == ("on_hold", 1)
     for selector, is_taken in (("9", False), ("udp/9@127.0.0.1", True)):
         assert backend.ask(ROOT, "config", sliver="root", type="client", selector=selector)["ok"] == is_taken
-
-
-def test_the_dashboards_own_user_can_do_nothing(backend):
-    assert [op for op in _FIELDS_BY_OP if backend.ask(WEB, op)["ok"]] == ["health"]

@@ -11,7 +11,7 @@ import pytest
 
 import netconfig
 from netconfig import InvalidInputError, NotPermittedError
-from netconfigd.recordings import GRACE_MS
+from netconfigd.services.traces import GRACE_MS
 from tests.backend.builders import ALICE, BOB, Backend
 
 RANDOM_STATES = "state a\nlink delay 1ms\ndwell exponential 1s\nstate b\nlink delay 2ms\ndwell exponential 1s\n"
@@ -198,7 +198,7 @@ def test_an_export_carries_its_traces(alice, bob):
 
 
 def test_an_export_whose_recording_is_left_out_changes_nothing(alice, bob, monkeypatch):
-    monkeypatch.setattr("netconfig.export_recordings.MAX_RECORDINGS_BYTES", 500)
+    monkeypatch.setattr("netconfig.api.export_recordings.MAX_RECORDINGS_BYTES", 500)
     alice.configure("client", 1, "IN trace a.down OUT trace b.down")
     document = alice.export()
     assert (list(document["recordings"].values()).count(None), alice.apply(document).action) == (1, "unchanged")

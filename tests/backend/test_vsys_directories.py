@@ -10,10 +10,10 @@ import pytest
 from netconfigd.errors import StartupError
 from netconfigd.main import read_policy
 from netconfigd.model import ChannelLimits
-from netconfigd.server import ChannelServer
-from netconfigd.vsys import channels as channels_module
-from netconfigd.vsys.channels import VsysChannels
-from netconfigd.vsys.conf import load_directories, parse_acl, parse_conf, parse_settings
+from netconfigd.server.channel_server import ChannelServer
+from netconfigd.server.vsys import channels as channels_module
+from netconfigd.server.vsys.channels import VsysChannels
+from netconfigd.server.vsys.conf import load_directories, parse_acl, parse_conf, parse_settings
 from tests.support.installation import public_directory
 
 SOCKET = "netconfig.control"

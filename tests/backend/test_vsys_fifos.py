@@ -11,19 +11,21 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from netconfig import NotPermittedError, UnavailableError, channel, vsys_fifos
-from netconfig.channel import carries_pid, exchange, find_socket, is_vsys
+from netconfig import NotPermittedError, UnavailableError
+from netconfig.api import channel, vsys_fifos
+from netconfig.api.channel import carries_pid, exchange, find_socket, is_vsys
+from netconfig.shared.record import Record
 from netconfigd.model import Caller, ChannelLimits
-from netconfigd.protocol import encode_reply
-from netconfigd.server import ChannelServer
-from netconfigd.vsys import tickets
-from netconfigd.vsys.handover import DIRECT, hand_over
-from netconfigd.vsys.install import install, uninstall
-from netconfigd.vsys.reception import Reception
+from netconfigd.server.channel_server import ChannelServer
+from netconfigd.server.requests import encode_reply
+from netconfigd.server.vsys import tickets
+from netconfigd.server.vsys.handover import DIRECT, hand_over
+from netconfigd.server.vsys.install import install, uninstall
+from netconfigd.server.vsys.reception import Reception
 from tests.support.installation import public_directory
 from tests.support.vsys_daemon import VsysDaemon
 
-RUN_BACKEND = "import sys; from netconfigd.vsys.main import main; sys.exit(main())"
+RUN_BACKEND = "import sys; from netconfigd.server.vsys.main import main; sys.exit(main())"
 
 
 class Backend:
@@ -42,7 +44,7 @@ class Backend:
     async def _answer(self, caller, line):
         request = json.loads(line)
         self.handled.append(request["name"])
-        return encode_reply({"name": request["name"], "sliver": caller.sliver, "pid": caller.pid})
+        return encode_reply(Record(name=request["name"], sliver=caller.sliver, pid=caller.pid))
 
     def _limits(self, caller):
         return ChannelLimits(str(caller.sliver), 6 << 20, self.rate, 1, administrator=self.trusts_us)
@@ -146,7 +148,7 @@ def test_more_than_a_fifo_holds_goes_each_way(call):
 
 def test_a_change_whose_reply_is_lost_in_a_restart_is_not_made_again(call, vsys, backend):
     vsys.faults = ["none", backend.restart]
-    with pytest.raises(UnavailableError, match="wholly or not at all"):
+    with pytest.raises(UnavailableError, match="could not repeat it"):
         call("one")
     assert backend.handled == ["one"]
 
@@ -161,7 +163,7 @@ def test_a_repeat_that_meets_the_rate_limit_is_still_made_once(call, vsys, backe
 def test_an_abandoned_change_cannot_follow_a_later_one():
     async def scenario():
         async def answer(_, line):
-            return encode_reply({})
+            return encode_reply(Record())
 
         office, alice, bob = tickets.Tickets(answer), Caller(None, None, "alice"), Caller(None, None, "bob")
         early, late = [json.loads(await office.answer(alice, b"ticket\n"))["ticket"].encode() for _ in range(2)]

@@ -6,7 +6,7 @@ import time
 from contextlib import closing
 from functools import partial
 
-from netconfigd.protocol import decode_request
+from netconfigd.server.requests import decode_request
 from netconfigd.worker import Worker, give_way, stepping_aside
 
 PATIENCE_SECONDS = 10

@@ -11,11 +11,11 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from netconfigd.database import open_database, read_migrations
+from netconfigd.engine.rules import block
 from netconfigd.model import LinkKey, Owner, Pipe, Sliver
-from netconfigd.rules import block
 from netconfigd.selector import parse_selector
-from netconfigd.store import Store
+from netconfigd.store.database import open_database, read_migrations
+from netconfigd.store.store import Store
 from tests.support.channel import Channel, link_fields
 from tests.support.installation import installed_programs
 from tests.support.lab import ALICE, PEER_V4, Lab

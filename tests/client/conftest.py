@@ -3,7 +3,7 @@ import os
 import pytest
 
 import netconfig
-from netconfig import offline
+from netconfig.api import offline
 
 
 @pytest.fixture

@@ -1,8 +1,8 @@
 import pytest
 
-from netconfig.arguments import find_family, parse_arguments
-from netconfig.errors import InvalidInputError
-from netconfig.help import HELP
+from netconfig.cli.arguments import find_family, parse_arguments
+from netconfig.cli.help import HELP
+from netconfig.shared.errors import InvalidInputError
 
 WEB = {"verb": "config", "type": "client", "selector": "80", "words": ["IN", "delay", "5"]}
 

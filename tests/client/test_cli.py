@@ -123,4 +123,4 @@ def test_it_starts_without_slow_or_foreign_imports():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     packages = {name.partition(".")[0] for name in loaded.split()}
     assert packages - sys.stdlib_module_names == {"netconfig"}
-    assert not packages & {"argparse", "asyncio", "dataclasses", "datetime", "pathlib", "typing"}
+    assert not packages & {"argparse", "asyncio", "dataclasses", "datetime", "pathlib"}

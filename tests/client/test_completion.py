@@ -9,8 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from netconfig.cli import main
-from netconfig.completion import BARE_OPTIONS, VALUES_BY_OPTION, complete
+from netconfig.cli.completion import BARE_OPTIONS, VALUES_BY_OPTION, complete
+from netconfig.cli.main import main
 from tests.support.installation import CHECKOUT
 
 pytestmark = pytest.mark.usefixtures("client")

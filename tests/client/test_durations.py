@@ -4,9 +4,9 @@ import time
 
 import pytest
 
-from netconfig.commands.admin import _moment
-from netconfig.commands.capture import _seconds
-from netconfig.errors import InvalidInputError
+from netconfig.cli.commands.admin import _moment
+from netconfig.cli.commands.capture import _seconds
+from netconfig.shared.errors import InvalidInputError
 
 
 @pytest.mark.parametrize(("text", "seconds"), [("1h30m", 5400), ("2hours", 7200), ("1.5s", 1.5), ("250ms", 0.25)])

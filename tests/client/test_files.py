@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 from netconfig import InvalidInputError, Load
-from netconfig.formats.text import MAX_FILE_BYTES, read_text
-from netconfig.user_files import UserFiles
+from netconfig.api.user_files import UserFiles
+from netconfig.shared.text import MAX_FILE_BYTES, read_text
 from tests.client.samples import DELAY_PROFILE, DELAY_PROFILE_WITHOUT_RATE, DISTRIBUTION, NETEM, TOML, atc, field_data
 from tests.support.checks import assert_near
 

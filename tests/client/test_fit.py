@@ -13,13 +13,13 @@ import pytest
 from scipy import signal, stats
 
 from netconfig import Load
-from netconfig.cli import main
-from netconfig.ipfw_program import offline_parser
-from netconfig.resolve.toml_text import parse_toml
-from netconfig.statistics.figures import measure
-from netconfig.statistics.fit import fit
-from netconfig.statistics.measurements import read_measurement
-from netconfig.statistics.samples import Measurement, Shares
+from netconfig.cli.main import main
+from netconfig.shared.links.ipfw_program import offline_parser
+from netconfig.shared.toml_text import parse_toml
+from netconfig.tools.statistics.figures import measure
+from netconfig.tools.statistics.fit import fit
+from netconfig.tools.statistics.measurements import read_measurement
+from netconfig.tools.statistics.samples import Measurement, Shares
 from tests.support.checks import assert_between, assert_near
 from tests.support.installation import CHECKOUT
 

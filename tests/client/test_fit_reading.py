@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 from netconfig import InvalidInputError
-from netconfig.statistics import irtt, samples
-from netconfig.statistics.measurements import ColumnHints, read_measurement
+from netconfig.tools.statistics import irtt, samples
+from netconfig.tools.statistics.measurements import ColumnHints, read_measurement
 from tests.support.installation import CHECKOUT
 
 DATA = CHECKOUT.parent / "shared/data"

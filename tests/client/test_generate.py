@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 from scipy import optimize, signal, special
 
-from netconfig.cli import main
-from netconfig.statistics.long_range import farima, fractional_gaussian_noise
-from netconfig.statistics.segments import change_points
+from netconfig.cli.main import main
+from netconfig.tools.statistics.long_range import farima, fractional_gaussian_noise
+from netconfig.tools.statistics.segments import change_points
 from tests.support.checks import assert_between, assert_near
 
 DROP, NORMAL, DUPLICATE = range(3)

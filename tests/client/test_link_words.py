@@ -3,9 +3,9 @@
 import pytest
 
 from netconfig import InvalidInputError
-from netconfig.resolve.grammar import split_link
-from netconfig.resolve.pipes import choose_profiles, default_queue_bytes, profile_side
-from netconfig.resolve.profiles import parse_profile
+from netconfig.shared.links.grammar import split_link
+from netconfig.shared.links.pipes import choose_profiles, default_queue_bytes, profile_side
+from netconfig.shared.links.profiles import parse_profile
 
 PROFILES = {
     "dsl": 'in = "bw 2M"\nout = "bw 1M"',

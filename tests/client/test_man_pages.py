@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from netconfig.arguments import FAMILIES
-from netconfig.completion import BARE_OPTIONS, VALUES_BY_OPTION
+from netconfig.cli.arguments import FAMILIES
+from netconfig.cli.completion import BARE_OPTIONS, VALUES_BY_OPTION
 from scripts import roff
 
 PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw", "dnctl", "netconfig-web", "netconfig-vsys"]

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from netconfig import pcapng
-from netconfig.cli import main
+from netconfig.cli.main import main
+from netconfig.tools import pcapng
 from tests.support.installation import CHECKOUT
 from tests.support.manual import MARKDOWN, PAGES, reference_examples, write_stand_ins
 

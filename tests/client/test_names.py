@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from netconfig import Client, InvalidInputError
-from netconfig.names import resolve_selector
+from netconfig.shared.names import resolve_selector
 
 
 @pytest.fixture(autouse=True)

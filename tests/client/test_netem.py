@@ -1,7 +1,7 @@
 import pytest
 
 from netconfig import InvalidInputError, Load
-from netconfig.formats.netem import expand_netem
+from netconfig.shared.links.netem import expand_netem
 from tests.support.checks import assert_between, assert_near
 
 TRANSLATIONS = [

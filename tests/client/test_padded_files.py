@@ -6,10 +6,10 @@ import struct
 import pytest
 
 from netconfig import InvalidInputError
-from netconfig.pcapng import MAGIC, read_capture
-from netconfig.statistics.measurements import read_measurement
-from netconfig.topology.map_file import open_map
-from netconfig.traces.reading import read_trace
+from netconfig.tools.maps.map_file import open_map
+from netconfig.tools.pcapng import MAGIC, read_capture
+from netconfig.tools.statistics.measurements import read_measurement
+from netconfig.tools.traces.reading import read_trace
 
 MIB = 1 << 20
 PING = "64 bytes from 10.0.0.2: icmp_seq=1 ttl=64 time=12.5 ms\n"

@@ -12,12 +12,12 @@ import numpy as np
 import pytest
 from matplotlib.figure import Figure
 
-from netconfig import extras, pcapng
-from netconfig.cli import main
-from netconfig.plots import fit as fit_plot
-from netconfig.plots import trace as trace_plot
-from netconfig.plots.capture_data import summarise
-from netconfig.traces.reading import read_trace
+from netconfig.cli.main import main
+from netconfig.tools import extras, pcapng
+from netconfig.tools.plots import fit as fit_plot
+from netconfig.tools.plots import trace as trace_plot
+from netconfig.tools.plots.capture_data import summarise
+from netconfig.tools.traces.reading import read_trace
 
 EPOCH_NS = 1_700_000_000 * 10**9
 

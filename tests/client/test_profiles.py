@@ -1,9 +1,9 @@
 import pytest
 
 from netconfig import InvalidInputError
-from netconfig.resolve.library import ProfileLibrary
-from netconfig.resolve.model import ProfileUse
-from netconfig.resolve.profiles import parse_profile
+from netconfig.shared.links.library import ProfileLibrary
+from netconfig.shared.links.model import ProfileUse
+from netconfig.shared.links.profiles import parse_profile
 
 CLEAN = 'in = "bw 2Mbit/s"\nout = "delay 5ms"\n'
 

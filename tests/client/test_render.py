@@ -4,10 +4,10 @@ import time
 
 import pytest
 
-from netconfig import Link
-from netconfig.render import format_duration, render_links
+from netconfig.cli.render import render_links
+from netconfig.shared.units import format_duration
+from netconfigd.engine.link_state import describe_link
 from netconfigd.model import Gap
-from netconfigd.report import describe_link
 from tests.backend.builders import START_MS, link
 
 BUSY = {"packets": 9, "bytes": 900, "drops": {"loss": 2, "queue": 0}, "lateness_us": {"p50": 1, "p99": 2, "max": 3}}
@@ -23,7 +23,7 @@ def utc():
 
 
 def report(counters, gaps=()):
-    return Link(describe_link(link("client 80", {"in": 1}), {1: counters}, gaps))
+    return describe_link(link("client 80", {"in": 1}), {1: counters}, gaps)
 
 
 def test_a_busy_link():
@@ -42,7 +42,7 @@ def test_a_busy_link():
 @pytest.mark.parametrize("past_the_second_ms", [0, 1, 400, 999])
 def test_a_new_link_has_just_its_lifetime_left(past_the_second_ms):
     now_ms = START_MS + past_the_second_ms
-    shown = Link(describe_link(link("client 80", {"in": 1}, expires_ms=now_ms + 600_000), {}, []))
+    shown = describe_link(link("client 80", {"in": 1}, expires_ms=now_ms + 600_000), {}, [])
     assert any(line.endswith(", in 10 min") for line in render_links([shown], now_ms / 1000))
 
 
@@ -65,7 +65,7 @@ def test_an_idle_link_with_a_gap():
 def test_the_api_has_an_attribute_for_every_json_field():
     shown = report(BUSY)
     for each in (shown, shown.pipes["in"], shown.pipes["in"].lateness_us):
-        assert set(each.to_dict()) == {name for name in vars(each) if not name.startswith("_")}
+        assert set(each.to_dict()) == set(each.field_types())
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from importlib import resources
 
 import pytest
 
-from netconfig.cli import main
+from netconfig.cli.main import main
 from tests.client.descriptions import stated_figures
 from tests.support.checks import assert_between, assert_near
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import pytest
 
-from netconfig import Load, UnavailableError, ipfw_program
-from netconfig.cli import main
+from netconfig import Load, UnavailableError
+from netconfig.cli.main import main
+from netconfig.shared.links import ipfw_program
 from tests.client.samples import DELAY_PROFILE, DISTRIBUTION, NETEM, TOML, atc
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
-from netconfig.errors import InvalidInputError
-from netconfig.resolve.model import option_value
+from netconfig.shared.errors import InvalidInputError
+from netconfig.shared.links.model import option_value
+from netconfig.tools.maps.reading import MapOptions, load_map
 from netconfig.topology.changes import Changer
 from netconfig.topology.cross_traffic import read_demands
 from netconfig.topology.plan import Standing, make_plan
-from netconfig.topology.reading import MapOptions, load_map
 from netconfig.topology.timeline import random_steps, read_steps
 
 MAP = """

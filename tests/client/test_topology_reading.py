@@ -10,11 +10,11 @@ from pathlib import Path
 
 import pytest
 
-from netconfig.errors import InvalidInputError
-from netconfig.topology import map_file
-from netconfig.topology.map import Edge, Map, Node, Radio
-from netconfig.topology.reading import MapOptions, read_map
-from netconfig.topology.writing import to_toml
+from netconfig.shared.errors import InvalidInputError
+from netconfig.tools.maps import map_file
+from netconfig.tools.maps.map import Edge, Map, Node, Radio
+from netconfig.tools.maps.reading import MapOptions, read_map
+from netconfig.tools.maps.writing import to_toml
 from tests.client.samples import field_data
 
 # One degree of the equator is 111.195 km.
@@ -266,7 +266,8 @@ def test_too_many_edges_are_refused(content, monkeypatch):
 
 def test_our_toml_and_the_generators_need_no_extra():
     program = (
-        "import sys; from netconfig.commands.topology_maps import *; from netconfig.topology.reading import read_map;"
+        "import sys; from netconfig.cli.commands.topology_maps import *;"
+        "from netconfig.tools.maps.reading import read_map;"
         "read_map('-', MapOptions(), content=to_toml(generators.transit_stub(Draft('', MapOptions()))).encode());"
         "print({'networkx', 'numpy', 'pymetis', 'matplotlib'} & sys.modules.keys())"
     )

@@ -10,12 +10,12 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
-from netconfig.cli import main
-from netconfig.plots import map_layout
-from netconfig.topology import generators
-from netconfig.topology.assign import assign
-from netconfig.topology.draft import Draft
-from netconfig.topology.reading import MapOptions, read_map
+from netconfig.cli.main import main
+from netconfig.tools.maps import generators
+from netconfig.tools.maps.assign import assign
+from netconfig.tools.maps.draft import Draft
+from netconfig.tools.maps.reading import MapOptions, read_map
+from netconfig.tools.plots import map_layout
 
 pytestmark = pytest.mark.usefixtures("client")
 

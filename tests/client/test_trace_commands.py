@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from netconfig.cli import main
-from netconfig.traces.reading import read_trace
+from netconfig.cli.main import main
+from netconfig.tools.traces.reading import read_trace
 
 FILES = {
     "lte": "0\n40\n40\n100\n350\n",

@@ -38,11 +38,11 @@ edges = [
 ]
 hosts = { a = { router = "west" }, b = { router = "middle" }, c = { router = "east" } }
 """
-LATER = {"netconfigd/migrations/900_later.sql": "CREATE TABLE later (n);"}
+LATER = {"netconfigd/store/migrations/900_later.sql": "CREATE TABLE later (n);"}
 # It spoils the database, starts as if all were well, and shapes nothing.
 BROKEN = {
-    "netconfigd/migrations/900_one_way.sql": "CREATE TABLE later (n); UPDATE links SET selector = '1';",
-    "netconfigd/rules.py": "\n\ndef dispatch_commands(_):\n    return ['add 2000 allow ip from any to any']\n",
+    "netconfigd/store/migrations/900_one_way.sql": "CREATE TABLE later (n); UPDATE links SET selector = '1';",
+    "netconfigd/engine/rules.py": "\n\ndef dispatch_commands(_):\n    return ['add 2000 allow ip from any to any']\n",
 }
 
 

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from netconfig.help import HELP
+from netconfig.cli.help import HELP
 from tests.client.samples import DELAY_PROFILE
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.lab import ALICE, PEER_V4, PEER_V6

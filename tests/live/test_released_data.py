@@ -74,7 +74,7 @@ def test_an_export_a_report_and_a_map(lab, node, bob, release):
     assert_setup_is_whole(lab, bob, release)
 
     written = json.loads((release / "report.json").read_text())
-    report = netconfig.Report(written)
+    report = netconfig.Report.from_dict(written)
     assert (report.to_dict(), report.faults, report.link.pipes["in"].packets) == (written, [], 2)
     bob.netconfig(f"client 7004 {report.changes[0].settings}")
     assert_delay("by the report's settings", udp_flow(bob, lab.peer.root, PEER_V4, 7004).delays().back, 150.64)

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from netconfigd.clock import wall_ms
+from netconfigd.linux.clock import wall_ms
 from netconfigd.main import main
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from queue import Full, Queue
 
-from netconfig.wire import FIRST_USER_UID
+from netconfig.shared.protocol import FIRST_USER_UID
 
 _WAIT_SECONDS = 0.05
 _FRESH_SECONDS = 600

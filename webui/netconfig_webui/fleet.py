@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from netconfig.resolve.toml_text import parse_toml
+from netconfig.shared.toml_text import parse_toml
 
 MAX_NODES = 1000
 MAX_FILE_BYTES = 1024 * 1024

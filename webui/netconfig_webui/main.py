@@ -14,8 +14,8 @@ from urllib.parse import urlsplit
 from waitress.server import create_server
 
 from netconfig import __version__
-from netconfig.readiness import announce_ready
-from netconfig.wire import DEFAULT_DASHBOARD_URL
+from netconfig.shared.protocol import DEFAULT_DASHBOARD_URL
+from netconfig.shared.readiness import announce_ready
 from netconfig_webui.app import MAX_BODY_BYTES, create_app
 from netconfig_webui.fleet import Fleet, read_fleet
 

@@ -10,6 +10,7 @@ from flask import Response, current_app
 from flask.typing import ResponseReturnValue
 
 from netconfig import AuditEntry
+from netconfig.shared import records
 from netconfig_webui.accounts import account_names, scope_of, uid_named
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import body, text
@@ -29,7 +30,7 @@ def list_slivers(search: str | None = None, offset: int = 0, limit: int | None =
 
 @operation(
     "PUT /admin/slivers/{sliver_name}/suspension",
-    "SliverChange",
+    records.SliverChange,
     "dry_run",
     body(reason=text(200, "Shown to the sliver.")),
 )
@@ -38,25 +39,25 @@ def suspend_sliver(sliver_name: str, reason: str | None = None, dry_run: bool = 
     return client().admin.suspend(sliver_name, reason, dry_run=dry_run).to_dict()
 
 
-@operation("DELETE /admin/slivers/{sliver_name}/suspension", "SliverChange", "dry_run")
+@operation("DELETE /admin/slivers/{sliver_name}/suspension", records.SliverChange, "dry_run")
 def resume_sliver(sliver_name: str, dry_run: bool = False) -> ResponseReturnValue:
     """End a sliver's suspension."""
     return client().admin.resume(sliver_name, dry_run=dry_run).to_dict()
 
 
-@operation("DELETE /admin/slivers/{sliver_name}/links", "Change", "dry_run")
+@operation("DELETE /admin/slivers/{sliver_name}/links", records.Change, "dry_run")
 def remove_all_links(sliver_name: str, dry_run: bool = False) -> ResponseReturnValue:
     """Remove all of a sliver's links, those of its runs included. No process is ended."""
     return client().admin.remove(sliver_name, dry_run=dry_run).to_dict()
 
 
-@operation("GET /admin/ruleset", "Ruleset", "offset limit")
+@operation("GET /admin/ruleset", records.Ruleset, "offset limit")
 def get_ruleset(**page: int) -> ResponseReturnValue:
     """Get the installed rules and pipes, for up to 20 slivers at a time."""
     return client().admin.ruleset(**page).to_dict()
 
 
-@operation("GET /admin/audit", "Audit", "sliver search action since before limit")
+@operation("GET /admin/audit", records.AuditPage, "sliver search action since before limit")
 def get_audit(**filters: Any) -> ResponseReturnValue:
     """Search the audit log, newest first."""
     filters["sliver"], filters["search"] = scope_of(filters.get("sliver"), filters.get("search"))

@@ -4,6 +4,7 @@ from typing import Any
 
 from flask.typing import ResponseReturnValue
 
+from netconfig.shared import records
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import FLAG, MATCH, body, text
 from netconfig_webui.auth import client
@@ -16,32 +17,32 @@ _ENTRY = body(
 )
 
 
-@operation("GET /admin/entries", "Entries", "search offset limit")
+@operation("GET /admin/entries", records.EntryPage, "search offset limit")
 def list_entries(**query: Any) -> ResponseReturnValue:
     """List the entries with their counters, the most specific first, a page at a time."""
     return client().admin.entries(**query).to_dict()
 
 
-@operation("POST /admin/entries", "EntryChange", "dry_run", _ENTRY, may_create=True)
+@operation("POST /admin/entries", records.EntryChange, "dry_run", _ENTRY, may_create=True)
 def set_entry(match: str, options: str, replaces: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
     """Add an entry, or change its options or its match."""
     change = client().admin.set_entry(match, options, replaces=replaces, dry_run=dry_run)
     return change.to_dict(), 201 if change.action == "added" and not dry_run else 200
 
 
-@operation("DELETE /admin/entries", "EntryChange", "match dry_run")
+@operation("DELETE /admin/entries", records.EntryChange, "match dry_run")
 def delete_entry(match: str, dry_run: bool = False) -> ResponseReturnValue:
     """Delete one entry."""
     return client().admin.delete_entry(match, dry_run=dry_run).to_dict()
 
 
-@operation("POST /admin/entries/zero", "EntryChange", "dry_run")
+@operation("POST /admin/entries/zero", records.EntryChange, "dry_run")
 def zero_entries(dry_run: bool = False) -> ResponseReturnValue:
     """Start the counters of all entries again."""
     return client().admin.zero_entries(dry_run=dry_run).to_dict()
 
 
-@operation("PUT /admin/entries/enabled", "EntryChange", "dry_run", body("enabled", enabled=FLAG))
+@operation("PUT /admin/entries/enabled", records.EntryChange, "dry_run", body("enabled", enabled=FLAG))
 def enable_entries(enabled: bool, dry_run: bool = False) -> ResponseReturnValue:
     """Turn the whole table on or off. Its entries stay."""
     return client().admin.enable_entries(enabled, dry_run=dry_run).to_dict()

@@ -8,6 +8,7 @@ from typing import Any
 from flask.typing import ResponseReturnValue
 
 from netconfig import InvalidInputError, Link
+from netconfig.shared import records
 from netconfig_webui.accounts import scope_of
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import FILES, LIFETIME, LINK_TYPE, LINK_WORDS, body, text
@@ -20,7 +21,7 @@ _CHANGE = "sliver dry_run"
 _resolvers = Slots(6, 3, "too many host names are being looked up: try again, or write the address")
 
 
-@operation("GET /links", "Links", "sliver search offset limit")
+@operation("GET /links", records.LinkPage, "sliver search offset limit")
 def list_links(sliver: str | None = None, **page: Any) -> ResponseReturnValue:
     """List your links, a page at a time. An administrator who names no sliver gets everyone's."""
     if who().administrator:
@@ -54,7 +55,7 @@ def set_link(
     return change.to_dict() | {"command": command, "delivers": change.delivers}, status
 
 
-@operation("GET /links/{link_id}", "OwnedLink", "sliver")
+@operation("GET /links/{link_id}", records.OwnedLink, "sliver")
 def get_link(link_id: str, sliver: str | None = None) -> ResponseReturnValue:
     """Describe one link."""
     return client(sliver).link(link_id).to_dict()
@@ -70,7 +71,7 @@ def change_link(
     return set_link(old.type, old.selector, lifetime=lifetime or left, sliver=sliver, **rest)
 
 
-@operation("DELETE /links/{link_id}", "Change", _CHANGE)
+@operation("DELETE /links/{link_id}", records.Change, _CHANGE)
 def delete_link(link_id: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
     """Delete a link, and keep its final report. An administrator can also remove a run's."""
     if not who().administrator:
@@ -81,27 +82,27 @@ def delete_link(link_id: str, sliver: str | None = None, dry_run: bool = False) 
     return client().admin.remove(sliver or "root", *key, run=link.run, dry_run=dry_run).to_dict()
 
 
-@operation("POST /links/{link_id}/refresh", "Change", _CHANGE, body(lifetime=LIFETIME))
+@operation("POST /links/{link_id}/refresh", records.Change, _CHANGE, body(lifetime=LIFETIME))
 def refresh_link(link_id: str, sliver: str | None = None, **options: Any) -> ResponseReturnValue:
     """Extend a link: start its lifetime again."""
     link = _standing(link_id, sliver)
     return client(sliver).refresh(link.type, link.selector, **options).to_dict()
 
 
-@operation("POST /links/{link_id}/reset", "Change", _CHANGE)
+@operation("POST /links/{link_id}/reset", records.Change, _CHANGE)
 def reset_link(link_id: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
     """Start a link's counters, charts and fidelity report again."""
     link = _standing(link_id, sliver)
     return client(sliver).reset(link.type, link.selector, dry_run=dry_run).to_dict()
 
 
-@operation("GET /links/{link_id}/series", "Series", "sliver since")
+@operation("GET /links/{link_id}/series", records.Series, "sliver since")
 def get_series(link_id: str, sliver: str | None = None, since: int | None = None) -> ResponseReturnValue:
     """Get a link's last ten minutes, in steps of two seconds."""
     return client(sliver).series(link_id, since=since).to_dict()
 
 
-@operation("GET /links/{link_id}/report", "Report", "sliver")
+@operation("GET /links/{link_id}/report", records.Report, "sliver")
 def get_link_report(link_id: str, sliver: str | None = None) -> ResponseReturnValue:
     """Get a link's full report as it stands: versions, options, seeds, hashes, changes, counters and gaps."""
     owner = client(sliver)

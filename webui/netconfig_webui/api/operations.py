@@ -11,9 +11,10 @@ from flask import Blueprint, request
 from flask.typing import ResponseReturnValue
 
 from netconfig import InvalidInputError
-from netconfig.errors import quote
+from netconfig.shared.errors import quote
+from netconfig.shared.record import Record
 from netconfig_webui import auth
-from netconfig_webui.api.schemas import PARAMETERS, REQUIRED_PARAMETERS, Schema
+from netconfig_webui.api.schemas import PARAMETERS, REQUIRED_PARAMETERS, Schema, schema_of
 
 PREFIX = "/api/v1"
 
@@ -48,13 +49,23 @@ _WITHIN_A_SLIVER = {"link_id": ("a link's id", "links"), "topology_name": ("a to
 
 
 def operation(
-    route: str, reply: str, query: str = "", body: Schema | None = None, *, may_create: bool = False
+    route: str, reply: str | type[Record], query: str = "", body: Schema | None = None, *, may_create: bool = False
 ) -> Callable[[View], View]:
     """`route` is like "GET /links/{link_id}", and `query` names parameters. The view's docstring is the summary."""
 
     def register(view: View) -> View:
         method, path = route.split()
-        entry = Operation(method, path, view, reply, tuple(query.split()), body, may_create)
+        if not isinstance(reply, str):
+            schema_of(reply)
+        entry = Operation(
+            method,
+            path,
+            view,
+            reply if isinstance(reply, str) else reply.__name__,
+            tuple(query.split()),
+            body,
+            may_create,
+        )
         check_body = body and fastjsonschema.compile(body)
 
         def serve(**in_path: str) -> ResponseReturnValue:

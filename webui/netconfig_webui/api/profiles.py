@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from flask.typing import ResponseReturnValue
 
 from netconfig import InvalidInputError, NetconfigError
+from netconfig.shared import operations as ops
+from netconfig.shared import records
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import FILES, TEXT, body
 from netconfig_webui.auth import client
@@ -13,13 +15,13 @@ from netconfig_webui.auth import client
 _CONTENT = TEXT | {"description": "A profile, in any of its formats.", "examples": ['in = "bw 2Mbit/s delay 20ms"']}
 
 
-@operation("GET /profiles", "Profiles", "sliver")
+@operation("GET /profiles", ops.Profiles, "sliver")
 def list_profiles(sliver: str | None = None) -> ResponseReturnValue:
     """List the profiles: yours, the site's and the shipped ones."""
     return {"profiles": [profile.to_dict() for profile in client(sliver).profiles()]}
 
 
-@operation("GET /profiles/{profile_name}", "Profile", "sliver")
+@operation("GET /profiles/{profile_name}", records.Profile, "sliver")
 def get_profile(profile_name: str, sliver: str | None = None) -> ResponseReturnValue:
     """Describe one profile."""
     with _unknown_is_not_found():
@@ -28,7 +30,7 @@ def get_profile(profile_name: str, sliver: str | None = None) -> ResponseReturnV
 
 @operation(
     "PUT /profiles/{profile_name}",
-    "ProfileChange",
+    records.ProfileChange,
     "sliver dry_run",
     body("content", content=_CONTENT, files=FILES),
     may_create=True,
@@ -46,7 +48,7 @@ def store_profile(
     return change.to_dict(), 201 if change.action == "added" and not dry_run else 200
 
 
-@operation("DELETE /profiles/{profile_name}", "ProfileChange", "sliver dry_run")
+@operation("DELETE /profiles/{profile_name}", records.ProfileChange, "sliver dry_run")
 def delete_profile(profile_name: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
     """Delete a stored profile. Links that were set from it stay as they are."""
     with _unknown_is_not_found():

@@ -1,6 +1,9 @@
 """The JSON schemas of the API's parameters, bodies and replies. Later releases may add fields to a reply."""
 
-from typing import Any
+from types import NoneType
+from typing import Annotated, Any, Literal, get_args, get_origin, is_typeddict
+
+from netconfig.shared import records
 
 Schema = dict[str, Any]
 
@@ -85,72 +88,40 @@ PARAMETERS: dict[str, Schema] = {
 REQUIRED_PARAMETERS = frozenset({"match"})
 
 _LINES = listing(TEXT)
-_RULES = each("rules pipes", _LINES)
-_FIGURES = {**each("down_bps up_bps", optional(WHOLE)), "round_trip_ns": WHOLE, **each("down_loss up_loss", NUMBER)}
-_FIDELITY = one_of("ok", "degraded")
-_VERDICT = {
-    "fidelity": _FIDELITY,
-    "fidelity_reasons": listing(TEXT),
-    "unemulated": mapping(WHOLE),
-    "episodes": listing(
-        record(cause=TEXT, start=NUMBER, end=optional(NUMBER), packets=optional(WHOLE), worst_us=WHOLE)
-    ),
-    "gaps": listing(record(start=WHOLE, end=optional(WHOLE))),
-}
+# Each reply's schema, by name. These few are the dashboard's own, and the others are made from the records.
+REPLIES: dict[str, Schema] = {}
+_PLAIN: dict[object, Schema] = {str: TEXT, int: WHOLE, float: NUMBER, bool: FLAG, NoneType: {"type": "null"}, Any: {}}
 
-REPLIES: dict[str, Schema] = {
+
+def schema_of(hint: Any) -> Schema:
+    """Turn the type of a record, or of one of its fields, into a schema."""
+    origin, arguments = get_origin(hint), get_args(hint)
+    if hint in _PLAIN:
+        return _PLAIN[hint]
+    if origin is Annotated:
+        return schema_of(arguments[1])
+    if origin is Literal:
+        return one_of(*arguments)
+    if origin is list:
+        return listing(schema_of(arguments[0]))
+    if origin is dict:
+        return mapping(schema_of(arguments[1]))
+    if origin is not None:
+        return {"anyOf": list(map(schema_of, arguments))}
+    fields = hint.__annotations__ if is_typeddict(hint) else hint.field_types()
+    required = [name for name in fields if is_typeddict(hint) or name in hint.required_fields()]
+    properties = {name: schema_of(each) for name, each in fields.items()}
+    REPLIES[hint.__name__] = record(**properties) | {"required": required}
+    return ref(hint.__name__)
+
+
+def extended(base: type, **fields: Schema) -> Schema:
+    return {"allOf": [schema_of(base), record(**fields)]}
+
+
+REPLIES |= {
     "Error": record(error=record(code=TEXT, message=TEXT)),
     "Document": {"type": "object"},
-    "Pipe": record(
-        options=TEXT,
-        **each("seed bandwidth_bps mean_rate_bps", optional(WHOLE)),
-        profile=optional(record(name=TEXT, origin=TEXT)),
-        drops=mapping(WHOLE),
-        trace=optional(
-            record(
-                phase=one_of("waiting", "playing", "ended", "missing"),
-                state=optional(TEXT),
-                entries=WHOLE,
-                **each("position_ns length_ns rate_bps delay_ns", optional(WHOLE)),
-                **each("started loss", optional(NUMBER)),
-            )
-        ),
-        **each("underruns trace_memory_bytes", WHOLE),
-        lateness_us=record(**each("p50 p99 max", WHOLE)),
-        **each("delay_ns packets bytes carried_bytes overload_drops quota_drops unemulated delivered late", WHOLE),
-        **each("marked duplicated corrupted reordered retries queued_packets queued_bytes held_packets", WHOLE),
-    ),
-    "Link": record(
-        **each("id selector", TEXT),
-        type=LINK_TYPE,
-        **each("run expires tolerance_ns", optional(WHOLE)),
-        **each("created counted_since round_trip_ns", WHOLE),
-        matched=FLAG,
-        **_VERDICT,
-        problems=_LINES,
-        pipes=mapping(ref("Pipe")),
-    ),
-    "OwnedLink": {"allOf": [ref("Link"), record(sliver=TEXT)]},
-    "Links": record(links=listing(ref("OwnedLink")), total=WHOLE),
-    "Change": record(
-        action=TEXT,
-        dry_run=FLAG,
-        links=listing(ref("Link")),
-        replaced=optional(ref("Link")),
-        **each("commands notes", _LINES),
-        reports=listing(WHOLE),
-    ),
-    "Setting": {"allOf": [ref("Change"), record(command=TEXT, delivers=optional(record(**_FIGURES)))]},
-    "Series": record(now=NUMBER, times=listing(NUMBER), pipes=mapping(mapping(listing(optional(NUMBER))))),
-    "Profile": record(
-        **each("name origin description source", TEXT),
-        pipes=mapping(TEXT),
-        **_FIGURES,
-        needs_rate=FLAG,
-        problem=optional(TEXT),
-    ),
-    "Profiles": record(profiles=listing(ref("Profile"))),
-    "ProfileChange": record(action=TEXT, dry_run=FLAG, profile=ref("Profile"), notes=_LINES),
     "Trace": record(
         **each("format text", TEXT),
         kind=one_of("deliveries", "series", "actions", "states"),
@@ -158,45 +129,6 @@ REPLIES: dict[str, Schema] = {
         notes=_LINES,
         preview=record(unit=one_of("s", "packet"), sides=mapping(mapping(optional(listing(optional(NUMBER)))))),
     ),
-    "Report": record(
-        **each("format release kernel sliver", TEXT),
-        **each("id run ended", optional(WHOLE)),
-        end=optional(TEXT),
-        link=ref("Link"),
-        **each("profiles tables changes", listing(ref("Document"))),
-    ),
-    "Reports": record(
-        reports=listing(
-            record(
-                **each("id ended", WHOLE),
-                run=optional(WHOLE),
-                **each("type selector end", TEXT),
-                fidelity=_FIDELITY,
-                matched=FLAG,
-            )
-        )
-    ),
-    "Topology": record(
-        **each("name sliver release kernel plan_sha256", TEXT),
-        **each("created expires seed changes", WHOLE),
-        ended=optional(WHOLE),
-        end=optional(TEXT),
-        size=record(**each("hosts routers edges pipes", WHOLE)),
-        **_VERDICT,
-        machines=listing(
-            record(name=TEXT, state=one_of("here", "waiting", "ok", "lost"), **each("transit_ns outages", WHOLE))
-        ),
-        **each("packets bytes delivered late unroutable overload_drops quota_drops", WHOLE),
-        drops=mapping(WHOLE),
-        lateness_us=record(**each("p50 p99 max", WHOLE)),
-    ),
-    "LoadedTopology": {
-        "allOf": [
-            ref("Topology"),
-            record(now_ms=WHOLE, loads=listing(row(WHOLE, 6, "Step, packets, bytes, drops, queued bytes, rate or 0."))),
-        ]
-    },
-    "Topologies": record(topologies=listing(ref("Topology"))),
     "Layout": record(
         nodes=listing(
             record(
@@ -211,65 +143,6 @@ REPLIES: dict[str, Schema] = {
         geographic=FLAG,
         cross_traffic=listing(row(WHOLE, 3, "From, to and bits a second.")),
     ),
-    "Usage": record(
-        **each("name kind identity", TEXT),
-        suspended=optional(TEXT),
-        runs=WHOLE,
-        **each("use load", mapping(WHOLE)),
-        limits=mapping({"type": ["integer", "boolean"]}),
-    ),
-    "Slivers": record(
-        slivers=listing({"allOf": [ref("Usage"), record(account=optional(TEXT))]}), total=WHOLE, node=mapping(WHOLE)
-    ),
-    "SliverChange": record(action=TEXT, dry_run=FLAG, sliver=ref("Usage")),
-    "Audit": record(
-        entries=listing(
-            record(
-                **each("id time", WHOLE),
-                **each("caller_uid caller_pid token expires", optional(WHOLE)),
-                **each("sliver action link settings", TEXT),
-            )
-        ),
-        next=optional(WHOLE),
-    ),
-    "Token": record(
-        **each("id created expires", WHOLE),
-        kind=one_of("code", "session", "api"),
-        name=TEXT,
-        sliver=optional(TEXT),
-        **each("administrator read_only", FLAG),
-    ),
-    "Tokens": record(tokens=listing(ref("Token"))),
-    "Node": record(
-        **each("hostname release kernel", TEXT),
-        health=one_of("ok", "warning", "down"),
-        engine=optional(record(**each("release attach", TEXT), realtime=FLAG, problems=_LINES)),
-        engine_problem=optional(TEXT),
-        links=WHOLE,
-        use=optional(mapping(WHOLE)),
-        token=ref("Token"),
-    ),
-    "Ruleset": record(
-        administrator=record(**_RULES), dispatch=_LINES, slivers=listing(record(sliver=TEXT, **_RULES)), total=WHOLE
-    ),
-    "Entries": record(
-        entries=listing(
-            record(
-                **each("match options", TEXT),
-                counters=record(
-                    drops=mapping(WHOLE),
-                    lateness_us=record(**each("p50 p99 max", WHOLE)),
-                    **each("packets bytes carried_bytes overload_drops unemulated underruns delivered late", WHOLE),
-                    **each("marked duplicated corrupted reordered retries queued_packets queued_bytes", WHOLE),
-                ),
-            )
-        ),
-        total=WHOLE,
-        **each("enabled persists", FLAG),
-    ),
-    "EntryChange": record(
-        action=one_of("added", "changed", "deleted", "zeroed", "enabled", "disabled"), dry_run=FLAG, commands=_LINES
-    ),
     "Fleet": record(
         nodes=listing(
             record(
@@ -280,4 +153,7 @@ REPLIES: dict[str, Schema] = {
             )
         )
     ),
+    "Setting": extended(records.Change, command=TEXT),
+    "Slivers": extended(records.NodeUsage, slivers=listing(record(account=optional(TEXT)))),
+    "NodeAndToken": extended(records.Node, token=schema_of(records.Token)),
 }

@@ -4,6 +4,8 @@ from typing import Any
 
 from flask.typing import ResponseReturnValue
 
+from netconfig.shared import operations as ops
+from netconfig.shared import records
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import LIFETIME, body
 from netconfig_webui.auth import client
@@ -11,13 +13,13 @@ from netconfig_webui.auth import client
 _CHANGE = "sliver dry_run"
 
 
-@operation("GET /topologies", "Topologies", "sliver with_ended")
+@operation("GET /topologies", ops.Topologies, "sliver with_ended")
 def list_topologies(sliver: str | None = None, with_ended: bool = False) -> ResponseReturnValue:
     """List your topologies. An administrator who names no sliver gets all that are up."""
     return {"topologies": [each.to_dict() for each in client(sliver).topologies.all(with_ended=with_ended)]}
 
 
-@operation("GET /topologies/{topology_name}", "LoadedTopology", "sliver")
+@operation("GET /topologies/{topology_name}", records.Topology, "sliver")
 def get_topology(topology_name: str, sliver: str | None = None) -> ResponseReturnValue:
     """Describe a topology, with its pipes' counters. If none of that name is up, get the last one's final report."""
     return client(sliver).topologies.show(topology_name).to_dict()
@@ -29,13 +31,13 @@ def get_layout(topology_name: str, sliver: str | None = None) -> ResponseReturnV
     return client(sliver).topologies.layout(topology_name)
 
 
-@operation("POST /topologies/{topology_name}/refresh", "Topology", _CHANGE, body(lifetime=LIFETIME))
+@operation("POST /topologies/{topology_name}/refresh", records.Topology, _CHANGE, body(lifetime=LIFETIME))
 def refresh_topology(topology_name: str, sliver: str | None = None, **options: Any) -> ResponseReturnValue:
     """Extend a topology: start its lifetime again."""
     return client(sliver).topologies.refresh(topology_name, **options).to_dict()
 
 
-@operation("DELETE /topologies/{topology_name}", "Topology", _CHANGE)
+@operation("DELETE /topologies/{topology_name}", records.Topology, _CHANGE)
 def take_down_topology(topology_name: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
     """End a topology and the processes on its hosts, and get its final report."""
     return client(sliver).topologies.down(topology_name, dry_run=dry_run).to_dict()

@@ -1,0 +1,178 @@
+"""What we ask the kernel: the node's sockets, where NAT sends a flow, and the devices of containers."""
+
+import socket
+import struct
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from dataclasses import dataclass
+from ipaddress import IPv6Address, ip_address
+
+from netconfig.shared.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Address, Netlink, attributes, pack
+
+_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
+_DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
+_DIAG_INFO, _DIAG_CGROUP_ID = 2, 21
+# In `struct tcp_info`: the milliseconds since data was last sent and received, and the segments of data each way.
+_TCP_INFO = struct.Struct("44xI4xI96xII")
+_TCP_ESTABLISHED, _TCP_TIME_WAIT, _TCP_SYN_RECV = 1, 6, 3
+_TCP_FIN_WAIT1, _TCP_LAST_ACK, _TCP_CLOSING = 4, 9, 11
+
+_NETLINK_NETFILTER, _CONNTRACK_GET = 12, 0x101
+_TUPLE_ORIGINAL, _TUPLE_REPLY, _TUPLE_IP, _TUPLE_PROTOCOL = 1, 2, 1, 2
+_PROTOCOL_NUMBER, _SOURCE_PORT, _DESTINATION_PORT = 1, 2, 3
+_ADDRESS_ATTRIBUTES = {4: (1, 2), 6: (3, 4)}
+
+_GET_LINK, _GET_NAMESPACE_ID = 18, 90
+_LINK_MESSAGE_BYTES = 16
+_LINK_NAMESPACE_ID, _INFO_PORT_OF = 37, 4
+_NAMESPACE_ID, _NAMESPACE_PID = 1, 2
+
+_PROTOCOLS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
+
+
+@dataclass(frozen=True)
+class End:
+    address: Address
+    port: int
+
+    def __str__(self) -> str:
+        return f"[{self.address}]:{self.port}" if self.address.version == 6 else f"{self.address}:{self.port}"
+
+
+@dataclass(frozen=True)
+class Activity:
+    idle_ms: int
+    data_segments: int
+
+
+@dataclass(frozen=True)
+class Socket:
+    """`remote` is None for one that listens, or is not connected."""
+
+    protocol: str
+    local: End
+    remote: End | None
+    uid: int
+    inode: int
+    cgroup_id: int | None
+    unsent_bytes: int
+    activity: Activity | None = None
+
+    def __str__(self) -> str:
+        if self.remote:
+            return f"{self.protocol} connection from {self.local} to {self.remote}"
+        return f"{self.protocol} socket on {self.local}"
+
+
+@dataclass(frozen=True)
+class Device:
+    """One whose other end is in another network namespace."""
+
+    name: str
+    namespace_id: int
+    is_bridged: bool
+
+
+def sockets() -> Iterator[Socket]:
+    # A half-open or closed connection has no owner to report.
+    return _sockets(0xFFFF & ~(1 << _TCP_TIME_WAIT | 1 << _TCP_SYN_RECV), _PROTOCOLS)
+
+
+def bytes_left_behind(cgroup_id: int | None) -> int:
+    """Return what TCP has yet to deliver for the closed sockets of a cgroup, or 0 if the kernel does not say."""
+    closing = _sockets(1 << _TCP_FIN_WAIT1 | 1 << _TCP_LAST_ACK | 1 << _TCP_CLOSING, {"tcp": socket.IPPROTO_TCP})
+    with suppress(OSError):
+        # The FIN counts as one.
+        return sum(max(0, each.unsent_bytes - 1) for each in closing if cgroup_id and each.cgroup_id == cgroup_id)
+    return 0
+
+
+def tcp_connections() -> list[Socket]:
+    """Return those that are established, with their `activity`, or none if the kernel does not say."""
+    with suppress(OSError):
+        return list(_sockets(1 << _TCP_ESTABLISHED, {"tcp": socket.IPPROTO_TCP}, 1 << _DIAG_INFO - 1))
+    return []
+
+
+def _sockets(states: int, protocols: dict[str, int], extensions: int = 0) -> Iterator[Socket]:
+    for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
+        for name, protocol in protocols.items():
+            request = struct.pack("BBBxI48x", family, protocol, extensions, states)
+            for message in _ask(_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, request, dump=True):
+                _, _, local_port, remote_port, local, remote, unsent, uid, inode = _DIAG_MESSAGE.unpack_from(message)
+                found = attributes(message[_DIAG_MESSAGE.size :])
+                cgroup = found.get(_DIAG_CGROUP_ID)
+                activity = _activity(found[_DIAG_INFO]) if _DIAG_INFO in found else None
+                far = _end(remote[:size], remote_port)
+                cgroup_id = struct.unpack("Q", cgroup)[0] if cgroup else None
+                near = _end(local[:size], local_port)
+                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent, activity)
+
+
+def _activity(tcp_info: bytes) -> Activity:
+    sent_ms, received_ms, segments_in, segments_out = _TCP_INFO.unpack_from(tcp_info)
+    return Activity(min(sent_ms, received_ms), segments_in + segments_out)
+
+
+def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:
+    """Return a connection's ends as they are outside NAT."""
+    if not _tracks_connections() or local.address.version != remote.address.version:
+        return local, remote
+    source, destination = _ADDRESS_ATTRIBUTES[local.address.version]
+    addresses = pack(source, local.address.packed) + pack(destination, remote.address.packed)
+    ports = pack(_PROTOCOL_NUMBER, bytes([_PROTOCOLS[protocol]]))
+    ports += pack(_SOURCE_PORT, local.port.to_bytes(2, "big")) + pack(_DESTINATION_PORT, remote.port.to_bytes(2, "big"))
+    sent = pack(_TUPLE_IP | NESTED, addresses) + pack(_TUPLE_PROTOCOL | NESTED, ports)
+    family = socket.AF_INET if local.address.version == 4 else socket.AF_INET6
+    request = struct.pack("B3x", family) + pack(_TUPLE_ORIGINAL | NESTED, sent)
+    # The kernel finds a flow by either of its tuples. One is what the socket sends, and the other is what comes back.
+    with suppress(OSError):
+        for message in _ask(_NETLINK_NETFILTER, _CONNTRACK_GET, request):
+            for kind in (_TUPLE_ORIGINAL, _TUPLE_REPLY):
+                parts = attributes(attributes(message[4:])[kind])
+                found, numbers = attributes(parts[_TUPLE_IP]), attributes(parts[_TUPLE_PROTOCOL])
+                ends = _end(found[source], numbers[_SOURCE_PORT]), _end(found[destination], numbers[_DESTINATION_PORT])
+                if ends != (local, remote):
+                    return ends[1], ends[0]
+    return local, remote
+
+
+def devices_to_namespaces() -> list[Device]:
+    devices = []
+    for message in _ask(socket.NETLINK_ROUTE, _GET_LINK, bytes(_LINK_MESSAGE_BYTES), dump=True):
+        found = attributes(message[_LINK_MESSAGE_BYTES:])
+        if _LINK_NAMESPACE_ID in found:
+            name = found[LINK_NAME].rstrip(b"\0").decode(errors="backslashreplace")
+            is_bridged = attributes(found.get(LINK_INFO, b"")).get(_INFO_PORT_OF) == b"bridge\0"
+            devices.append(Device(name, struct.unpack("i", found[_LINK_NAMESPACE_ID])[0], is_bridged))
+    return devices
+
+
+def namespace_id(pid: int) -> int | None:
+    """Return the number by which our devices know a process's network namespace."""
+    request = bytes(4) + pack(_NAMESPACE_PID, struct.pack("I", pid))
+    with suppress(OSError):
+        for message in _ask(socket.NETLINK_ROUTE, _GET_NAMESPACE_ID, request):
+            return int(struct.unpack("i", attributes(message[4:])[_NAMESPACE_ID])[0])
+    return None
+
+
+def _tracks_connections() -> bool:
+    # Asking would otherwise make the kernel load conntrack on a node that does without it.
+    try:
+        with open("/proc/sys/net/netfilter/nf_conntrack_count") as count:
+            return int(count.read()) > 0
+    except OSError:
+        return False
+
+
+def _ask(protocol: int, kind: int, request: bytes, *, dump: bool = False) -> Iterator[bytes]:
+    with closing(Netlink(protocol)) as channel:
+        yield from channel.ask(kind, request, DUMP if dump else 0)
+
+
+def _end(packed: bytes, port: bytes) -> End:
+    address = ip_address(packed)
+    # A dual-stack socket's mapped peer is plain IPv4 on the wire.
+    mapped = address.ipv4_mapped if isinstance(address, IPv6Address) else None
+    return End(mapped or address, int.from_bytes(port, "big"))

@@ -1,0 +1,56 @@
+"""Asks the kernel who is at the other end of a Unix socket."""
+
+import errno
+import os
+import select
+import socket
+import struct
+from typing import Protocol
+
+from netconfigd.linux import cgroups
+from netconfigd.model import Caller
+
+_UCRED = struct.Struct("iII")
+_SO_PEERPIDFD = 77
+
+
+class Connection(Protocol):
+    def getsockopt(self, level: int, optname: int, buflen: int, /) -> bytes: ...
+
+
+def caller_of(connection: Connection, sliver: str | None = None) -> Caller:
+    """Call this as soon as the connection is accepted. `sliver` names the channel's owner, if it has one."""
+    pid, uid, _ = _UCRED.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _UCRED.size))
+    # In this order, since a process that has ended is listed in the root cgroup.
+    cgroup, is_contained = cgroups.path_of(pid), uid == 0 and _is_contained(pid)
+    if not (started := cgroups.start_of(pid)) or _has_ended(connection):
+        # A process outside our pid namespace has the pid 0.
+        return Caller(uid, pid, sliver, is_contained=pid != 0)
+    return Caller(uid, pid, sliver, cgroup, started, is_contained)
+
+
+def _is_contained(pid: int) -> bool:
+    try:
+        return _confines(str(pid)) != _confines("self")
+    except OSError:
+        return True
+
+
+def _confines(process: str) -> tuple[object, ...]:
+    """A mount or network namespace alone confines nobody: many services have their own."""
+    root = os.stat(f"/proc/{process}/root")
+    return root.st_dev, root.st_ino, *(os.readlink(f"/proc/{process}/{name}") for name in ("root", "ns/pid", "ns/user"))
+
+
+def _has_ended(connection: Connection) -> bool:
+    """Say whether the peer's pid may be another process's by now. A kernel before Linux 6.5 cannot tell."""
+    try:
+        (descriptor,) = struct.unpack("i", connection.getsockopt(socket.SOL_SOCKET, _SO_PEERPIDFD, 4))
+    except OSError as error:
+        return error.errno != errno.ENOPROTOOPT
+    try:
+        watch = select.poll()
+        watch.register(descriptor, select.POLLIN)
+        return bool(watch.poll(0))
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,1 @@
+"""What each operation does. A method that is marked with `serves` answers one row of the table of operations."""

@@ -1,0 +1,157 @@
+"""Pages of links and rules, a link's recent past, and the node's health: what a dashboard asks for."""
+
+import json
+import os
+import sqlite3
+from bisect import bisect
+from itertools import groupby
+
+from netconfig.shared import operations as ops
+from netconfig.shared import records
+from netconfig.shared.record import Json
+from netconfigd import __version__
+from netconfigd.access.policy import Policy
+from netconfigd.engine.client import Engine
+from netconfigd.engine.emulation import Emulation
+from netconfigd.engine.fidelity import has_fault
+from netconfigd.engine.rules import BLOCK_SIZE
+from netconfigd.errors import RequestError
+from netconfigd.linux.clock import Clock
+from netconfigd.model import Context, Link, Owner, Sliver
+from netconfigd.services.admin import AdminService
+from netconfigd.services.links import LinkService
+from netconfigd.serving import serves
+from netconfigd.store.paging import Page, read_page
+from netconfigd.store.store import Store
+
+MAX_SLIVERS_OF_RULES = 20
+MAX_LINES = 2000
+
+_ENGINE_FIELDS = tuple(records.EngineState.field_types())
+_ENGINE_DETAILS = ("pid", "interfaces", "pipes", "rules", "taken", "returned", "admin_problems")
+
+
+class Overview:
+    def __init__(
+        self,
+        store: Store,
+        engine: Engine,
+        emulation: Emulation,
+        links: LinkService,
+        admin: AdminService,
+        policy: Policy,
+        clock: Clock,
+    ) -> None:
+        self._store = store
+        self._engine = engine
+        self._emulation = emulation
+        self._links = links
+        self._admin = admin
+        self._policy = policy
+        self._clock = clock
+
+    @serves(ops.ListLinks)
+    def links(self, context: Context, request: ops.ListLinks) -> records.LinkPage:
+        """List one sliver's links or everyone's: by sliver, and then in order of creation."""
+        search, page = request.search, read_page(request.offset, request.limit)
+        total, found = self._store.find_links(context.scope, search, self._policy.uids_called(search), page)
+        return records.LinkPage(links=self._by_ids(found), total=total)
+
+    @serves(ops.DigestLinks)
+    def digest(self, context: Context, request: ops.DigestLinks) -> records.LinkDigest:
+        """Count the degraded links, and describe some standing ones, the degraded first."""
+        most = read_page(0, request.limit).limit
+        rows = [(self._is_degraded(row), row) for row in self._store.verdict_rows(context.scope)]
+        standing = sorted((each for each in rows if not each[1]["scope"]), key=lambda each: not each[0])
+        links = self._by_ids(sorted((row["sliver_id"], row["id"]) for _, row in standing[:most]))
+        return records.LinkDigest(links=links, total=len(rows), degraded=sum(verdict for verdict, _ in rows))
+
+    @serves(ops.FetchLink)
+    def link(self, context: Context, request: ops.FetchLink) -> ops.OneLink:
+        sliver, link = self._find(context.owner, request.name)
+        return ops.OneLink(link=self._described(sliver, [link])[0])
+
+    @serves(ops.FetchSeries)
+    def series(self, context: Context, request: ops.FetchSeries) -> records.Series:
+        sliver, link = self._find(context.owner, request.name)
+        now_ms, since_ms = self._clock(), max(1000 * (request.since or 0), link.counted_since_ms)
+        times, columns = self._emulation.series.read(now_ms, since_ms, link.pipe_numbers)
+        changes = self._store.changes(sliver, link.key)
+        starts = [change["time_ms"] / 1000 for change in changes]
+        rates = [changes[max(0, bisect(starts, time) - 1)]["rates"] if changes else link.rates for time in times]
+        pipes: dict[str, Json] = {
+            direction: columns[pipe.number] | {"rate_bps": [each.get(direction) for each in rates]}
+            for direction, pipe in link.pipes.items()
+        }
+        return records.Series(now=now_ms / 1000, times=times, pipes=pipes)
+
+    @serves(ops.ShowNode)
+    def node(self, context: Context, request: ops.ShowNode) -> ops.OneNode:
+        """Describe the node, as one sliver or the administrator may see it."""
+        owner = context.scope
+        status, problem = self._admin.engine_state()
+        shown = _ENGINE_FIELDS if owner else _ENGINE_FIELDS + _ENGINE_DETAILS
+        has_problems = status and (status["problems"] or (not owner and status["admin_problems"]))
+        node = records.Node(
+            hostname=os.uname().nodename,
+            release=__version__,
+            kernel=os.uname().release,
+            health="down" if status is None else "warning" if has_problems or not status["realtime"] else "ok",
+            engine=status and {name: status[name] for name in shown},
+            engine_problem=problem,
+            links=self._store.count_links(owner),
+            use=None if owner else self._admin.node_usage(),
+        )
+        return ops.OneNode(node=node)
+
+    @serves(ops.ShowRuleset)
+    def ruleset(self, context: Context, request: ops.ShowRuleset) -> records.Ruleset:
+        """Show what is installed: the administrator's own, the dispatch rules, and a page of the slivers' blocks."""
+        page = read_page(request.offset, request.limit)
+        total, slivers = self._store.page_of_slivers_with_links(
+            Page(page.offset, min(page.limit, MAX_SLIVERS_OF_RULES))
+        )
+        blocks: list[records.SliverListing] = [
+            {
+                "sliver": self._policy.name(sliver.owner),
+                "rules": _cut(self._links.rule_lines(sliver.owner)),
+                "pipes": _cut(self._links.pipe_lines(sliver.owner)),
+            }
+            for sliver in slivers
+        ]
+        own = records.Listing(
+            rules=_cut(self._engine.show_admin("show")), pipes=_cut(self._engine.show_admin("pipe show"))
+        )
+        dispatch = self._engine.run([f"show 1-{BLOCK_SIZE - 1}"]).splitlines()
+        return records.Ruleset(administrator=own, dispatch=dispatch, slivers=blocks, total=total)
+
+    def _is_degraded(self, row: sqlite3.Row) -> bool:
+        """The database has the counters, the gaps that have ended and the suspensions, but nothing else that lasts."""
+        if row["has_fault"] or row["has_gap"] or (row["retired"] != "{}" and has_fault(json.loads(row["retired"]))):
+            return True
+        return self._emulation.is_lacking(Owner(row["kind"], row["identity"]), is_run=bool(row["scope"]))
+
+    def _by_ids(self, found: list[tuple[int, int]]) -> list[records.OwnedLink]:
+        """`found` has the ids of slivers and links, by sliver."""
+        listed: list[records.OwnedLink] = []
+        for sliver_id, rows in groupby(found, key=lambda row: row[0]):
+            sliver = self._store.sliver(sliver_id)
+            listed += self._described(sliver, self._store.links(sliver, [link_id for _, link_id in rows]))
+        return listed
+
+    def _described(self, sliver: Sliver, links: list[Link]) -> list[records.OwnedLink]:
+        return [
+            records.OwnedLink(**vars(link), sliver=self._policy.name(sliver.owner))
+            for link in self._emulation.describe(sliver, links)
+        ]
+
+    def _find(self, owner: Owner, link_id: str) -> tuple[Sliver, Link]:
+        if sliver := self._store.find_sliver(owner):
+            for link in self._store.links(sliver):
+                if link.key.id == link_id:
+                    return sliver, link
+        raise RequestError("link_not_found", "you have no link with that id: it may have expired, or been deleted")
+
+
+def _cut(lines: list[str]) -> list[str]:
+    return lines if len(lines) <= MAX_LINES else [*lines[:MAX_LINES], f"... and {len(lines) - MAX_LINES} more lines"]

@@ -1,0 +1,163 @@
+"""What a sliver can do with its topologies. Each operation is all or nothing, and durable when it returns."""
+
+import socket
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+
+from netconfig.shared import operations as ops
+from netconfig.shared import records
+from netconfigd.core import Core
+from netconfigd.engine.client import EngineDownError
+from netconfigd.errors import RequestError
+from netconfigd.model import Context, Sliver
+from netconfigd.server.descriptors import families
+from netconfigd.services.topologies.documents import check_name, read_document
+from netconfigd.services.topologies.emulation import TopologyEmulation
+from netconfigd.services.topologies.report import describe
+from netconfigd.serving import serves
+from netconfigd.store.topologies import Topology
+from netconfigd.worker import Result
+
+
+class TopologyService:
+    def __init__(self, core: Core, emulation: TopologyEmulation) -> None:
+        self._core = core
+        self._records = core.topologies
+        self._worker = core.worker
+        self._emulation = emulation
+
+    @serves(ops.ListTopologies)
+    async def listing(self, context: Context, request: ops.ListTopologies) -> ops.Topologies:
+        find = self._records.living if context.is_whole_node else partial(self._records.of_owner, context.owner)
+        return ops.Topologies(topologies=[await self._describe(*found) for found in await self._run(context, find)])
+
+    @serves(ops.ShowTopology)
+    async def show(self, context: Context, request: ops.ShowTopology) -> ops.OneTopology:
+        sliver, topology = await self._find(context, request.name, or_ended=True)
+        return ops.OneTopology(topology=await self._describe(sliver, topology, with_loads=True))
+
+    @serves(ops.FetchPlan)
+    async def plan(self, context: Context, request: ops.FetchPlan) -> ops.Plan:
+        sliver, topology = await self._find(context, request.name)
+        contents = await self._run(context, lambda: self._records.contents(sliver, topology))
+        return ops.Plan(plan=contents.plan, changes=contents.changes, keeper=topology.keeper)
+
+    @serves(ops.FindKeeper)
+    async def keeper(self, context: Context, request: ops.FindKeeper) -> ops.Keeper:
+        _, topology = await self._find(context, request.name)
+        return ops.Keeper(keeper=topology.keeper)
+
+    @serves(ops.FindPath)
+    async def path(self, context: Context, request: ops.FindPath) -> ops.FoundPath:
+        _, topology = await self._find(context, request.name)
+        ends = {"from": request.source, "to": request.destination}
+        return ops.FoundPath(path=(await self._emulation.engine.call("path", None, id=topology.id, **ends))["path"])
+
+    @serves(ops.AttachTopology)
+    async def attach(self, context: Context, request: ops.AttachTopology) -> ops.Done:
+        async with self._holding(context, request.name) as (_, topology):
+            _check_is_same(topology, request.keeper)
+            self._emulation.attach(topology, *_descriptors(context))
+        return ops.Done()
+
+    @serves(ops.RefreshTopology)
+    async def refresh(self, context: Context, request: ops.RefreshTopology) -> ops.OneTopology:
+        async with self._holding(context, request.name) as (sliver, topology):
+            lifetime = self._core.policy.lifetime(context.owner, request.lifetime)
+            await self._run(context, lambda: self._records.refresh(context, topology, lifetime))
+            return ops.OneTopology(topology=await self._describe(sliver, topology))
+
+    @serves(ops.EndTopology)
+    async def down(self, context: Context, request: ops.EndTopology) -> ops.OneTopology:
+        async with self._holding(context, request.name) as (sliver, topology):
+            await self._emulation.end(context.caller, sliver, topology, "down", context.dry_run)
+            return ops.OneTopology(topology=await self._describe(sliver, topology))
+
+    @serves(ops.ChangeTopology)
+    async def change(self, context: Context, request: ops.ChangeTopology) -> ops.TopologyChanged:
+        async with self._holding(context, request.name) as (_, topology):
+            return ops.TopologyChanged(late_ns=await self._change(context, request, topology))
+
+    @serves(ops.StartTopology)
+    async def up(self, context: Context, request: ops.StartTopology) -> ops.OneTopology:
+        owner, name = context.owner, check_name(request.name)
+        document = read_document(request.document, "plan", "keeper", "seed", "tables")
+        lifetime = self._core.policy.lifetime(owner, request.lifetime)
+        descriptors = () if context.dry_run else _descriptors(context)
+        await self._run(context, lambda: self._records.check_room(owner, name))
+        fields = {"id": 0, "seed": 0, "plan": document.plan, "files": document.tables, "check": True}
+        checked = await self._emulation.engine.call("up", None, **fields, **self._emulation.request_fields(owner, None))
+        self._emulation.check_machines(checked["outline"]["machines"])
+        draft = await self._run(context, lambda: self._records.create(context, name, document, checked, lifetime))
+        if not descriptors:
+            fleet = self._core.policy.config.fleet
+            return ops.OneTopology(
+                topology=describe(draft, self._core.policy.name(owner), []), machine=fleet.name if fleet else None
+            )
+        self._emulation.attach(draft, *descriptors)
+        # Nothing is awaited since the row was made, so no round can have found it without its descriptors.
+        async with self._emulation.holding(draft.id, owner) as (sliver, topology):
+            try:
+                await self._emulation.install(sliver, topology, document)
+            except RequestError:
+                await self._emulation.end(context.caller, sliver, topology, "failed", False)
+                raise
+            return ops.OneTopology(topology=await self._describe(sliver, topology))
+
+    async def _change(self, context: Context, request: ops.ChangeTopology, topology: Topology) -> int | None:
+        """Return how late the change was made, in nanoseconds, if that is known."""
+        document = read_document(request.document, "changes", "tables", "at_unix_ns", "keeper")
+        _check_is_same(topology, document.keeper or topology.keeper)
+        call = partial(
+            self._emulation.engine.call, "change", id=topology.id, changes=document.changes, files=document.tables
+        )
+        checked = await call(check=True)
+        await self._run(context, lambda: self._records.change(context, topology, document, checked))
+        if context.dry_run:
+            return None
+        try:
+            made = await call(recordings=str(self._core.engine.recordings_dir), at_unix_ns=document.at_unix_ns or None)
+        except RequestError:
+            # The change is durable, so the topology is set up anew from the database, and tells of the gap.
+            with suppress(EngineDownError):
+                await self._emulation.engine.call("down", id=topology.id)
+            return None
+        late_ns: int | None = made["late_ns"]
+        return late_ns
+
+    async def _describe(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> records.Topology:
+        gaps, loads = [], []
+        if not topology.ended_ms:
+            last = await self._emulation.look(sliver, topology, with_loads=with_loads)
+            topology, loads = replace(topology, survey=last.survey), last.loads
+            gaps = self._emulation.unsaved_gaps(topology, last, None)
+        described = describe(topology, self._core.policy.name(sliver.owner), gaps)
+        return described.replace(loads=loads, now_ms=self._core.clock()) if with_loads else described
+
+    def _find(self, context: Context, name: str, *, or_ended: bool = False) -> Awaitable[tuple[Sliver, Topology]]:
+        return self._run(context, lambda: self._records.find(context.owner, name, or_ended=or_ended))
+
+    @asynccontextmanager
+    async def _holding(self, context: Context, name: str) -> AsyncIterator[tuple[Sliver, Topology]]:
+        _, topology = await self._find(context, name)
+        async with self._emulation.holding(topology.id, context.owner) as held:
+            yield held
+
+    def _run(self, context: Context, job: Callable[[], Result]) -> Awaitable[Result]:
+        return self._worker.run_for(context.owner, job)
+
+
+def _check_is_same(topology: Topology, keeper: str) -> None:
+    if keeper != topology.keeper:
+        raise RequestError("topology_not_found", "that topology has ended, and another has its name")
+
+
+def _descriptors(context: Context) -> tuple[int, int]:
+    """The engine does with the hub only what its holder could, so it matters not whose namespace it is in."""
+    passed = context.caller.descriptors
+    if families(passed) != [socket.AF_PACKET, socket.AF_UNIX]:
+        message = "a topology needs its hub's socket and its keeper's, and vsys's FIFOs carry neither: use a socket"
+        raise RequestError("not_permitted", message)
+    return passed[0], passed[1]

@@ -1,0 +1,1 @@
+"""The Python API, and the transports by which it reaches the backend."""

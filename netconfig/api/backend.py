@@ -1,0 +1,106 @@
+"""Builds requests and turns replies into results or exceptions, for every part of the API."""
+
+from __future__ import annotations
+
+from netconfig.api.channel import exchange
+from netconfig.shared.errors import InvalidInputError, NetconfigError, backend_error
+from netconfig.shared.names import resolve_selector
+from netconfig.shared.operations import Reply, Request
+from netconfig.shared.protocol import explaining_silence
+from netconfig.shared.records import Change, ProfileChange
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Mapping, Sequence
+    from datetime import timedelta
+
+    from netconfig.api.transfer import OnProgress, ReadPart
+    from netconfig.api.user_files import UserFiles
+
+    Lifetime = str | int | timedelta
+
+
+class Backend:
+    """Where requests go, and the sliver that they name, if any."""
+
+    def __init__(
+        self,
+        path: str,
+        sliver: str | None,
+        timeout: float,
+        token: str | None = None,
+        on_progress: OnProgress | None = None,
+    ) -> None:
+        self.path = path
+        self.sliver = sliver
+        self.timeout = timeout
+        self.token = token
+        self.on_progress = on_progress
+
+    def acting_for(self, sliver: str | None) -> Backend:
+        return Backend(self.path, sliver, self.timeout, self.token, self.on_progress)
+
+    def call(self, request: Request[Reply], descriptors: Sequence[int] = ()) -> Reply:
+        fields = {"op": request.op, **vars(request), "sliver": self.sliver}
+        with explaining_silence(may_change=request.may_change):
+            reply = exchange(self.path, fields, self.timeout, self.token, descriptors, request.is_repeatable)
+        if not reply.pop("ok"):
+            raise backend_error(**reply["error"])
+        del reply["version"]
+        result: Reply = request.reply_type.from_dict(reply)
+        return result
+
+    def call_with_files(self, request: Request[Reply], files: UserFiles) -> Reply:
+        """Send the request again with each file and recording that the backend asks for."""
+        reply = self.with_uploads(lambda: files.supply(lambda: self.call(files.attach_to(request))), files.recordings)
+        if isinstance(reply, Change | ProfileChange):
+            reply.notes[:0] = files.notes
+        return reply
+
+    def with_uploads(self, attempt: Callable[[], Reply], recordings: Mapping[str, tuple[int, ReadPart]]) -> Reply:
+        """Repeat `attempt` for as long as it fails for want of a recording that is here, with its size."""
+        uploads = 0
+        while True:
+            try:
+                return attempt()
+            except NetconfigError as error:
+                # Each may be asked for twice, if another request lets go of it just then.
+                if (wanted := error.details.get("recording", "")) not in recordings or uploads >= 2 * len(recordings):
+                    raise
+                self.upload(wanted, *recordings[wanted])
+                uploads += 1
+
+    def upload(self, sha256: str, size: int, read: ReadPart) -> None:
+        from netconfig.api.transfer import upload
+
+        upload(self, sha256, size, read, self.on_progress)
+
+
+def link_words(link: str | Sequence[str]) -> list[str]:
+    words = _split_words(link) if isinstance(link, str) else list(map(str, link))
+    if "netem" not in map(str.lower, words):
+        return words
+    from netconfig.shared.links.netem import expand_netem
+
+    return expand_netem(words)
+
+
+def numeric(selector: str | int) -> str:
+    return resolve_selector(str(selector))
+
+
+def lifetime_text(lifetime: Lifetime | None) -> str | None:
+    if lifetime is None or isinstance(lifetime, str):
+        return lifetime
+    seconds = lifetime if isinstance(lifetime, int | float) else lifetime.total_seconds()
+    return f"{seconds:.0f}s"
+
+
+def _split_words(link: str) -> list[str]:
+    import shlex
+
+    try:
+        return shlex.split(link)
+    except ValueError as error:
+        message = f"the link cannot be split into words ({error}): mend its quotes, or pass a list of words"
+        raise InvalidInputError("bad_link", message) from None

@@ -1,0 +1,116 @@
+"""The part of `Client` that is about whole experiments: runs, reports, saved set-ups, and what stands in their way."""
+
+from __future__ import annotations
+
+import sys
+from contextlib import contextmanager
+
+from netconfig.api.backend import lifetime_text, numeric
+from netconfig.api.runs import Plan, command_words, own_link, run_command
+from netconfig.shared import operations as ops
+from netconfig.shared.records import Applied, Check, Report, ReportSummary, Usage
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator, Sequence
+    from datetime import timedelta
+    from typing import Any
+
+    from netconfig.api.backend import Backend, Lifetime
+    from netconfig.api.runs import CompletedRun, FilePath, Run
+
+
+class Experiments:
+    _backend: Backend
+
+    def run(
+        self,
+        link: str | Sequence[str],
+        command: Sequence[FilePath],
+        *,
+        to: str | int = "any",
+        report: FilePath | None = None,
+        strict: bool = False,
+        tolerance: str | timedelta | None = None,
+        **options: Any,
+    ) -> CompletedRun:
+        """Run a command on a link of its own, and wait for it. `options` are those of `subprocess.run`.
+
+        `to` is a selector of remote ports and addresses, and `report` a file to write the report to. With `strict`,
+        a command that succeeds on a link that was degraded or matched nothing raises FidelityError. `tolerance`, such
+        as "5ms", is how late a packet may be.
+        """
+        words = command_words(command)
+        return run_command(Plan(self._backend, link, to, words, report, tolerance), words, options, strict=strict)
+
+    @contextmanager
+    def own_link(
+        self,
+        link: str | Sequence[str],
+        *,
+        to: str | int = "any",
+        report: FilePath | None = None,
+        strict: bool = False,
+        tolerance: str | timedelta | None = None,
+    ) -> Iterator[Run]:
+        """Give this process, with all its threads, a link of its own for the length of a `with` block.
+
+        It takes the sockets and the child processes that are made inside the block. The arguments are as for `run`.
+        """
+        with own_link(Plan(self._backend, link, to, sys.orig_argv, report, tolerance), strict=strict) as run:
+            yield run
+
+    def reports(self) -> list[ReportSummary]:
+        """List the kept reports of links that have ended, newest first."""
+        return self._backend.call(ops.ListReports()).reports
+
+    def report(self, id: int) -> Report:
+        """Return a kept report."""
+        return self._backend.call(ops.FetchReport(id=id)).report
+
+    def link_report(self, type: str, selector: str | int) -> Report:
+        """Return a link's report as it stands or, if the link has ended, its final one."""
+        return self._backend.call(ops.FetchReport(type=type, selector=numeric(selector))).report
+
+    def run_report(self, run: int) -> Report:
+        """Return a run's report as it stands or, if the run has ended, its final one."""
+        return self._backend.call(ops.FetchReport(run=run)).report
+
+    def export(self) -> dict[str, Any]:
+        """Return the sliver's standing links, stored profiles, tables and traces, as a document to save as JSON."""
+        from netconfig.api.export_recordings import add_recordings
+
+        return add_recordings(self._backend.call(ops.Export()).document, self._backend)
+
+    def apply(
+        self,
+        source: dict[str, Any] | FilePath,
+        *,
+        lifetime: Lifetime | None = None,
+        prune: bool = False,
+        dry_run: bool = False,
+    ) -> Applied:
+        """Make the sliver's standing links those of a document, or of its file, and store its profiles, all at once.
+
+        Links that it leaves out are deleted, and with `prune` stored profiles and traces too. `lifetime` is for the
+        links that are created or changed.
+        """
+        from netconfig.api.export_file import apply_export
+        from netconfig.api.export_recordings import send_with_recordings
+
+        def send(document: dict[str, Any]) -> Applied:
+            return self._backend.call(
+                ops.Apply(document=document, lifetime=lifetime_text(lifetime), prune=prune, dry_run=dry_run)
+            )
+
+        return apply_export(source, lambda document: send_with_recordings(document, self._backend, send))
+
+    def quota(self) -> Usage:
+        """Return the sliver's limits, and how much of them it uses."""
+        return self._backend.call(ops.ShowUsage()).sliver
+
+    def doctor(self) -> list[Check]:
+        """Check the node, and explain each link that has matched nothing. A backend that is down is a finding."""
+        from netconfig.api.doctor import examine
+
+        return examine(self._backend)

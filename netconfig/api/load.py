@@ -1,0 +1,63 @@
+"""The traffic that a simulation offers to each pipe."""
+
+from __future__ import annotations
+
+import os
+
+
+class Load:
+    """`rate` is the likes of "5Mbit/s", "200pps", "80%" of what the pipe carries, or "burst" for all at once.
+
+    `size` is in IP bytes. The load ends after `packets`, or after `time`, such as "10s". `poisson` spaces the packets
+    at random, `flows` spreads them over that many flows, and `ecn` lets them be marked. `arrivals` is a file of lines
+    "time_ms bytes" to send instead. The default is 10,000 packets of 1500 bytes, evenly spaced at 100 %.
+    """
+
+    def __init__(
+        self,
+        rate: str | None = None,
+        *,
+        size: int | str | None = None,
+        packets: int | str | None = None,
+        time: str | None = None,
+        poisson: bool = False,
+        flows: int | str | None = None,
+        ecn: bool = False,
+        arrivals: str | os.PathLike[str] | None = None,
+    ) -> None:
+        self.rate = rate
+        self.size = size
+        self.packets = packets
+        self.time = time
+        self.poisson = poisson
+        self.flows = flows
+        self.ecn = ecn
+        self.arrivals = None if arrivals is None else os.fspath(arrivals)
+
+    def flags(self) -> list[str]:
+        """Return the flags of `ipfw simulate`, which checks their values."""
+        values = {
+            "--load": self.rate,
+            "--size": self.size,
+            "--packets": self.packets,
+            "--time": self.time and _in_one_unit(str(self.time)),
+            "--flows": self.flows,
+            "--arrivals": self.arrivals,
+        }
+        flags = [word for flag, value in values.items() if value is not None for word in (flag, str(value))]
+        return flags + [flag for flag, is_set in (("--poisson", self.poisson), ("--ecn", self.ecn)) if is_set]
+
+    def as_typed(self, refusal: str) -> str:
+        """Return ipfw's refusal of these flags, with the time as the user spelt it."""
+        return refusal.replace(f"--time {_in_one_unit(str(self.time))}:", f"--time {self.time}:")
+
+
+def _in_one_unit(time: str) -> str:
+    """ipfw reads no `1h30m`. What only it reads, such as `5ms`, and what nobody does, is left to it."""
+    # Every command imports this module, and few need fractions.
+    from netconfig.shared.units import parse_duration
+
+    try:
+        return f"{round(parse_duration(time) * 10**9)}ns"
+    except ValueError:
+        return time

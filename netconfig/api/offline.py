@@ -1,0 +1,132 @@
+"""Works out links and profiles in the user's own process, as the backend would."""
+
+import itertools
+import secrets
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+from netconfig.api.backend import Backend
+from netconfig.api.transfer import download
+from netconfig.api.user_files import UserFiles
+from netconfig.shared import operations as ops
+from netconfig.shared import records
+from netconfig.shared.errors import InvalidInputError, NotPermittedError, UnavailableError
+from netconfig.shared.links.grammar import LinkWords, split_link
+from netconfig.shared.links.ipfw_program import ask_offline, offline_parser
+from netconfig.shared.links.library import DEFAULT_SITE_DIR, ProfileLibrary
+from netconfig.shared.links.model import Direction, PipeSettings
+from netconfig.shared.links.options import ReadOptions, decode_options
+from netconfig.shared.links.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.shared.links.profiles import Profile, parse_profile
+from netconfig.shared.links.summary import by_name, summarise
+from netconfig.shared.record import Json
+
+_SEEDS = 2**64
+_PART_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class OfflineLink:
+    pipes: dict[Direction, PipeSettings]
+    tables: dict[str, str]
+    # Takes the hash of a trace's recording.
+    read_recording: Callable[[str], Iterator[bytes]]
+    # What was assumed about the traces.
+    notes: list[str]
+
+
+def trace_course(text: str) -> dict[str, Json]:
+    """Return, for each side of a graph or a timeline, its means and one way through it."""
+    courses = {}
+    with ask_offline() as ask:
+        for side in ("downlink", "uplink"):
+            reply = ask(words=["trace", "FILE", "trace-side", side], files={"FILE": text}, course=True)
+            if not reply["ok"]:
+                raise InvalidInputError("bad_trace", reply["error"]["message"].removeprefix("trace FILE: "))
+            if "trace-side" not in decode_options(reply).text:
+                return {"both": reply["course"]}
+            courses[side] = reply["course"]
+    return courses
+
+
+def list_profiles() -> list[records.Profile]:
+    with offline_parser() as read_options:
+        return by_name(ProfileLibrary(DEFAULT_SITE_DIR).summaries(read_options).values())
+
+
+def show_profile(name: str) -> records.Profile:
+    library, files = ProfileLibrary(DEFAULT_SITE_DIR), UserFiles([name])
+    with offline_parser() as read_options:
+        return files.supply(lambda: summarise(library.find(name, files.profiles, files.tables), read_options))
+
+
+class Settler:
+    """Works out any number of links, and reads each profile and file once."""
+
+    def __init__(self, read_options: ReadOptions, backend: Backend | None) -> None:
+        self.read_options = read_options
+        self._backend = backend
+        self._library = ProfileLibrary(DEFAULT_SITE_DIR)
+        self._words: list[str] = []
+        self.files = UserFiles(self._words)
+        self._fetch_profile = cache(lambda name: self._fetch(ops.FetchProfile(name=name)))
+        self._fetch_table = cache(lambda name: self._fetch(ops.FetchTable(name=name)))
+
+    def settle(
+        self, link: LinkWords, words: Sequence[str], draw_seed: Callable[[], int], *, replace_seeds: bool = False
+    ) -> SettledLink:
+        self._words[:] = words
+        return self.files.supply(
+            lambda: settle_pipes(
+                link,
+                find_profile=self._find_profile,
+                find_table=self._find_table,
+                read_options=self.read_options,
+                draw_seed=draw_seed,
+                replace_seeds=replace_seeds,
+            )
+        )
+
+    def read_recording(self, sha256: str) -> Iterator[bytes]:
+        if self._backend and sha256 not in self.files.recordings:
+            return download(self._backend, sha256)
+        size, read = self.files.recordings[sha256]
+        return (read(offset, _PART_BYTES) for offset in range(0, size, _PART_BYTES))
+
+    def _fetch(self, request: ops.Request[ops.Reply]) -> ops.Reply | None:
+        """Return None if no backend serves this user, or if it has no such profile."""
+        try:
+            return self._backend.call(request) if self._backend else None
+        except (UnavailableError, NotPermittedError):
+            return None
+        except InvalidInputError as error:
+            if error.code != "unknown_profile":
+                raise
+            return None
+
+    def _find_profile(self, name: str) -> Profile:
+        if found := self._fetch_profile(name):
+            return parse_profile(found.name, found.origin, found.definition, found.files.get)
+        return self._library.find(name, self.files.profiles, self.files.tables)
+
+    def _find_table(self, name: str) -> str | None:
+        stored = self._fetch_table(name) if name.startswith("table:") else None
+        return (stored and stored.text) or self.files.tables.get(name)
+
+
+def settle_link(words: Sequence[str], seed: int | None, backend: Backend) -> OfflineLink:
+    """With a `seed`, the first pipe takes it and the second the next, so that their fates are not alike."""
+    if seed is not None and not 0 <= seed < _SEEDS:
+        raise InvalidInputError("bad_load", f"the seed must be a whole number from 0 to {_SEEDS - 1}")
+    link, seeds = split_link(words), itertools.count(seed or 0)
+    if not link.profile and not link.sections:
+        raise InvalidInputError("bad_link", "there is no link to simulate: give one, such as profile 3g")
+
+    def draw_seed() -> int:
+        return secrets.randbits(SEED_BITS) if seed is None else next(seeds) % _SEEDS
+
+    with offline_parser() as read_options:
+        settler = Settler(read_options, backend)
+        settled = settler.settle(link, words, draw_seed, replace_seeds=seed is not None)
+    return OfflineLink(settled.pipes, settled.tables, settler.read_recording, settler.files.notes + settled.notes)

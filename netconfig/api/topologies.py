@@ -1,0 +1,193 @@
+"""`Client.topologies`. The command is a thin layer over it."""
+
+from __future__ import annotations
+
+import json
+import os
+import secrets
+import shlex
+import time
+from contextlib import contextmanager, nullcontext, suppress
+from functools import partial
+
+from netconfig.api.backend import lifetime_text
+from netconfig.api.channel import carries_pid
+from netconfig.shared import operations as ops
+from netconfig.shared.errors import NotPermittedError, UnavailableError
+from netconfig.shared.records import Route, Topology
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator, Mapping, Sequence
+    from contextlib import AbstractContextManager
+
+    from netconfig.api.backend import Backend, Lifetime
+    from netconfig.shared.record import Json
+    from netconfig.tools.maps.pipes import EdgePipes
+    from netconfig.topology.changes import Changer
+    from netconfig.topology.plan import Standing
+    from netconfig.topology.timeline import Step
+
+# A timed change is sent this early, so that it is on disk by its time. The engine waits out the rest.
+_LEAD_NS = 50_000_000
+_SEED_BITS = 32
+# A timeline waits this long for a backend or an engine that is starting again.
+_PATIENCE_SECONDS = 30
+_RETRY_SECONDS = 0.1
+
+
+class Topologies:
+    def __init__(self, backend: Backend) -> None:
+        self._backend = backend
+
+    def up(
+        self,
+        path: str | os.PathLike[str],
+        name: str,
+        *,
+        options: Mapping[str, str] | None = None,
+        seed: int | None = None,
+        lifetime: Lifetime | None = None,
+        dry_run: bool = False,
+        on_progress: Callable[[int, int], object] = lambda done, total: None,
+    ) -> Topology:
+        """Bring a map up, wholly or not at all. `options` are the map's flags, such as {"--hosts": "2"}.
+
+        `on_progress` is called with the hosts that have been made, and their total.
+        """
+        from netconfig.tools.maps.reading import MapOptions, load_map
+        from netconfig.topology.keeping import new_keeper
+        from netconfig.topology.plan import cited_tables, make_plan, plan_text
+
+        if not carries_pid(self._backend.path):
+            message = "a topology needs a socket, and this sliver has FIFOs: ask the administrator for fd_netconfig"
+            raise NotPermittedError("not_permitted", message)
+        with self.pipes() as pipes:
+            network = load_map(os.fspath(path), MapOptions.from_flags(options or {}), pipes)
+            plan = make_plan(network, pipes)
+        document = {"plan": plan_text(plan), "tables": cited_tables(plan["options"], pipes.tables)}
+        seed = secrets.randbits(_SEED_BITS) if seed is None else seed
+        request = ops.StartTopology(name=name, document=document | {"seed": seed}, lifetime=lifetime_text(lifetime))
+        reply = self._backend.call(request.replace(dry_run=True))
+        if not dry_run:
+            with new_keeper(plan, name, reply.machine, self._backend.path, on_progress) as (keeper, descriptors):
+                request.document["keeper"] = keeper
+                send = partial(self._backend.call, request, descriptors)
+                reply = self._backend.with_uploads(send, pipes.files.recordings)
+        return reply.topology.replace(notes=[*network.notes, *pipes.files.notes])
+
+    def down(self, name: str, *, dry_run: bool = False) -> Topology:
+        """End it, and the processes on its hosts. Return its final report."""
+        from netconfig.topology.keeping import awaiting_end
+
+        with nullcontext() if dry_run or self._backend.token else awaiting_end(self.keeper(name)):
+            return self._backend.call(ops.EndTopology(name=name, dry_run=dry_run)).topology
+
+    def refresh(self, name: str, *, lifetime: Lifetime | None = None, dry_run: bool = False) -> Topology:
+        return self._backend.call(
+            ops.RefreshTopology(name=name, lifetime=lifetime_text(lifetime), dry_run=dry_run)
+        ).topology
+
+    def all(self, *, with_ended: bool = False) -> list[Topology]:
+        """For root, who names no sliver, those that are up on the whole node."""
+        found = self._backend.call(ops.ListTopologies()).topologies
+        return [topology for topology in found if with_ended or not topology.end]
+
+    def show(self, name: str) -> Topology:
+        """If none of that name is up, the final report of the last."""
+        return self._backend.call(ops.ShowTopology(name=name)).topology
+
+    def layout(self, name: str) -> Json:
+        """Its `nodes`, `edges`, `radio` and `cross_traffic` as they stand."""
+        return self._standing(name).to_dict()
+
+    def route(self, name: str, source: str, destination: str) -> Route | None:
+        standing = self._standing(name)
+        request = ops.FindPath(name=name, source=standing.find(source), destination=standing.find(destination))
+        found = self._backend.call(request).path
+        return Route.from_dict(found | {"nodes": list(map(standing.name, found["nodes"]))}) if found else None
+
+    def change(self, name: str, *changes: str | Sequence[str], dry_run: bool = False) -> list[Json]:
+        """Make changes such as "fail NL DE" together. Return them, or nothing if all was so already."""
+        with self.changer(name) as changer:
+            before = _states(changer.standing)
+            made = [
+                each
+                for words in changes
+                for each in changer.changes(shlex.split(words) if isinstance(words, str) else words)
+            ]
+        self._send(name, made, changer, dry_run=dry_run)
+        return made if _states(changer.standing) != before else []
+
+    def play(
+        self,
+        name: str,
+        steps: Sequence[Step],
+        changer: Changer,
+        *,
+        start_unix_ns: int | None = None,
+        dry_run: bool = False,
+        source: str = "the timeline",
+    ) -> list[int | None]:
+        """Check a timeline whole, and then make each change at its time. Return how late each moment's were, in ns."""
+        from netconfig.topology.timeline import schedule, trials
+
+        moments = schedule(steps, changer, source)
+        for trial in trials(moments):
+            self._send(name, trial, changer, dry_run=True)
+        start = time.time_ns() + _LEAD_NS if start_unix_ns is None else start_unix_ns
+        lateness = []
+        for at_ns, made in [] if dry_run else moments:
+            time.sleep(max(0, start + at_ns - _LEAD_NS - time.time_ns()) / 1e9)
+            lateness.append(_patiently(partial(self._send, name, made, changer, at_unix_ns=start + at_ns)))
+        return lateness
+
+    @contextmanager
+    def changer(self, name: str, directory: str = "") -> Iterator[Changer]:
+        from netconfig.topology.changes import Changer
+
+        with self.pipes() as pipes:
+            yield Changer(self._standing(name), pipes, directory)
+
+    def keeper(self, name: str) -> str:
+        return self._backend.call(ops.FindKeeper(name=name)).keeper
+
+    def pipes(self) -> AbstractContextManager[EdgePipes]:
+        from netconfig.tools.maps.pipes import edge_pipes
+
+        if self._backend.token:
+            raise NotPermittedError(
+                "not_permitted", "a client with a token reads no files, and so only shows or ends topologies"
+            )
+        return edge_pipes(self._backend)
+
+    def _standing(self, name: str) -> Standing:
+        from netconfig.topology.plan import Standing
+
+        reply = self._backend.call(ops.FetchPlan(name=name))
+        return Standing(json.loads(reply.plan), reply.changes, reply.keeper)
+
+    def _send(
+        self, name: str, made: list[Json], changer: Changer, *, dry_run: bool = False, at_unix_ns: int = 0
+    ) -> int | None:
+        from netconfig.topology.plan import cited_tables
+
+        pipes = changer.pipes
+        tables = cited_tables((text for each in made for text in each.get("pipes", ())), pipes.tables)
+        document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns, "keeper": changer.standing.keeper}
+        request = ops.ChangeTopology(name=name, document=document, dry_run=dry_run)
+        return self._backend.with_uploads(lambda: self._backend.call(request), pipes.files.recordings).late_ns
+
+
+def _patiently(send: Callable[[], int | None]) -> int | None:
+    """A change says what is to be, so one that was made already may be sent again."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while time.monotonic() < deadline:
+        with suppress(UnavailableError):
+            return send()
+        time.sleep(_RETRY_SECONDS)
+    return send()
+
+
+def _states(standing: Standing) -> str:
+    return json.dumps([standing.nodes, [(edge.pipes, edge.is_up) for edge in standing.edges], standing.demands])

@@ -1,0 +1,170 @@
+"""`netconfig plot`"""
+
+from __future__ import annotations
+
+import os
+from functools import partial
+
+from netconfig.api.output_file import OutputFile
+from netconfig.cli.arguments import refuse_extra, unknown_word, usage_error
+from netconfig.cli.printing import print_note
+from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.tools import extras
+from netconfig.tools.maps import reading as maps
+from netconfig.tools.plots import canvas
+from netconfig.tools.statistics.options import READING_EXAMPLES, either, read_as_flagged
+from netconfig.tools.traces.hints import FLAG_EXAMPLES, FLAGS_HELP, Hints, duration_ns
+from netconfig.tools.traces.lines import is_same_file
+from netconfig.tools.traces.reading import Trace, read_trace
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+    from matplotlib.figure import Figure
+
+    from netconfig.cli.commands.invocation import Invocation
+
+    # How to draw it, what to say after the file's name in the title, and the notes.
+    Drawing = tuple[Callable[[Figure], None], str, list[str]]
+
+SWITCHES = ("--one-way", "--round-trip", "--overtake", "--in-order", "--no-title")
+VALUE_EXAMPLES = {
+    "-o": "plot.png",
+    "--as": "fit",
+    "--title": "'LTE, driving'",
+    "--bin": "500ms",
+    **maps.FLAG_EXAMPLES,
+    **FLAG_EXAMPLES,
+    **READING_EXAMPLES,
+}
+HELP = f"""\
+usage: netconfig plot FILE -o OUT.png|OUT.svg|OUT.pdf
+
+Draws what FILE holds, which its content tells:
+  a trace              its capacity, delay and loss, over time or over packets
+  a measurement        ping's or irtt's output, against the profile that 'netconfig fit' makes of it
+  a capture            each direction's capacity, throughput, delay and drops, from 'netconfig capture'
+  a map                its hosts, routers and edges; it takes the flags of 'netconfig topology check'
+
+  --as KIND            trace, fit, capture or map. A column of delays needs --as fit, and takes the options of 'fit'
+  --bin TIME           the time over which each point of a trace or a capture is a mean
+  --title TEXT         in place of the file's name; --no-title leaves it out
+
+{FLAGS_HELP}
+
+examples:
+  netconfig plot lte.down -o lte.png
+  netconfig plot ping.txt -o fit.svg --no-title
+  netconfig plot Geant2012.gml -o geant.png"""
+
+_FLAGS_BY_KIND = {
+    "trace": {"--bin", *FLAG_EXAMPLES},
+    "fit": {"--one-way", "--round-trip", "--overtake", "--in-order", *READING_EXAMPLES},
+    "capture": {"--bin"},
+    "map": {*maps.FLAG_EXAMPLES},
+}
+
+
+def main(invocation: Invocation) -> int:
+    flags = invocation.flags
+    if not invocation.words or "-o" not in flags:
+        raise usage_error("'plot' needs a file and where to draw it, as in 'netconfig plot lte.down -o lte.png'")
+    refuse_extra(invocation.words[1:], "plot FILE")
+    path, name = invocation.words[0], flags["-o"]
+    if (image_format := os.path.splitext(name)[1][1:].lower()) not in canvas.METADATA:
+        raise usage_error(f"-o {quote(name)} does not tell the image's format: end it in .png, .svg or .pdf")
+    if is_same_file(path, name):
+        raise usage_error(f"-o would overwrite {quote(path)}: name another file")
+    if "--title" in flags and "--no-title" in flags:
+        raise usage_error("--title and --no-title contradict each other: keep one")
+    bin_ns = duration_ns("--bin", flags["--bin"]) if "--bin" in flags else None
+    extras.require("plot", "matplotlib", "numpy")
+    output = OutputFile(name, "plot")
+
+    kind, trace = _recognise(path, flags)
+    if unused := flags.keys() & set().union(*_FLAGS_BY_KIND.values()) - _FLAGS_BY_KIND[kind]:
+        raise usage_error(f"{min(unused)} has no meaning for the plot of a {kind}: leave it out")
+    if trace:
+        draw, about, notes = _trace(trace, bin_ns)
+    elif kind == "map":
+        draw, about, notes = _map(path, invocation)
+    else:
+        draw, about, notes = _fit(path, flags) if kind == "fit" else _capture(path, bin_ns)
+    title = flags.get("--title", f"{'standard input' if path == '-' else os.path.basename(path)}: {about}")
+    output.write([canvas.render(draw, "" if "--no-title" in flags else title, image_format)])
+    invocation.print({"file": name, "kind": kind, "notes": notes}, [f"drew the {kind} in {quote(name)}"])
+    for note in () if invocation.json else notes:
+        print_note(f"note: {note}")
+    return 0
+
+
+def _recognise(path: str, flags: dict[str, str]) -> tuple[str, Trace | None]:
+    kind = flags.get("--as")
+    if kind is not None and kind not in _FLAGS_BY_KIND:
+        raise unknown_word("kind of plot", kind, tuple(_FLAGS_BY_KIND))
+    if kind is None and flags.keys() & _FLAGS_BY_KIND["fit"] - _FLAGS_BY_KIND["trace"]:
+        kind = "fit"
+    if kind in ("fit", "capture", "map"):
+        return kind, None
+    try:
+        return "trace", read_trace(path, Hints.from_flags(flags))
+    except InvalidInputError as error:
+        found = {"measurement": "fit", "capture": "capture"}.get(error.details.get("holds", ""))
+        if kind is None and found is None and maps.is_map(path):
+            return "map", None
+        if kind is None and found is None and "--from delays" in error.message:
+            raise InvalidInputError(error.code, f"{error}. To draw a fit to its delays, add --as fit") from None
+        if kind is not None or found is None:
+            raise
+    if path in ("-", "/dev/stdin") or not os.path.isfile(path):
+        raise usage_error(f"a stream cannot be read twice, and this one is no trace: add --as {found}")
+    return found, None
+
+
+def _trace(trace: Trace, bin_ns: int | None) -> Drawing:
+    from netconfig.tools.plots.trace import draw
+
+    if bin_ns and trace.kind == "actions":
+        raise usage_error("--bin is a time, and actions are drawn over packets: leave it out")
+    about = "one course of a state graph" if trace.format == "state graph" else trace.format
+    return partial(draw, trace=trace, bin_ns=bin_ns), about, trace.notes
+
+
+def _fit(path: str, flags: dict[str, str]) -> Drawing:
+    extras.require("plot", "scipy")
+    from netconfig.tools.plots.fit import draw
+    from netconfig.tools.statistics.fit import fit
+
+    measurement = read_as_flagged(path, flags, one_way=either(flags, "--one-way", "--round-trip"))
+    fitted = fit(measurement, overtake=either(flags, "--overtake", "--in-order"))
+    return partial(draw, fitted=fitted), f"{measurement.sent} probes and their fit", list(fitted.notes)
+
+
+def _map(path: str, invocation: Invocation) -> Drawing:
+    extras.require("plot", "scipy")
+    from netconfig.cli.commands.topology_maps import open_pipes
+    from netconfig.tools.maps.describe import edge_rates, render_counts, summarise
+    from netconfig.tools.plots.map_layout import lay_out
+    from netconfig.tools.plots.topology import draw
+
+    with open_pipes(invocation) as pipes:
+        network = maps.load_map(path, maps.MapOptions.from_flags(invocation.flags), pipes)
+        summary, rates = summarise(network, pipes), edge_rates(network, pipes)
+    places, guessed = lay_out(network)
+    notes = [f"nodes without a position, drawn beside their neighbours: {guessed}"] if guessed else []
+    return (
+        partial(draw, network=network, places=places, rates=rates),
+        render_counts(summary["counts"]),
+        summary["notes"] + notes,
+    )
+
+
+def _capture(path: str, bin_ns: int | None) -> Drawing:
+    from netconfig.tools.plots.capture import draw
+    from netconfig.tools.plots.capture_data import summarise
+
+    summary = summarise(path, bin_ns)
+    missed = sum(bins.missed for bins in summary.directions.values())
+    notes = [f"the capture lacks {missed} packets, so the link carried more than is drawn"] if missed else []
+    return partial(draw, summary=summary), "capture", notes

@@ -1,0 +1,168 @@
+"""Works out each pipe's full settings: a profile's options, the user's, and then the defaults."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+
+from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.links.grammar import LinkWords, Section
+from netconfig.shared.links.model import DIRECTIONS, Direction, PipeSettings, option_value, round_trip_ns
+from netconfig.shared.links.options import FindTable, LinkOptions, ReadOptions, for_direction, read_with_tables
+from netconfig.shared.links.profiles import Profile
+from netconfig.shared.record import Json
+
+DEFAULT_QUEUE_PACKETS = 50
+MIN_QUEUE_ROUND_TRIP_NS = 20_000_000
+SEED_BITS = 32
+
+
+@dataclass(frozen=True)
+class SettledLink:
+    pipes: dict[Direction, PipeSettings]
+    # The tables that the pipes cite, by the names in their options.
+    tables: dict[str, str]
+    # The fingerprints of the profiles that the pipes were set from.
+    profiles: list[Json] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+
+
+def settle_pipes(
+    link: LinkWords,
+    *,
+    find_profile: Callable[[str], Profile],
+    find_table: FindTable,
+    read_options: ReadOptions,
+    draw_seed: Callable[[], int],
+    replace_seeds: bool = False,
+    earlier: Callable[[], Iterable[PipeSettings]] = list,
+) -> SettledLink:
+    """`find_table` serves the link's own words. A profile brings its tables with it.
+
+    `earlier` gives the pipes that these replace, so that a random trace goes on along the same way.
+    """
+    profiles = choose_profiles(link, find_profile)
+    stated = {
+        direction: _read_stated(
+            direction, profile, link.sections.get(direction, Section()).options, read_options, find_table
+        )
+        for direction, profile in profiles.items()
+    }
+    round_trip = round_trip_ns({direction: options.delay_ns for direction, options in stated.items()})
+    settled = SettledLink({}, {})
+    trace_seed: str | None = None
+    for direction, options in stated.items():
+        words = options.text.split()
+        settled.notes.extend(_trace_notes(direction.upper(), options))
+        if options.mean_rate_bps is not None and not options.has_queue:
+            room = default_queue_bytes(options.mean_rate_bps, round_trip, options.mtu)
+            words += ["queue", f"{max(room, options.least_queue_bytes)}B"]
+        if replace_seeds or not options.has_seed:
+            words += ["seed", str(draw_seed())]
+        if options.wants_trace_seed:
+            # One for the whole link, so that its directions are always in the same state.
+            known = None if replace_seeds else _known_trace_seed(options, stated.values(), earlier())
+            trace_seed = trace_seed or known or str(draw_seed())
+            words += ["trace-seed", trace_seed]
+        full, profile = read_options(words, options.tables), profiles[direction]
+        settled.pipes[direction] = PipeSettings(
+            full.text,
+            full.bandwidth_bps,
+            full.delay_ns,
+            profile.use if profile else None,
+            full.mean_rate_bps,
+            full.trace_memory_bytes,
+            full.recording,
+            full.recording_bytes,
+        )
+        settled.tables.update(full.tables)
+        if profile and profile.fingerprint() not in settled.profiles:
+            settled.profiles.append(profile.fingerprint())
+    return settled
+
+
+def _trace_notes(side: str, options: LinkOptions) -> Iterator[str]:
+    """Not refusals, since such an option may be a profile's."""
+    for name in options.replaced_by_states:
+        yield f"{side}'s {name} has no effect, since each of its trace's states replaces it: change those instead"
+    is_exceeded = options.bandwidth_bps and (options.mean_rate_bps or 0) > options.bandwidth_bps
+    if is_exceeded and option_value(options.text, "trace") and "bw" not in options.replaced_by_states:
+        yield f"{side}'s bw is no cap, since its trace's states replace it: lower their rates instead"
+
+
+def _known_trace_seed(own: LinkOptions, stated: Iterable[LinkOptions], earlier: Iterable[PipeSettings]) -> str | None:
+    """The other direction's, else the one that the trace has been played with, else the link's first stated seed."""
+    texts = [options.text for options in stated]
+    trace = option_value(own.text, "trace")
+    same = [text for text in (*texts, *(pipe.options for pipe in earlier)) if option_value(text, "trace") == trace]
+    seeds = [*(option_value(text, "trace-seed") for text in same), *(option_value(text, "seed") for text in texts)]
+    return next(filter(None, seeds), None)
+
+
+def default_queue_bytes(rate_bps: int, round_trip: int, mtu: int) -> int:
+    """Return room for one bandwidth-delay product, which is what a single TCP flow needs to fill the link."""
+    product = rate_bps * max(round_trip, MIN_QUEUE_ROUND_TRIP_NS) // (8 * 1_000_000_000)
+    return max(product, DEFAULT_QUEUE_PACKETS * mtu)
+
+
+def choose_profiles(link: LinkWords, find_profile: Callable[[str], Profile]) -> dict[Direction, Profile | None]:
+    """Return the link's directions, each with the profile that it starts from."""
+    chosen: dict[Direction, Profile | None] = dict.fromkeys(link.sections)
+    if link.profile is not None:
+        whole = find_profile(link.profile)
+        chosen |= dict.fromkeys(whole.sides, whole)
+        if "shared" in chosen and len(chosen) > 1:
+            kind, remedy = ("one shared pipe", "SHARED") if "shared" in whole.sides else ("directions", "IN or OUT")
+            raise InvalidInputError("bad_link", f"profile {quote(link.profile)} has {kind}: change it with {remedy}")
+    for direction, section in link.sections.items():
+        if section.profile is not None:
+            chosen[direction] = find_profile(section.profile)
+    return {direction: chosen[direction] for direction in DIRECTIONS if direction in chosen}
+
+
+def profile_side(profile: Profile, direction: Direction) -> list[str]:
+    """Return the options that a profile gives to one pipe."""
+    sides = profile.sides
+    if direction in sides:
+        return sides[direction]
+    if profile.one_way:
+        return sides["out"]
+    if "shared" in sides:
+        return sides["shared"]
+    if sides.get("in") == sides.get("out"):
+        return sides["in"]
+    raise InvalidInputError(
+        "bad_link",
+        f"profile {quote(profile.use.name)} has no {direction.upper()} side: "
+        "to take it whole, put it straight after the selector",
+    )
+
+
+def _read_stated(
+    direction: Direction,
+    profile: Profile | None,
+    overrides: list[str],
+    read_options: ReadOptions,
+    find_table: FindTable,
+) -> LinkOptions:
+    if profile is None:
+        return read_with_tables(for_direction(overrides, direction), read_options, find_table, {})
+    words = profile_side(profile, direction)
+
+    def find_cited(name: str) -> str | None:
+        return find_table(name) if name in overrides else profile.find_table(name)
+
+    try:
+        return read_with_tables(for_direction(words + overrides, direction), read_options, find_cited, {})
+    except InvalidInputError as error:
+        # A profile may rely on the link for a rate, so it is read alone only to see whose mistake this is.
+        alone = for_direction(words, direction)
+        if error.details.get("file") not in overrides and _refusal_alone(alone, profile, read_options) == str(error):
+            raise profile.blame(words, error) from None
+        raise
+
+
+def _refusal_alone(words: list[str], profile: Profile, read_options: ReadOptions) -> str | None:
+    try:
+        read_with_tables(words, read_options, profile.find_table, {})
+    except InvalidInputError as error:
+        return str(error)
+    return None

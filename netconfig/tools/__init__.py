@@ -1,0 +1,1 @@
+"""What works on users' files with no backend: traces, maps, fitting and plots."""

@@ -1,0 +1,1 @@
+"""Reads, generates, transforms and writes the maps of topologies."""

@@ -1,0 +1,66 @@
+"""A trace as it was read, and what can be said about it."""
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+from netconfig.shared.errors import InvalidInputError
+from netconfig.tools.traces import actions, deliveries, series, states
+from netconfig.tools.traces.recording import Curves, Recording, Side
+
+ENGINE_FORMAT = "netconfig-trace"
+ENGINE_VERSION = 1
+MAX_POINTS = 100_000
+RECORDED_KINDS = {"deliveries": deliveries, "series": series, "actions": actions}
+
+
+@dataclass(frozen=True)
+class Trace:
+    """`kind` is deliveries, series, actions or states, and `format` names the file's format in words.
+
+    `text` is what the engine's parser gets, and `recordings` are those that it cites, by their SHA-256. `notes` say
+    what was assumed. `sides` has "both", or "downlink" and "uplink"; it is empty for states.
+    """
+
+    kind: str
+    format: str
+    text: str
+    recordings: dict[str, Recording] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    sides: dict[str, Side] = field(default_factory=dict)
+    # For the faults of states, which show only once the engine parses them.
+    path: str = field(default="", compare=False)
+
+    def info(self) -> dict[str, Any]:
+        sides = states.describe(self.path, self.text) if self.kind == "states" else {}
+        for name, side in self.sides.items():
+            recording = self.recordings.get(side.sha256)
+            sides[name] = side._asdict() | (RECORDED_KINDS[self.kind].details(recording, side) if recording else {})
+        return {"format": self.format, "kind": self.kind, "sides": sides, "notes": list(self.notes)}
+
+    def preview(self, points: int = 600) -> dict[str, Any]:
+        """Return means over at most `points` equal bins, with each bin's start as its "x".
+
+        A value is None in a bin that has none: the delay where all is dropped, or the rate where it is unlimited.
+        """
+        if not 1 <= points <= MAX_POINTS:
+            raise InvalidInputError("bad_request", f"a preview has from 1 to {MAX_POINTS} points: ask for so many")
+        sides = states.curves(self.path, self.text, points) if self.kind == "states" else {}
+        for name, side in self.sides.items():
+            recording = self.recordings.get(side.sha256)
+            sides[name] = RECORDED_KINDS[self.kind].curves(recording, side, points) if recording else _means(side)
+        return {"unit": "packet" if self.kind == "actions" else "s", "sides": sides}
+
+
+def recorded(kind: str, format_name: str, sides: dict[str, Side], found: list[Recording], notes: list[str]) -> Trace:
+    described = {name: side._asdict() for name, side in sides.items()}
+    document = {"format": ENGINE_FORMAT, "version": ENGINE_VERSION, "kind": kind, "sides": described}
+    recordings = {recording.sha256: recording for recording in found}
+    return Trace(kind, format_name, json.dumps(document, separators=(",", ":")), recordings, notes, sides)
+
+
+def _means(side: Side) -> Curves:
+    """Without its recording, a side is one bin."""
+    delay = None if side.delay_ns is None else side.delay_ns / 1e6
+    means = {"x": 0, "rate_bps": side.rate_bps, "delay_ms": delay, "loss": side.loss}
+    return {name: None if mean is None else [mean] for name, mean in means.items()}
