@@ -28,7 +28,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
-use crate::control::{Engine, PacketPath, StateDir, Stockroom, Topologies};
+use crate::control::{Engine, PacketPath, PrebuiltSets, StateDir, Topologies};
 use crate::kernel::abi::MOST_WORKERS;
 use crate::kernel::{Attach, Interfaces, Kernel, NO_SOCKET_CGROUPS, NodeSettings, Unverified, privileges};
 use crate::packets::topology::{Governor, Tunnel};
@@ -123,17 +123,17 @@ fn run(arguments: &Arguments) -> Result<()> {
     privileges::keep_only(privileges::FOR_CONTROL)?;
     let recordings = Arc::new(Recordings::with_reader_thread()?);
     let topologies = Topologies::new(recordings.clone(), tunnel, governor, exits.witnesses);
-    control::serve(maps, topologies, control::take_topology_requests);
+    control::serve(maps, topologies, control::serve_topology_requests);
     workers.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
     let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), recordings.clone(), state_dir);
     let engine = Arc::new(Mutex::new(Engine::new(path, leak)));
-    control::serve(handlers, workers.clone(), control::take_handler);
+    control::serve(handlers, workers.clone(), control::serve_handler);
     // On a thread of its own, since this one has to attach to what the ruleset needs.
     let served = engine.clone();
     std::thread::spawn(move || {
         control::lock(&served).restore();
-        control::serve(requests, (served.clone(), Arc::new(Stockroom::new(recordings))), control::take_requests);
+        control::serve(requests, (served.clone(), Arc::new(PrebuiltSets::new(recordings))), control::serve_requests);
         println!("ready");
         systemd::notify("READY=1");
         systemd::feed_watchdog(move || control::lock(&served).await_packet_thread());

@@ -4,8 +4,8 @@ use std::num::NonZeroU16;
 
 use crate::chain::Chain;
 use crate::config::{BitErrorRate, Chance, Loss};
+use crate::counters::Counters;
 use crate::hazard::Hazard;
-use crate::ledger::Ledger;
 use crate::packet::Segment;
 use crate::random::{Random, Stream};
 use crate::{Changes, DropCause, Event, PipeConfig};
@@ -41,13 +41,13 @@ impl Faults {
 
     /// How many of the segment go on: none, one or two.
     #[inline(always)]
-    pub(crate) fn copies(&mut self, segment: Segment, ledger: &mut Ledger) -> u32 {
+    pub(crate) fn copies(&mut self, segment: Segment, counters: &mut Counters) -> u32 {
         if self.loss.strikes() {
-            ledger.discard(segment, DropCause::Loss);
+            counters.discard(segment, DropCause::Loss);
             0
         } else if self.duplication.as_mut().is_some_and(|chain| chain.strikes()) {
-            ledger.totals.duplicated += 1;
-            ledger.unreported.push(Event::Duplicate { span: segment.span() });
+            counters.totals.duplicated += 1;
+            counters.unreported.push(Event::Duplicate { span: segment.span() });
             2
         } else {
             1
@@ -56,13 +56,13 @@ impl Faults {
 
     /// One flipped bit stands for any number, since two could cancel in a checksum.
     #[inline(always)]
-    pub(crate) fn damage(&mut self, mut segment: Segment, ledger: &mut Ledger) -> Segment {
+    pub(crate) fn damage(&mut self, mut segment: Segment, counters: &mut Counters) -> Segment {
         let has_errors =
             self.bit_errors != Hazard::default() && self.random.happens(self.bit_errors.over(segment.bytes));
         if self.corruption.as_mut().is_some_and(|chain| chain.strikes()) || has_errors {
-            ledger.totals.corrupted += 1;
+            counters.totals.corrupted += 1;
             let place = NonZeroU16::new(1 + self.random.below(u16::MAX.into()) as u16);
-            segment.changes = Changes::new(segment.changes.marked(), place).on_leg(segment.changes.leg());
+            segment.changes = Changes::new(segment.changes.marked(), place).on_hop(segment.changes.hop());
         }
         segment
     }

@@ -2,12 +2,12 @@
 
 use std::collections::BTreeMap;
 
+use crate::components::Components;
 use crate::config::Discipline;
 use crate::faults::Faults;
 use crate::flight::Flight;
 use crate::medium::Medium;
 use crate::normal::RANKS;
-use crate::stage::Stage;
 use crate::trace::{Dwell, Graph, Node, Player, Setting};
 use crate::{Pipe, PipeConfig, Probability, Shape};
 
@@ -35,15 +35,17 @@ impl Footprint {
     pub fn of(config: &PipeConfig) -> Self {
         let graph = config.replay.graph();
         let states = graph.iter().flat_map(|graph| &graph.settings).map(|setting| &setting.config);
-        let stages = match graph {
-            Some(_) => states.clone().map(|state| size_of::<Stage>() + BLOCK_BYTES + stage_bytes(state)).sum(),
-            None => stage_bytes(config),
+        let all_components = match graph {
+            Some(_) => {
+                states.clone().map(|state| size_of::<Components>() + BLOCK_BYTES + components_bytes(state)).sum()
+            }
+            None => components_bytes(config),
         };
         let player = config.replay.trace.as_ref().map_or(0, |_| size_of::<Player>() + 4 * BLOCK_BYTES);
         let tables: BTreeMap<_, _> = states.chain([config]).flat_map(tables_of).collect();
         let (pages, recording) = config.replay.recording_bytes();
         Self {
-            own: (size_of::<Pipe>() + stages + player) as u64 + pages,
+            own: (size_of::<Pipe>() + all_components + player) as u64 + pages,
             shared: (graph.map_or(0, graph_bytes) + tables.values().sum::<usize>()) as u64,
             recording,
         }
@@ -51,7 +53,7 @@ impl Footprint {
 }
 
 /// What a stage holds outside itself.
-fn stage_bytes(config: &PipeConfig) -> usize {
+fn components_bytes(config: &PipeConfig) -> usize {
     let is_contended = config.netload != Probability::NEVER || config.collision != Probability::NEVER;
     let has_flows = config.aqm.discipline == Some(Discipline::FqCodel);
     let parts = [

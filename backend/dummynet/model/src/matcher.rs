@@ -27,8 +27,12 @@ impl CountedRule {
     pub fn new(mut rule: Rule) -> Arc<Self> {
         rule.clauses.iter_mut().for_each(Vec::shrink_to_fit);
         rule.clauses.shrink_to_fit();
-        let (packets, bytes, last_match) = Default::default();
-        Arc::new(Self { rule, packets, bytes, last_match })
+        Arc::new(Self {
+            rule,
+            packets: AtomicU64::default(),
+            bytes: AtomicU64::default(),
+            last_match: AtomicU64::default(),
+        })
     }
 
     pub fn count(&self, now: Nanos, packets: u64, bytes: u64) {

@@ -11,8 +11,8 @@ pub struct Changes(u32);
 
 impl Changes {
     const MARKED: u32 = 1 << u16::BITS;
-    const LEG_SHIFT: u32 = u16::BITS + 1;
-    const TO_BYTES: u32 = (1 << Self::LEG_SHIFT) - 1;
+    const HOP_SHIFT: u32 = u16::BITS + 1;
+    const TO_BYTES: u32 = (1 << Self::HOP_SHIFT) - 1;
 
     pub fn new(marked: bool, flipped: Option<NonZeroU16>) -> Self {
         Self(u32::from(marked) << u16::BITS | u32::from(flipped.map_or(0, NonZeroU16::get)))
@@ -33,12 +33,12 @@ impl Changes {
     }
 
     /// The caller's own note, of 15 bits, which pipes carry along.
-    pub fn leg(self) -> u16 {
-        (self.0 >> Self::LEG_SHIFT) as u16
+    pub fn hop(self) -> u16 {
+        (self.0 >> Self::HOP_SHIFT) as u16
     }
 
-    pub fn on_leg(self, leg: u16) -> Self {
-        Self(self.0 & Self::TO_BYTES | u32::from(leg) << Self::LEG_SHIFT)
+    pub fn on_hop(self, hop: u16) -> Self {
+        Self(self.0 & Self::TO_BYTES | u32::from(hop) << Self::HOP_SHIFT)
     }
 }
 

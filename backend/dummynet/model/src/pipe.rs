@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
+use crate::components::Components;
 use crate::config::Outage;
+use crate::counters::Counters;
 use crate::delay_line::DelayLine;
-use crate::ledger::Ledger;
 use crate::link::{NEVER, Transmission};
 use crate::masks::{FlowKey, FlowReport};
 use crate::packet::Segment;
 use crate::queue::room_to_keep;
 use crate::rule::QueueNumber;
 use crate::slots::Boarding;
-use crate::stage::Stage;
 use crate::trace::{Cue, Player, Progress};
 use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, PipeConfig, Span, Totals};
 
@@ -26,17 +26,17 @@ const ATTENTION: Nanos = 250 * MICROSECOND;
 
 #[derive(Debug)]
 pub struct Pipe {
-    stage: Stage,
+    components: Components,
     /// The latest time seen. An earlier one is taken as this, since arrivals are stamped on several CPUs.
     clock: Nanos,
     /// The link has not been run up to the latest time seen, and `clock` is as far as it got.
     is_behind: bool,
     is_released: bool,
-    ledger: Ledger,
+    counters: Counters,
     line: DelayLine,
     player: Option<Box<Player>>,
     /// For a graph, the stage of each of its settings. The one in use has left its place empty.
-    spare: Vec<Option<Box<Stage>>>,
+    spare: Vec<Option<Box<Components>>>,
     next_change: Nanos,
     effort: u32,
 }
@@ -54,21 +54,21 @@ impl Pipe {
         let player = Player::new(&config, seed, cue);
         let settings = config.replay.graph().map_or(&[][..], |graph| &graph.settings);
         // Far apart, so that the states of one small seed share no sequence with another's.
-        let stage_of = |(place, mut setting): (u64, PipeConfig)| {
+        let components_of = |(place, mut setting): (u64, PipeConfig)| {
             if config.scheduling.is_some() {
                 (setting.scheduling, setting.aqm) = (config.scheduling.clone(), config.aqm);
             }
-            Some(Box::new(Stage::new(setting.into(), seed ^ place << 48)))
+            Some(Box::new(Components::new(setting.into(), seed ^ place << 48)))
         };
         let mut spare: Vec<_> =
-            (0..).zip(settings.iter().map(|setting| setting.config.clone())).map(stage_of).collect();
+            (0..).zip(settings.iter().map(|setting| setting.config.clone())).map(components_of).collect();
         let first = player.as_ref().and_then(|player| spare[player.setting()?].take());
         let mut pipe = Self {
-            stage: first.map_or_else(|| Stage::new(config, seed), |stage| *stage),
+            components: first.map_or_else(|| Components::new(config, seed), |components| *components),
             clock,
             is_behind: false,
             is_released: false,
-            ledger: Ledger::default(),
+            counters: Counters::default(),
             line: DelayLine::default(),
             player,
             spare,
@@ -86,7 +86,7 @@ impl Pipe {
 
     /// With a graph, that of the current state.
     pub fn config(&self) -> &PipeConfig {
-        &self.stage.config
+        &self.components.config
     }
 
     /// For a pipe that was built ahead of its use, as if that had been at `now`.
@@ -104,15 +104,15 @@ impl Pipe {
 
     /// When the link last finished with a segment; zero if it has no work to do.
     pub fn link_idle_since(&self) -> Nanos {
-        self.stage.link.idle_since()
+        self.components.link.idle_since()
     }
 
     pub fn totals(&self) -> Totals {
-        self.ledger.totals
+        self.counters.totals
     }
 
     pub fn set_totals(&mut self, totals: Totals) {
-        self.ledger.totals = totals;
+        self.counters.totals = totals;
     }
 
     /// Takes on the settings of a pipe that is `fresh`. All that it holds stays, even in a queue that is now too long.
@@ -121,7 +121,7 @@ impl Pipe {
         self.catch_up(now);
         let goes_on = self.player.take().zip(fresh.player.as_mut()).is_some_and(|(old, new)| new.continue_from(*old));
         fresh.follow_state();
-        self.stage.swap(self.clock, &mut fresh.stage, false);
+        self.components.swap(self.clock, &mut fresh.components, false);
         (self.player, self.spare, self.next_change) = (fresh.player, fresh.spare, fresh.next_change);
         self.hold_link(self.clock, !goes_on);
     }
@@ -129,7 +129,7 @@ impl Pipe {
     /// Where the trace is, as of the latest time seen. A recording's rate is its mean over the `window` before that.
     pub fn progress(&self, window: Nanos) -> Option<Progress> {
         let progress = self.player.as_ref()?.progress(self.clock, window);
-        let most = self.stage.config.bandwidth.map_or(u64::MAX, Into::into);
+        let most = self.components.config.bandwidth.map_or(u64::MAX, Into::into);
         Some(Progress { rate_bps: progress.rate_bps.map(|rate| rate.min(most)), ..progress })
     }
 
@@ -139,27 +139,27 @@ impl Pipe {
 
     /// Picks the weighted queue of the next arrivals. False if there is none for them.
     pub(crate) fn aim(&mut self, now: Nanos, queue: QueueNumber, key: &FlowKey) -> bool {
-        self.stage.queue.aim(now, queue, key)
+        self.components.queue.aim(now, queue, key)
     }
 
     /// `None` without weighted queues.
     pub(crate) fn flows(&self) -> Option<impl Iterator<Item = FlowReport>> {
-        self.stage.queue.flows()
+        self.components.queue.flows()
     }
 
     /// Takes an arrival, and adds to `events` the drops and duplicates so far.
     pub fn handle_packet(&mut self, now: Nanos, packet: Packet, events: &mut Vec<Event>) {
         while !self.catch_up(now) {}
-        self.ledger.totals.packets += u64::from(packet.span.count);
-        self.ledger.totals.bytes += packet.bytes();
+        self.counters.totals.packets += u64::from(packet.span.count);
+        self.counters.totals.bytes += packet.bytes();
         if let Some(player) = &mut self.player {
             player.note_arrival(self.clock);
             self.next_change = player.next_change().unwrap_or(Nanos::MAX);
         }
-        if self.stage.only_delays {
-            self.ledger.totals.carried_packets += u64::from(packet.span.count);
-            self.ledger.totals.carried_bytes += packet.bytes();
-            self.line.push(packet.span, self.clock + self.stage.config.delay);
+        if self.components.only_delays {
+            self.counters.totals.carried_packets += u64::from(packet.span.count);
+            self.counters.totals.carried_bytes += packet.bytes();
+            self.line.push(packet.span, self.clock + self.components.config.delay);
         } else {
             self.effort = self.effort.saturating_add(packet.span.count - 1);
             packet.segments().for_each(|segment| self.take(segment));
@@ -179,22 +179,23 @@ impl Pipe {
             let Some(at) = self.line.next_departure(coming).filter(|&at| at <= horizon) else { break };
             events.extend(self.line.pop(at.min(self.clock)));
         }
-        self.stage.queue.trim();
+        self.components.queue.trim();
         self.line.trim();
     }
 
     /// When to call [`Self::poll`] next; `None` while the pipe is empty.
     pub fn next_deadline(&self) -> Option<Nanos> {
-        if self.is_behind || !self.ledger.unreported.is_empty() {
+        if self.is_behind || !self.counters.unreported.is_empty() {
             return Some(self.clock);
         }
         let departure = self.line.next_departure(self.coming());
-        let Some(sending) = self.stage.link.sending() else { return departure };
+        let Some(sending) = self.components.link.sending() else { return departure };
         // The delay of the segment on the link is not drawn yet.
         let is_undrawn = self.has_traced_delay()
-            || self.stage.flight.as_ref().is_some_and(|flight| !flight.keeps_order || departure.is_none());
-        let attention = if self.stage.queue.backlog().segments >= MOST_SENT_AT_ONCE { ATTENTION } else { Nanos::MAX };
-        let after_sending = if is_undrawn { self.stage.least_delay.min(attention) } else { attention };
+            || self.components.flight.as_ref().is_some_and(|flight| !flight.keeps_order || departure.is_none());
+        let attention =
+            if self.components.queue.backlog().segments >= MOST_SENT_AT_ONCE { ATTENTION } else { Nanos::MAX };
+        let after_sending = if is_undrawn { self.components.least_delay.min(attention) } else { attention };
         Some(departure.unwrap_or(Nanos::MAX).min(sending.ends.saturating_add(after_sending)).min(self.next_change))
     }
 
@@ -205,7 +206,7 @@ impl Pipe {
 
     /// Takes an idle link through some of the states that have passed. That makes no event, and moves no deadline.
     pub fn run_timer(&mut self, now: Nanos) {
-        if self.stage.link.sending().is_none() {
+        if self.components.link.sending().is_none() {
             let owed = self.effort;
             self.change_states(now, MOST_EFFORT_ON_STATES / 8);
             self.effort = owed;
@@ -221,12 +222,12 @@ impl Pipe {
     /// Segments and bytes that wait for the link at `now`.
     pub fn queued(&mut self, now: Nanos) -> (u64, u64) {
         self.catch_up(now);
-        let backlog = self.stage.queue.backlog();
+        let backlog = self.components.queue.backlog();
         (backlog.segments, backlog.bytes)
     }
 
     fn report(&mut self, events: &mut Vec<Event>) {
-        let unreported = &mut self.ledger.unreported;
+        let unreported = &mut self.counters.unreported;
         if !unreported.is_empty() {
             events.append(unreported);
             unreported.shrink_to(room_to_keep(0, unreported.capacity()).unwrap_or(usize::MAX));
@@ -234,26 +235,27 @@ impl Pipe {
     }
 
     fn take(&mut self, segment: Segment) {
-        if self.stage.config.outage == Some(Outage::Down) {
-            return self.ledger.discard(segment, DropCause::Channel);
+        if self.components.config.outage == Some(Outage::Down) {
+            return self.counters.discard(segment, DropCause::Channel);
         }
         if let Some(player) = &mut self.player {
-            self.ledger.totals.underruns += u64::from(player.is_missing());
+            self.counters.totals.underruns += u64::from(player.is_missing());
             if player.loses(self.clock) {
-                return self.ledger.discard(segment, DropCause::Loss);
+                return self.counters.discard(segment, DropCause::Loss);
             }
         }
-        let Some(faults) = &mut self.stage.faults else { return self.admit(segment) };
-        for _ in 0..faults.copies(segment, &mut self.ledger) {
-            let copy = self.stage.faults.as_mut().map_or(segment, |faults| faults.damage(segment, &mut self.ledger));
+        let Some(faults) = &mut self.components.faults else { return self.admit(segment) };
+        for _ in 0..faults.copies(segment, &mut self.counters) {
+            let copy =
+                self.components.faults.as_mut().map_or(segment, |faults| faults.damage(segment, &mut self.counters));
             self.admit(copy);
         }
     }
 
     fn admit(&mut self, segment: Segment) {
-        if self.stage.link.sending().is_some() {
-            self.stage.queue.push(self.clock, segment, &mut self.ledger);
-        } else if let Some(segment) = self.stage.queue.pass_through(self.clock, segment, &mut self.ledger) {
+        if self.components.link.sending().is_some() {
+            self.components.queue.push(self.clock, segment, &mut self.counters);
+        } else if let Some(segment) = self.components.queue.pass_through(self.clock, segment, &mut self.counters) {
             self.start(self.clock, segment);
             // Burst credit or an unlimited rate frees the link at once, before the next segment looks at the queue.
             self.catch_up(self.clock);
@@ -271,7 +273,7 @@ impl Pipe {
         while now >= self.next_change && effort < most_effort && self.run_to(self.next_change) {
             let Some(player) = &mut self.player else { break };
             effort += player.step() + EFFORT_OF_SWAP;
-            if self.stage.link.sending().is_none() && player.may_skip_states() {
+            if self.components.link.sending().is_none() && player.may_skip_states() {
                 while let Some(change) = player.next_change().filter(|&change| change <= now && effort < most_effort) {
                     self.clock = self.clock.max(change);
                     effort += player.step();
@@ -280,8 +282,8 @@ impl Pipe {
             self.follow_state();
         }
         self.effort = self.effort.saturating_add(effort);
-        // An idle link keeps nothing waiting, and catches up in its chores.
-        self.is_behind |= now >= self.next_change && self.stage.link.sending().is_some();
+        // An idle link keeps nothing waiting, and catches up in its timers.
+        self.is_behind |= now >= self.next_change && self.components.link.sending().is_some();
         now < self.next_change
     }
 
@@ -291,8 +293,8 @@ impl Pipe {
         self.next_change = player.next_change().unwrap_or(Nanos::MAX);
         let vacant = self.spare.iter().position(Option::is_none);
         if let Some((vacant, mut other)) = vacant.zip(player.setting().and_then(|place| self.spare[place].take())) {
-            let same_discipline = self.stage.config.aqm == other.config.aqm;
-            self.stage.swap(self.clock, &mut other, same_discipline);
+            let same_discipline = self.components.config.aqm == other.config.aqm;
+            self.components.swap(self.clock, &mut other, same_discipline);
             self.spare[vacant] = Some(other);
             self.hold_link(self.clock, false);
         }
@@ -300,15 +302,15 @@ impl Pipe {
 
     #[inline(always)]
     fn start(&mut self, now: Nanos, segment: Segment) {
-        self.stage.link.start(now, segment, &mut self.ledger.totals);
-        if self.player.is_some() || self.stage.config.outage.is_some() {
+        self.components.link.start(now, segment, &mut self.counters.totals);
+        if self.player.is_some() || self.components.config.outage.is_some() {
             self.hold_link(now, true);
         }
     }
 
     /// Makes the segment on the link wait for an outage, and for the trace. `is_new` if the trace has yet to see it.
     fn hold_link(&mut self, now: Nanos, is_new: bool) {
-        let Stage { link, config, .. } = &mut self.stage;
+        let Components { link, config, .. } = &mut self.components;
         let Some(bytes) = link.sending().map(|sending| config.framing.on_wire(sending.segment.bytes)) else { return };
         if let Some(player) = &mut self.player {
             if is_new && !player.carries(now, bytes) {
@@ -326,20 +328,20 @@ impl Pipe {
     #[inline]
     fn run_to(&mut self, now: Nanos) -> bool {
         (self.clock, self.is_behind) = (self.clock.max(now), false);
-        self.stage.link.sending().is_none_or(|sending| sending.ends > self.clock) || self.run_link()
+        self.components.link.sending().is_none_or(|sending| sending.ends > self.clock) || self.run_link()
     }
 
     fn run_link(&mut self) -> bool {
-        let (now, earlier_retries) = (self.clock, self.ledger.totals.retries);
+        let (now, earlier_retries) = (self.clock, self.counters.totals.retries);
         let (mut steps, mut work) = (0, 0);
-        while let Some(sent) = self.stage.link.finish(now) {
+        while let Some(sent) = self.components.link.finish(now) {
             if self.pass_on(sent)
-                && let Some(next) = self.stage.queue.pop(sent.ends, &mut self.ledger)
+                && let Some(next) = self.components.queue.pop(sent.ends, &mut self.counters)
             {
                 self.start(sent.ends, next);
             }
             steps += 1;
-            work = steps + self.ledger.totals.retries - earlier_retries;
+            work = steps + self.counters.totals.retries - earlier_retries;
             if work > MOST_SENT_AT_ONCE {
                 (self.clock, self.is_behind) = (sent.ends, true);
                 break;
@@ -352,14 +354,14 @@ impl Pipe {
     /// False if the segment has to stay on the link.
     fn pass_on(&mut self, sent: Transmission) -> bool {
         if !sent.gets_across {
-            self.ledger.discard(sent.segment, DropCause::Channel);
+            self.counters.discard(sent.segment, DropCause::Channel);
             return true;
         }
-        let leaves = match self.stage.slots.as_mut().map(|slots| slots.board(sent.ends, sent.segment.bytes)) {
+        let leaves = match self.components.slots.as_mut().map(|slots| slots.board(sent.ends, sent.segment.bytes)) {
             None => sent.ends,
             Some(Boarding::LeavesAt(slot)) => slot,
             Some(Boarding::TryAgainAt(later)) => {
-                self.stage.link.stall(sent, later);
+                self.components.link.stall(sent, later);
                 return false;
             }
         };
@@ -369,25 +371,25 @@ impl Pipe {
 
     #[inline(always)]
     fn launch(&mut self, now: Nanos, segment: Segment) {
-        let (Self { stage, line, ledger, player, .. }, span) = (self, segment.span());
+        let (Self { components, line, counters, player, .. }, span) = (self, segment.span());
         let (delays, overtakes) = match player {
             None => (&[0][..], false),
-            Some(player) => player.delays(now, segment.flow, &mut ledger.totals.underruns),
+            Some(player) => player.delays(now, segment.flow, &mut counters.totals.underruns),
         };
         if delays.is_empty() {
-            return ledger.discard(segment, DropCause::Loss);
+            return counters.discard(segment, DropCause::Loss);
         }
         for (copy, delay) in delays.iter().enumerate() {
             if copy > 0 {
-                ledger.totals.duplicated += 1;
-                ledger.unreported.push(Event::Duplicate { span });
+                counters.totals.duplicated += 1;
+                counters.unreported.push(Event::Duplicate { span });
             }
-            ledger.totals.carried_packets += 1;
-            ledger.totals.carried_bytes += u64::from(segment.bytes);
-            match &mut stage.flight {
-                Some(flight) => flight.launch(now + delay, span, line, &mut ledger.totals),
-                None if overtakes => line.push_loose(span, now + delay + stage.config.delay),
-                None => line.push(span, now + delay + stage.config.delay),
+            counters.totals.carried_packets += 1;
+            counters.totals.carried_bytes += u64::from(segment.bytes);
+            match &mut components.flight {
+                Some(flight) => flight.launch(now + delay, span, line, &mut counters.totals),
+                None if overtakes => line.push_loose(span, now + delay + components.config.delay),
+                None => line.push(span, now + delay + components.config.delay),
             }
         }
     }
@@ -398,7 +400,8 @@ impl Pipe {
 
     /// The segment on the link with the earliest time at which it is due, where the delay is constant.
     fn coming(&self) -> Option<(Span, Nanos)> {
-        let sending = self.stage.link.sending().filter(|_| self.stage.flight.is_none() && !self.has_traced_delay())?;
-        Some((sending.segment.span(), sending.ends + self.stage.config.delay))
+        let sending =
+            self.components.link.sending().filter(|_| self.components.flight.is_none() && !self.has_traced_delay())?;
+        Some((sending.segment.span(), sending.ends + self.components.config.delay))
     }
 }

@@ -4,11 +4,11 @@ use ipfw::protocol::{Answer, Batch, EngineStatus, EntryReport, Request, RulesetN
 use ipfw::script;
 use ipfw::{Refusal, Status, Switch, options_text, pattern_text};
 
-use super::draft::{Draft, Effects, Gauges, entry_text, ranked_entries};
+use super::draft::{Draft, Effects, StatsSource, entry_text, ranked_entries};
 use super::dump::{self, SavedBatch};
 use super::packet_path::{PacketPath, Prepared};
+use super::prebuilt::Prebuilt;
 use super::ruleset::Ruleset;
-use super::stock::Stock;
 use crate::kernel::Covered;
 use crate::packets::{Space, TapOrder};
 use crate::{log, random};
@@ -60,8 +60,8 @@ impl Engine {
         self.path.workers.usage();
     }
 
-    pub(super) fn run_batch(&mut self, batch: Batch, stock: &mut Stock) -> Result<Answer, Refusal> {
-        let (output, is_large) = (self.commit(&batch, stock, true), batch.commands.len() >= LARGE_BATCH);
+    pub(super) fn run_batch(&mut self, batch: Batch, prebuilt: &mut Prebuilt) -> Result<Answer, Refusal> {
+        let (output, is_large) = (self.commit(&batch, prebuilt, true), batch.commands.len() >= LARGE_BATCH);
         drop(batch);
         if is_large {
             crate::allocator::return_freed_memory();
@@ -145,7 +145,7 @@ impl Engine {
     }
 
     fn load(&mut self, saved: &SavedBatch, may_save: bool) -> Result<(), Refusal> {
-        self.commit(&saved.batch, &mut Stock::default(), may_save).map(drop).map_err(|refusal| {
+        self.commit(&saved.batch, &mut Prebuilt::default(), may_save).map(drop).map_err(|refusal| {
             match refusal.command.and_then(|place| saved.line_numbers.get(place)) {
                 Some(&number) => script::at_line(number, refusal),
                 None => refusal,
@@ -153,10 +153,10 @@ impl Engine {
         })
     }
 
-    fn commit(&mut self, batch: &Batch, stock: &mut Stock, may_save: bool) -> Result<String, Refusal> {
+    fn commit(&mut self, batch: &Batch, prebuilt: &mut Prebuilt, may_save: bool) -> Result<String, Refusal> {
         // What is acknowledged must hold on an interface that appeared just before it was asked.
         self.path.coverage.await_news();
-        let prepared = self.prepare(batch, stock, may_save && !batch.check);
+        let prepared = self.prepare(batch, prebuilt, may_save && !batch.check);
         let ruleset = &mut self.rulesets[batch.ruleset as usize];
         let is_touched = ruleset.is_touched();
         ruleset.settle(prepared.is_ok() && !batch.check);
@@ -180,10 +180,10 @@ impl Engine {
     }
 
     /// Everything that can refuse the batch. What is to persist is on disk before it takes effect.
-    fn prepare(&mut self, batch: &Batch, stock: &mut Stock, saves: bool) -> Result<(Prepared, Effects), Refusal> {
+    fn prepare(&mut self, batch: &Batch, prebuilt: &mut Prebuilt, saves: bool) -> Result<(Prepared, Effects), Refusal> {
         let ruleset = &mut self.rulesets[batch.ruleset as usize];
-        let effects = Draft::run(ruleset, batch, stock, &self.path)?;
-        let prepared = self.path.prepare(ruleset, batch, stock, &effects)?;
+        let effects = Draft::run(ruleset, batch, prebuilt, &self.path)?;
+        let prepared = self.path.prepare(ruleset, batch, prebuilt, &effects)?;
         let persists = ruleset.admin.is_on(Switch::Persist);
         let is_switched = ruleset.admin.flipped.changed().any(|(switch, _)| switch == Switch::Persist);
         if saves && (is_switched || (persists && ruleset.is_touched())) {

@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use crate::packets::{self, Attachment, MOST_OPEN, Notice, Ruling, Update, Workers};
+use crate::packets::{self, Attachment, HandlerVerdict, MOST_OPEN, Notice, Update, Workers};
 
 const MAX_LINE_BYTES: u64 = 4096;
 const MAX_TIMEOUT_MS: f64 = 10_000.0;
@@ -106,10 +106,10 @@ fn listen(
                 "give the packet's id unless the fate is given ahead, and a delay_ms from 0 to {MAX_DELAY_MS}"
             ));
         }
-        rulings.push(Update::Ruling(
+        rulings.push(Update::HandlerVerdict(
             handler,
             id,
-            Ruling { copies: fate.unwrap_or(Fate::Pass) as u8, delay: nanos(delay_ms) },
+            HandlerVerdict { copies: fate.unwrap_or(Fate::Pass) as u8, delay: nanos(delay_ms) },
         ));
         if rulings.len() == RULINGS_AT_ONCE || !input.buffer().contains(&b'\n') {
             workers.apply(std::mem::take(&mut rulings));

@@ -8,20 +8,20 @@ mod journal;
 mod packet_path;
 mod peers;
 mod plan;
+mod prebuilt;
 mod ruleset;
 mod slivers;
 mod socket;
 mod state_dir;
-mod stock;
 pub(crate) mod topologies;
 
 pub(crate) use engine::Engine;
-pub(crate) use handler_socket::converse as take_handler;
+pub(crate) use handler_socket::converse as serve_handler;
 pub(crate) use packet_path::PacketPath;
-pub(crate) use socket::{listen, lock, serve, take_requests};
+pub(crate) use prebuilt::PrebuiltSets;
+pub(crate) use socket::{listen, lock, serve, serve_requests};
 pub(crate) use state_dir::StateDir;
-pub(crate) use stock::Stockroom;
-pub(crate) use topologies::{Topologies, take_topology_requests};
+pub(crate) use topologies::{Topologies, serve_topology_requests};
 
 #[cfg(test)]
 pub(crate) mod tests;

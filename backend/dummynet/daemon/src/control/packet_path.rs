@@ -14,14 +14,14 @@ use ipfw::fidelity::{Cause, Episode, Faults};
 use ipfw::protocol::{Batch, Captured, PipeStats, RulesetName};
 use ipfw::{Identity, Recordings, Refusal, Status};
 
-use super::draft::{Effects, Gauges};
+use super::draft::{Effects, StatsSource};
 use super::plan::{Plan, UNSEEN};
+use super::prebuilt::Prebuilt;
 use super::ruleset::Ruleset;
 use super::state_dir::StateDir;
-use super::stock::Stock;
 use crate::kernel::abi::OwnerId;
 use crate::kernel::{Coverage, Fitness, Miss, NO_SOCKET_CGROUPS, Steering};
-use crate::packets::{self, Counters, Disks, Fresh, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
+use crate::packets::{self, BuiltPipe, Counters, Disks, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
 use crate::{log, random};
 
 pub(crate) struct PacketPath {
@@ -51,15 +51,23 @@ impl PacketPath {
         recordings: Arc<Recordings>,
         state_dir: StateDir,
     ) -> Self {
-        let (spill_directories, spill_problem, reported_misses) = Default::default();
-        Self { coverage, steering, workers, recordings, state_dir, spill_directories, spill_problem, reported_misses }
+        Self {
+            coverage,
+            steering,
+            workers,
+            recordings,
+            state_dir,
+            spill_directories: Vec::default(),
+            spill_problem: None,
+            reported_misses: HashMap::default(),
+        }
     }
 
     pub(super) fn prepare(
         &mut self,
         ruleset: &Ruleset,
         batch: &Batch,
-        stock: &mut Stock,
+        prebuilt: &mut Prebuilt,
         effects: &Effects,
     ) -> Result<Prepared, Refusal> {
         let apart = |&(pipe, user): &(PipeNumber, Option<&(OwnerId, u32)>)| {
@@ -76,8 +84,8 @@ impl PacketPath {
         let mut plan = Plan::new(ruleset, batch, effects, packets::unix_at_zero(), |id, config| {
             let resume = batch.restore.get(&id.number.to_string()).and_then(|stats| stats.trace.as_ref());
             spills |= config.spill;
-            match (!batch.check).then(|| stock.take(config, now)).flatten() {
-                Some(fresh) => Ok(Some(fresh)),
+            match (!batch.check).then(|| prebuilt.take(config, now)).flatten() {
+                Some(built) => Ok(Some(built)),
                 None => self.build(config, batch, &directories, Cue { now, unix_now, recording: None, resume }),
             }
         })?;
@@ -125,7 +133,7 @@ impl PacketPath {
         batch: &Batch,
         directories: &[PathBuf],
         mut cue: Cue,
-    ) -> Result<Option<Fresh>, Refusal> {
+    ) -> Result<Option<BuiltPipe>, Refusal> {
         match config.replay.recorded() {
             Some(_) if directories.is_empty() && batch.check => {}
             Some(recorded) => match self.recordings.load(directories, recorded) {
@@ -136,7 +144,7 @@ impl PacketPath {
             },
             None => {}
         }
-        Ok((!batch.check).then(|| Fresh::new(config.clone(), random(), cue)))
+        Ok((!batch.check).then(|| BuiltPipe::new(config.clone(), random(), cue)))
     }
 
     /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
@@ -145,7 +153,7 @@ impl PacketPath {
         if let Some(directories) = spill_directories {
             (self.spill_directories, self.spill_problem) = (directories, None);
         }
-        plan.wishes.into_iter().for_each(|wishes| self.steering.set_wishes(wishes));
+        plan.wanted.into_iter().for_each(|wanted| self.steering.set_wanted(wanted));
         for (owner, direction, selector) in plan.selectors {
             self.steering.install(owner, direction, selector)?;
         }
@@ -211,7 +219,7 @@ fn add_miss(stats: &mut PipeStats, Miss { cause, segments, first_at, last_at }: 
     stats.episodes.push(Episode { cause, start_ms, end_ms, packets: segments, worst_us: 0 });
 }
 
-impl Gauges for PacketPath {
+impl StatsSource for PacketPath {
     fn stats(&self, pipes: &[PipeId]) -> Vec<PipeStats> {
         self.stats_if_any(pipes).into_iter().map(Option::unwrap_or_default).collect()
     }

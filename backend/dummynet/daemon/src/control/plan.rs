@@ -14,8 +14,8 @@ use super::draft::{Effects, wire_pipe};
 use super::journal::Journal;
 use super::ruleset::Ruleset;
 use crate::kernel::abi::{Holder, OwnerId, Term};
-use crate::kernel::{Crossing, Selector, Wishes};
-use crate::packets::{Counters, Fresh, PipeId, Routing, Space, Standard, Update};
+use crate::kernel::{Crossing, Selector, WantedAttachments};
+use crate::packets::{BuiltPipe, Counters, PipeId, Routing, Space, Thresholds, Update};
 
 /// Under which the classifier counts what the administrator's rules did not get to see.
 pub(super) const UNSEEN: PipeId = PipeId { space: Space::Admin, number: Term::ASK };
@@ -26,7 +26,7 @@ pub(super) struct Plan {
     pub updates: Vec<Update>,
     pub selectors: Vec<(OwnerId, Direction, Selector)>,
     pub holders: Vec<(Identity, Option<Holder>)>,
-    pub wishes: Option<Wishes>,
+    pub wanted: Option<WantedAttachments>,
     /// Pipes whose counters start over.
     pub restarted: Vec<PipeId>,
 }
@@ -37,7 +37,7 @@ impl Plan {
         batch: &Batch,
         effects: &Effects,
         unix_at_zero: i64,
-        mut build: impl FnMut(PipeId, &Arc<PipeConfig>) -> Result<Option<Fresh>, Refusal>,
+        mut build: impl FnMut(PipeId, &Arc<PipeConfig>) -> Result<Option<BuiltPipe>, Refusal>,
     ) -> Result<Self, Refusal> {
         fn config(shaping: Option<&Shaping>) -> Option<&Arc<PipeConfig>> {
             shaping.map(|shaping| &shaping.config)
@@ -51,9 +51,9 @@ impl Plan {
                 None => deletions.push(id),
                 Some(_) if batch.replace && before == now => {}
                 Some(config) => {
-                    plan.updates.extend(build(id, config)?.map(|fresh| Update::Pipe {
+                    plan.updates.extend(build(id, config)?.map(|built| Update::Pipe {
                         id,
-                        fresh: fresh.into(),
+                        built: built.into(),
                         is_new,
                     }));
                     if is_new && matches!(id.space, Space::Admin | Space::Slivers | Space::Wire) {
@@ -68,8 +68,8 @@ impl Plan {
         }
         effects.zeroed_pipes.iter().for_each(|&id| plan.restart(id, Counters::default()));
         for link in &batch.links {
-            let standard = Standard::new(link.round_trip_ns, link.tolerance_ns);
-            let judged = |&number| Update::Standard { id: space.id(number), first: link.pipes[0], standard };
+            let thresholds = Thresholds::new(link.round_trip_ns, link.tolerance_ns);
+            let judged = |&number| Update::Thresholds { id: space.id(number), first: link.pipes[0], thresholds };
             plan.updates.extend(link.pipes.iter().map(judged));
         }
         plan.updates.extend(batch.node_memory.map(Update::NodeMemory));
@@ -129,7 +129,7 @@ impl Plan {
                 Crossing { from: wire.ends[from].clone(), to: wire.ends[1 - from].clone(), pipe, least_delay }
             })
         });
-        self.wishes = Some(Wishes {
+        self.wanted = Some(WantedAttachments {
             credentials: tests().any(|test| matches!(test, Test::Uid(_) | Test::Gid(_) | Test::Lookup(Key::Uid, _))),
             transit: admin.has_entries(),
             named: BTreeSet::from_iter(named).into_iter().collect(),

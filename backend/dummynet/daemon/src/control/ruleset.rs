@@ -62,8 +62,17 @@ impl AdminParts {
 
 impl Ruleset {
     pub(super) fn new(name: RulesetName) -> Self {
-        let (rules, pipes, tables, slivers, runs, holders, users, admin) = Default::default();
-        let mut ruleset = Self { name, rules, pipes, tables, slivers, runs, holders, users, admin };
+        let mut ruleset = Self {
+            name,
+            rules: Journaled::default(),
+            pipes: Journaled::default(),
+            tables: Journaled::default(),
+            slivers: Journaled::default(),
+            runs: Journaled::default(),
+            holders: Journaled::default(),
+            users: Journaled::default(),
+            admin: AdminParts::default(),
+        };
         if name == RulesetName::Admin {
             ruleset.rules.set(DEFAULT_RULE, Some(vec![CountedRule::new(Rule::default())]));
             ruleset.settle(true);

@@ -12,7 +12,7 @@ use ipfw::protocol::{Answer, Request};
 use ipfw::{Refusal, Status};
 use nix::sys::stat::{Mode, umask};
 
-use super::{Engine, Stockroom, peers};
+use super::{Engine, PrebuiltSets, peers};
 use crate::{log, packets};
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -60,11 +60,11 @@ fn turn_away(stream: &UnixStream) -> io::Result<()> {
 }
 
 /// One line of JSON in, one out. What needs no ruleset is done outside the engine's lock.
-pub(crate) fn take_requests(
+pub(crate) fn serve_requests(
     stream: &UnixStream,
-    (engine, stockroom): &(Arc<Mutex<Engine>>, Arc<Stockroom>),
+    (engine, prebuilt_sets): &(Arc<Mutex<Engine>>, Arc<PrebuiltSets>),
 ) -> io::Result<()> {
-    let mut stocks = BTreeSet::new();
+    let mut ids = BTreeSet::new();
     let outcome = ipfw::protocol::converse(BufReader::new(stream), stream, |request| match request {
         Request::LinkOptions { words, files, course } => {
             // The backend reads tables on a connection of their own.
@@ -73,15 +73,15 @@ pub(crate) fn take_requests(
             }
             Answer::link_options(&words, &files, course)
         }
-        Request::Prepare { stock, pipes, files, recordings } => {
+        Request::Prepare { stock: id, pipes, files, recordings } => {
             packets::give_up_priority();
-            stocks.insert(stock);
-            stockroom.add(stock, pipes, &files, recordings).map(|()| Answer::Output { output: String::new() })
+            ids.insert(id);
+            prebuilt_sets.add(id, pipes, &files, recordings).map(|()| Answer::Output { output: String::new() })
         }
-        Request::Run(batch) => stockroom.lend(batch.stock, |stock| lock(engine).run_batch(batch, stock)),
+        Request::Run(batch) => prebuilt_sets.lend(batch.stock, |prebuilt| lock(engine).run_batch(batch, prebuilt)),
         other => lock(engine).answer(other),
     });
-    stocks.into_iter().for_each(|stock| stockroom.discard(stock));
-    stockroom.recordings.sweep();
+    ids.into_iter().for_each(|id| prebuilt_sets.discard(id));
+    prebuilt_sets.recordings.sweep();
     outcome
 }

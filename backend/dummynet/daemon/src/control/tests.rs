@@ -8,17 +8,17 @@ use ipfw::Refusal;
 use ipfw::protocol::{Batch, PipeStats, RulesetName};
 use ipfw::script::Script;
 
-use super::draft::{Draft, Gauges};
+use super::draft::{Draft, StatsSource};
 use super::plan::Plan;
+use super::prebuilt::Prebuilt;
 use super::ruleset::Ruleset;
-use super::stock::Stock;
 use crate::kernel::Fitness;
-use crate::packets::{Fresh, HandlerCounts, PipeId, Update};
+use crate::packets::{BuiltPipe, HandlerCounts, PipeId, Update};
 
 /// A node without traffic, whose interfaces are eth0, with an address, eth1 and eth2.
 struct Idle;
 
-impl Gauges for Idle {
+impl StatsSource for Idle {
     fn stats(&self, pipes: &[PipeId]) -> Vec<PipeStats> {
         vec![PipeStats::default(); pipes.len()]
     }
@@ -63,9 +63,9 @@ fn run(ruleset: &mut Ruleset, replace: bool, lines: &str) -> Result<(String, Pla
 }
 
 fn run_batch(ruleset: &mut Ruleset, batch: &Batch) -> Result<(String, Plan), Refusal> {
-    let planned = Draft::run(ruleset, batch, &Stock::default(), &Idle).and_then(|effects| {
+    let planned = Draft::run(ruleset, batch, &Prebuilt::default(), &Idle).and_then(|effects| {
         let plan = Plan::new(ruleset, batch, &effects, 0, |_, config| {
-            Ok(Some(Fresh::new(config.clone(), 0, Cue::default())))
+            Ok(Some(BuiltPipe::new(config.clone(), 0, Cue::default())))
         })?;
         Ok((effects.output, plan))
     });

@@ -37,7 +37,7 @@ pub(crate) enum Fitness {
 
 /// What the administrator's ruleset asks of the classifier and the interfaces.
 #[derive(Clone, Default, PartialEq)]
-pub(crate) struct Wishes {
+pub(crate) struct WantedAttachments {
     pub credentials: bool,
     pub transit: bool,
     /// The interfaces that rules name, among which may be a bridge's ports.
@@ -50,7 +50,7 @@ struct State {
     covered: Covered,
     /// The interfaces that are slivers, by name.
     guests: BTreeMap<String, SliverId>,
-    wishes: Wishes,
+    wanted: WantedAttachments,
     has_orders: bool,
     is_working: bool,
 }
@@ -58,15 +58,15 @@ struct State {
 pub(crate) struct Coverage {
     pub(super) events: LinkEvents,
     /// Rings when the guests or the wishes change.
-    pub(super) bell: EventFd,
+    pub(super) wakeup: EventFd,
     state: Mutex<State>,
     caught_up: Condvar,
 }
 
 impl Coverage {
     pub(super) fn new(events: LinkEvents) -> nix::Result<Self> {
-        let bell = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
-        Ok(Self { events, bell, state: Mutex::default(), caught_up: Condvar::new() })
+        let wakeup = EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?;
+        Ok(Self { events, wakeup, state: Mutex::default(), caught_up: Condvar::new() })
     }
 
     /// Waits a little for interfaces and addresses that appeared just before the call.
@@ -99,21 +99,21 @@ impl Coverage {
         self.ring(state);
     }
 
-    pub(super) fn set_wishes(&self, wishes: Wishes) {
+    pub(super) fn set_wanted(&self, wanted: WantedAttachments) {
         let mut state = self.lock();
-        if state.wishes != wishes {
-            state.wishes = wishes;
+        if state.wanted != wanted {
+            state.wanted = wanted;
             self.ring(state);
         }
     }
 
-    pub(super) fn wishes(&self) -> Wishes {
-        self.lock().wishes.clone()
+    pub(super) fn wanted(&self) -> WantedAttachments {
+        self.lock().wanted.clone()
     }
 
     fn ring(&self, mut state: MutexGuard<'_, State>) {
         state.has_orders = true;
-        self.bell.write(1).ok();
+        self.wakeup.write(1).ok();
     }
 
     pub(super) fn guest(&self, interface: &str) -> Option<SliverId> {
@@ -125,7 +125,7 @@ impl Coverage {
         let mut state = self.lock();
         state.is_working = true;
         let has_orders = std::mem::take(&mut state.has_orders);
-        self.bell.read().ok();
+        self.wakeup.read().ok();
         drop(state);
         let news = self.events.drain();
         News { matters: news.matters || has_orders, ..news }

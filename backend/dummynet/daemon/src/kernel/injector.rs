@@ -90,17 +90,17 @@ impl Injector {
     /// Sends at most [`BATCH`] pieces, and returns a bit for each that the kernel refused.
     /// Each says whether the driver is to give a timestamp for it.
     pub(crate) fn send<'a>(&self, pieces: impl Iterator<Item = (&'a Origin, Piece<'a>, bool)>) -> u32 {
-        type Rooms = (
+        type Buffers = (
             [libc::sockaddr_ll; BATCH],
             [[libc::iovec; 2]; BATCH],
             [[OptionMessage; 2]; BATCH],
             [libc::mmsghdr; BATCH],
         );
         // SAFETY: all four are plain C data, for which zeros are valid.
-        let (mut targets, mut parts, mut options, mut messages): Rooms = unsafe { std::mem::zeroed() };
+        let (mut targets, mut parts, mut options, mut messages): Buffers = unsafe { std::mem::zeroed() };
         let (mut count, mut first) = (0, None);
-        let rooms = targets.iter_mut().zip(&mut parts).zip(&mut options).zip(&mut messages);
-        for ((((target, parts), options), message), (origin, piece, is_stamped)) in rooms.zip(pieces) {
+        let slots = targets.iter_mut().zip(&mut parts).zip(&mut options).zip(&mut messages);
+        for ((((target, parts), options), message), (origin, piece, is_stamped)) in slots.zip(pieces) {
             let words: [u32; size_of::<Origin>() / 4] = bytemuck::cast(*origin);
             self.origins[count].iter().zip(words).for_each(|(slot, word)| slot.store(word, Relaxed));
 
@@ -129,7 +129,7 @@ impl Injector {
     }
 
     /// Hands over each timestamp that has come: the number of its request, and its time since the Unix epoch.
-    pub(crate) fn take_timestamps(&self, mut take: impl FnMut(u32, i64)) {
+    pub(crate) fn read_timestamps(&self, mut take: impl FnMut(u32, i64)) {
         // SAFETY: both are plain C data, for which zeros are valid.
         let (mut stamps, mut messages): ([TimestampMessages; BATCH], [libc::mmsghdr; BATCH]) =
             unsafe { std::mem::zeroed() };

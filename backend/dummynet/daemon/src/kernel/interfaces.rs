@@ -139,7 +139,7 @@ impl Interfaces {
         let placed = netlink::addresses()?;
         self.tables.set_local(placed.iter().map(|&(_, address)| address), &netlink::local_routes());
 
-        let (links, qdiscs, wishes) = (netlink::links()?, netlink::qdiscs()?, self.coverage.wishes());
+        let (links, qdiscs, wanted) = (netlink::links()?, netlink::qdiscs()?, self.coverage.wanted());
         let devices = Devices::new(&links, &qdiscs, self.hooks.device.index);
         let traits = devices.traits();
         if traits.values().any(|traits| traits & device::PACES != 0) {
@@ -147,8 +147,8 @@ impl Interfaces {
         }
         self.tables.set_devices(traits)?;
         self.survey(&links, &placed, &devices);
-        self.wires.install(&wishes.crossings, &links)?;
-        self.tables.set_guests(self.guests(&links, &wishes.named))?;
+        self.wires.install(&wanted.crossings, &links)?;
+        self.tables.set_guests(self.guests(&links, &wanted.named))?;
         let mut before = std::mem::take(&mut self.known);
         for link in links {
             if is_port(&link) && !self.tables.has_guest(link.index) || link.index == self.hooks.device.index {
@@ -211,7 +211,7 @@ impl Interfaces {
 
     /// One of the first two is readable when there is something to catch up on, and the last when there is to drain.
     pub(crate) fn sources(&self) -> [BorrowedFd<'_>; 3] {
-        [self.coverage.events.as_fd(), self.coverage.bell.as_fd(), self.hooks.device.as_fd()]
+        [self.coverage.events.as_fd(), self.coverage.wakeup.as_fd(), self.hooks.device.as_fd()]
     }
 }
 

@@ -36,7 +36,7 @@ use nix::sys::resource::{RLIM_INFINITY, Resource, setrlimit};
 
 use abi::{BATCH, INJECTORS, MOST_WORKERS, OriginSlot, Reader, SHARED_TABLES};
 pub(crate) use cgroup_probe::{CgroupProbe, NO_SOCKET_CGROUPS};
-pub(crate) use coverage::{Coverage, Covered, Fitness, Wishes};
+pub(crate) use coverage::{Coverage, Covered, Fitness, WantedAttachments};
 pub(crate) use hooks::Attach;
 use hooks::Hooks;
 pub(crate) use injector::Injector;

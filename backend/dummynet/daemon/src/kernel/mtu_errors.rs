@@ -31,11 +31,11 @@ pub(crate) struct MtuErrors(SyncSender<MtuError>);
 impl MtuErrors {
     pub(crate) fn spawn(injector: Injector, witnesses: WitnessSocket, settings: Arc<NodeSettings>) -> Result<Self> {
         let (sender, errors) = mpsc::sync_channel(MOST_WAITING);
-        let mut courier = Courier { injector, witnesses, settings };
+        let mut error_sender = ErrorSender { injector, witnesses, settings };
         std::thread::Builder::new().name("mtu-errors".into()).spawn(move || {
             if privileges::keep_only(privileges::FOR_PACKETS).is_ok() {
                 while let Ok(first) = errors.recv() {
-                    courier.deliver(&Vec::from_iter([first].into_iter().chain(errors.try_iter().take(BATCH - 1))));
+                    error_sender.deliver(&Vec::from_iter([first].into_iter().chain(errors.try_iter().take(BATCH - 1))));
                 }
             }
         })?;
@@ -47,13 +47,13 @@ impl MtuErrors {
     }
 }
 
-struct Courier {
+struct ErrorSender {
     injector: Injector,
     witnesses: WitnessSocket,
     settings: Arc<NodeSettings>,
 }
 
-impl Courier {
+impl ErrorSender {
     fn deliver(&mut self, errors: &[MtuError]) {
         let has_version = |ipv6| errors.iter().any(|error| error.origin.has(Origin::IPV6) == ipv6);
         let must_flush = has_version(false) && self.settings.set_sysctl(EXPIRY_IPV4, IN_THE_PAST).is_err();

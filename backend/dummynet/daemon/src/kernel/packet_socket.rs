@@ -108,8 +108,8 @@ impl PacketSocket {
             [libc::mmsghdr; BATCH],
         ) = unsafe { std::mem::zeroed() };
         let mut prefixes = [[0; PREFIX_BYTES]; BATCH];
-        let rooms = buffers.iter_mut().zip(&mut prefixes).zip(&mut parts);
-        let described = rooms.zip(&mut sources).zip(&mut times).zip(&mut messages);
+        let slots = buffers.iter_mut().zip(&mut prefixes).zip(&mut parts);
+        let described = slots.zip(&mut sources).zip(&mut times).zip(&mut messages);
         for ((((([small, large], prefix), parts), source), time), message) in described {
             small.reserve_exact(SMALL_BYTES);
             large.reserve_exact(LARGEST_BYTES);

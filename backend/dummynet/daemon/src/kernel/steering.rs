@@ -16,7 +16,7 @@ use super::abi::{
     TERMS_IN_CHUNK, Term,
 };
 use super::interest::{Interest, Wanted};
-use super::{CgroupProbe, Coverage, Selector, Wishes, take_map};
+use super::{CgroupProbe, Coverage, Selector, WantedAttachments, take_map};
 use crate::packets::{PipeId, Space};
 
 /// The last eighth of the table is kept for selectors that are no longer than this.
@@ -139,10 +139,10 @@ impl Steering {
     }
 
     /// What the administrator's ruleset needs beyond its selectors.
-    pub(crate) fn set_wishes(&mut self, wishes: Wishes) {
-        self.kinds.credentials.store(wishes.credentials.into(), SeqCst);
-        self.kinds.transit.store(wishes.transit.into(), SeqCst);
-        self.coverage.set_wishes(wishes);
+    pub(crate) fn set_wanted(&mut self, wanted: WantedAttachments) {
+        self.kinds.credentials.store(wanted.credentials.into(), SeqCst);
+        self.kinds.transit.store(wanted.transit.into(), SeqCst);
+        self.coverage.set_wanted(wanted);
     }
 
     pub(crate) fn misses(&self, pipe: PipeId) -> Vec<Miss> {

@@ -1,48 +1,28 @@
-//! The packet path. Only the threads' own files touch the clock and the kernel, and only `spill::disks` a disk.
+//! The packet path: what happens to a packet between its interception and its re-injection.
+//!
+//! Two kinds of thread emulate packets, and both are built from the same parts.
+//!
+//! - [`links`] has the workers, which run the pipes of slivers and of the administrator.
+//! - [`topology`] has one thread for each topology, which carries packets from host to host.
+//! - [`core`] has what both do with a packet: store it, charge for it, schedule it, batch it and judge its lateness.
+//! - [`thread`] has what both do with the machine: read clocks, send, sleep and ask for priority.
+//!
+//! Each thread runs the same loop: read arrivals, run the model up to now, send a batch of what is due, settle what
+//! the kernel has finished with, and sleep until the next deadline. The logic takes the time as an argument and does
+//! no I/O, so that tests drive it in virtual time. Only the threads' own files touch the clock and the kernel, and only
+//! `links::spill::disks` touches a disk.
 
-mod accounts;
-mod backlog;
-mod changes;
-mod checksum;
-mod chores;
-mod clock;
-mod duty;
-mod emulator;
-mod fidelity;
-mod frame;
-mod handlers;
-mod headers;
-mod icmp;
-mod judge;
-mod lateness;
+mod core;
 mod links;
-mod outbox;
-mod pacer;
-mod pipes;
-mod router;
-mod seat;
-mod shares;
-mod spill;
-mod store;
-mod taps;
+mod thread;
 pub(crate) mod topology;
-mod tuning;
-mod turns;
-mod waiting;
-mod way;
-mod worker;
-mod workers;
 
-pub(crate) use backlog::Witnesses;
-pub(crate) use clock::{now, unix_at_zero, unix_now};
-pub(crate) use emulator::{DropSample, Fresh, MtuError, RealQueue, Update};
-pub(crate) use frame::Piece;
-pub(crate) use handlers::{Attachment, HandlerCounts, MOST_OPEN, Notice, Ruling};
-pub(crate) use headers::Surroundings;
-pub(crate) use judge::Standard;
-pub(crate) use pipes::{Counters, PipeId, Space};
-pub(crate) use router::Routing;
-pub(crate) use spill::Disks;
-pub(crate) use taps::TapOrder;
-pub(crate) use tuning::give_up_priority;
-pub(crate) use workers::Workers;
+pub(crate) use self::core::frame::Piece;
+pub(crate) use self::core::judge::Thresholds;
+pub(crate) use links::{
+    Attachment, BuiltPipe, Counters, Disks, DropSample, HandlerCounts, HandlerVerdict, MOST_OPEN, MtuError, Notice,
+    PipeId, RealQueue, Routing, Space, Surroundings, TapOrder, Update, Workers,
+};
+pub(crate) use thread::backlog::Witnesses;
+pub(crate) use thread::clock::{now, unix_at_zero, unix_now};
+pub(crate) use thread::tuning::give_up_priority;

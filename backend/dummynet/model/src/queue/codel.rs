@@ -3,7 +3,7 @@
 use super::fifo::{Fifo, Waiting};
 use crate::Nanos;
 use crate::config::Aqm;
-use crate::ledger::Ledger;
+use crate::counters::Counters;
 
 /// A new spell of congestion within this many intervals goes on at the last one's pace.
 const MEMORY_INTERVALS: u64 = 16;
@@ -44,7 +44,7 @@ impl Codel {
         fifo: &mut Fifo,
         bytes_elsewhere: u64,
         settings: &Settings,
-        ledger: &mut Ledger,
+        counters: &mut Counters,
     ) -> Option<Waiting> {
         while let Some(waiting) = fifo.pop() {
             let is_slow =
@@ -52,7 +52,7 @@ impl Codel {
             if !self.is_due(now, is_slow, settings) {
                 return Some(waiting);
             }
-            if let Some(segment) = ledger.signal(waiting.segment, settings.marks) {
+            if let Some(segment) = counters.signal(waiting.segment, settings.marks) {
                 return Some(Waiting { segment, ..waiting });
             }
         }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use super::codel::{Codel, Settings};
 use super::fifo::{Backlog, Fifo, Waiting};
 use crate::config::Aqm;
-use crate::ledger::Ledger;
+use crate::counters::Counters;
 use crate::random::Random;
 use crate::{DropCause, Nanos, QueueLimit};
 
@@ -34,8 +34,8 @@ pub(super) struct FqCodel {
     /// For each bucket, one more than its place in `flows`. Both grow with use, so that an unused pipe stays small.
     places: Vec<u16>,
     flows: Vec<FlowQueue>,
-    new_turns: VecDeque<usize>,
-    old_turns: VecDeque<usize>,
+    new_flows: VecDeque<usize>,
+    old_flows: VecDeque<usize>,
     fattest_arrival: usize,
     /// The flows that were left when the idle ones were last forgotten.
     flows_kept: usize,
@@ -44,7 +44,6 @@ pub(super) struct FqCodel {
 
 impl FqCodel {
     pub(super) fn new(aqm: &Aqm, mtu: u32, mut random: Random) -> Self {
-        let (places, flows, new_turns, old_turns, backlog) = Default::default();
         Self {
             settings: Settings::new(aqm, mtu),
             quantum: aqm.quantum.unwrap_or(1514).into(),
@@ -52,19 +51,19 @@ impl FqCodel {
             fattest_arrival: 0,
             flows_kept: 0,
             salt: random.below(1 << 32) as u32,
-            places,
-            flows,
-            new_turns,
-            old_turns,
-            backlog,
+            places: Vec::default(),
+            flows: Vec::default(),
+            new_flows: VecDeque::default(),
+            old_flows: VecDeque::default(),
+            backlog: Backlog::default(),
         }
     }
 
-    pub(super) fn push(&mut self, waiting: Waiting, limit: QueueLimit, ledger: &mut Ledger) {
+    pub(super) fn push(&mut self, waiting: Waiting, limit: QueueLimit, counters: &mut Counters) {
         let was_full = self.backlog.fills(limit);
         self.add(waiting);
         if was_full {
-            self.thin_fattest(ledger);
+            self.thin_fattest(counters);
         }
     }
 
@@ -76,25 +75,25 @@ impl FqCodel {
         self.backlog.bytes += u64::from(waiting.segment.bytes);
         if !std::mem::replace(&mut flow.has_turn, true) {
             flow.credit = self.quantum;
-            self.new_turns.push_back(place);
+            self.new_flows.push_back(place);
         }
         if self.flows[place].fifo.backlog().bytes >= self.flows[self.fattest_arrival].fifo.backlog().bytes {
             self.fattest_arrival = place;
         }
     }
 
-    pub(super) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Waiting> {
+    pub(super) fn pop(&mut self, now: Nanos, counters: &mut Counters) -> Option<Waiting> {
         loop {
-            let is_new = !self.new_turns.is_empty();
-            let turns = if is_new { &mut self.new_turns } else { &mut self.old_turns };
-            let Some(&place) = turns.front() else {
+            let is_new = !self.new_flows.is_empty();
+            let list = if is_new { &mut self.new_flows } else { &mut self.old_flows };
+            let Some(&place) = list.front() else {
                 self.forget_idle_flows(now);
                 return None;
             };
             let flow = &mut self.flows[place];
             if flow.credit > 0 {
                 let others = self.backlog.without(flow.fifo.backlog());
-                let popped = flow.codel.pop(now, &mut flow.fifo, others.bytes, &self.settings, ledger);
+                let popped = flow.codel.pop(now, &mut flow.fifo, others.bytes, &self.settings, counters);
                 flow.fifo.trim();
                 self.backlog = others.with(flow.fifo.backlog());
                 if let Some(Waiting { segment, .. }) = popped {
@@ -106,9 +105,9 @@ impl FqCodel {
             } else {
                 flow.credit += self.quantum;
             }
-            turns.pop_front();
+            list.pop_front();
             if flow.has_turn {
-                self.old_turns.push_back(place);
+                self.old_flows.push_back(place);
             }
         }
     }
@@ -127,8 +126,8 @@ impl FqCodel {
         self.flows.retain(|flow| flow.codel.remembers(now, &self.settings));
         (1..).zip(&self.flows).for_each(|(place, flow)| self.places[flow.bucket] = place);
         self.flows.shrink_to_fit();
-        self.new_turns.shrink_to_fit();
-        self.old_turns.shrink_to_fit();
+        self.new_flows.shrink_to_fit();
+        self.old_flows.shrink_to_fit();
         self.flows_kept = self.flows.len();
         self.fattest_arrival = 0;
     }
@@ -146,9 +145,9 @@ impl FqCodel {
     }
 
     /// Drops up to half of the fattest flow's bytes, from its head.
-    fn thin_fattest(&mut self, ledger: &mut Ledger) {
-        let are_few = self.new_turns.len() + self.old_turns.len() <= MOST_SEARCHED;
-        let active = self.new_turns.iter().chain(&self.old_turns).take(if are_few { MOST_SEARCHED } else { 0 });
+    fn thin_fattest(&mut self, counters: &mut Counters) {
+        let are_few = self.new_flows.len() + self.old_flows.len() <= MOST_SEARCHED;
+        let active = self.new_flows.iter().chain(&self.old_flows).take(if are_few { MOST_SEARCHED } else { 0 });
         let place =
             *active.max_by_key(|&&place| self.flows[place].fifo.backlog().bytes).unwrap_or(&self.fattest_arrival);
         let fifo = &mut self.flows[place].fifo;
@@ -158,7 +157,7 @@ impl FqCodel {
             && drops.next().is_some()
             && let Some(waiting) = fifo.pop()
         {
-            ledger.discard(waiting.segment, DropCause::Queue);
+            counters.discard(waiting.segment, DropCause::Queue);
         }
         self.backlog = others.with(fifo.backlog());
     }

@@ -7,7 +7,7 @@ mod fq_codel;
 mod pie;
 mod red;
 mod scheduler;
-mod turns;
+mod service_order;
 
 use codel::Codel;
 use drd::Drd;
@@ -17,10 +17,10 @@ use fq_codel::FqCodel;
 use pie::Pie;
 use red::Red;
 use scheduler::Scheduler;
-use turns::Head;
+use service_order::Head;
 
 use crate::config::{Aqm, Discipline};
-use crate::ledger::Ledger;
+use crate::counters::Counters;
 use crate::masks::{FlowKey, FlowReport};
 use crate::packet::Segment;
 use crate::random::{Random, Stream};
@@ -119,22 +119,22 @@ impl Queue {
     }
 
     #[inline(always)]
-    pub(crate) fn push(&mut self, now: Nanos, segment: Segment, ledger: &mut Ledger) {
+    pub(crate) fn push(&mut self, now: Nanos, segment: Segment, counters: &mut Counters) {
         let backlog = self.fifo.backlog();
         let verdict = match self.manager.as_deref_mut() {
             None | Some(Manager::Codel(..)) => Verdict::Accept,
             Some(Manager::Red(red)) => red.judge(now, backlog, segment.bytes),
             Some(Manager::Drd(drd)) => drd.judge(backlog),
             Some(Manager::Pie(pie)) => pie.judge(now, backlog),
-            Some(Manager::FqCodel(flows)) => return flows.push(Waiting { segment, since: now }, self.limit, ledger),
-            Some(Manager::Scheduler(scheduler)) => return scheduler.push(now, segment, ledger),
+            Some(Manager::FqCodel(flows)) => return flows.push(Waiting { segment, since: now }, self.limit, counters),
+            Some(Manager::Scheduler(scheduler)) => return scheduler.push(now, segment, counters),
         };
         if backlog.fills(self.limit) {
-            return ledger.discard(segment, DropCause::Queue);
+            return counters.discard(segment, DropCause::Queue);
         }
         let admitted = match verdict {
             Verdict::Accept => Some(segment),
-            Verdict::Signal { may_mark } => ledger.signal(segment, may_mark),
+            Verdict::Signal { may_mark } => counters.signal(segment, may_mark),
         };
         if let Some(segment) = admitted {
             self.fifo.push(Waiting { segment, since: now });
@@ -142,7 +142,7 @@ impl Queue {
     }
 
     #[inline(always)]
-    pub(crate) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
+    pub(crate) fn pop(&mut self, now: Nanos, counters: &mut Counters) -> Option<Segment> {
         let Waiting { segment, since } = match self.manager.as_deref_mut() {
             None | Some(Manager::Drd(_)) => self.fifo.pop(),
             Some(Manager::Red(red)) => {
@@ -155,21 +155,21 @@ impl Queue {
                 pie.note_departure(now, if self.fifo.backlog().segments == 0 { 0 } else { now - waiting.since });
                 Some(waiting)
             }
-            Some(Manager::Codel(settings, codel)) => codel.pop(now, &mut self.fifo, 0, settings, ledger),
-            Some(Manager::FqCodel(flows)) => flows.pop(now, ledger),
-            Some(Manager::Scheduler(scheduler)) => return scheduler.pop(now, ledger),
+            Some(Manager::Codel(settings, codel)) => codel.pop(now, &mut self.fifo, 0, settings, counters),
+            Some(Manager::FqCodel(flows)) => flows.pop(now, counters),
+            Some(Manager::Scheduler(scheduler)) => return scheduler.pop(now, counters),
         }?;
-        ledger.totals.queue_wait_ns = ledger.totals.queue_wait_ns.saturating_add(now - since);
+        counters.totals.queue_wait_ns = counters.totals.queue_wait_ns.saturating_add(now - since);
         Some(segment)
     }
 
     /// For an arrival that finds the link idle. A discipline still has to see it.
-    pub(crate) fn pass_through(&mut self, now: Nanos, segment: Segment, ledger: &mut Ledger) -> Option<Segment> {
+    pub(crate) fn pass_through(&mut self, now: Nanos, segment: Segment, counters: &mut Counters) -> Option<Segment> {
         if self.manager.is_none() {
             return Some(segment);
         }
-        self.push(now, segment, ledger);
-        self.pop(now, ledger)
+        self.push(now, segment, counters);
+        self.pop(now, counters)
     }
 
     pub(crate) fn backlog(&self) -> Backlog {

@@ -3,12 +3,12 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::turns::{Share, Turns};
+use super::service_order::{ServiceOrder, Share};
 use super::{Backlog, Fifo, Queue};
 use crate::Nanos;
 use crate::config::{Class, Scheduling};
+use crate::counters::Counters;
 use crate::faults::Faults;
-use crate::ledger::Ledger;
 use crate::masks::{FlowKey, FlowReport, FlowTable};
 use crate::packet::Segment;
 use crate::rule::QueueNumber;
@@ -30,7 +30,7 @@ pub(super) struct Scheduler {
     /// As in dummynet, a run of losses belongs to the queue and not to each of its flows.
     faults: BTreeMap<QueueNumber, Box<Faults>>,
     lanes: FlowTable<(QueueNumber, FlowKey), Lane>,
-    turns: Turns,
+    service_order: ServiceOrder,
     /// The lane of the next arrivals.
     aimed_at: usize,
     pub backlog: Backlog,
@@ -45,8 +45,15 @@ impl Scheduler {
         let classes = settings.classes.iter();
         let faults = classes
             .filter_map(|(&number, class)| Some((number, Faults::new(&class.config, seed_of(class, number, seed))?)));
-        let (lanes, aimed_at, backlog) = Default::default();
-        Self { faults: faults.collect(), turns: Turns::new(settings.order), settings, seed, lanes, aimed_at, backlog }
+        Self {
+            faults: faults.collect(),
+            service_order: ServiceOrder::new(settings.order),
+            settings,
+            seed,
+            lanes: Default::default(),
+            aimed_at: Default::default(),
+            backlog: Backlog::default(),
+        }
     }
 
     /// False if there is no such queue, or no room for another flow.
@@ -65,29 +72,34 @@ impl Scheduler {
         place.inspect(|&place| self.aimed_at = place).is_some()
     }
 
-    pub(super) fn push(&mut self, now: Nanos, segment: Segment, ledger: &mut Ledger) {
+    pub(super) fn push(&mut self, now: Nanos, segment: Segment, counters: &mut Counters) {
         let (place, known) = (self.aimed_at, &mut self.lanes.flows[self.aimed_at]);
         let (lane, mut faults) = (&mut known.value, self.faults.get_mut(&known.key.0));
         (lane.packets, lane.bytes) = (lane.packets + 1, lane.bytes + u64::from(segment.bytes));
         let was_empty = lane.queue.backlog().segments == 0;
-        lane.change(&mut self.backlog, ledger, |queue, ledger| {
-            for _ in 0..faults.as_mut().map_or(1, |faults| faults.copies(segment, ledger)) {
-                let copy = faults.as_mut().map_or(segment, |faults| faults.damage(segment, ledger));
-                queue.push(now, copy, ledger);
+        lane.change(&mut self.backlog, counters, |queue, counters| {
+            for _ in 0..faults.as_mut().map_or(1, |faults| faults.copies(segment, counters)) {
+                let copy = faults.as_mut().map_or(segment, |faults| faults.damage(segment, counters));
+                queue.push(now, copy, counters);
             }
         });
         if was_empty && let Some(head) = lane.queue.head() {
-            self.turns.join(place, &mut lane.share, head);
+            self.service_order.join(place, &mut lane.share, head);
         }
     }
 
-    pub(super) fn pop(&mut self, now: Nanos, ledger: &mut Ledger) -> Option<Segment> {
+    pub(super) fn pop(&mut self, now: Nanos, counters: &mut Counters) -> Option<Segment> {
         loop {
-            let place = self.turns.next()?;
+            let place = self.service_order.next()?;
             let lane = &mut self.lanes.flows[place].value;
-            let segment = lane.change(&mut self.backlog, ledger, |queue, ledger| queue.pop(now, ledger));
+            let segment = lane.change(&mut self.backlog, counters, |queue, counters| queue.pop(now, counters));
             lane.queue.trim();
-            self.turns.served(place, &mut lane.share, segment.map_or(0, |segment| segment.bytes), lane.queue.head());
+            self.service_order.served(
+                place,
+                &mut lane.share,
+                segment.map_or(0, |segment| segment.bytes),
+                lane.queue.head(),
+            );
             if segment.is_some() {
                 return segment;
             }
@@ -107,7 +119,7 @@ impl Scheduler {
                 lane.share = Share::of(class);
             }
             if let Some(head) = lane.queue.head() {
-                self.turns.join(place, &mut lane.share, head);
+                self.service_order.join(place, &mut lane.share, head);
             }
         }
     }
@@ -137,13 +149,13 @@ impl Lane {
     fn change<T>(
         &mut self,
         all: &mut Backlog,
-        ledger: &mut Ledger,
-        change: impl FnOnce(&mut Queue, &mut Ledger) -> T,
+        counters: &mut Counters,
+        change: impl FnOnce(&mut Queue, &mut Counters) -> T,
     ) -> T {
-        let (others, drops) = (all.without(self.queue.backlog()), ledger.totals.drops.total());
-        let result = change(&mut self.queue, ledger);
+        let (others, drops) = (all.without(self.queue.backlog()), counters.totals.drops.total());
+        let result = change(&mut self.queue, counters);
         *all = others.with(self.queue.backlog());
-        self.drops += ledger.totals.drops.total() - drops;
+        self.drops += counters.totals.drops.total() - drops;
         result
     }
 }

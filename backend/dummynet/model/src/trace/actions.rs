@@ -65,8 +65,16 @@ impl Actions {
     pub(super) fn new(source: Arc<dyn Pages>, entries: u64, replay: &Replay, used: u64) -> Self {
         let Replay { once, per_flow, skip, .. } = *replay;
         let first = if per_flow { skip } else { skip.saturating_add(used) };
-        let (cursors, pages) = Default::default();
-        let mut actions = Self { source, entries, once, per_flow, first, used, cursors, pages };
+        let mut actions = Self {
+            source,
+            entries,
+            once,
+            per_flow,
+            first,
+            used,
+            cursors: Default::default(),
+            pages: Default::default(),
+        };
         actions.read_ahead(true);
         actions
     }

@@ -199,7 +199,7 @@ impl Draft<'_> {
 
     fn show_pipes(&mut self, space: Space, numbers: &[PipeNumber]) {
         let ids: Vec<_> = numbers.iter().map(|&number| space.id(number)).collect();
-        for ((number, stats), mut flows) in numbers.iter().zip(self.gauges.stats(&ids)).zip(self.gauges.flows(&ids)) {
+        for ((number, stats), mut flows) in numbers.iter().zip(self.source.stats(&ids)).zip(self.source.flows(&ids)) {
             flows.sort();
             self.effects.output += &listing::pipe(*number, &self.ruleset.pipes[number], &stats, &flows);
         }
@@ -210,7 +210,7 @@ impl Draft<'_> {
             Vec::from_iter(self.children().into_keys().map(|parent| Space::Sched.id(parent))),
             BTreeMap::<_, Vec<_>>::new(),
         );
-        BTreeSet::from_iter(self.gauges.flows(&parents).concat())
+        BTreeSet::from_iter(self.source.flows(&parents).concat())
             .into_iter()
             .for_each(|flow| flows.entry(flow.queue).or_default().push(flow));
         for &number in numbers {
@@ -221,7 +221,7 @@ impl Draft<'_> {
 
     fn show_schedulers(&mut self, numbers: &[PipeNumber]) {
         let (ids, children) = (Vec::from_iter(numbers.iter().map(|&number| Space::Sched.id(number))), self.children());
-        for (&number, stats) in numbers.iter().zip(self.gauges.stats(&ids)) {
+        for (&number, stats) in numbers.iter().zip(self.source.stats(&ids)) {
             let (shaping, queues) =
                 (self.scheduler(number).unwrap_or_default(), children.get(&number).map_or(&[][..], Vec::as_slice));
             self.effects.output += &listing::scheduler(number, &shaping, queues, &stats);

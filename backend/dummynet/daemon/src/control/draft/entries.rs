@@ -58,7 +58,7 @@ impl Draft<'_> {
                 let what =
                     if admin.is_on(Switch::Entries) { "entry" } else { "entry (all are off until: enable entries)" };
                 self.effects.output +=
-                    &listing::table(what, &Vec::from_iter(names.into_iter().zip(self.gauges.stats(&ids))));
+                    &listing::table(what, &Vec::from_iter(names.into_iter().zip(self.source.stats(&ids))));
                 self.warn_of_unseen();
             }
         }

@@ -17,13 +17,13 @@ use ipfw::{Command, Files, NumericOnly, Part, Refusal, SliverCommand, Status, Sw
 pub(super) use wires::wire_pipe;
 
 use super::dump;
+use super::prebuilt::Prebuilt;
 use super::ruleset::Ruleset;
-use super::stock::Stock;
 use crate::kernel::Fitness;
 use crate::packets::{HandlerCounts, PipeId};
 
 /// What commands can learn of the running engine.
-pub(super) trait Gauges {
+pub(super) trait StatsSource {
     fn stats(&self, pipes: &[PipeId]) -> Vec<PipeStats>;
     fn flows(&self, pipes: &[PipeId]) -> Vec<Vec<FlowReport>>;
     fn handlers(&self) -> Vec<(HandlerNumber, HandlerCounts)>;
@@ -49,7 +49,7 @@ pub(super) struct Effects {
 pub(super) struct Draft<'a> {
     ruleset: &'a mut Ruleset,
     batch: &'a Batch,
-    gauges: &'a dyn Gauges,
+    source: &'a dyn StatsSource,
     /// Rules that this batch deleted. One that comes back keeps its counters.
     retired: HashMap<Rule, Vec<Arc<CountedRule>>>,
     effects: Effects,
@@ -60,16 +60,16 @@ impl<'a> Draft<'a> {
     pub(super) fn run(
         ruleset: &'a mut Ruleset,
         batch: &'a Batch,
-        stock: &Stock,
-        gauges: &'a dyn Gauges,
+        prebuilt: &Prebuilt,
+        source: &'a dyn StatsSource,
     ) -> Result<Effects, Refusal> {
-        let mut draft = Self { ruleset, batch, gauges, retired: HashMap::new(), effects: Effects::default() };
+        let mut draft = Self { ruleset, batch, source, retired: HashMap::new(), effects: Effects::default() };
         if batch.replace {
             draft.clear()?;
         }
         let files = Files::new(&batch.files);
         for (index, line) in batch.commands.iter().enumerate() {
-            stock
+            prebuilt
                 .command(line)
                 .map_or_else(|| Command::parse(line, &NumericOnly, &files), Ok)
                 .and_then(|command| draft.execute(command))
@@ -136,7 +136,7 @@ impl<'a> Draft<'a> {
             Command::SpillConfig(directories) => {
                 _ = self.ruleset.admin.spill.set((), Some(directories).filter(|all| !all.is_empty()))
             }
-            Command::SpillShow => self.effects.output += &self.gauges.spill(),
+            Command::SpillShow => self.effects.output += &self.source.spill(),
             Command::HandlerShow => self.show_handlers(),
             Command::Dump => self.effects.output += &dump::whole(self.ruleset),
         }
@@ -159,14 +159,14 @@ impl<'a> Draft<'a> {
     }
 
     fn warn_of_unseen(&mut self) {
-        if let (RulesetName::Admin, unseen @ 1..) = (self.ruleset.name, self.gauges.unseen()) {
+        if let (RulesetName::Admin, unseen @ 1..) = (self.ruleset.name, self.source.unseen()) {
             self.effects.output += &format!(" degraded: {unseen} packets went past the rules and entries unseen\n");
         }
     }
 
     fn show_handlers(&mut self) {
         self.effects.output += "handler    packets      drops  undecided program\n";
-        for (number, HandlerCounts { is_attached, packets, drops, undecided }) in self.gauges.handlers() {
+        for (number, HandlerCounts { is_attached, packets, drops, undecided }) in self.source.handlers() {
             let program = if is_attached { "attached" } else { "none" };
             self.effects.output += &format!("{number:7} {packets:10} {drops:10} {undecided:10} {program}\n");
         }

@@ -104,7 +104,7 @@ impl Draft<'_> {
         self.effects.output += &listing::rules(
             &found,
             Style { counters: counters || self.batch.style.counters, ..self.batch.style },
-            self.gauges.unix_at_zero(),
+            self.source.unix_at_zero(),
         );
         Ok(())
     }

@@ -37,7 +37,7 @@ impl Draft<'_> {
                     }
                 }
                 self.effects.output +=
-                    &listing::table("wire", &Vec::from_iter(names.into_iter().zip(self.gauges.stats(&ids))));
+                    &listing::table("wire", &Vec::from_iter(names.into_iter().zip(self.source.stats(&ids))));
             }
         }
         Ok(())
@@ -88,7 +88,7 @@ impl Draft<'_> {
     }
 
     fn check_interface(&self, WireEnd { interface, tag, .. }: &WireEnd) -> Result<(), Refusal> {
-        let problem = match self.gauges.fitness(interface) {
+        let problem = match self.source.fitness(interface) {
             None => "there is no such interface; see ip link",
             Some(Fitness::NotEthernet) => "a wire carries Ethernet frames; name an Ethernet interface",
             Some(Fitness::IsPort) => "it is a port of another device; name that one, or take it out",

@@ -14,7 +14,7 @@ use siphasher::sip::SipHasher13;
 
 use super::plan::{Change, Edge, Node, Plan, Position, require};
 use super::settings::{Settings, memory_bytes, take_lookahead};
-use crate::packets::topology::{Alteration, Layout, Placement, Stage, Wiring};
+use crate::packets::topology::{Alteration, HopPipe, Layout, Placement, Wiring};
 
 /// A thread, and what it uses of its buffers.
 const BASE_BYTES: u64 = 512 << 10;
@@ -197,7 +197,7 @@ impl Design {
         let (wiring, altered) = self.take_in(checked);
         self.generation += 1;
         let lanes = altered.into_iter().map(|lane| &self.lanes[lane]);
-        Alteration { wiring, stages: lanes.filter_map(|lane| Some((lane.number?, self.build(lane, moment)))).collect() }
+        Alteration { wiring, pipes: lanes.filter_map(|lane| Some((lane.number?, self.build(lane, moment)))).collect() }
     }
 
     /// All that a thread starts with, after the changes so far.
@@ -210,7 +210,7 @@ impl Design {
         let layout = Layout {
             is_host: self.plan.nodes.iter().map(|node| node.host).collect(),
             steps: (0..).zip(&self.steps).map(|(id, step)| (self.ends(id)[1], number(step))).collect(),
-            stages: here.map(|lane| (lane.step / 2, self.build(lane, moment))).collect(),
+            pipes: here.map(|lane| (lane.step / 2, self.build(lane, moment))).collect(),
             air: medium.map(|(rate, limit, _)| Air::new(rate, limit, wiring.ranges.clone())),
             placement: self.placement.clone(),
         };
@@ -305,7 +305,7 @@ impl Design {
         }
     }
 
-    fn build(&self, lane: &Lane, (now, unix_now): Moment) -> Stage {
+    fn build(&self, lane: &Lane, (now, unix_now): Moment) -> HopPipe {
         let derived = |parts: [u64; 2]| {
             let mut hasher = SipHasher13::new_with_keys(self.seed, 0);
             parts.iter().for_each(|part| hasher.write(&part.to_le_bytes()));
@@ -327,6 +327,6 @@ impl Design {
         if is_cut || !ends.is_some_and(is_last) {
             pipe.keep_segments_apart();
         }
-        Stage { pipe, lookahead }
+        HopPipe { pipe, lookahead }
     }
 }

@@ -23,7 +23,9 @@ use serde_json::{Value, json};
 
 use super::socket::lock;
 use crate::kernel::{PacketSocket, WitnessSocket, receive_descriptor};
-use crate::packets::topology::{FleetId, Governor, Network, Runner, Survey, Tunnel, TunnelSettings, set_node_memory};
+use crate::packets::topology::{
+    ClusterId, Governor, Network, Survey, TopologyHandle, Tunnel, TunnelSettings, set_node_memory,
+};
 use crate::packets::{give_up_priority, now, unix_at_zero, unix_now};
 use design::Design;
 use plan::{Change, Plan};
@@ -34,7 +36,7 @@ const LONGEST_WAIT: Nanos = SECOND;
 
 /// Changes, what their link options may cite, and whether to make them.
 #[derive(Deserialize)]
-struct Means {
+struct ChangeSet {
     #[serde(default)]
     files: BTreeMap<String, String>,
     recordings: Option<PathBuf>,
@@ -63,11 +65,12 @@ struct Up {
     seed: u64,
     quota: Allowance,
     /// This machine's name, and what the topology is known by on all of them.
-    fleet: Option<(String, FleetId)>,
+    #[serde(rename = "fleet")]
+    cluster: Option<(String, ClusterId)>,
     #[serde(default)]
     restore: Survey,
     #[serde(flatten)]
-    means: Means,
+    change_set: ChangeSet,
 }
 
 #[derive(Deserialize)]
@@ -78,7 +81,7 @@ enum Request {
         id: u64,
         at_unix_ns: Option<i64>,
         #[serde(flatten)]
-        means: Means,
+        change_set: ChangeSet,
     },
     Survey {
         id: u64,
@@ -102,7 +105,7 @@ enum Request {
 
 struct Topology {
     design: Design,
-    runner: Runner,
+    handle: TopologyHandle,
     quota: Allowance,
 }
 
@@ -143,12 +146,8 @@ impl<'a> Reader<'a> {
     }
 }
 
-fn stalled() -> Refusal {
-    Status::Unavailable.because("the topology's thread does not answer")
-}
-
 /// Lines of JSON, as on the main socket. The hub of an `up` comes with the connection's first byte.
-pub(crate) fn take_topology_requests(stream: &UnixStream, topologies: &Arc<Topologies>) -> io::Result<()> {
+pub(crate) fn serve_topology_requests(stream: &UnixStream, topologies: &Arc<Topologies>) -> io::Result<()> {
     give_up_priority();
     let (first, mut hub) = receive_descriptor(stream)?;
     let input = BufReader::new(first.as_slice().chain(stream));
@@ -169,15 +168,17 @@ impl Topologies {
     fn answer(&self, request: Request, hub: Option<OwnedFd>) -> Result<Value, Refusal> {
         match request {
             Request::Up(up) => self.up(*up, hub),
-            Request::Change { id, at_unix_ns, means } => self.change(&mut lock(&*self.find(id)?), at_unix_ns, means),
+            Request::Change { id, at_unix_ns, change_set } => {
+                self.change(&mut lock(&*self.find(id)?), at_unix_ns, change_set)
+            }
             Request::Survey { id, loads, quota } => {
                 let topology = self.find(id)?;
                 let topology = &mut *lock(&topology);
                 if let Some(quota) = quota.filter(|&quota| quota != topology.quota) {
-                    topology.runner.set_quota(quota.into()).ok_or_else(stalled)?;
+                    topology.handle.set_quota(quota.into())?;
                     topology.quota = quota;
                 }
-                let mut survey = topology.runner.survey(loads).ok_or_else(stalled)?;
+                let mut survey = topology.handle.survey(loads)?;
                 let loads = Vec::from_iter(survey.loads.drain(..).map(|load| topology.design.describe_load(load)));
                 Ok(json!({ "survey": survey, "loads": loads }))
             }
@@ -205,15 +206,15 @@ impl Topologies {
 
     fn up(
         &self,
-        Up { id, plan, seed, quota, fleet, restore, means }: Up,
+        Up { id, plan, seed, quota, cluster, restore, change_set }: Up,
         hub: Option<OwnedFd>,
     ) -> Result<Value, Refusal> {
-        let mut reader = Reader::new(&means.files, &self.recordings, means.recordings);
+        let mut reader = Reader::new(&change_set.files, &self.recordings, change_set.recordings);
         let read = &mut |text: &str| reader.read(text);
-        let mut design = Design::new(Plan::parse(&plan)?, seed, fleet.as_ref().map(|fleet| &*fleet.0), read)?;
-        let checked = design.check(means.changes, read)?;
+        let mut design = Design::new(Plan::parse(&plan)?, seed, cluster.as_ref().map(|cluster| &*cluster.0), read)?;
+        let checked = design.check(change_set.changes, read)?;
         let reply = json!({ "bytes": checked.footprint, "outline": design.outline(), "files": reader.cited });
-        if means.check {
+        if change_set.check {
             return Ok(reply);
         }
         let hub = hub.and_then(|hub| PacketSocket::adopt_hub(hub).ok());
@@ -221,23 +222,28 @@ impl Topologies {
         let (layout, wiring) = design.lay_out(checked, (now(), unix_now()))?;
         let mut network = Network::new(now(), layout, wiring, &restore);
         network.set_quota(quota.into());
-        let fleet =
-            fleet.zip(design.placement.clone()).map(|((_, id), placement)| (self.tunnel.clone(), id, placement));
+        let cluster =
+            cluster.zip(design.placement.clone()).map(|((_, id), placement)| (self.tunnel.clone(), id, placement));
         let replaced = lock(&self.by_id).remove(&id);
         drop(replaced);
-        let runner = Runner::spawn(network, hub, fleet, &self.governor, self.witnesses.clone())
+        let handle = TopologyHandle::spawn(network, hub, cluster, &self.governor, self.witnesses.clone())
             .map_err(|error| Status::Unavailable.because(format!("cannot start a thread for the topology: {error}")))?;
         // Once it answers, it has thrown away what was sent before it began.
-        runner.survey(false).ok_or_else(stalled)?;
-        lock(&self.by_id).insert(id, Arc::new(Mutex::new(Topology { design, runner, quota })));
+        handle.survey(false)?;
+        lock(&self.by_id).insert(id, Arc::new(Mutex::new(Topology { design, handle, quota })));
         Ok(reply)
     }
 
-    fn change(&self, topology: &mut Topology, at_unix_ns: Option<i64>, means: Means) -> Result<Value, Refusal> {
-        let mut reader = Reader::new(&means.files, &self.recordings, means.recordings);
-        let checked = topology.design.check(means.changes, &mut |text| reader.read(text))?;
+    fn change(
+        &self,
+        topology: &mut Topology,
+        at_unix_ns: Option<i64>,
+        change_set: ChangeSet,
+    ) -> Result<Value, Refusal> {
+        let mut reader = Reader::new(&change_set.files, &self.recordings, change_set.recordings);
+        let checked = topology.design.check(change_set.changes, &mut |text| reader.read(text))?;
         let bytes = checked.footprint;
-        if means.check {
+        if change_set.check {
             return Ok(json!({ "bytes": bytes, "files": reader.cited }));
         }
         let (began, offset) = (now(), unix_at_zero());
@@ -245,7 +251,7 @@ impl Topologies {
         let at = wanted.clamp(began, began + LONGEST_WAIT);
         let alteration = topology.design.alter(checked, (at, at as i64 + offset));
         std::thread::sleep(Duration::from_nanos(at.saturating_sub(now())));
-        topology.runner.alter(alteration).ok_or_else(stalled)?;
+        topology.handle.alter(alteration)?;
         Ok(json!({ "late_ns": now().saturating_sub(wanted) }))
     }
 }

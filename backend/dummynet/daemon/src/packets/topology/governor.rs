@@ -12,28 +12,28 @@ use dummynet_model::{MILLISECOND, Nanos};
 use nix::time::ClockId;
 
 use crate::kernel::privileges;
-use crate::packets::clock::read_clock;
-use crate::packets::tuning;
+use crate::packets::thread::clock::read_clock;
+use crate::packets::thread::tuning;
 
 const WINDOW: Nanos = 100 * MILLISECOND;
 /// All real-time topologies together get one part in this many of the cores.
 const SHARE: u64 = 4;
 
-struct Subject {
+struct GovernedThread {
     clock: ClockId,
     cpu_time: Nanos,
     is_favoured: Option<bool>,
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Governor(Arc<(Mutex<BTreeMap<libc::pid_t, Subject>>, Condvar)>);
+pub(crate) struct Governor(Arc<(Mutex<BTreeMap<libc::pid_t, GovernedThread>>, Condvar)>);
 
 /// The thread must drop it before it ends, since its number may be another's then.
-pub(super) struct Enrolment(Governor, libc::pid_t);
+pub(super) struct Registration(Governor, libc::pid_t);
 
-impl Drop for Enrolment {
+impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.subjects().remove(&self.1);
+        self.0.threads().remove(&self.1);
     }
 }
 
@@ -50,37 +50,37 @@ impl Governor {
         is_ready.recv()?.map(|()| governor)
     }
 
-    pub(super) fn enrol_this_thread(&self) -> Enrolment {
+    pub(super) fn register_this_thread(&self) -> Registration {
         let (thread, clock) = (nix::unistd::gettid().as_raw(), tuning::own_cpu_clock());
-        self.subjects().insert(thread, Subject { clock, cpu_time: read_clock(clock), is_favoured: None });
+        self.threads().insert(thread, GovernedThread { clock, cpu_time: read_clock(clock), is_favoured: None });
         self.0.1.notify_one();
-        Enrolment(self.clone(), thread)
+        Registration(self.clone(), thread)
     }
 
-    fn subjects(&self) -> MutexGuard<'_, BTreeMap<libc::pid_t, Subject>> {
+    fn threads(&self) -> MutexGuard<'_, BTreeMap<libc::pid_t, GovernedThread>> {
         self.0.0.lock().expect("a panic ends the process")
     }
 
     fn run(&self) -> ! {
         let budget = WINDOW * std::thread::available_parallelism().map_or(1, usize::from) as u64 / SHARE;
         loop {
-            let waited = self.0.1.wait_while(self.subjects(), |subjects| subjects.is_empty());
-            let mut subjects = waited.expect("a panic ends the process");
-            let mut by_use = Vec::from_iter(subjects.iter_mut().map(|(&thread, subject)| {
-                let before = std::mem::replace(&mut subject.cpu_time, read_clock(subject.clock));
-                (subject.cpu_time - before, thread, subject)
+            let waited = self.0.1.wait_while(self.threads(), |threads| threads.is_empty());
+            let mut threads = waited.expect("a panic ends the process");
+            let mut by_use = Vec::from_iter(threads.iter_mut().map(|(&thread, governed)| {
+                let before = std::mem::replace(&mut governed.cpu_time, read_clock(governed.clock));
+                (governed.cpu_time - before, thread, governed)
             }));
             by_use.sort_unstable_by_key(|&(used, ..)| used);
             let mut sum = 0;
-            for (used, thread, subject) in by_use {
+            for (used, thread, governed) in by_use {
                 sum += used;
                 // Linux would stop a real-time thread that takes a whole core for 50 ms at a time.
                 let is_favoured = sum <= budget && used <= WINDOW * 3 / 4;
-                if subject.is_favoured.replace(is_favoured) != Some(is_favoured) {
+                if governed.is_favoured.replace(is_favoured) != Some(is_favoured) {
                     tuning::schedule(thread, is_favoured.then_some(tuning::PRIORITY - 1), tuning::HELPER_NICENESS);
                 }
             }
-            drop(subjects);
+            drop(threads);
             std::thread::sleep(Duration::from_nanos(WINDOW));
         }
     }

@@ -8,8 +8,8 @@ use dummynet_model::routes::NodeId;
 use rustc_hash::FxBuildHasher;
 
 use crate::kernel::abi::{Origin, Record};
-use crate::packets::frame::{Frame, IP, VIRTIO_HEADER};
-use crate::packets::{changes, icmp};
+use crate::packets::core::frame::{Frame, IP, VIRTIO_HEADER};
+use crate::packets::core::{changes, icmp};
 
 /// Node n has the n+1st address after these. The client gives hosts the same, and every one of them this MAC address.
 const NETWORK_V4: u32 = 0x0a00_0000;
@@ -19,7 +19,7 @@ const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
 pub(super) const GATEWAY: NodeId = 0xff_fffd;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Goal {
+pub(super) enum Destination {
     /// It may not exist.
     Node(NodeId),
     Everyone,
@@ -27,13 +27,13 @@ pub(super) enum Goal {
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Heading {
-    pub goal: Goal,
+    pub target: Destination,
     pub hop_limit: u8,
     pub flow: u32,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Occasion {
+pub(super) enum ReplyReason {
     /// The packet was for the router itself.
     Addressed,
     Expired,
@@ -94,16 +94,16 @@ fn layers(ip: &[u8]) -> Option<Layers> {
     })
 }
 
-fn goal_of(address: IpAddr) -> Goal {
+fn destination_of(address: IpAddr) -> Destination {
     let place = match address {
-        _ if address.is_multicast() => return Goal::Everyone,
+        _ if address.is_multicast() => return Destination::Everyone,
         IpAddr::V4(address) if address.is_broadcast() || address.to_bits() == NETWORK_V4 | 0xff_ffff => {
-            return Goal::Everyone;
+            return Destination::Everyone;
         }
         IpAddr::V4(address) => address.to_bits().wrapping_sub(NETWORK_V4),
         IpAddr::V6(address) => address.to_bits().wrapping_sub(NETWORK_V6).try_into().unwrap_or(0),
     };
-    Goal::Node(place.wrapping_sub(1))
+    Destination::Node(place.wrapping_sub(1))
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -140,7 +140,7 @@ pub(super) fn read(prefix: [u8; VIRTIO_HEADER], mut bytes: Vec<u8>) -> Result<(F
     let record = Record { origin, network, transport: transport as u16, protocol, gso_size, ..Record::default() };
     let ports = has_ports.then(|| &bytes[transport..transport + 4]);
     let heading = Heading {
-        goal: goal_of(destination),
+        target: destination_of(destination),
         hop_limit: bytes[IP + if ipv6 { 7 } else { 8 }],
         flow: FxBuildHasher.hash_one((source, destination, protocol, ports)) as u32,
     };
@@ -148,21 +148,21 @@ pub(super) fn read(prefix: [u8; VIRTIO_HEADER], mut bytes: Vec<u8>) -> Result<(F
 }
 
 /// The frame with which a router answers this IP packet, if it does.
-pub(super) fn answer(packet: &[u8], router: NodeId, occasion: Occasion) -> Option<Vec<u8>> {
+pub(super) fn answer(packet: &[u8], router: NodeId, reason: ReplyReason) -> Option<Vec<u8>> {
     let Layers { ipv6, protocol, transport, is_fragment, is_later_fragment, source, .. } = layers(packet)?;
     let (icmp, echo, reply) = if ipv6 { (ICMP6, 128, 129) } else { (ICMP, 8, 0) };
     let is_echo = protocol == icmp && packet.get(transport) == Some(&echo) && packet.len() >= transport + 8;
-    if is_later_fragment || (protocol == icmp && !is_echo) || goal_of(source) == Goal::Everyone {
+    if is_later_fragment || (protocol == icmp && !is_echo) || destination_of(source) == Destination::Everyone {
         return None;
     }
-    let message = match (occasion, is_echo) {
-        (Occasion::Addressed, true) if is_fragment => return None,
-        (Occasion::Addressed, true) => [&[reply, 0, 0, 0], &packet[transport + 4..]].concat(),
+    let message = match (reason, is_echo) {
+        (ReplyReason::Addressed, true) if is_fragment => return None,
+        (ReplyReason::Addressed, true) => [&[reply, 0, 0, 0], &packet[transport + 4..]].concat(),
         _ => {
-            let kind = match occasion {
-                Occasion::Addressed => [[3, 3], [1, 4]],
-                Occasion::Expired => [[11, 0], [3, 0]],
-                Occasion::NoRoute => [[3, 1], [1, 3]],
+            let kind = match reason {
+                ReplyReason::Addressed => [[3, 3], [1, 4]],
+                ReplyReason::Expired => [[11, 0], [3, 0]],
+                ReplyReason::NoRoute => [[3, 1], [1, 3]],
             }[usize::from(ipv6)];
             icmp::error(kind, 0, packet)
         }

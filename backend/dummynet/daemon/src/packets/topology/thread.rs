@@ -9,19 +9,20 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::time::Duration;
 
 use dummynet_model::{Nanos, SECOND};
-use ipfw::Quota;
+use ipfw::{Quota, Refusal, Status};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
-use super::crossing::{Header, Placement};
 use super::governor::Governor;
+use super::messages::{Header, Placement};
 use super::network::{Alteration, Network, Survey};
-use super::tunnel::{FleetId, Member, Tunnel};
+use super::tunnel::{ClusterId, Member, Tunnel};
 use crate::kernel::abi::BATCH;
 use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, WitnessSocket, privileges};
-use crate::packets::accounts::{DEFAULT_NODE_MEMORY, Pool, Shortage};
-use crate::packets::backlog::Backlog;
-use crate::packets::pacer::Pacer;
-use crate::packets::{now, tuning, unix_at_zero, waiting};
+use crate::packets::core::accounts::{DEFAULT_NODE_MEMORY, Pool, Shortage};
+use crate::packets::thread::pacer::Pacer;
+use crate::packets::thread::sender::Sender;
+use crate::packets::thread::{tuning, waiting};
+use crate::packets::{now, unix_at_zero};
 
 /// In the hub, node n's interface has this index plus n. Lower ones may be those of the kernel's own tunnels.
 const FIRST_INTERFACE: u32 = 100;
@@ -47,63 +48,73 @@ pub(super) fn stamp(received: &Received, unix_at_zero: i64, now: Nanos) -> Nanos
 }
 
 type Job = Box<dyn FnOnce(&mut Network) + Send>;
-type Letter = (Nanos, Header, Vec<u8>);
+type TimedMessage = (Nanos, Header, Vec<u8>);
 
 pub(super) struct Mailbox {
-    letters: SyncSender<Letter>,
-    bell: Arc<EventFd>,
+    messages: SyncSender<TimedMessage>,
+    wakeup: Arc<EventFd>,
 }
 
 impl Mailbox {
     /// What does not fit shows as a gap in the sender's sequence.
     pub(super) fn post(&self, at: Nanos, header: Header, bytes: &[u8]) {
-        self.letters.try_send((at, header, bytes.into())).ok();
-        self.bell.write(1).ok();
+        self.messages.try_send((at, header, bytes.into())).ok();
+        self.wakeup.write(1).ok();
     }
 }
 
 /// The other threads' end. Dropping it ends the thread, and what the topology holds is lost.
-pub(crate) struct Runner {
+pub(crate) struct TopologyHandle {
     jobs: Option<SyncSender<Job>>,
-    bell: Arc<EventFd>,
-    membership: Option<(Arc<Tunnel>, FleetId)>,
+    wakeup: Arc<EventFd>,
+    membership: Option<(Arc<Tunnel>, ClusterId)>,
 }
 
-impl Runner {
+impl TopologyHandle {
     pub(crate) fn spawn(
         network: Network,
         hub: PacketSocket,
-        fleet: Option<(Arc<Tunnel>, FleetId, Placement)>,
+        cluster: Option<(Arc<Tunnel>, ClusterId, Placement)>,
         governor: &Governor,
         witnesses: WitnessSocket,
     ) -> io::Result<Self> {
         let (jobs, inbox) = mpsc::sync_channel(MOST_JOBS);
-        let (letters, post) = mpsc::sync_channel(if fleet.is_some() { MOST_MESSAGES } else { 0 });
-        let bell = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
-        let mut runner = Self { jobs: Some(jobs), bell: bell.clone(), membership: None };
-        if let Some((tunnel, id, Placement { machines, here, .. })) = fleet {
-            tunnel.join(id, Member { machines, here, mailbox: Mailbox { letters, bell: bell.clone() } }, governor)?;
-            runner.membership = Some((tunnel, id));
+        let (messages, incoming) = mpsc::sync_channel(if cluster.is_some() { MOST_MESSAGES } else { 0 });
+        let wakeup = Arc::new(EventFd::from_flags(EfdFlags::EFD_NONBLOCK | EfdFlags::EFD_CLOEXEC)?);
+        let mut handle = Self { jobs: Some(jobs), wakeup: wakeup.clone(), membership: None };
+        if let Some((tunnel, id, Placement { machines, here, .. })) = cluster {
+            tunnel.join(
+                id,
+                Member { machines, here, mailbox: Mailbox { messages, wakeup: wakeup.clone() } },
+                governor,
+            )?;
+            handle.membership = Some((tunnel, id));
         }
-        let (membership, governor) = (runner.membership.clone(), governor.clone());
+        let (membership, governor) = (handle.membership.clone(), governor.clone());
         std::thread::Builder::new().name("topology".into()).spawn(move || {
-            let (buffers, pacer, held) = Default::default();
-            let backlog = Backlog::new(witnesses);
-            let mut thread =
-                TopologyThread { network, hub, backlog, buffers, inbox, post, bell, membership, pacer, held };
+            let mut thread = TopologyThread {
+                network,
+                hub,
+                sender: Sender::new(witnesses),
+                buffers: Inbox::default(),
+                inbox,
+                incoming,
+                wakeup,
+                membership,
+                pacer: Pacer::default(),
+            };
             if privileges::keep_only(&[]).is_ok() {
-                let _enrolment = governor.enrol_this_thread();
+                let _registration = governor.register_this_thread();
                 thread.run();
             }
-            POOL.exchange(&mut thread.held, 0);
+            thread.network.accounts().leave(&POOL);
             drop(thread);
             crate::allocator::return_freed_memory();
         })?;
-        Ok(runner)
+        Ok(handle)
     }
 
-    /// Each of these gives `None` if the thread is stalled.
-    pub(crate) fn alter(&self, mut alteration: Alteration) -> Option<()> {
+    pub(crate) fn alter(&self, mut alteration: Alteration) -> Result<(), Refusal> {
         let altered = self.call(move |network| {
             network.alter(&mut alteration);
             alteration
@@ -111,42 +122,47 @@ impl Runner {
         altered.map(drop)
     }
 
-    pub(crate) fn set_quota(&self, quota: Quota) -> Option<()> {
+    pub(crate) fn set_quota(&self, quota: Quota) -> Result<(), Refusal> {
         self.call(move |network| network.set_quota(quota))
     }
 
-    pub(crate) fn survey(&self, with_loads: bool) -> Option<Survey> {
+    pub(crate) fn survey(&self, with_loads: bool) -> Result<Survey, Refusal> {
         self.call(move |network| network.survey(with_loads))
     }
 
-    fn call<R: Send + 'static>(&self, job: impl FnOnce(&mut Network) -> R + Send + 'static) -> Option<R> {
+    /// Runs a job on the thread, and refuses if the thread is stalled. A job that was queued may still run later.
+    fn call<R: Send + 'static>(&self, job: impl FnOnce(&mut Network) -> R + Send + 'static) -> Result<R, Refusal> {
         let (answer, answered) = mpsc::sync_channel(1);
-        self.jobs.as_ref()?.try_send(Box::new(move |network| _ = answer.send(job(network)))).ok()?;
-        self.bell.write(1).ok()?;
-        answered.recv_timeout(PATIENCE).ok()
+        let job: Job = Box::new(move |network| _ = answer.send(job(network)));
+        self.jobs.as_ref().and_then(|jobs| jobs.try_send(job).ok()).ok_or_else(stalled)?;
+        self.wakeup.write(1).map_err(|_| stalled())?;
+        answered.recv_timeout(PATIENCE).map_err(|_| stalled())
     }
 }
 
-impl Drop for Runner {
+fn stalled() -> Refusal {
+    let message = "this topology's thread did not answer; try again, or take the topology down";
+    Refusal { stalled: true, ..Status::Unavailable.because(message) }
+}
+
+impl Drop for TopologyHandle {
     fn drop(&mut self) {
         self.membership.iter().for_each(|(tunnel, id)| tunnel.leave(id));
         self.jobs = None;
-        self.bell.write(1).ok();
+        self.wakeup.write(1).ok();
     }
 }
 
 struct TopologyThread {
     network: Network,
     hub: PacketSocket,
-    backlog: Backlog<WitnessSocket>,
+    sender: Sender,
     buffers: Inbox,
     inbox: Receiver<Job>,
-    post: Receiver<Letter>,
-    bell: Arc<EventFd>,
-    membership: Option<(Arc<Tunnel>, FleetId)>,
+    incoming: Receiver<TimedMessage>,
+    wakeup: Arc<EventFd>,
+    membership: Option<(Arc<Tunnel>, ClusterId)>,
     pacer: Pacer,
-    /// Its part of [`POOL`].
-    held: u64,
 }
 
 impl TopologyThread {
@@ -160,17 +176,16 @@ impl TopologyThread {
             let began = now();
             self.share_memory();
             // The model may only run up to a time before which it has seen every arrival.
-            let emptied = self.read_post() & self.read_hub();
+            let emptied = self.read_messages() & self.read_hub();
             if emptied {
                 self.network.run_until(began);
             }
             self.send();
-            let rest = self.backlog.rest(began);
-            self.settle(began);
+            let rest = self.sender.end_round(&mut self.network, began);
             match self.inbox.try_recv() {
                 Ok(job) => {
                     self.network.count_overload(self.hub.take_drops(), Shortage::Machine);
-                    self.pause(None);
+                    self.sender.pause(&mut self.network, now(), None);
                     job(&mut self.network);
                 }
                 Err(TryRecvError::Disconnected) => return,
@@ -184,13 +199,14 @@ impl TopologyThread {
     }
 
     fn share_memory(&mut self) {
-        let of_others = POOL.exchange(&mut self.held, self.network.held_bytes());
-        self.network.set_node_memory(NODE_MEMORY.load(Relaxed).saturating_sub(of_others));
+        let accounts = self.network.accounts();
+        accounts.node_memory = NODE_MEMORY.load(Relaxed);
+        accounts.exchange_with(&POOL);
     }
 
-    fn read_post(&mut self) -> bool {
-        let letters = self.post.try_iter().take(BATCH * BATCHES_IN_ROUND);
-        letters.map(|(at, header, bytes)| self.network.handle_message(at, header, &bytes)).count()
+    fn read_messages(&mut self) -> bool {
+        let messages = self.incoming.try_iter().take(BATCH * BATCHES_IN_ROUND);
+        messages.map(|(at, header, bytes)| self.network.handle_message(at, header, &bytes)).count()
             < BATCH * BATCHES_IN_ROUND
     }
 
@@ -204,47 +220,58 @@ impl TopologyThread {
     }
 
     fn send(&mut self) {
-        for _ in 0..BATCHES_IN_ROUND {
-            if !self.network.has_due() || !self.backlog.has_room() {
-                break;
-            }
-            let began = now();
-            let refused = self.hub.send(self.network.start_batch(began).map(|(host, piece)| Outgoing {
+        let transmit = |network: &mut Network, now| {
+            self.hub.send(network.start_batch(now).map(|(host, piece)| Outgoing {
                 interface: host + FIRST_INTERFACE,
                 ether_type: piece.ether_type,
                 parts: [piece.head, piece.body],
-            }));
-            let ended = now();
-            self.backlog.note_sent(ended, self.network.finish_batch(began, ended, refused));
+            }))
+        };
+        for _ in 0..BATCHES_IN_ROUND {
+            if !self.network.has_due() || self.sender.send(&mut self.network, transmit).is_none() {
+                break;
+            }
         }
         if let Some((tunnel, id)) = &self.membership {
-            while let Some(message) = self.network.take_message(now()) {
+            while let Some(message) = self.network.pop_message(now()) {
                 tunnel.send(id, message);
             }
         }
     }
 
-    fn settle(&mut self, now: Nanos) {
-        while let Some((pieces, receipt)) = self.backlog.next_receipt(now) {
-            self.network.settle(pieces, receipt);
-        }
-    }
-
-    /// Brings the counters up to date, unless more is to be sent very soon. Returns when to look at them again.
-    fn pause(&mut self, resuming: Option<Nanos>) -> Option<Nanos> {
-        let now = now();
-        self.backlog.pause(now, resuming);
-        self.settle(now);
-        self.backlog.next_deadline(now)
-    }
-
     fn wait(&mut self) {
-        let recheck = self.pause(self.network.next_deadline());
+        let resuming = self.network.next_deadline();
+        let recheck = self.sender.pause(&mut self.network, now(), resuming);
         let probe = self.network.next_probe().into_iter().chain(recheck).min();
-        let sleep = |at_most| waiting::sleep(self.hub.as_fd(), &self.bell, at_most);
+        let sleep = |at_most| waiting::sleep(self.hub.as_fd(), &self.wakeup, at_most);
         match self.network.next_deadline().filter(|&deadline| probe.is_none_or(|probe| deadline <= probe)) {
             Some(deadline) => waiting::wait_for(deadline, &mut self.pacer, |span, _| sleep(Some(span))),
             None => _ = sleep(probe.map(|probe| probe.saturating_sub(now()))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_thread_that_does_not_answer_is_reported_as_stalled_and_no_other_refusal_is() {
+        // Nobody reads the jobs, so the first request times out and the second finds the queue full.
+        let (jobs, _unread) = mpsc::sync_channel(1);
+        let handle = TopologyHandle { jobs: Some(jobs), wakeup: EventFd::new().unwrap().into(), membership: None };
+        let request = json!({ "version": ipfw::protocol::VERSION }).to_string();
+        let input = format!("{request}\n{request}\nnonsense\n");
+        let mut output = Vec::new();
+        ipfw::protocol::converse(input.as_bytes(), &mut output, |_: Value| handle.survey(false)).unwrap();
+
+        let replies: Vec<Value> = serde_json::Deserializer::from_slice(&output).into_iter().flatten().collect();
+        let message = "this topology's thread did not answer; try again, or take the topology down";
+        let error = json!({ "status": 69, "message": message, "command": null, "file": null, "stalled": true });
+        let expected = json!({ "version": 1, "ok": false, "error": error });
+        assert_eq!(replies[..2], [expected.clone(), expected]);
+        assert_eq!((&replies[2]["ok"], replies[2]["error"].get("stalled")), (&json!(false), None));
     }
 }

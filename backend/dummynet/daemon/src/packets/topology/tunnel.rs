@@ -14,18 +14,18 @@ use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use serde::Deserialize;
 use siphasher::sip128::{Hasher128, SipHasher24};
 
-use super::crossing::{Header, Message};
 use super::governor::Governor;
+use super::messages::{Header, Message};
 use super::thread::{Mailbox, stamp};
 use crate::kernel::{Inbox, Outgoing, PacketSocket, Received};
-use crate::packets::frame::IP as ETHERNET_HEADER;
+use crate::packets::core::frame::IP as ETHERNET_HEADER;
 use crate::packets::{now, unix_at_zero};
 
 /// IEEE 802's first type for local experiments.
 const ETHER_TYPE: u16 = 0x88b5;
 const SIGNATURE_BYTES: usize = 16;
 
-pub(crate) type FleetId = [u8; 16];
+pub(crate) type ClusterId = [u8; 16];
 type Mac = [u8; 6];
 
 #[derive(Clone, Debug, Default, Deserialize)]
@@ -46,7 +46,7 @@ pub(super) struct Member {
 #[derive(Default)]
 struct Directory {
     settings: TunnelSettings,
-    members: HashMap<FleetId, Member>,
+    members: HashMap<ClusterId, Member>,
 }
 
 impl Directory {
@@ -63,7 +63,7 @@ impl Directory {
 
     fn take(&self, at: Nanos, Received { interface, frame, .. }: Received) -> Option<()> {
         let (signature, signed) = frame.get(ETHERNET_HEADER..)?.split_first_chunk::<SIGNATURE_BYTES>()?;
-        let (id, rest) = signed.split_first_chunk::<{ size_of::<FleetId>() }>()?;
+        let (id, rest) = signed.split_first_chunk::<{ size_of::<ClusterId>() }>()?;
         let (header, bytes) = rest.split_at_checked(size_of::<Header>())?;
         let member = self.members.get(id).filter(|_| interface == self.settings.interface)?;
         let header: Header = bytemuck::pod_read_unaligned(header);
@@ -93,7 +93,7 @@ impl Tunnel {
         self.write().settings = settings;
     }
 
-    pub(super) fn join(self: &Arc<Self>, id: FleetId, member: Member, governor: &Governor) -> io::Result<()> {
+    pub(super) fn join(self: &Arc<Self>, id: ClusterId, member: Member, governor: &Governor) -> io::Result<()> {
         let (tunnel, governor, mut outcome) = (self.clone(), governor.clone(), Ok(()));
         self.started.call_once(|| {
             outcome = std::thread::Builder::new().name("tunnel".into()).spawn(move || tunnel.run(&governor)).map(drop);
@@ -101,12 +101,12 @@ impl Tunnel {
         outcome.map(|()| drop(self.write().members.insert(id, member)))
     }
 
-    pub(super) fn leave(&self, id: &FleetId) {
+    pub(super) fn leave(&self, id: &ClusterId) {
         self.write().members.remove(id);
     }
 
     /// The receiver counts what does not get through.
-    pub(super) fn send(&self, id: &FleetId, Message { to, header, bytes }: Message) -> Option<()> {
+    pub(super) fn send(&self, id: &ClusterId, Message { to, header, bytes }: Message) -> Option<()> {
         let (head, interface) = {
             let directory = self.read();
             let member = directory.members.get(id)?;
@@ -120,7 +120,7 @@ impl Tunnel {
     }
 
     fn run(&self, governor: &Governor) -> ! {
-        let (_enrolment, mut inbox) = (governor.enrol_this_thread(), Inbox::default());
+        let (_registration, mut inbox) = (governor.register_this_thread(), Inbox::default());
         self.socket.ask_for_times();
         loop {
             poll(&mut [PollFd::new(self.socket.as_fd(), PollFlags::POLLIN)], PollTimeout::NONE).ok();

@@ -5,32 +5,30 @@ use dummynet_model::{Nanos, Span};
 use ipfw::fidelity::Cause;
 
 use super::{Network, hops_made};
-use crate::kernel::abi::BATCH;
-use crate::packets::Piece;
-use crate::packets::accounts::Shortage;
-use crate::packets::backlog::Receipt;
-use crate::packets::emulator::{BATCH_BYTES, TOO_LATE};
-use crate::packets::judge::Standard;
-use crate::packets::topology::parcels::{Cargo, Parcel};
+use crate::packets::core::accounts::Shortage;
+use crate::packets::core::batch::{Batches, Batching, TOO_LATE};
+use crate::packets::core::frame::{Frame, Piece};
+use crate::packets::core::judge::Thresholds;
+use crate::packets::core::store::Stored;
+use crate::packets::topology::packet::{Payload, TopologyPacket};
 
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Delivery {
+pub(crate) struct Delivery {
     host: NodeId,
     span: Span,
     due: Nanos,
 }
 
 /// A piece that the kernel is not yet known to be done with.
-pub(super) struct Sent {
+pub(crate) struct Sent {
     segments: u64,
     due: Nanos,
-    at: Nanos,
-    standard: Standard,
+    thresholds: Thresholds,
 }
 
 impl Network {
     pub(super) fn deliver(&mut self, host: NodeId, at: Nanos, due: Nanos, span: Span) {
-        let Parcel { cargo: Cargo::Here(frame), heading, debt, .. } = &mut self.parcels[span] else {
+        let TopologyPacket { payload: Payload::Local(frame), heading, lag, .. } = &mut self.store[span] else {
             return self.fetch(host, at, span);
         };
         let routers = hops_made(span).saturating_sub(1) as u8;
@@ -45,7 +43,7 @@ impl Network {
                 {
                     last.span.count += span.count;
                 }
-                _ => self.outbox.push_back(Delivery { host, span, due: due.saturating_sub(*debt) }),
+                _ => self.outbox.push_back(Delivery { host, span, due: due.saturating_sub(*lag) }),
             }
         }
     }
@@ -54,55 +52,64 @@ impl Network {
         !self.outbox.is_empty()
     }
 
-    /// Takes one batch of what is due. Report its fate with [`Self::finish_batch`].
+    /// Draws one batch of what is due, and returns each piece with its host.
     pub(in super::super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (NodeId, Piece<'_>)> {
-        let mut bytes = 0;
-        while self.batch.len() < BATCH
-            && bytes < BATCH_BYTES
-            && let Some(delivery @ Delivery { span, due, .. }) = self.outbox.pop_front()
-        {
-            if now > due + self.parcels[span].debt + TOO_LATE {
-                self.count_overload(span.count.into(), Shortage::Machine);
-                self.parcels.release(span);
-            } else {
-                bytes += self.parcels[span].describe(span).bytes();
-                self.batch.push(delivery);
-            }
-        }
-        let parcels = &self.parcels;
-        self.batch.iter().zip(&mut self.heads).map(move |(&Delivery { host, span, .. }, head)| {
-            (host, parcels[span].frame().expect("only a frame is delivered").piece(span, head))
-        })
+        self.fill_batch(now);
+        let store = &self.store;
+        self.batches.pieces().map(move |(due, head)| (due.host, frame_of(&store[due.span]).piece(due.span, head)))
+    }
+}
+
+fn frame_of(packet: &TopologyPacket) -> &Frame {
+    packet.frame().expect("only a frame is delivered")
+}
+
+impl Batching for Network {
+    type Due = Delivery;
+    type Sent = Sent;
+
+    #[inline(always)]
+    fn batches(&mut self) -> &mut Batches<Delivery, Sent> {
+        &mut self.batches
     }
 
-    /// The batch was sent between `began` and `ended`, but for the pieces whose bit is set in `refused`.
-    /// Returns the number of the others, which wait for [`Self::settle`].
-    pub(in super::super) fn finish_batch(&mut self, began: Nanos, ended: Nanos, refused: u32) -> usize {
-        let count = self.batch.len() as u64;
-        for (place, Delivery { span, due, .. }) in (0..).zip(self.batch.drain(..)) {
-            if refused >> place & 1 == 1 {
-                self.fidelity.count_drops(ended, span.count.into(), Shortage::Machine);
-            } else {
-                // Each path has a round trip of its own, which is taken to be twice this packet's way.
-                let standard = Standard::new(2 * due.saturating_sub(self.parcels[span].entered), None);
-                let at = began + (ended - began) * (place + 1) / count;
-                self.sent.push_back(Sent { segments: span.count.into(), due, at, standard });
-            }
-            self.parcels.release(span);
-        }
-        count as usize - refused.count_ones() as usize
+    #[inline(always)]
+    fn pop_due(&mut self) -> Option<Delivery> {
+        self.outbox.pop_front()
     }
 
-    /// Counts the pieces that were sent longest ago.
-    pub(in super::super) fn settle(&mut self, pieces: usize, receipt: Receipt) {
-        for Sent { segments, due, at, standard } in self.sent.drain(..pieces) {
-            let Some(left) = receipt.departure(at) else {
-                self.fidelity.count_drops(at, segments, Shortage::Machine);
-                continue;
-            };
-            let lateness = left.saturating_sub(due);
-            self.fidelity.lateness.record(lateness, segments, standard.tolerance);
-            self.fidelity.judge.deliver(left, segments, lateness, Cause::Late, standard);
+    #[inline(always)]
+    fn segments_of(&self, due: Delivery) -> (&Frame, Span) {
+        (frame_of(&self.store[due.span]), due.span)
+    }
+
+    #[inline(always)]
+    fn drop_if_too_late(&mut self, now: Nanos, delivery: Delivery) -> bool {
+        let is_dropped = now > delivery.due + self.store[delivery.span].lag + TOO_LATE;
+        if is_dropped {
+            self.on_refused(self.clock, delivery);
         }
+        is_dropped
+    }
+
+    fn on_refused(&mut self, now: Nanos, Delivery { span, .. }: Delivery) {
+        self.fidelity.count_drops(now, span.count.into(), Shortage::Machine);
+        self.store.release(span);
+    }
+
+    #[inline(always)]
+    fn on_sent(&mut self, _: Nanos, Delivery { span, due, .. }: Delivery) -> Option<Sent> {
+        // Each path has a round trip of its own, which is taken to be twice this packet's time in the topology.
+        let thresholds = Thresholds::new(2 * due.saturating_sub(self.store[span].entered), None);
+        self.store.release(span);
+        Some(Sent { segments: span.count.into(), due, thresholds })
+    }
+
+    #[inline(always)]
+    fn on_settled(&mut self, Sent { segments, due, thresholds }: Sent, at: Nanos, left: Option<Nanos>) {
+        let Some(left) = left else { return self.fidelity.count_drops(at, segments, Shortage::Machine) };
+        let lateness = left.saturating_sub(due);
+        self.fidelity.lateness.record(lateness, segments, thresholds.tolerance);
+        self.fidelity.judge.deliver(left, segments, lateness, Cause::Late, thresholds);
     }
 }

@@ -1,15 +1,14 @@
 //! A packet's way from host to host. Each hop starts from the modelled time of the last, so errors do not add up. No I/O.
 //!
 //! Step 2e leads from edge e's first node to its second, and step 2e + 1 back. Over the air, a step is named by the node
-//! that it leads to. A span's `leg` holds the hops that it has made, and below that the direction of the last.
+//! that it leads to. A span's `hop` holds the hops that it has made, and below that the direction of the last.
 
+mod cluster;
 mod delivery;
-mod fleet;
 #[cfg(test)]
 mod tests;
 
-use std::cmp::Reverse;
-use std::collections::{BinaryHeap, VecDeque};
+use std::collections::VecDeque;
 
 use dummynet_model::air::{Air, AirFrame, Ranges};
 use dummynet_model::routes::{NodeId, Routes};
@@ -18,19 +17,21 @@ use ipfw::Quota;
 use ipfw::protocol::PipeStats;
 use serde::{Deserialize, Serialize};
 
-use super::crossing::{MachineReport, Placement};
-use super::ip::{self, Goal, Heading, Occasion, Unreadable};
-use super::parcels::{Cargo, OWNER, Parcel, Parcels};
-use crate::kernel::abi::BATCH;
-use crate::packets::accounts::Shortage;
-use crate::packets::fidelity::Fidelity;
-use crate::packets::frame::VIRTIO_HEADER;
+use super::ip::{self, Destination, Heading, ReplyReason, Unreadable};
+use super::messages::{MachineReport, Placement};
+use super::packet::{OWNER, Payload, TopologyPacket};
+use crate::packets::core::accounts::{Accounts, Shortage};
+use crate::packets::core::batch::Batches;
+use crate::packets::core::deadlines::{Deadlines, Slot};
+use crate::packets::core::fidelity::Fidelity;
+use crate::packets::core::frame::VIRTIO_HEADER;
+use crate::packets::core::store::{MOST_COPIES, Store, Stored};
 use crate::packets::unix_at_zero;
+use cluster::Cluster;
 use delivery::{Delivery, Sent};
-use fleet::Fleet;
 
 /// A pipe that has been built off the packet thread.
-pub(crate) struct Stage {
+pub(crate) struct HopPipe {
     pub pipe: Pipe,
     /// The part of the delay that the pipe lacks, since the packet spends it on its way to another machine, and there.
     pub lookahead: Nanos,
@@ -42,7 +43,7 @@ pub(crate) struct Layout {
     /// By step, the node that it leads to, and its pipe if that is emulated here. Empty with a radio.
     pub steps: Vec<(NodeId, Option<u32>)>,
     /// Each with its edge or, with a radio, its node.
-    pub stages: Vec<(u32, Stage)>,
+    pub pipes: Vec<(u32, HopPipe)>,
     pub air: Option<Air>,
     pub placement: Option<Placement>,
 }
@@ -59,7 +60,7 @@ pub(crate) struct Wiring {
 #[derive(Default)]
 pub(crate) struct Alteration {
     pub wiring: Option<Wiring>,
-    pub stages: Vec<(u32, Stage)>,
+    pub pipes: Vec<(u32, HopPipe)>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -75,12 +76,12 @@ pub(crate) struct Survey {
     pub loads: Vec<[u64; 5]>,
 }
 
-struct Hop {
-    stage: Stage,
+struct RunningPipe {
+    built: HopPipe,
     place: u32,
-    /// The one entry of `Network::deadlines` that counts, and another for a trace's states.
-    scheduled: Option<Nanos>,
-    chore: Option<Nanos>,
+    /// Its places in `Network::deadlines`: one for its packets, and one for a trace's states.
+    scheduled: Slot,
+    timer: Slot,
     is_used: bool,
 }
 
@@ -89,17 +90,15 @@ pub(crate) struct Network {
     clock: Nanos,
     is_host: Vec<bool>,
     steps: Vec<(NodeId, Option<u32>)>,
-    hops: Vec<Hop>,
+    pipes: Vec<RunningPipe>,
     used: Vec<u32>,
-    deadlines: BinaryHeap<Reverse<(Nanos, u32)>>,
+    deadlines: Deadlines<u32>,
     wiring: Wiring,
     air: Option<Air>,
-    fleet: Option<Fleet>,
-    parcels: Parcels,
+    cluster: Option<Cluster>,
+    store: Store<TopologyPacket>,
     outbox: VecDeque<Delivery>,
-    batch: Vec<Delivery>,
-    sent: VecDeque<Sent>,
-    heads: [Vec<u8>; BATCH],
+    batches: Batches<Delivery, Sent>,
     totals: Totals,
     unroutable: u64,
     fidelity: Fidelity,
@@ -110,37 +109,40 @@ pub(crate) struct Network {
 }
 
 fn hops_made(span: Span) -> u16 {
-    span.changes.leg() >> 1
+    span.changes.hop() >> 1
 }
 
 impl Network {
     /// It counts on from `earlier`.
     pub(crate) fn new(now: Nanos, layout: Layout, wiring: Wiring, earlier: &Survey) -> Self {
-        let hop = |(place, stage)| Hop { stage, place, scheduled: None, chore: None, is_used: false };
-        let (used, deadlines, parcels, outbox, batch, heads, departures, drops, receivers) = Default::default();
+        let running = |(place, built)| RunningPipe {
+            built,
+            place,
+            scheduled: Slot::default(),
+            timer: Slot::default(),
+            is_used: false,
+        };
         let mut network = Self {
             clock: now,
             is_host: layout.is_host,
             steps: layout.steps,
-            hops: layout.stages.into_iter().map(hop).collect(),
+            pipes: layout.pipes.into_iter().map(running).collect(),
             air: layout.air,
-            fleet: layout.placement.map(|placement| Fleet::new(now, placement, &earlier.machines)),
+            cluster: layout.placement.map(|placement| Cluster::new(now, placement, &earlier.machines)),
             totals: earlier.counters.totals,
             unroutable: earlier.unroutable,
             fidelity: Fidelity::restore(&earlier.counters, unix_at_zero()),
             wiring,
-            used,
-            deadlines,
-            parcels,
-            outbox,
-            batch,
-            sent: VecDeque::new(),
-            heads,
-            departures,
-            drops,
-            receivers,
+            used: Vec::new(),
+            deadlines: Deadlines::default(),
+            store: Store::default(),
+            outbox: VecDeque::new(),
+            batches: Batches::default(),
+            departures: Vec::new(),
+            drops: Vec::new(),
+            receivers: Vec::new(),
         };
-        (0..network.hops.len() as u32).for_each(|pipe| network.schedule(pipe));
+        (0..network.pipes.len() as u32).for_each(|pipe| network.schedule(pipe));
         network
     }
 
@@ -150,31 +152,31 @@ impl Network {
             std::mem::swap(&mut self.wiring, wiring);
             self.air.iter_mut().for_each(|air| air.ranges = std::mem::take(&mut self.wiring.ranges));
         }
-        for (pipe, fresh) in alteration.stages.drain(..) {
-            let stage = &mut self.hops[pipe as usize].stage;
-            stage.pipe.reconfigure(self.clock, fresh.pipe);
-            stage.lookahead = fresh.lookahead;
+        for (pipe, new) in alteration.pipes.drain(..) {
+            let built = &mut self.pipes[pipe as usize].built;
+            built.pipe.reconfigure(self.clock, new.pipe);
+            built.lookahead = new.lookahead;
             self.schedule(pipe);
         }
     }
 
     pub(crate) fn set_quota(&mut self, quota: Quota) {
-        self.parcels.accounts.set_quota(OWNER, quota);
+        self.store.accounts.set_quota(OWNER, quota);
     }
 
     pub(super) fn held_bytes(&self) -> u64 {
-        self.parcels.accounts.held()
+        self.store.accounts.held()
     }
 
-    pub(super) fn set_node_memory(&mut self, bytes: u64) {
-        self.parcels.accounts.node_memory = bytes;
+    pub(super) fn accounts(&mut self) -> &mut Accounts {
+        &mut self.store.accounts
     }
 
     pub(super) fn survey(&mut self, with_loads: bool) -> Survey {
         let Self { totals, unroutable, clock, .. } = *self;
         let counters = PipeStats { totals, ..self.fidelity.clone().into_stats(unix_at_zero()) };
         let load = |&number: &u32| {
-            let Hop { stage: Stage { pipe, .. }, place, .. } = &mut self.hops[number as usize];
+            let RunningPipe { built: HopPipe { pipe, .. }, place, .. } = &mut self.pipes[number as usize];
             let (queued, totals, number) = (pipe.queued(clock).1, pipe.totals(), number.into());
             match self.air.as_ref().map(|air| air.load(*place)) {
                 Some(sent) => [number, sent.packets, sent.bytes, sent.drops + totals.drops.total(), sent.queued_bytes],
@@ -182,7 +184,7 @@ impl Network {
             }
         };
         let loads = self.used.iter().take(if with_loads { usize::MAX } else { 0 }).map(load).collect();
-        let machines = self.fleet.as_ref().map_or_else(Vec::new, Fleet::reports);
+        let machines = self.cluster.as_ref().map_or_else(Vec::new, Cluster::reports);
         Survey { counters, unroutable, held_bytes: self.held_bytes(), machines, loads }
     }
 
@@ -193,11 +195,11 @@ impl Network {
             return;
         }
         match ip::read(prefix, bytes) {
-            Ok((_, heading)) if heading.goal == Goal::Everyone && self.air.is_none() => {}
+            Ok((_, heading)) if heading.target == Destination::Everyone && self.air.is_none() => {}
             Ok((frame, heading)) => {
-                if let Some(span) = self.admit(Cargo::Here(frame), heading, 0) {
+                if let Some(span) = self.admit(Payload::Local(frame), heading, 0) {
                     self.totals.packets += u64::from(span.count);
-                    self.totals.bytes += self.parcels[span].describe(span).bytes();
+                    self.totals.bytes += self.store[span].describe(span).bytes();
                     self.arrive(host, at, at, span);
                 }
             }
@@ -207,22 +209,21 @@ impl Network {
     }
 
     pub(super) fn next_deadline(&self) -> Option<Nanos> {
-        let of_pipes = self.deadlines.peek().map(|first| first.0.0);
+        let of_pipes = self.deadlines.first();
         let others =
-            [self.air.as_ref().and_then(Air::next_deadline), self.fleet.as_ref().and_then(Fleet::next_arrival)];
+            [self.air.as_ref().and_then(Air::next_deadline), self.cluster.as_ref().and_then(Cluster::next_arrival)];
         others.into_iter().flatten().chain(of_pipes).min()
     }
 
     pub(super) fn run_until(&mut self, now: Nanos) {
         while let Some(deadline) = self.next_deadline().filter(|&deadline| deadline <= now) {
             self.clock = self.clock.max(deadline);
-            if let Some(&Reverse((_, pipe))) = self.deadlines.peek().filter(|first| first.0.0 == deadline) {
-                self.deadlines.pop();
+            if let Some((_, pipe)) = self.deadlines.pop_due(deadline) {
                 self.poll(pipe, deadline);
             } else if self.air.is_some() {
                 self.end_transmission(deadline);
             } else {
-                self.take_arrival();
+                self.run_arrival();
             }
         }
         self.clock = self.clock.max(now);
@@ -232,24 +233,29 @@ impl Network {
         self.fidelity.count_drops(self.clock, segments, shortage);
     }
 
-    fn admit(&mut self, cargo: Cargo, heading: Heading, debt: Nanos) -> Option<Span> {
-        let admitted = self.parcels.insert(self.clock, Parcel { cargo, heading, debt, entered: self.clock });
-        admitted.map_err(|(segments, shortage)| self.count_overload(segments.into(), shortage)).ok()
+    fn admit(&mut self, payload: Payload, heading: Heading, lag: Nanos) -> Option<Span> {
+        let packet = TopologyPacket { payload, heading, lag, entered: self.clock };
+        let segments = packet.segments();
+        let admitted = self.store.insert(self.clock, packet, true);
+        admitted.map_err(|shortage| self.count_overload(segments.into(), shortage)).ok()
+    }
+
+    /// Checks whether duplication must stop, since each hop may double a packet.
+    fn has_too_many_copies(&self, span: Span) -> bool {
+        let store = &self.store;
+        store.has_copies(span) && (store.segments_left(span) > MOST_COPIES || !store.accounts.may_readmit(OWNER))
     }
 
     fn schedule(&mut self, number: u32) {
-        let Hop { stage: Stage { pipe, .. }, scheduled, chore, .. } = &mut self.hops[number as usize];
-        for (wanted, entered) in [(pipe.next_deadline(), scheduled), (pipe.next_timer(), chore)] {
-            if let Some(deadline) = wanted.filter(|&wanted| entered.is_none_or(|entered| wanted < entered)) {
-                *entered = Some(deadline);
-                self.deadlines.push(Reverse((deadline, number)));
-            }
-        }
+        let RunningPipe { built: HopPipe { pipe, .. }, scheduled, timer, .. } = &mut self.pipes[number as usize];
+        self.deadlines.schedule(scheduled, pipe.next_deadline(), number);
+        self.deadlines.schedule(timer, pipe.next_timer(), number);
     }
 
     fn poll(&mut self, number: u32, deadline: Nanos) {
-        let Hop { stage: Stage { pipe, lookahead }, place, scheduled, chore, .. } = &mut self.hops[number as usize];
-        if [scheduled, chore].map(|entered| entered.take_if(|at| *at == deadline)) == [None; 2] {
+        let RunningPipe { built: HopPipe { pipe, lookahead }, place, scheduled, timer, .. } =
+            &mut self.pipes[number as usize];
+        if [scheduled, timer].map(|slot| slot.expire(deadline)) == [false; 2] {
             return;
         }
         let (mut events, underruns) = (std::mem::take(&mut self.departures), pipe.totals().underruns);
@@ -262,7 +268,8 @@ impl Network {
                 self.note(event);
                 continue;
             };
-            let step = place * 2 + u32::from(span.changes.leg() & 1);
+            self.store.prefetch(span);
+            let step = place * 2 + u32::from(span.changes.hop() & 1);
             match self.steps.get(step as usize) {
                 None => self.offer_to_air(place, at, span),
                 Some(&(to, _)) if self.is_here(to) => self.cross(step, at, due, span),
@@ -276,17 +283,17 @@ impl Network {
         match event {
             Event::Duplicate { span } => {
                 self.totals.duplicated += u64::from(span.count);
-                self.parcels.duplicate(span);
+                self.store.duplicate(span);
                 self.note_copy(span);
             }
             Event::Drop { span, cause } => self.discard(span, cause),
-            Event::Departure { span, .. } => self.let_go(span),
+            Event::Departure { span, .. } => self.abandon(span),
         }
     }
 
     fn discard(&mut self, span: Span, cause: DropCause) {
         *self.totals.drops.of(cause) += u64::from(span.count);
-        self.let_go(span);
+        self.abandon(span);
     }
 
     /// What is on an edge that has failed is lost, unless the edge is back in time.
@@ -298,76 +305,76 @@ impl Network {
     }
 
     fn arrive(&mut self, node: NodeId, at: Nanos, due: Nanos, span: Span) {
-        let (heading, hops) = (self.parcels[span].heading, hops_made(span));
+        let (heading, hops) = (self.store[span].heading, hops_made(span));
         if !self.wiring.node_is_up[node as usize] {
             return self.discard(span, DropCause::Channel);
         }
-        if self.parcels.has_too_many_copies(span) {
+        if self.has_too_many_copies(span) {
             self.count_overload(span.count.into(), Shortage::Quota);
-            return self.let_go(span);
+            return self.abandon(span);
         }
-        let step = match heading.goal {
-            Goal::Everyone if hops == 0 => Some(0),
-            Goal::Node(destination) if destination != node => {
+        let step = match heading.target {
+            Destination::Everyone if hops == 0 => Some(0),
+            Destination::Node(destination) if destination != node => {
                 if hops > 0 && self.wiring.routes.forwards(node) && hops >= heading.hop_limit.into() {
-                    return self.answer(node, at, span, Occasion::Expired);
+                    return self.answer(node, at, span, ReplyReason::Expired);
                 }
                 let may_go_on =
                     (destination as usize) < self.is_host.len() && (hops == 0 || self.wiring.routes.forwards(node));
                 may_go_on.then(|| self.wiring.routes.next_step(node, destination)).flatten()
             }
             _ if self.is_host[node as usize] => return self.deliver(node, at, due, span),
-            _ => return self.answer(node, at, span, Occasion::Addressed),
+            _ => return self.answer(node, at, span, ReplyReason::Addressed),
         };
-        let Some(step) = step else { return self.answer(node, at, span, Occasion::NoRoute) };
-        let span = Span { changes: span.changes.on_leg((hops + 1) << 1 | (step & 1) as u16), ..span };
+        let Some(step) = step else { return self.answer(node, at, span, ReplyReason::NoRoute) };
+        let span = Span { changes: span.changes.on_hop((hops + 1) << 1 | (step & 1) as u16), ..span };
         let pipe = if self.air.is_some() { Some(node) } else { self.steps[step as usize].1 };
         self.enter(pipe.expect("the pipes that leave a node are on its machine"), at, span);
     }
 
     fn enter(&mut self, number: u32, at: Nanos, span: Span) {
-        let Hop { stage: Stage { pipe, .. }, is_used, .. } = &mut self.hops[number as usize];
+        let RunningPipe { built: HopPipe { pipe, .. }, is_used, .. } = &mut self.pipes[number as usize];
         if !std::mem::replace(is_used, true) {
             self.used.push(number);
         }
         let (mut events, underruns) = (std::mem::take(&mut self.drops), pipe.totals().underruns);
-        pipe.handle_packet(at, self.parcels[span].describe(span), &mut events);
+        pipe.handle_packet(at, self.store[span].describe(span), &mut events);
         self.totals.underruns += pipe.totals().underruns - underruns;
         self.schedule(number);
         events.drain(..).for_each(|event| self.note(event));
         self.drops = events;
     }
 
-    fn answer(&mut self, node: NodeId, at: Nanos, span: Span, occasion: Occasion) {
-        let Parcel { cargo: Cargo::Here(frame), debt, .. } = &self.parcels[span] else {
+    fn answer(&mut self, node: NodeId, at: Nanos, span: Span, reason: ReplyReason) {
+        let TopologyPacket { payload: Payload::Local(frame), lag, .. } = &self.store[span] else {
             return self.fetch(node, at, span);
         };
         let packet = frame.ip_packet(Span { count: 1, ..span }, &mut Vec::new()).concat();
-        let (speaker, debt) = (if hops_made(span) == 0 { ip::GATEWAY } else { node }, *debt);
-        self.unroutable += if occasion == Occasion::Addressed { 0 } else { span.count.into() };
-        self.parcels.release(span);
-        let answer = ip::answer(&packet, speaker, occasion).and_then(|bytes| ip::read(Default::default(), bytes).ok());
-        if let Some(span) = answer.and_then(|(frame, heading)| self.admit(Cargo::Here(frame), heading, debt)) {
+        let (speaker, lag) = (if hops_made(span) == 0 { ip::GATEWAY } else { node }, *lag);
+        self.unroutable += if reason == ReplyReason::Addressed { 0 } else { span.count.into() };
+        self.store.release(span);
+        let answer = ip::answer(&packet, speaker, reason).and_then(|bytes| ip::read(Default::default(), bytes).ok());
+        if let Some(span) = answer.and_then(|(frame, heading)| self.admit(Payload::Local(frame), heading, lag)) {
             self.arrive(node, at, at, span);
         }
     }
 
     /// The station's own pipe has given the delay and the faults. Now the segments wait for the medium.
     fn offer_to_air(&mut self, node: NodeId, at: Nanos, span: Span) {
-        let to = match self.parcels[span].heading.goal {
-            Goal::Everyone => None,
-            Goal::Node(destination) => match self.wiring.routes.next_step(node, destination) {
+        let to = match self.store[span].heading.target {
+            Destination::Everyone => None,
+            Destination::Node(destination) => match self.wiring.routes.next_step(node, destination) {
                 None => return self.discard(span, DropCause::Channel),
                 found => found,
             },
         };
         for span in span.singly() {
-            let bytes = self.hops[node as usize]
-                .stage
+            let bytes = self.pipes[node as usize]
+                .built
                 .pipe
                 .config()
                 .framing
-                .on_wire(self.parcels[span].describe(span).last_bytes);
+                .on_wire(self.store[span].describe(span).last_bytes);
             if !self.air.as_mut().is_some_and(|air| air.offer(at, node, AirFrame { span, bytes, to })) {
                 self.discard(span, DropCause::Queue);
             }
@@ -380,7 +387,7 @@ impl Network {
             if receivers.is_empty() {
                 self.discard(span, DropCause::Channel);
             }
-            receivers.iter().skip(1).for_each(|_| self.parcels.duplicate(span));
+            receivers.iter().skip(1).for_each(|_| self.store.duplicate(span));
             receivers.drain(..).for_each(|node| self.arrive(node, at, at, span));
         }
         self.receivers = receivers;

@@ -10,8 +10,9 @@ use serde_json::{Value, json};
 
 use super::{Network, Survey};
 use crate::control::topologies::rig::Rig;
-use crate::packets::checksum;
-use crate::packets::topology::crossing::Message;
+use crate::packets::core::batch::{Batching, Receipt};
+use crate::packets::core::checksum;
+use crate::packets::topology::messages::Message;
 
 const TRANSIT: Nanos = 300 * MICROSECOND;
 /// By then the machines know each other.
@@ -60,8 +61,14 @@ impl World {
             (rig, network, ahead)
         };
         let machines = (0..names.len().max(1)).map(machine).collect();
-        let (under_way, delivered, arrivals) = Default::default();
-        let mut world = Self { now: 0, machines, under_way, delivered, is_cut_off: None, arrivals };
+        let mut world = Self {
+            now: 0,
+            machines,
+            under_way: VecDeque::new(),
+            delivered: Vec::new(),
+            is_cut_off: None,
+            arrivals: Vec::new(),
+        };
         world.run_until(START);
         world
     }
@@ -115,9 +122,9 @@ impl World {
                 let ip = |piece: crate::packets::Piece| [piece.head, piece.body].concat().split_off(24);
                 self.arrivals.extend(batch.map(|(host, piece)| Arrival { at, host, ip: ip(piece) }));
                 let sent = network.finish_batch(now, now, 0);
-                network.settle(sent, crate::packets::backlog::Receipt::Prompt);
+                network.settle(sent, Receipt::Prompt);
             }
-            self.under_way.extend(std::iter::from_fn(|| network.take_message(now)).map(|each| (at + TRANSIT, each)));
+            self.under_way.extend(std::iter::from_fn(|| network.pop_message(now)).map(|each| (at + TRANSIT, each)));
         }
     }
 

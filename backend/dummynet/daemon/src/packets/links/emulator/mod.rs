@@ -1,0 +1,424 @@
+//! A packet's way from the ring, through its pipes, to the outbox, in modelled time. No I/O.
+
+mod arrivals;
+mod handoff;
+mod path_mtu;
+mod real_queues;
+mod routes;
+mod spilling;
+#[cfg(test)]
+mod tests;
+
+use std::sync::Arc;
+
+use dummynet_model::entries::EntryTable;
+use dummynet_model::masks::FlowReport;
+use dummynet_model::matcher::Matcher;
+use dummynet_model::rule::{HandlerNumber, PipeNumber};
+use dummynet_model::trace::Cue;
+use dummynet_model::{Event, MICROSECOND, Nanos, Pipe, PipeConfig, Shaper, Span};
+use ipfw::Quota;
+use ipfw::protocol::{RulesetName, Usage};
+use rustc_hash::FxHashMap;
+
+use super::handlers::{Attachment, HandlerCounts, HandlerVerdict, Handlers};
+use super::headers::Surroundings;
+use super::outbox::{Due, Outbox};
+use super::packet::LinkPacket;
+use super::path::Stage;
+use super::pipes::{Counters, PipeId, Pipes, Polled, Space};
+use super::router::{Router, Routing};
+use super::shard::Shard;
+use super::shares::Arrival;
+use super::spill::{Disks, Side, Spill, SpillPlan};
+use super::taps::{Fate, Gathered, TapOrder, Taps};
+use super::timers;
+use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
+use crate::packets::core::accounts::{Accounts, Shortage};
+use crate::packets::core::batch::{BATCH_BYTES, Batches, Batching, TOO_LATE};
+use crate::packets::core::frame::{Frame, Piece};
+use crate::packets::core::judge::Thresholds;
+use crate::packets::core::store::Store;
+use arrivals::Paced;
+pub(super) use handoff::Handoff;
+use handoff::{Handoffs, Outcome};
+pub(crate) use path_mtu::MtuError;
+use real_queues::RealQueues;
+pub(crate) use real_queues::{DropSample, RealQueue};
+
+/// A pipe that has been built off the packet thread.
+pub(crate) struct BuiltPipe {
+    shaper: Shaper,
+    spill: Option<SpillPlan>,
+}
+
+impl BuiltPipe {
+    pub(crate) fn new(config: impl Into<Arc<PipeConfig>>, spare_seed: u64, cue: Cue) -> Self {
+        let mut config = config.into();
+        let spill = SpillPlan::take_from(&mut config);
+        Self { shaper: Shaper::new(Pipe::cued(config, spare_seed, cue), spare_seed), spill }
+    }
+
+    /// For one that was built ahead of its use.
+    pub(crate) fn starting_at(mut self, now: Nanos) -> Self {
+        self.shaper.whole.start_at(now);
+        self
+    }
+}
+
+/// A change from another thread.
+pub(crate) enum Update {
+    /// With `is_new`, a pipe that had this number is deleted in the same step. Otherwise it is changed in place.
+    Pipe {
+        id: PipeId,
+        built: Box<BuiltPipe>,
+        is_new: bool,
+    },
+    Counters(PipeId, Box<Counters>),
+    /// `first` is the first pipe of its link.
+    Thresholds {
+        id: PipeId,
+        first: PipeNumber,
+        thresholds: Thresholds,
+    },
+    Rules(OwnerId, Option<Matcher>),
+    Entries(Option<EntryTable>),
+    /// Whether the administrator has any, for the workers that do not have them.
+    RulesElsewhere(bool),
+    EntriesElsewhere(bool),
+    Routing(Routing),
+    DeletePipe(PipeId),
+    Quota(OwnerId, Quota),
+    NodeMemory(u64),
+    Surroundings(Surroundings),
+    Disks(Disks),
+    /// With the question that it answers, unless it is given ahead.
+    HandlerVerdict(HandlerNumber, Option<u64>, HandlerVerdict),
+    Detach(HandlerNumber),
+}
+
+#[derive(Default)]
+pub(crate) struct Emulator {
+    /// The model has run up to here.
+    clock: Nanos,
+    intercepted: u64,
+    returned: u64,
+    router: Router,
+    pipes: Pipes,
+    spills: FxHashMap<PipeId, Box<Spill>>,
+    disks: Disks,
+    handlers: Handlers,
+    store: Store<LinkPacket>,
+    paced: Paced,
+    outbox: Outbox,
+    real_queues: RealQueues,
+    mtu_errors: Vec<MtuError>,
+    taps: Taps,
+    handoffs: Handoffs,
+    batches: Batches<Due, Due>,
+    /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
+    departures: Vec<Event>,
+    drops: Vec<Event>,
+}
+
+impl Emulator {
+    pub(super) fn for_shard(shard: Shard) -> Self {
+        let mut emulator = Self { handoffs: Handoffs::new(shard), ..Self::default() };
+        emulator.router.shard = shard;
+        emulator
+    }
+
+    pub(super) fn accounts(&mut self) -> &mut Accounts {
+        &mut self.store.accounts
+    }
+
+    pub(super) fn handle_record(&mut self, record: &Record, intercepted: &[u8]) {
+        self.run_until(record.at);
+        let Some(held) = LinkPacket::new(record, intercepted) else { return };
+        let pipes = self.router.pipes_of(&held, &held.flow);
+        self.intercepted += 1;
+        self.returned += u64::from(pipes.is_empty());
+        let stage = Router::first_stage(&held, &held.flow);
+        let Some(span) = self.admit(held, &pipes, stage, &[]) else { return };
+        let at = record.at + Nanos::from(record.hold_us) * MICROSECOND;
+        let arrival = Arrival { at, span, stage, first_pipe: pipes.first().copied() };
+        if record.hold_us > 0 { self.pace(arrival) } else { self.arrive(arrival) }
+    }
+
+    /// `pipes` are those that it will cross here. If it is refused, `others` answer for that too.
+    #[inline(always)]
+    fn admit(&mut self, mut held: LinkPacket, pipes: &[PipeId], stage: Stage, others: &[PipeId]) -> Option<Span> {
+        self.fit_to_mtu(&mut held, pipes);
+        // One that goes straight to another worker is metered when it comes back.
+        let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN))
+            && self.router.other_worker_of(&held, stage).is_none();
+        let segments = held.frame.segments();
+        let inserted = self.store.insert(self.clock, held, is_metered);
+        inserted.map_err(|shortage| self.refuse(segments, pipes, others, shortage)).ok()
+    }
+
+    fn refuse(&mut self, segments: u32, pipes: &[PipeId], others: &[PipeId], shortage: Shortage) {
+        let outcome = Outcome::Overload(shortage);
+        pipes.iter().chain(others).for_each(|&id| _ = self.handoffs.count(&mut self.pipes, id, segments, outcome));
+        self.taps.note_missed(pipes, segments);
+    }
+
+    /// Each owner's pipes get only so much work in a round, so that a backlog of one's holds up no other's.
+    pub(super) fn start_round(&mut self) {
+        self.pipes.start_round();
+        self.pipes.poll_leaving(self.clock, &mut self.departures);
+        self.pass_on(None);
+        if self.pipes.shares.is_any_behind() {
+            self.run_until(self.clock);
+            self.resume_arrivals();
+        }
+    }
+
+    /// When to call [`Self::run_timers`]. That need not be punctual.
+    pub(super) fn next_timers(&self) -> Option<Nanos> {
+        self.pipes.timers.next_slice()
+    }
+
+    /// Does a slice of them.
+    pub(super) fn run_timers(&mut self, now: impl Fn() -> Nanos) {
+        let began = now();
+        while self.pipes.run_timer(self.clock) && now() < began + timers::SLICE {}
+        self.pipes.timers.note_slice(began, now());
+    }
+
+    pub(super) fn run_until(&mut self, now: Nanos) {
+        self.clock = self.clock.max(now);
+        self.pipes.now = self.pipes.now.max(now);
+        loop {
+            let until = self.next_outside_pipes().map_or(now, |deadline| deadline.min(now));
+            match self.pipes.poll_first(until, &mut self.departures) {
+                Polled::Ran(id, deadline) => {
+                    self.pass_on(Some(id));
+                    self.tend_spill(id, deadline);
+                }
+                Polled::Skipped => {}
+                Polled::Nothing if self.release_paced(until) => {}
+                Polled::Nothing if self.handlers.poll(now, now, &mut self.departures) => self.pass_on(None),
+                Polled::Nothing => return,
+            }
+        }
+    }
+
+    pub(super) fn next_deadline(&self) -> Option<Nanos> {
+        self.pipes.next_deadline().into_iter().chain(self.next_outside_pipes()).min()
+    }
+
+    fn next_outside_pipes(&self) -> Option<Nanos> {
+        self.handlers.next_deadline().into_iter().chain(self.paced.next_deadline()).min()
+    }
+
+    pub(super) fn has_due(&self) -> bool {
+        !self.outbox.is_empty() || self.pipes.has_work_left() || !self.handoffs.is_empty()
+    }
+
+    /// Owners that have fallen far behind, or have caught up again.
+    pub(super) fn take_crowding(&mut self) -> impl Iterator<Item = (OwnerId, bool)> {
+        self.outbox.crowding.drain(..)
+    }
+
+    pub(super) fn usage(&self) -> Usage {
+        let accounts = &self.store.accounts;
+        Usage {
+            taken: self.intercepted,
+            returned: self.returned,
+            held_bytes: accounts.holdings(),
+            spilled_bytes: accounts.spilled(),
+            pipes: self.pipes.len(),
+        }
+    }
+
+    pub(super) fn shrink(&mut self) {
+        self.store.shrink();
+    }
+
+    /// Draws one batch of what is due, and returns each piece with whether it needs a timestamp.
+    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>, bool)> {
+        self.fill_batch(now);
+        let (store, real_queues) = (&self.store, &self.real_queues);
+        self.outbox.upcoming().take(BATCH).for_each(|due| store.prefetch(due.span));
+        self.batches.pieces().map(move |(due, head)| {
+            let LinkPacket { record: Record { origin, .. }, frame, .. } = &store[due.span];
+            (origin, frame.piece(due.span, head), real_queues.lies_ahead(origin))
+        })
+    }
+
+    #[inline]
+    fn deliver(&mut self, left: Nanos, Due { span, due }: Due) {
+        let lateness = left.saturating_sub(due) + self.store[span].slip;
+        for id in self.store[span].path.pipes(span) {
+            self.handoffs.count(&mut self.pipes, id, span.count, Outcome::Delivered(lateness));
+        }
+        self.finish(left, span, Fate::Delivered { due });
+    }
+
+    /// For segments that the kernel dropped as they were given back.
+    fn lose(&mut self, now: Nanos, span: Span) {
+        self.count_overload(span, Shortage::Machine);
+        self.finish(now, span, Fate::Overload);
+    }
+
+    pub(super) fn apply(&mut self, update: Update) {
+        match update {
+            Update::Pipe { id, built, is_new: true } => {
+                self.apply(Update::DeletePipe(id));
+                self.pipes.create(id, built.shaper);
+                self.spills.extend(built.spill.map(|plan| (id, Spill::new(plan).into())));
+            }
+            Update::Pipe { id, built, .. } => self.reconfigure(id, built),
+            Update::Counters(id, counters) => self.pipes.set_counters(id, *counters),
+            Update::Thresholds { id, first, thresholds } => self.pipes.set_thresholds(id, first, thresholds),
+            Update::Rules(owner, Some(matcher)) => drop(self.router.matchers.insert(owner, matcher)),
+            Update::Rules(owner, None) => {
+                self.router.matchers.remove(&owner);
+                self.outbox.forget_if_idle(owner);
+            }
+            Update::Entries(table) => self.router.entries = table,
+            Update::RulesElsewhere(has_any) => self.router.admin_elsewhere[0] = has_any,
+            Update::EntriesElsewhere(has_any) => self.router.admin_elsewhere[1] = has_any,
+            Update::Routing(routing) => self.router.routing = routing,
+            Update::Surroundings(mut surroundings) => {
+                let real_queues = std::mem::take(&mut surroundings.real_queues);
+                self.pipes.real_queue_names =
+                    real_queues.iter().map(|(&index, queue)| (index, queue.name.clone())).collect();
+                self.real_queues.set(real_queues);
+                self.router.surroundings = surroundings;
+            }
+            Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
+            Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
+            Update::Disks(disks) => self.disks.replace(disks),
+            Update::HandlerVerdict(handler, id, verdict) => self.handlers.rule(self.clock, handler, id, verdict),
+            Update::Detach(handler) => self.handlers.detach(self.clock, handler),
+            Update::DeletePipe(id) => {
+                self.taps.close(id);
+                self.close_spill(id);
+                self.pipes.delete(self.clock, id, &mut self.departures);
+                self.pass_on(None);
+            }
+        }
+    }
+
+    /// Lets every packet go, for an engine that is stopping.
+    pub(super) fn release_all(&mut self) {
+        self.router = Router::default();
+        while self.release_paced(Nanos::MAX) {}
+        self.pipes.ids().into_iter().for_each(|id| self.apply(Update::DeletePipe(id)));
+        while self.handlers.poll(Nanos::MAX, self.clock, &mut self.departures) {
+            self.pass_on(None);
+        }
+    }
+
+    pub(super) fn counters(&mut self, id: PipeId) -> Option<Counters> {
+        let spilled = self.spills.get(&id).map(|spill| spill.load(Side::Queue)).unwrap_or_default();
+        Some(self.pipes.counters(self.clock, id)?.with_spilled(spilled.segments, spilled.bytes))
+    }
+
+    pub(super) fn flows(&mut self, id: PipeId) -> Vec<FlowReport> {
+        let mut flows = self.pipes.flows(self.clock, id);
+        if let Some((flow, spill)) = flows.first_mut().zip(self.spills.get(&id)) {
+            let spilled = spill.load(Side::Queue);
+            (flow.packets, flow.queued_packets) =
+                (flow.packets + spilled.segments, flow.queued_packets + spilled.segments);
+            (flow.bytes, flow.queued_bytes) = (flow.bytes + spilled.bytes, flow.queued_bytes + spilled.bytes);
+        }
+        flows
+    }
+
+    /// False if the number is taken.
+    pub(super) fn attach(&mut self, handler: HandlerNumber, attachment: Attachment) -> bool {
+        self.handlers.attach(handler, attachment)
+    }
+
+    pub(super) fn handler_counts(&self) -> Vec<(HandlerNumber, HandlerCounts)> {
+        self.handlers.counts()
+    }
+
+    pub(super) fn take_moved(&mut self, ruleset: RulesetName) -> Vec<PipeNumber> {
+        self.taps.close_lapsed(self.clock);
+        self.pipes.take_moved(self.clock, ruleset)
+    }
+
+    pub(super) fn capture(&mut self, order: TapOrder) -> Option<Gathered> {
+        self.pipes.config(order.pipe)?;
+        let gathered = self.taps.fetch(self.clock, order);
+        let progress = self.pipes.progress(self.clock, order.pipe, gathered.until - gathered.since);
+        Some(Gathered { rate: progress.and_then(|progress| progress.rate_bps), ..gathered })
+    }
+
+    /// The engine is done with these segments. Only the last pipe answers for a drop of the model's.
+    #[inline(always)]
+    fn finish(&mut self, now: Nanos, span: Span, fate: Fate) {
+        if matches!(fate, Fate::Dropped(_)) {
+            self.count_crossed(span, 1);
+        }
+        let held = &self.store[span];
+        let pipes = held.path.pipes(span).take(if matches!(fate, Fate::Dropped(_)) { 1 } else { usize::MAX });
+        self.taps.note(pipes, now, held, span, fate);
+        self.store.release(span);
+    }
+
+    /// False if no pipe is there to count it.
+    fn count_overload(&mut self, span: Span, cause: Shortage) -> bool {
+        let pipes = self.store[span].path.pipes(span);
+        pipes.filter(|&id| self.handoffs.count(&mut self.pipes, id, span.count, Outcome::Overload(cause))).count() > 0
+    }
+}
+
+impl Batching for Emulator {
+    type Due = Due;
+    type Sent = Due;
+
+    #[inline(always)]
+    fn batches(&mut self) -> &mut Batches<Due, Due> {
+        &mut self.batches
+    }
+
+    #[inline(always)]
+    fn pop_due(&mut self) -> Option<Due> {
+        self.outbox.pop()
+    }
+
+    #[inline(always)]
+    fn segments_of(&self, due: Due) -> (&Frame, Span) {
+        (&self.store[due.span].frame, due.span)
+    }
+
+    /// Drops a late piece only if a pipe is there to count it.
+    #[inline(always)]
+    fn drop_if_too_late(&mut self, now: Nanos, Due { span, due }: Due) -> bool {
+        let is_dropped = now > due + TOO_LATE && self.count_overload(span, Shortage::Machine);
+        if is_dropped {
+            self.finish(now, span, Fate::Overload);
+        }
+        is_dropped
+    }
+
+    fn on_refused(&mut self, now: Nanos, due: Due) {
+        self.lose(now, due.span);
+    }
+
+    #[inline(always)]
+    fn on_sent(&mut self, at: Nanos, due: Due) -> Option<Due> {
+        if self.real_queues.lies_ahead(&self.store[due.span].record.origin) {
+            self.await_timestamp(due, at);
+            return None;
+        }
+        Some(due)
+    }
+
+    #[inline(always)]
+    fn on_settled(&mut self, due: Due, at: Nanos, left: Option<Nanos>) {
+        match left {
+            Some(left) => self.deliver(left, due),
+            None => self.lose(at, due.span),
+        }
+    }
+
+    fn on_batch_end(&mut self, ended: Nanos) {
+        self.pipes.now = self.pipes.now.max(ended);
+    }
+}

@@ -1,0 +1,164 @@
+//! Follows packets through the node's own qdiscs, which they meet after they have been given back. No I/O.
+//!
+//! The driver gives a timestamp as it takes each from the qdisc, and a packet counts as delivered then. One that
+//! leaves the kernel without a timestamp was dropped, if a qdisc has dropped anything meanwhile. Otherwise its driver
+//! gives none, and it counts as delivered when it was given back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use dummynet_model::{Nanos, SECOND};
+use rustc_hash::{FxHashMap, FxHashSet};
+use smallvec::SmallVec;
+
+use super::Emulator;
+use super::handoff::Outcome;
+use crate::kernel::abi::Origin;
+use crate::packets::links::outbox::Due;
+use crate::packets::links::pipes::PipeId;
+use crate::packets::links::taps::Fate;
+
+/// No qdisc is taken to hold a packet longer than this, or more of ours than this.
+const LONGEST_WAIT: Nanos = 10 * SECOND;
+const MOST_WAITING: u64 = 1 << 17;
+
+/// What an interface's packets wait in.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RealQueue {
+    /// Such as `tbf on eth0`.
+    pub name: Arc<str>,
+    /// It cuts up offloaded packets, whose parts then get no timestamp.
+    pub segments: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct DropSample {
+    pub taken_at: Nanos,
+    /// No qdisc has dropped a packet from then until the sample was taken.
+    pub last_drop_by: Nanos,
+}
+
+struct Queued {
+    pipes: SmallVec<[PipeId; 2]>,
+    segments: u32,
+    interface: u32,
+    sent: Nanos,
+    /// As it was given back.
+    lateness: Nanos,
+}
+
+#[derive(Default)]
+pub(super) struct RealQueues {
+    by_interface: FxHashMap<u32, RealQueue>,
+    /// Interfaces that have given timestamps, and those of them that gave none for an offloaded packet.
+    stamping: FxHashSet<u32>,
+    segmenting: FxHashSet<u32>,
+    /// By the number of the request for a timestamp.
+    waiting: BTreeMap<u64, Queued>,
+    requests: u64,
+    /// The requests below this number had all left the kernel by this time.
+    gone: (u64, Nanos),
+}
+
+impl RealQueues {
+    pub(super) fn set(&mut self, by_interface: FxHashMap<u32, RealQueue>) {
+        if self.by_interface != by_interface {
+            self.stamping.clear();
+            self.segmenting.clear();
+        }
+        self.by_interface = by_interface;
+    }
+
+    #[inline(always)]
+    pub(super) fn lies_ahead(&self, origin: &Origin) -> bool {
+        !self.by_interface.is_empty() && origin.is_at_egress() && self.by_interface.contains_key(&origin.ifindex)
+    }
+
+    /// Whether segments have to be given back one by one, to be followed.
+    #[inline(always)]
+    pub(super) fn needs_single_segments(&self, origin: &Origin) -> bool {
+        self.lies_ahead(origin)
+            && (self.by_interface[&origin.ifindex].segments || self.segmenting.contains(&origin.ifindex))
+    }
+}
+
+impl Emulator {
+    /// For a piece that was given back with a request for a timestamp. Its bytes are no longer needed.
+    pub(super) fn await_timestamp(&mut self, Due { span, due }: Due, sent: Nanos) {
+        let held = &self.store[span];
+        let queued = Queued {
+            pipes: held.path.pipes(span).collect(),
+            segments: span.count,
+            interface: held.record.origin.ifindex,
+            sent,
+            lateness: sent.saturating_sub(due) + held.slip,
+        };
+        self.real_queues.waiting.insert(self.real_queues.requests, queued);
+        self.real_queues.requests += 1;
+        self.finish(sent, span, Fate::Delivered { due });
+    }
+
+    pub(in crate::packets::links) fn awaits_timestamps(&self) -> bool {
+        !self.real_queues.waiting.is_empty()
+    }
+
+    /// `request` is the kernel's number, which has only 32 bits.
+    pub(in crate::packets::links) fn note_timestamp(&mut self, request: u32, left: Nanos) {
+        let queues = &mut self.real_queues;
+        let number = queues.requests.wrapping_sub((queues.requests as u32).wrapping_sub(request).into());
+        if let Some(queued) = queues.waiting.remove(&number) {
+            queues.stamping.insert(queued.interface);
+            self.count_queued(&queued, Some(left.saturating_sub(queued.sent)));
+        }
+    }
+
+    /// Settles what will get no timestamp. With `is_drained`, the kernel held none of our packets at `now`, and all
+    /// timestamps have been taken since. `sample` is called only if it is needed.
+    pub(in crate::packets::links) fn settle_unstamped(
+        &mut self,
+        now: Nanos,
+        is_drained: bool,
+        sample: impl FnOnce() -> DropSample,
+    ) {
+        let queues = &mut self.real_queues;
+        let Some((&first, _)) = queues.waiting.first_key_value() else { return };
+        if first >= queues.gone.0 {
+            let is_kept = |&(&number, queued): &(&u64, &Queued)| {
+                !is_drained && now < queued.sent + LONGEST_WAIT && number + MOST_WAITING > queues.requests
+            };
+            queues.gone = (queues.waiting.iter().find(is_kept).map_or(queues.requests, |(&number, _)| number), now);
+        }
+        let (gone_below, gone_at) = queues.gone;
+        let Some(sample) = (first < gone_below).then(sample).filter(|sample| sample.taken_at >= gone_at) else {
+            return;
+        };
+        let kept = queues.waiting.split_off(&gone_below);
+        for queued in std::mem::replace(&mut queues.waiting, kept).into_values() {
+            let is_dropped = sample.last_drop_by >= queued.sent;
+            if !is_dropped && queued.segments > 1 && self.real_queues.stamping.contains(&queued.interface) {
+                self.real_queues.segmenting.insert(queued.interface);
+            }
+            self.count_queued(&queued, (!is_dropped).then_some(0));
+        }
+    }
+
+    /// For when the kernel's numbers start from 0 again.
+    pub(in crate::packets::links) fn forget_timestamps(&mut self) {
+        self.real_queues.requests = 0;
+        self.real_queues.gone = (0, 0);
+        for queued in std::mem::take(&mut self.real_queues.waiting).into_values() {
+            self.count_queued(&queued, Some(0));
+        }
+    }
+
+    /// Without a wait, it was dropped.
+    fn count_queued(&mut self, queued: &Queued, wait: Option<Nanos>) {
+        let outcome = match wait {
+            Some(wait) if wait <= queued.lateness => Outcome::Delivered(queued.lateness + wait),
+            _ => Outcome::RealQueue { interface: queued.interface, lateness: wait.map(|wait| queued.lateness + wait) },
+        };
+        for &id in &queued.pipes {
+            self.handoffs.count(&mut self.pipes, id, queued.segments, outcome);
+        }
+    }
+}

@@ -1,0 +1,432 @@
+//! Every pipe, with what the machine did to its packets, in order of their next deadlines. No I/O.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use dummynet_model::masks::{FlowKey, FlowReport};
+use dummynet_model::rule::{PipeNumber, QueueNumber};
+use dummynet_model::trace::Progress;
+use dummynet_model::{Event, Nanos, Packet, PipeConfig, SECOND, Shaper, Totals};
+use ipfw::fidelity::Cause;
+use ipfw::protocol::{PipeStats, RulesetName};
+use rustc_hash::FxHashMap;
+
+use super::shares::Shares;
+use super::timers::Timers;
+use crate::kernel::abi::{ADMIN, OwnerId};
+use crate::packets::core::accounts::Shortage;
+use crate::packets::core::deadlines::{Deadlines, Slot};
+use crate::packets::core::fidelity::Fidelity;
+use crate::packets::core::judge::Thresholds;
+
+/// The backend gives sliver S the pipes from this many times S on.
+const PIPES_IN_BLOCK: u32 = 10_000;
+/// A trace's rate is reported as its mean over the time between two of the backend's polls.
+const RATE_WINDOW: Nanos = 2 * SECOND;
+/// A pipe with a trace counts as moved for this long after a packet, so that a chart shows an outage that stops a flow.
+const WATCHED: Nanos = 60 * SECOND;
+
+/// Each has numbers of its own. The classifier knows the first three by these values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) enum Space {
+    Admin = 0,
+    Slivers = 1,
+    Wire = 2,
+    /// The link that a pipe's weighted queues share.
+    Sched,
+    Entry,
+}
+
+impl Space {
+    pub(crate) fn of(ruleset: RulesetName) -> Self {
+        if ruleset == RulesetName::Admin { Self::Admin } else { Self::Slivers }
+    }
+
+    pub(crate) fn id(self, number: PipeNumber) -> PipeId {
+        PipeId { space: self, number }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PipeId {
+    pub space: Space,
+    pub number: PipeNumber,
+}
+
+impl PipeId {
+    pub(super) fn owner(self) -> OwnerId {
+        if self.space == Space::Slivers { self.number / PIPES_IN_BLOCK } else { ADMIN }
+    }
+}
+
+pub(super) enum Polled {
+    Nothing,
+    /// The deadline no longer counts, or must wait for the next round.
+    Skipped,
+    Ran(PipeId, Nanos),
+}
+
+/// A copy of a pipe's counters, cheap to take on the packet thread.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Counters {
+    totals: Totals,
+    queued: (u64, u64),
+    paced: u64,
+    fidelity: Fidelity,
+    thresholds: Thresholds,
+    trace: Option<Progress>,
+}
+
+impl Counters {
+    /// `unix_at_zero` turns the engine's times into those of day, here and below.
+    pub(crate) fn restore(stats: &PipeStats, unix_at_zero: i64) -> Self {
+        Self { totals: stats.totals, fidelity: Fidelity::restore(stats, unix_at_zero), ..Self::default() }
+    }
+
+    pub(crate) fn into_stats(self, unix_at_zero: i64) -> PipeStats {
+        PipeStats {
+            totals: self.totals,
+            queued_packets: self.queued.0,
+            queued_bytes: self.queued.1,
+            paced_packets: self.paced,
+            tolerance_ns: self.thresholds.tolerance,
+            trace: self.trace,
+            ..self.fidelity.into_stats(unix_at_zero)
+        }
+    }
+
+    /// Adds what waits on disk, and has yet to reach the model.
+    pub(super) fn with_spilled(mut self, segments: u64, bytes: u64) -> Self {
+        self.totals += Totals { packets: segments, bytes, ..Totals::default() };
+        self.queued = (self.queued.0 + segments, self.queued.1 + bytes);
+        self
+    }
+}
+
+struct Running {
+    pipe: Shaper,
+    /// Known from its number, until a packet tells.
+    owner: OwnerId,
+    fidelity: Fidelity,
+    thresholds: Thresholds,
+    /// The pipe that judges its lateness, together with that of its link's other direction.
+    first_of_link: PipeNumber,
+    /// Segments that have yet to enter.
+    paced: u64,
+    /// Its places in `Pipes::deadlines`: one for the model, and one for what it has spilled.
+    scheduled: Slot,
+    alarm: Slot,
+    /// Its place in `Pipes::timers`. That time is far off, so it stays while packets come and go.
+    timer: Slot,
+    last_packet: Option<Nanos>,
+    clock: Nanos,
+    /// Listed in `Pipes::moved`.
+    moved: bool,
+}
+
+impl Running {
+    fn is_due_at(&self, deadline: Nanos) -> bool {
+        self.scheduled.is_at(deadline) || self.alarm.is_at(deadline)
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Pipes {
+    running: FxHashMap<PipeId, Box<Running>>,
+    deadlines: Deadlines<PipeId>,
+    pub(super) shares: Shares,
+    pub(super) timers: Timers,
+    /// Deleted, and not yet empty.
+    leaving: VecDeque<Box<Running>>,
+    /// By ruleset, the pipes whose counters moved since `take_moved`.
+    moved: [Vec<PipeNumber>; 2],
+    /// The time of what is counted.
+    pub(super) now: Nanos,
+    /// By interface.
+    pub(super) real_queue_names: FxHashMap<u32, Arc<str>>,
+}
+
+impl Pipes {
+    pub(super) fn create(&mut self, id: PipeId, pipe: Shaper) {
+        let mut timer = Slot::default();
+        self.timers.by_time.schedule(&mut timer, pipe.whole.next_timer(), (id.owner(), id));
+        let running = Running {
+            pipe,
+            owner: id.owner(),
+            fidelity: Fidelity::default(),
+            thresholds: Thresholds::default(),
+            first_of_link: id.number,
+            paced: 0,
+            scheduled: Slot::default(),
+            timer,
+            alarm: Slot::default(),
+            last_packet: None,
+            clock: 0,
+            moved: false,
+        };
+        self.running.insert(id, running.into());
+    }
+
+    pub(super) fn set_thresholds(&mut self, id: PipeId, first_of_link: PipeNumber, thresholds: Thresholds) {
+        if let Some(running) = self.running.get_mut(&id) {
+            running.first_of_link = first_of_link;
+            running.thresholds = thresholds;
+        }
+    }
+
+    pub(super) fn reconfigure(&mut self, now: Nanos, id: PipeId, built: Shaper) {
+        self.change(id, |running| running.pipe.reconfigure(now, built));
+        self.forget_dead_deadlines();
+    }
+
+    pub(super) fn delete(&mut self, now: Nanos, id: PipeId, events: &mut Vec<Event>) {
+        if let Some(mut running) = self.running.remove(&id) {
+            if let Some(moved) = self.moved.get_mut(id.space as usize).filter(|_| running.moved) {
+                moved.retain(|&number| number != id.number);
+            }
+            running.pipe.release(now);
+            self.leaving.push_front(running);
+            self.poll_leaving(now, events);
+        }
+        self.forget_dead_deadlines();
+    }
+
+    /// Churn on pipes with far deadlines must not pile them up.
+    fn forget_dead_deadlines(&mut self) {
+        let running = &self.running;
+        let most = 4 * running.len();
+        self.deadlines.prune(most, |at, id| running.get(id).is_some_and(|pipe| pipe.is_due_at(at)));
+        self.timers.by_time.prune(most, |at, (_, id)| running.get(id).is_some_and(|pipe| pipe.timer.is_at(at)));
+    }
+
+    /// Takes some of what one deleted pipe still holds.
+    pub(super) fn poll_leaving(&mut self, now: Nanos, events: &mut Vec<Event>) {
+        if let Some(mut running) = self.leaving.pop_front() {
+            running.pipe.poll(now, events);
+            self.leaving.extend(running.pipe.next_deadline().map(|_| running));
+        }
+    }
+
+    pub(super) fn start_round(&mut self) {
+        self.shares.start_round(&mut self.deadlines);
+    }
+
+    pub(super) fn has_work_left(&self) -> bool {
+        self.shares.is_any_behind() || !self.leaving.is_empty()
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.running.len() + self.leaving.len()
+    }
+
+    pub(super) fn ids(&self) -> Vec<PipeId> {
+        self.running.keys().copied().collect()
+    }
+
+    pub(super) fn config(&self, id: PipeId) -> Option<&PipeConfig> {
+        self.running.get(&id).map(|running| running.pipe.whole.config())
+    }
+
+    /// The time to which it has been run. It takes an earlier arrival as being of that time.
+    pub(super) fn clock(&self, id: PipeId) -> Nanos {
+        self.running.get(&id).map_or(0, |running| running.clock)
+    }
+
+    /// False if there is no such pipe, or if it cannot take the packet.
+    pub(super) fn handle_packet(
+        &mut self,
+        now: Nanos,
+        id: PipeId,
+        owner: OwnerId,
+        packet: Packet,
+        (queue, key): (Option<QueueNumber>, impl Fn() -> FlowKey),
+        events: &mut Vec<Event>,
+    ) -> bool {
+        let outcome = self.change(id, |running| {
+            running.owner = if id.space == Space::Slivers { owner } else { ADMIN };
+            (running.last_packet, running.clock) = (Some(now), running.clock.max(now));
+            let is_accepted = running.pipe.handle_packet(now, packet, queue, key, events);
+            if !is_accepted {
+                running.fidelity.count_drops(now, packet.span.count.into(), Shortage::Machine);
+            }
+            (is_accepted, running.owner, running.pipe.whole.take_effort())
+        });
+        let Some((is_accepted, payer, effort)) = outcome else { return false };
+        self.shares.charge(payer, effort);
+        is_accepted
+    }
+
+    /// May be early, if a pipe was changed or deleted.
+    pub(super) fn next_deadline(&self) -> Option<Nanos> {
+        self.deadlines.first()
+    }
+
+    /// Runs the pipe whose deadline is first, up to that deadline, if it has come.
+    pub(super) fn poll_first(&mut self, now: Nanos, events: &mut Vec<Event>) -> Polled {
+        let Some((deadline, id)) = self.deadlines.pop_due(now) else { return Polled::Nothing };
+        let Some(running) = self.running.get_mut(&id).filter(|running| running.is_due_at(deadline)) else {
+            return Polled::Skipped;
+        };
+        if self.shares.puts_off_deadline(running.owner, deadline, id) {
+            return Polled::Skipped;
+        }
+        running.scheduled.expire(deadline);
+        running.alarm.expire(deadline);
+        running.pipe.poll(deadline, events);
+        running.clock = running.clock.max(deadline);
+        self.shares.charge(running.owner, 1 + events.len() + running.pipe.whole.take_effort());
+        self.change(id, |_| {});
+        Polled::Ran(id, deadline)
+    }
+
+    /// Does one of the timers that are due. False if there is none.
+    pub(super) fn run_timer(&mut self, now: Nanos) -> bool {
+        let Some((time, id)) = self.timers.take(now) else { return false };
+        if let Some(running) = self.running.get_mut(&id)
+            && running.timer.expire(time)
+        {
+            // It must not get ahead of its own packets that have been put off.
+            if !self.shares.is_behind(running.owner) {
+                running.pipe.whole.run_timer(now);
+            }
+            let next = running.pipe.whole.next_timer().map(|next| next.max(now + 1));
+            self.timers.by_time.schedule(&mut running.timer, next, (running.owner, id));
+        }
+        true
+    }
+
+    /// Has the pipe polled by then at the latest, and counts `work` that was done for it.
+    pub(super) fn set_alarm(&mut self, id: PipeId, time: Option<Nanos>, work: usize) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        self.shares.charge(running.owner, work);
+        self.deadlines.schedule(&mut running.alarm, time, id);
+    }
+
+    /// Segments and bytes that wait for the link of a pipe without a mask.
+    pub(super) fn queued(&mut self, now: Nanos, id: PipeId) -> (u64, u64) {
+        self.running.get_mut(&id).map_or((0, 0), |running| running.pipe.whole.queued(now))
+    }
+
+    /// For what befell segments outside the model, on its behalf.
+    pub(super) fn add_totals(&mut self, id: PipeId, mut totals: Totals) {
+        self.change(id, |Running { pipe, .. }| {
+            totals += pipe.whole.totals();
+            pipe.whole.set_totals(totals);
+        });
+    }
+
+    pub(super) fn count_paced(&mut self, id: PipeId, segments: i64) {
+        self.change(id, |running| running.paced = running.paced.saturating_add_signed(segments));
+    }
+
+    /// For segments that will leave on time, by a link that stood idle while they were being read.
+    pub(super) fn count_starved(&mut self, id: PipeId, segments: u64) {
+        let now = self.now;
+        self.change(id, |Running { fidelity, .. }| {
+            fidelity.lateness.add_late(segments);
+            fidelity.judge.blame(now, segments, Cause::Late);
+        });
+    }
+
+    /// False if there is no such pipe.
+    pub(super) fn count_overload(&mut self, id: PipeId, segments: u64, shortage: Shortage) -> bool {
+        let now = self.now;
+        self.change(id, |running| running.fidelity.count_drops(now, segments, shortage)).is_some()
+    }
+
+    /// For segments that waited in that interface's qdisc. Without a lateness, it dropped them.
+    pub(super) fn count_real_queue(&mut self, id: PipeId, segments: u32, interface: u32, lateness: Option<Nanos>) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        if lateness.is_none_or(|lateness| lateness > running.thresholds.tolerance) {
+            running.fidelity.real_queue = self.real_queue_names.get(&interface).cloned();
+        }
+        match lateness {
+            Some(lateness) => self.count_delivered(id, segments, lateness, Cause::RealQueue),
+            None => _ = self.count_overload(id, segments.into(), Shortage::RealQueue),
+        }
+    }
+
+    /// `cause` is what is to blame if they are late.
+    #[inline]
+    pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos, cause: Cause) {
+        let now = self.now;
+        let Some(mut running) = self.count_on(id) else { return };
+        running.fidelity.lateness.record(lateness, segments.into(), running.thresholds.tolerance);
+        let first_of_link = id.space.id(running.first_of_link);
+        if first_of_link != id {
+            let Some(first) = self.count_on(first_of_link) else { return };
+            running = first;
+        }
+        running.fidelity.judge.deliver(now, segments.into(), lateness, cause, running.thresholds);
+    }
+
+    pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
+        let Running { pipe, owner, fidelity, thresholds, paced, clock, .. } = &mut **self.running.get_mut(&id)?;
+        // It must not get ahead of its own packets that have been put off.
+        let now = if self.shares.is_behind(*owner) { *clock } else { now };
+        *clock = now.max(*clock);
+        let (totals, queued) = pipe.counters(now);
+        let trace = pipe.whole.progress(RATE_WINDOW);
+        Some(Counters { queued, totals, paced: *paced, fidelity: fidelity.clone(), thresholds: *thresholds, trace })
+    }
+
+    pub(super) fn flows(&mut self, now: Nanos, id: PipeId) -> Vec<FlowReport> {
+        self.running.get_mut(&id).map_or_else(Vec::new, |running| running.pipe.flows(now))
+    }
+
+    pub(super) fn progress(&mut self, now: Nanos, id: PipeId, window: Nanos) -> Option<Progress> {
+        let pipe = &mut self.running.get_mut(&id)?.pipe.whole;
+        pipe.catch_up(now);
+        pipe.progress(window)
+    }
+
+    pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
+        let Some(running) = self.running.get_mut(&id) else { return };
+        running.pipe.set_totals(counters.totals);
+        running.fidelity = counters.fidelity;
+        // Whoever gave a new pipe its counters need not be told of them.
+        if running.last_packet.is_some() || running.pipe.whole.has_trace() {
+            self.change(id, |_| {});
+        }
+    }
+
+    pub(super) fn take_moved(&mut self, now: Nanos, ruleset: RulesetName) -> Vec<PipeNumber> {
+        let moved = std::mem::take(&mut self.moved[ruleset as usize]);
+        for &number in &moved {
+            if let Some(running) = self.running.get_mut(&Space::of(ruleset).id(number)) {
+                running.moved =
+                    running.pipe.whole.has_trace() && running.last_packet.is_some_and(|at| now < at + WATCHED);
+                self.moved[ruleset as usize].extend(running.moved.then_some(number));
+            }
+        }
+        moved
+    }
+
+    /// Every change goes through here, so that none can leave a deadline unscheduled or a counter unreported.
+    fn change<T>(&mut self, id: PipeId, change: impl FnOnce(&mut Running) -> T) -> Option<T> {
+        let running = self.running.get_mut(&id)?;
+        let result = change(running);
+        let Running { pipe, owner, scheduled, timer, .. } = &mut **running;
+        self.deadlines.schedule(scheduled, pipe.next_deadline(), id);
+        self.timers.by_time.schedule(timer, pipe.whole.next_timer(), (*owner, id));
+        note_moved(&mut self.moved, id, running);
+        Some(result)
+    }
+
+    /// For a change of its counters alone, which moves no deadline.
+    #[inline(always)]
+    fn count_on(&mut self, id: PipeId) -> Option<&mut Running> {
+        let running = self.running.get_mut(&id)?;
+        note_moved(&mut self.moved, id, running);
+        Some(running)
+    }
+}
+
+#[inline(always)]
+fn note_moved(moved: &mut [Vec<PipeNumber>], id: PipeId, running: &mut Running) {
+    if !std::mem::replace(&mut running.moved, true)
+        && let Some(moved) = moved.get_mut(id.space as usize)
+    {
+        moved.push(id.number);
+    }
+}

@@ -1,0 +1,56 @@
+//! What the packet thread asks of the scheduler.
+
+#![allow(unsafe_code)]
+
+/// Above every ordinary program, and below the kernel's threads for interrupts.
+pub(crate) const PRIORITY: libc::c_int = 10;
+/// For threads that packets wait for, but that are not to run in real time.
+pub(crate) const HELPER_NICENESS: libc::c_int = -10;
+pub(crate) const THIS_THREAD: libc::pid_t = 0;
+
+/// For the calling thread. False where real time is not allowed, as in some containers.
+pub(crate) fn ask_for_real_time() -> bool {
+    wake_punctually();
+    schedule(THIS_THREAD, Some(PRIORITY), -20)
+}
+
+/// So that threads can take `HELPER_NICENESS` after the engine has given up its capabilities.
+pub(crate) fn allow_helpers_ahead() {
+    let limit = (20 - HELPER_NICENESS) as libc::rlim_t;
+    // SAFETY: the pointer is to a live value.
+    unsafe { libc::setrlimit(libc::RLIMIT_NICE, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
+}
+
+pub(crate) fn wake_punctually() {
+    nix::sys::prctl::set_timerslack(1).ok();
+}
+
+/// Gives a thread that real-time priority or, without one or without the right, that niceness. True for the first.
+pub(crate) fn schedule(thread: libc::pid_t, priority: Option<libc::c_int>, niceness: libc::c_int) -> bool {
+    // SAFETY: `sched_param` is plain data, for which zeros are valid, and it outlives the calls. On Linux both calls
+    // act on one thread.
+    unsafe {
+        let mut parameters: libc::sched_param = std::mem::zeroed();
+        parameters.sched_priority = priority.unwrap_or(0);
+        let policy = if priority.is_some() { libc::SCHED_FIFO } else { libc::SCHED_OTHER };
+        if libc::sched_setscheduler(thread, policy, &parameters) == 0 && priority.is_some() {
+            return true;
+        }
+        libc::setpriority(libc::PRIO_PROCESS, thread as _, niceness);
+    }
+    false
+}
+
+/// The clock of the calling thread's CPU time, which other threads can read.
+pub(crate) fn own_cpu_clock() -> nix::time::ClockId {
+    let mut clock = 0;
+    // SAFETY: the thread is the caller, and `clock` outlives the call.
+    unsafe { libc::pthread_getcpuclockid(libc::pthread_self(), &raw mut clock) };
+    clock.into()
+}
+
+/// For a thread that works for one sliver, which must not run ahead of the others' own processes.
+pub(crate) fn give_up_priority() {
+    // SAFETY: it takes no pointer. On Linux it concerns the calling thread alone.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 0) };
+}

@@ -1,0 +1,126 @@
+//! What a pipe has done to its segments: the counts, and the events that the caller has yet to hear of.
+
+use std::ops::AddAssign;
+
+use serde::{Deserialize, Serialize};
+
+use crate::packet::Segment;
+use crate::{Changes, DropCause, Event};
+
+/// Segments that the model dropped, by cause.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Drops {
+    pub loss: u64,
+    pub queue: u64,
+    pub aqm: u64,
+    pub channel: u64,
+    #[serde(skip_serializing_if = "is_zero")]
+    pub mtu: u64,
+}
+
+fn is_zero(count: &u64) -> bool {
+    *count == 0
+}
+
+impl Drops {
+    pub fn of(&mut self, cause: DropCause) -> &mut u64 {
+        match cause {
+            DropCause::Loss => &mut self.loss,
+            DropCause::Queue => &mut self.queue,
+            DropCause::Aqm => &mut self.aqm,
+            DropCause::Channel => &mut self.channel,
+            DropCause::Mtu => &mut self.mtu,
+        }
+    }
+
+    pub fn total(&self) -> u64 {
+        self.loss + self.queue + self.aqm + self.channel + self.mtu
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Totals {
+    /// Segments and IP bytes that entered, those dropped included.
+    pub packets: u64,
+    pub bytes: u64,
+    pub drops: Drops,
+    pub marked: u64,
+    pub duplicated: u64,
+    pub corrupted: u64,
+    /// Segments that skipped the delay.
+    pub reordered: u64,
+    pub retries: u64,
+    /// What crossed the link, copies included.
+    pub carried_packets: u64,
+    pub carried_bytes: u64,
+    /// The time that the segments which reached the link spent in the queue, together.
+    pub queue_wait_ns: u64,
+    /// Segments that passed without their part of the trace, since it had not been read.
+    pub underruns: u64,
+}
+
+impl AddAssign for Totals {
+    fn add_assign(&mut self, mut other: Self) {
+        fn counts(totals: &mut Totals) -> [&mut u64; 16] {
+            let Totals {
+                packets,
+                bytes,
+                drops: Drops { loss, queue, aqm, channel, mtu },
+                marked,
+                duplicated,
+                corrupted,
+                reordered,
+                retries,
+                carried_packets,
+                carried_bytes,
+                queue_wait_ns,
+                underruns,
+            } = totals;
+            [
+                packets,
+                bytes,
+                loss,
+                queue,
+                aqm,
+                channel,
+                mtu,
+                marked,
+                duplicated,
+                corrupted,
+                reordered,
+                retries,
+                carried_packets,
+                carried_bytes,
+                queue_wait_ns,
+                underruns,
+            ]
+        }
+        counts(self).into_iter().zip(counts(&mut other)).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Counters {
+    pub totals: Totals,
+    pub unreported: Vec<Event>,
+}
+
+impl Counters {
+    pub(crate) fn discard(&mut self, segment: Segment, cause: DropCause) {
+        *self.totals.drops.of(cause) += 1;
+        self.unreported.push(Event::Drop { span: segment.span(), cause });
+    }
+
+    /// Tells the sender of congestion: by a mark if both sides can, and otherwise by a drop.
+    pub(crate) fn signal(&mut self, mut segment: Segment, may_mark: bool) -> Option<Segment> {
+        if !(may_mark && segment.ecn_capable) {
+            self.discard(segment, DropCause::Aqm);
+            return None;
+        }
+        self.totals.marked += 1;
+        segment.changes = Changes::new(true, segment.changes.flipped()).on_hop(segment.changes.hop());
+        Some(segment)
+    }
+}
