@@ -50,7 +50,7 @@ class LinkFactory:
     def _conclude(self) -> tuple[str, list[str]]:
         """End the link. Return the links' reports as text, and the reasons to fail the test."""
         from netconfig import NetconfigError
-        from netconfig.cli.render import link_name, link_rows
+        from netconfig.api.render import link_name, link_rows
 
         lines, faults = [], []
         try:

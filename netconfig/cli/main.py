@@ -10,9 +10,9 @@ from itertools import takewhile
 from netconfig import __version__
 from netconfig.api.channel import find_socket, is_vsys
 from netconfig.api.client import Client
+from netconfig.api.render import render_change, render_links
 from netconfig.cli.arguments import Command, find_family, parse_arguments
 from netconfig.cli.printing import error_fields, print_error, print_progress, print_result
-from netconfig.cli.render import render_change, render_links
 from netconfig.cli.render_profiles import render_profile, render_profile_change, render_profile_table
 from netconfig.cli.render_simulation import render_simulation
 from netconfig.shared.errors import NetconfigError, UnavailableError

@@ -1,6 +1,6 @@
 """Puts profiles into words."""
 
-from netconfig.cli.render import PROFILE_ORIGINS, format_milliseconds, format_percent, format_rate, row
+from netconfig.api.render import PROFILE_ORIGINS, format_milliseconds, format_percent, format_rate, row
 from netconfig.shared.records import Profile, ProfileChange
 
 _HEADINGS = ("name", "down", "up", "round trip", "loss", "origin", "description")

@@ -1,6 +1,6 @@
 """Puts a simulation's result into words."""
 
-from netconfig.cli.render import format_events, format_milliseconds, format_percent, format_rate, profile_rows, row
+from netconfig.api.render import format_events, format_milliseconds, format_percent, format_rate, profile_rows, row
 from netconfig.shared.records import SimulatedPipe, Simulation
 
 

@@ -1,6 +1,6 @@
 """A topology that is up, as text."""
 
-from netconfig.cli.render import fidelity_rows, format_moment, format_rate, format_time_left, row, table, verdict_word
+from netconfig.api.render import fidelity_rows, format_moment, format_rate, format_time_left, row, table, verdict_word
 from netconfig.shared.records import Topology
 from netconfig.shared.units import format_size
 from netconfig.topology.plan import Json

@@ -6,8 +6,8 @@ import re
 from collections.abc import Sequence
 
 from netconfig.api.backend import link_words
-from netconfig.cli.arguments import refuse_extra, unknown_word, usage_error
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.flags import refuse_extra, unknown_word, usage_error
 from netconfig.shared.links.grammar import Section, split_link
 from netconfig.shared.links.model import Direction
 from netconfig.tools.maps.link_text import names_direction, with_absolute_paths

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from decimal import Decimal
 from operator import itemgetter
 
-from netconfig.cli.arguments import usage_error
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.flags import usage_error
 from netconfig.shared.links.model import PipeSettings
 from netconfig.tools.maps.link_text import both_ways, option_words
 from netconfig.tools.maps.map_file import refusal

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from netconfig.cli.render import render_links
+from netconfig.api.render import render_links
 from netconfig.shared.units import format_duration
 from netconfigd.engine.link_state import describe_link
 from netconfigd.model import Gap

@@ -5,9 +5,9 @@ from __future__ import annotations
 import time
 from contextlib import suppress
 
+from netconfig.api.render import format_moment, render_change, table
 from netconfig.cli.arguments import LINK_TYPES, refuse_extra, unknown_word, usage_error, whole_number
 from netconfig.cli.commands.quota import state
-from netconfig.cli.render import format_moment, render_change, table
 from netconfig.shared.errors import quote
 from netconfig.shared.protocol import FIRST_USER_UID
 from netconfig.shared.units import format_size, parse_duration

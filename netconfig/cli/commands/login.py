@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 import re
 
+from netconfig.api.render import format_moment, table
 from netconfig.cli.arguments import refuse_extra, usage_error, whole_number
 from netconfig.cli.printing import print_note
-from netconfig.cli.render import format_moment, table
 from netconfig.shared.errors import quote
 
 TYPE_CHECKING = False

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from netconfig.api.render import table
 from netconfig.cli.arguments import refuse_extra
-from netconfig.cli.render import table
 from netconfig.shared.units import format_duration, format_size
 
 TYPE_CHECKING = False

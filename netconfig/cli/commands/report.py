@@ -5,8 +5,8 @@ from __future__ import annotations
 import shlex
 import time
 
+from netconfig.api.render import format_moment, link_name, link_rows, row, table, verdict_word
 from netconfig.cli.arguments import LINK_TYPES, refuse_extra, usage_error, whole_number
-from netconfig.cli.render import format_moment, link_name, link_rows, row, table, verdict_word
 from netconfig.shared.errors import LinkNotFoundError, quote
 
 TYPE_CHECKING = False

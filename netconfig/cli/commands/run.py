@@ -11,11 +11,11 @@ from contextlib import suppress
 
 from netconfig.api.backend import Backend
 from netconfig.api.channel import find_socket
+from netconfig.api.render import link_name, link_rows, render_change
 from netconfig.api.runs import DRAIN_SECONDS, PATIENCE_SECONDS, Plan, read_outcome
 from netconfig.cli import foreground
 from netconfig.cli.arguments import LINK_TYPES, usage_error
 from netconfig.cli.printing import print_progress, print_result, write_lines
-from netconfig.cli.render import link_name, link_rows, render_change
 from netconfig.shared.errors import FidelityError, LinkNotFoundError, NetconfigError, UnavailableError, quote
 
 TYPE_CHECKING = False

@@ -8,10 +8,10 @@ import secrets
 import sys
 import time
 
+from netconfig.api.render import format_milliseconds, format_rate
 from netconfig.cli import render_topology as render
 from netconfig.cli.arguments import refuse_extra, unknown_word, usage_error
 from netconfig.cli.printing import print_note, print_result
-from netconfig.cli.render import format_milliseconds, format_rate
 from netconfig.shared.errors import FidelityError, quote
 from netconfig.tools.maps.map_options import FLAG_EXAMPLES, FLAGS_HELP
 

@@ -4,7 +4,7 @@ import shlex
 from collections import Counter
 from functools import cache
 
-from netconfig.cli.render import format_rate, row
+from netconfig.api.render import format_rate, row
 from netconfig.shared.record import Json
 from netconfig.tools.maps.graph import neighbours, parts
 from netconfig.tools.maps.link_text import Words

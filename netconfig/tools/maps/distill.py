@@ -11,8 +11,8 @@ from functools import cache
 from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
-from netconfig.cli.arguments import usage_error
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import usage_error
 from netconfig.tools.maps.graph import frontiers, neighbours, parts
 from netconfig.tools.maps.link_text import BILLION, Words, both_ways, option_words
 from netconfig.tools.maps.map import MAX_EDGES, Edge, Map

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from netconfig.api.backend import link_words
-from netconfig.cli.arguments import unknown_word, usage_error, whole_number
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import unknown_word, usage_error, whole_number
 from netconfig.tools.maps.distill import Distillation
 from netconfig.tools.maps.link_text import Words, with_absolute_paths
 from netconfig.tools.maps.map import MAX_NODES

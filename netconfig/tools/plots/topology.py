@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from netconfig.cli.render import format_rate
+from netconfig.api.render import format_rate
 from netconfig.tools.maps.graph import home_routers
 from netconfig.tools.maps.map import Map
 from netconfig.tools.plots.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, WIDTH_INCHES

@@ -5,8 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 
-from netconfig.cli.arguments import unknown_word, usage_error
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.tools.statistics import units
 
 TYPE_CHECKING = False

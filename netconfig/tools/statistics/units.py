@@ -3,8 +3,8 @@
 import math
 import re
 
-from netconfig.cli.arguments import usage_error
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import usage_error
 
 MS_IN_UNIT = {"ns": 1e-6, "us": 1e-3, "\u00b5s": 1e-3, "\u03bcs": 1e-3, "ms": 1.0, "s": 1000.0}
 

@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple
 
-from netconfig.cli.arguments import unknown_word, usage_error
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.tools.traces.units import RATE, SHARES, TIMES, unit_size
 
 SIDES = ("downlink", "uplink")

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 
-from netconfig.cli.arguments import unknown_word, usage_error
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.tools.traces.columns import parse_columns
 from netconfig.tools.traces.series import LIMITS
 from netconfig.tools.traces.units import TIMES

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from netconfig.cli.render import format_milliseconds, format_percent, format_rate, row
+from netconfig.api.render import format_milliseconds, format_percent, format_rate, row
 from netconfig.tools.traces.actions import SAMPLE_WORDS
 
 _ENTRIES = {"deliveries": "opportunities of 1500 bytes", "series": "rows", "actions": "actions"}

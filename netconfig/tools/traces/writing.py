@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise, repeat
 
-from netconfig.cli.arguments import usage_error
+from netconfig.shared.flags import usage_error
 from netconfig.tools.traces import actions, deliveries, series
 from netconfig.tools.traces.recording import EntryError, Recording, Side
 from netconfig.tools.traces.trace import Trace, recorded

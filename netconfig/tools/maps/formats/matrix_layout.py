@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from netconfig.cli.arguments import unknown_word, usage_error
 from netconfig.shared.errors import quote
+from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.tools.traces.cells import Dialect, is_number
 from netconfig.tools.traces.columns import read_name
 from netconfig.tools.traces.units import split_unit, unit_size
