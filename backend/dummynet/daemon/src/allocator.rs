@@ -58,7 +58,8 @@ unsafe impl GlobalAlloc for Allocator {
     }
 }
 
-/// Keeps freed memory until [`return_freed_memory`]. Otherwise a packet thread might spend milliseconds on handing it back.
+/// Keeps freed memory until [`return_freed_memory`]. Otherwise a packet thread might spend milliseconds on handing it
+/// back.
 pub(crate) fn keep_freed_memory() {
     const DAY_MS: libc::c_long = 86_400_000;
     mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, DAY_MS);

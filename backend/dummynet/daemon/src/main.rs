@@ -1,7 +1,7 @@
 //! `dummynetd`, the engine.
 //!
-//! - [`kernel`] loads the classifier, keeps it on every interface, and tells it what to take.
-//! - [`packets`] is the packet thread: from the ring, through the model, back to the kernel.
+//! - [`kernel`] loads the classifier, keeps it on every interface, and tells it what to intercept.
+//! - [`packets`] has the threads that run packets through the model and re-inject them, for links and topologies.
 //! - [`control`] serves the socket, keeps the rulesets, and hands each change to the other two.
 
 mod allocator;

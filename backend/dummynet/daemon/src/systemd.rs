@@ -16,7 +16,7 @@ pub(crate) fn notify(state: &str) {
     }
 }
 
-/// If the unit has a watchdog, feeds it each time that `prove_alive` returns. A stuck engine is then replaced.
+/// Feeds the unit's watchdog, if it has one, each time that `prove_alive` returns. A stuck engine is then replaced.
 pub(crate) fn feed_watchdog(prove_alive: impl Fn() + Send + 'static) {
     let Some(microseconds) = env::var("WATCHDOG_USEC").ok().and_then(|text| text.parse().ok()) else { return };
     std::thread::spawn(move || {

@@ -12,14 +12,14 @@ use std::sync::Arc;
 use crate::routes::NodeId;
 use crate::{Nanos, QueueLimit, SECOND, Span};
 
-/// For each station, the others in its range, in order.
+/// The stations in each station's range, in order.
 pub type Ranges = Vec<Arc<[NodeId]>>;
 
 #[derive(Clone, Copy, Debug)]
 pub struct AirFrame {
     pub span: Span,
     pub bytes: u32,
-    /// `None` for a broadcast.
+    /// The receiver, or `None` for a broadcast.
     pub to: Option<NodeId>,
 }
 
@@ -47,9 +47,9 @@ struct Occupation {
 #[derive(Debug, Default)]
 struct Station {
     queue: VecDeque<AirFrame>,
-    /// With those who were in range when it began.
+    /// The frame that is being sent, with the stations that were in range when it began.
     sending: Option<(AirFrame, Arc<[NodeId]>)>,
-    /// By [`Layer`].
+    /// How the medium is occupied here, by [`Layer`].
     occupied: [Occupation; 2],
     carry: u64,
     load: StationLoad,
@@ -76,7 +76,7 @@ impl Air {
         self.stations[node as usize].load
     }
 
-    /// False if the station's queue is full.
+    /// Queues a frame at a station. Returns false if the station's queue is full.
     pub fn offer(&mut self, now: Nanos, from: NodeId, frame: AirFrame) -> bool {
         let station = &mut self.stations[from as usize];
         if !station.queue.is_empty() && self.limit.is_reached_by(station.queue.len() as u64, station.load.queued_bytes)

@@ -5,7 +5,7 @@ use crate::random::{Odds, Random};
 
 #[derive(Debug)]
 pub(crate) struct Chain {
-    /// By state, good first: the chance of a fault, and of changing state.
+    /// The chance of a fault, and of changing state, in the good state and then the bad.
     fault: [Odds; 2],
     change: [Odds; 2],
     is_bad: bool,
@@ -39,7 +39,7 @@ impl Chain {
         Self { fault: [Odds::NEVER, Odds::ALWAYS], change: [to_bad.into(), to_good.into()], is_bad, random }
     }
 
-    /// As in dummynet, the fate is drawn from the state before the step.
+    /// Draws whether a fault strikes. As in dummynet, that is drawn from the state before the step.
     pub(crate) fn strikes(&mut self) -> bool {
         let state = usize::from(self.is_bad);
         let strikes = self.random.happens(self.fault[state]);

@@ -12,7 +12,7 @@ use crate::{Nanos, PipeConfig};
 #[derive(Debug)]
 pub(crate) struct Components {
     pub config: Arc<PipeConfig>,
-    /// Nothing but `delay` is set, so an offloaded packet need not be taken apart.
+    /// Whether nothing but `delay` is set, so that an offloaded packet need not be taken apart.
     pub only_delays: bool,
     pub least_delay: Nanos,
     pub faults: Option<Box<Faults>>,

@@ -16,7 +16,7 @@ use crate::{AirtimeTable, Forecast, MILLISECOND, Nanos, Probability, Shape};
 pub struct PipeConfig {
     /// IP bits a second; `None` is unlimited.
     pub bandwidth: Option<NonZeroU64>,
-    /// One way. With jitter, the mean.
+    /// The one-way delay. With jitter, it is the mean.
     pub delay: Nanos,
     pub queue: Option<QueueLimit>,
     pub loss: Loss,
@@ -28,7 +28,7 @@ pub struct PipeConfig {
     pub is_mtu_stated: bool,
     /// What is too long is dropped without a word to its sender.
     pub blackhole: bool,
-    /// `None` leaves the choice to whoever creates the pipe.
+    /// The random seed. `None` leaves the choice to whoever creates the pipe.
     pub seed: Option<u64>,
     pub jitter: Jitter,
     pub duplicate: Chance,
@@ -49,7 +49,7 @@ pub struct PipeConfig {
     pub replay: Replay,
     /// The caller may keep its packets on disk.
     pub spill: bool,
-    /// Each flow gets all of the above for itself.
+    /// The mask by which each flow gets all of the above for itself.
     pub mask: Option<Mask>,
     /// Takes the place of the queue.
     pub scheduling: Option<Arc<Scheduling>>,
@@ -88,7 +88,7 @@ impl PipeConfig {
         self.has_rate() || has_caps || self.replay.has_capacity() || self.outage.is_some()
     }
 
-    /// No packet crosses faster than this.
+    /// Returns the least time in which any packet crosses.
     pub fn least_delay(&self) -> Nanos {
         if let Some(graph) = self.replay.graph() {
             return graph.settings.iter().map(|setting| setting.config.least_delay()).min().unwrap_or(0);
@@ -171,7 +171,7 @@ pub enum Outage {
 #[serde(rename_all = "lowercase")]
 pub enum QueueLimit {
     Slots(u64),
-    /// As in dummynet, an arrival is refused once the queue holds *more* than this.
+    /// A limit in bytes. As in dummynet, an arrival is refused once the queue holds *more* than this.
     Bytes(u64),
 }
 
@@ -210,7 +210,7 @@ pub struct Class {
     pub quantum: Option<u32>,
     /// The lowest goes first.
     pub priority: u8,
-    /// Only its faults, queue and mask count.
+    /// The queue's settings, of which only the faults, the queue and the mask count.
     pub config: PipeConfig,
 }
 
@@ -227,7 +227,7 @@ impl Billionths {
     }
 }
 
-/// In parts of [`Self::SCALE`], since a billionth is a high rate for a wire.
+/// The chance that a bit is flipped, in parts of [`Self::SCALE`], since a billionth is a high rate for a cable.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BitErrorRate(pub u64);
 
@@ -275,7 +275,7 @@ pub struct Jitter {
     pub overtake: bool,
 }
 
-/// As in netem, a chosen packet skips the delay.
+/// How packets are reordered. As in netem, a chosen packet skips the delay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Reorder {
     pub chance: Chance,
@@ -357,7 +357,7 @@ pub enum Discipline {
 pub struct Ramp {
     pub min: u64,
     pub max: u64,
-    /// `None` follows the queue's limit, as in dummynet.
+    /// Whether the thresholds are in bytes. `None` follows the queue's limit, as in dummynet.
     pub in_bytes: Option<bool>,
 }
 

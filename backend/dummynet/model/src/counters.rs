@@ -62,42 +62,17 @@ pub struct Totals {
 }
 
 impl AddAssign for Totals {
-    fn add_assign(&mut self, mut other: Self) {
-        fn counts(totals: &mut Totals) -> [&mut u64; 16] {
-            let Totals {
-                packets,
-                bytes,
-                drops: Drops { loss, queue, aqm, channel, mtu },
-                marked,
-                duplicated,
-                corrupted,
-                reordered,
-                retries,
-                carried_packets,
-                carried_bytes,
-                queue_wait_ns,
-                underruns,
-            } = totals;
-            [
-                packets,
-                bytes,
-                loss,
-                queue,
-                aqm,
-                channel,
-                mtu,
-                marked,
-                duplicated,
-                corrupted,
-                reordered,
-                retries,
-                carried_packets,
-                carried_bytes,
-                queue_wait_ns,
-                underruns,
-            ]
+    fn add_assign(&mut self, other: Self) {
+        // The pattern names every field, so a new counter cannot be left out.
+        macro_rules! add {
+            ($($count:ident),*; $($cause:ident),*) => {
+                let Self { $($count,)* drops: Drops { $($cause),* } } = other;
+                $(self.$count = self.$count.saturating_add($count);)*
+                $(self.drops.$cause = self.drops.$cause.saturating_add($cause);)*
+            };
         }
-        counts(self).into_iter().zip(counts(&mut other)).for_each(|(sum, more)| *sum = sum.saturating_add(*more));
+        add!(packets, bytes, marked, duplicated, corrupted, reordered, retries, carried_packets, carried_bytes,
+            queue_wait_ns, underruns; loss, queue, aqm, channel, mtu);
     }
 }
 

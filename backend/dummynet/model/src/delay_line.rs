@@ -31,7 +31,8 @@ struct Loose {
 }
 
 impl Loose {
-    /// One number, since comparing fields in turn costs a heap a mispredicted branch at each level.
+    /// Returns the sort key as one number, since comparing fields in turn costs a heap a mispredicted branch at each
+    /// level.
     fn key(&self) -> u128 {
         u128::from(self.due) << 64 | u128::from(self.place)
     }
@@ -67,7 +68,7 @@ pub(crate) struct DelayLine {
 }
 
 impl DelayLine {
-    /// Nothing overtakes, even after the delay was lowered.
+    /// Adds segments in order. Nothing overtakes, even after the delay was lowered.
     #[inline(always)]
     pub(crate) fn push(&mut self, span: Span, due: Nanos) {
         let due = self.runs.back().map_or(due, |last| due.max(last.last_due));

@@ -11,7 +11,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{Details, Flow};
 
-/// With more shapes than this, it is quicker to remember the flows.
+/// The most shapes that are searched for each packet. With more, it is quicker to remember the flows.
 const FEW_SHAPES: usize = 3;
 const REMEMBERED_FLOWS: usize = 8192;
 
@@ -51,7 +51,7 @@ impl Pattern {
         }
     }
 
-    /// No packet has both a group and an inner header.
+    /// Returns the networks that are matched. No packet has both a group and an inner header.
     fn networks(&self) -> [Option<IpNet>; 4] {
         [self.destination, self.source, self.inner_destination.or(self.group), self.inner_source]
     }
@@ -97,13 +97,13 @@ impl Pattern {
 
 #[derive(Debug, Default)]
 pub struct EntryTable {
-    /// Each mask with its entries, the most specific first.
+    /// The masks, each with its entries, the most specific first.
     shapes: Vec<(Bits, FxHashMap<Bits, u32>)>,
     remembered: FxHashMap<Bits, Option<u32>>,
 }
 
 impl EntryTable {
-    /// Each entry comes with the caller's number for it.
+    /// Builds the table. Each entry comes with the caller's number for it.
     pub fn new<'a>(entries: impl IntoIterator<Item = (&'a Pattern, u32)>) -> Self {
         let mut shapes = BTreeMap::<_, FxHashMap<_, _>>::new();
         for (pattern, number) in entries {

@@ -21,7 +21,7 @@ pub(crate) struct Faults {
 }
 
 impl Faults {
-    /// `None` if there are none.
+    /// Builds a pipe's faults, or `None` if it has none.
     pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
         let PipeConfig { loss, duplicate, corrupt, bit_errors, .. } = *config;
         let none = (Loss::default(), Chance::default(), Chance::default(), BitErrorRate::default());
@@ -54,7 +54,8 @@ impl Faults {
         }
     }
 
-    /// One flipped bit stands for any number, since two could cancel in a checksum.
+    /// Corrupts a segment if chance says so. One flipped bit stands for any number, since two could cancel in a
+    /// checksum.
     #[inline(always)]
     pub(crate) fn damage(&mut self, mut segment: Segment, counters: &mut Counters) -> Segment {
         let has_errors =

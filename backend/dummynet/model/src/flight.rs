@@ -19,7 +19,7 @@ pub(crate) struct Flight {
 }
 
 impl Flight {
-    /// `None` for a constant delay.
+    /// Builds a pipe's jitter and reordering, or `None` for a constant delay.
     pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
         let PipeConfig { delay, ref jitter, reorder, .. } = *config;
         let (varies, reorders) = (jitter.deviation > 0, reorder.chance.probability != Probability::NEVER);

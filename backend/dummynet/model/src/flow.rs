@@ -5,7 +5,7 @@ use std::net::IpAddr;
 /// A sliver's number, allocated by the backend.
 pub type SliverId = u32;
 
-/// One of a sliver's commands that has links of its own, counted from 1.
+/// The number of a sliver's command that has links of its own, counted from 1.
 pub type RunId = u16;
 
 /// IP protocol numbers.
@@ -69,7 +69,7 @@ impl Flow {
 /// What only the administrator's rules and entries ask about.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Details<'a> {
-    /// Of the local socket.
+    /// The credentials of the local socket.
     pub uid: Option<u32>,
     pub gid: Option<u32>,
     /// The interfaces by which it came and leaves.

@@ -18,16 +18,16 @@ const RADIO_BYTES: usize = 512;
 const DISCIPLINE_BYTES: usize = 256;
 /// `fq_codel` keeps a place for each bucket, and a queue for each flow that has lately been busy.
 const FLOW_QUEUES_BYTES: usize = 1024;
-/// Each rank of a user's shape has a value and two sums.
+/// The size of a user's shape, each rank of which has a value and two sums.
 const SHAPE_BYTES: usize = RANKS * 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Footprint {
-    /// For each pipe.
+    /// The bytes that each pipe needs for itself.
     pub own: u64,
-    /// Its graph and its tables, which pipes share if they are built from one [`PipeConfig`].
+    /// The bytes of the graph and the tables, which pipes share if they are built from one [`PipeConfig`].
     pub shared: u64,
-    /// Once for all pipes that play the same recording.
+    /// The bytes that are needed once for all pipes that play the same recording.
     pub recording: u64,
 }
 
@@ -52,7 +52,7 @@ impl Footprint {
     }
 }
 
-/// What a stage holds outside itself.
+/// What a pipe's components hold outside themselves.
 fn components_bytes(config: &PipeConfig) -> usize {
     let is_contended = config.netload != Probability::NEVER || config.collision != Probability::NEVER;
     let has_flows = config.aqm.discipline == Some(Discipline::FqCodel);
@@ -76,7 +76,7 @@ fn graph_bytes(graph: &Graph) -> usize {
     graph.nodes.iter().map(node_bytes).sum::<usize>() + graph.settings.len() * size_of::<Setting>()
 }
 
-/// Each with its name.
+/// Returns the name and the size of each table that the settings cite.
 fn tables_of(config: &PipeConfig) -> impl Iterator<Item = (&str, usize)> {
     let shape = match &config.jitter.shape {
         Some(Shape::Table(table)) => Some((table.name.as_str(), SHAPE_BYTES)),

@@ -17,7 +17,7 @@ pub struct Forecast {
     pub delay: Nanos,
     /// The share that is lost or damaged, whatever the load.
     pub loss: f64,
-    /// With a shorter queue, the tail would drop what the discipline or the slots are meant to handle.
+    /// The shortest useful queue. With less, the tail would drop what the discipline or the slots are meant to handle.
     pub least_queue_bytes: u64,
 }
 

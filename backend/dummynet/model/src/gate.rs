@@ -8,11 +8,11 @@ type Key = [u16; 3];
 
 const IN_GROUP: usize = 16;
 
-/// One for each rule of a list.
+/// The gates of a list of rules, one for each rule.
 #[derive(Debug, Default)]
 pub(crate) struct Gates {
     each: Vec<Gate>,
-    /// Each admits what any of its group does.
+    /// The gates of groups of rules. Each admits what any of its group does.
     groups: Vec<Gate>,
 }
 

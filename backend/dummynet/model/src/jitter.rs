@@ -6,8 +6,8 @@ use crate::normal::{self, RANKS, TABLES, UNIT, Walk, Wander};
 use crate::random::Random;
 use crate::shape::{self, Ranked};
 
-/// With order kept, a new value comes after this many deviations. The delay then falls as fast as time passes, which
-/// would hold one packet behind another, for less than a thousandth of the time.
+/// The period of the delay's changes. With order kept, a new value comes after this many deviations. The delay then
+/// falls as fast as time passes, which would hold one packet behind another, for less than a thousandth of the time.
 const DEVIATIONS_IN_PERIOD: f64 = 7.0;
 
 /// Why no distribution of that shape has the figures that were asked for.
@@ -48,7 +48,8 @@ impl Spread {
         Self { ranked: shape::ranked(jitter.shape.as_ref()), centre: mean as i64, scale: jitter.deviation as i64 }
     }
 
-    /// No delay is negative. A shape that reaches below zero is cut there, and moved and stretched to make up for it.
+    /// Fits a shape so that no delay is negative. One that reaches below zero is cut there, and moved and stretched to
+    /// make up for it.
     fn fit(mean: Nanos, jitter: &Jitter) -> Result<Self, Unreachable> {
         let plain = Self::plain(mean, jitter);
         if plain.delay(0) > 0 {

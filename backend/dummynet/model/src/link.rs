@@ -22,7 +22,7 @@ pub(crate) struct Transmission {
 
 #[derive(Debug)]
 pub(crate) struct Link {
-    serialiser: Serialiser,
+    bucket: TokenBucket,
     framing: Framing,
     medium: Option<Box<Medium>>,
     /// The transmission's time is that of its bits and nothing else.
@@ -33,9 +33,9 @@ pub(crate) struct Link {
 impl Link {
     pub(crate) fn new(config: &PipeConfig, seed: u64) -> Self {
         let burst = u128::from(config.burst) * u128::from(NANOBITS_PER_BYTE);
-        let serialiser = Serialiser { rate: config.bandwidth, burst, credit: burst, carry: 0, idle_since: 0 };
+        let bucket = TokenBucket { rate: config.bandwidth, burst, credit: burst, carry: 0, idle_since: 0 };
         Self {
-            serialiser,
+            bucket,
             framing: config.framing,
             medium: Medium::new(config, seed),
             is_serialising: false,
@@ -46,19 +46,19 @@ impl Link {
     /// The rest of the segment on the wire goes at the new rate, so a very slow link can be sped up at once. Where
     /// more than a rate is involved, it takes no longer than a new segment would.
     pub(crate) fn take_from(&mut self, now: Nanos, old: &mut Self) {
-        self.serialiser.idle_since = old.serialiser.idle_since;
+        self.bucket.idle_since = old.bucket.idle_since;
         let Some(sending) = old.sending.take() else { return };
         let left = sending.ends.saturating_sub(now);
         self.is_serialising = old.is_serialising && self.medium.is_none();
-        let left = match old.serialiser.rate.filter(|_| self.is_serialising) {
-            Some(old_rate) => self.serialiser.time_for(left * old_rate.get() + old.serialiser.carry),
+        let left = match old.bucket.rate.filter(|_| self.is_serialising) {
+            Some(old_rate) => self.bucket.time_for(left * old_rate.get() + old.bucket.carry),
             None => left.min(self.send(now, sending.segment, &mut Totals::default()).0),
         };
         self.sending = Some(Transmission { ends: now + left, ..sending });
     }
 
     pub(crate) fn idle_since(&self) -> Nanos {
-        self.serialiser.idle_since
+        self.bucket.idle_since
     }
 
     pub(crate) fn sending(&self) -> Option<&Transmission> {
@@ -77,7 +77,7 @@ impl Link {
     #[inline(always)]
     pub(crate) fn finish(&mut self, now: Nanos) -> Option<Transmission> {
         let sent = self.sending.take_if(|sending| sending.ends <= now)?;
-        self.serialiser.idle_since = sent.ends;
+        self.bucket.idle_since = sent.ends;
         Some(sent)
     }
 
@@ -102,14 +102,14 @@ impl Link {
     fn send(&mut self, now: Nanos, segment: Segment, totals: &mut Totals) -> (Nanos, bool) {
         let bytes = self.framing.on_wire(segment.bytes);
         match &mut self.medium {
-            None => (self.serialiser.send(now, bytes), true),
-            Some(medium) => medium.send(now, bytes, &mut self.serialiser, totals),
+            None => (self.bucket.send(now, bytes), true),
+            Some(medium) => medium.send(now, bytes, &mut self.bucket, totals),
         }
     }
 }
 
 #[derive(Debug)]
-pub(crate) struct Serialiser {
+pub(crate) struct TokenBucket {
     rate: Option<NonZeroU64>,
     /// The most credit that idle time can earn.
     burst: u128,
@@ -119,7 +119,7 @@ pub(crate) struct Serialiser {
     idle_since: Nanos,
 }
 
-impl Serialiser {
+impl TokenBucket {
     /// Returns the time that it takes.
     pub(crate) fn send(&mut self, now: Nanos, bytes: u32) -> Nanos {
         let work = self.spend_credit(now, u64::from(bytes) * NANOBITS_PER_BYTE);

@@ -8,13 +8,13 @@ use rustc_hash::FxHashMap;
 use crate::rule::QueueNumber;
 use crate::{Flow, Nanos, SECOND};
 
-/// Of one pipe or scheduler. Past this, only a flow that is empty can make room.
+/// The most flows of one pipe or scheduler. Past this, only a flow that is empty can make room.
 pub const MOST_FLOWS: usize = 8192;
-/// After this, an empty flow makes room in any case.
+/// How long an empty flow is kept before it makes room in any case.
 const EXPIRY: Nanos = 10 * SECOND;
 const LOOKED_AT_FOR_ROOM: usize = 16;
 
-/// Each pair is for the source and the destination.
+/// The bits that tell flows apart. Each pair is for the source and the destination.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Mask {
     pub ipv4: [u32; 2],

@@ -96,7 +96,7 @@ struct Step {
 #[derive(Debug, Default)]
 pub struct Matcher {
     steps: Vec<Step>,
-    /// For each step, so that a search passes most rules without looking at them.
+    /// A gate for each step, so that a search passes most rules without looking at them.
     gates: Gates,
     tables: Tables,
     /// The prefix lengths that each table has.
@@ -105,7 +105,7 @@ pub struct Matcher {
 }
 
 impl Matcher {
-    /// For packets of any owner.
+    /// Builds a matcher for packets of any owner.
     pub fn whole(rules: &Rules, tables: &Tables) -> Self {
         let steps = rules.iter().flat_map(|(&number, same)| {
             (0..).zip(same).map(move |(index, counted)| Step {
@@ -125,8 +125,8 @@ impl Matcher {
         }
     }
 
-    /// For one sliver's packets. It follows the jumps that they all take and stops at the rule that they all meet,
-    /// so neither its size nor the time to build it grows with other slivers' blocks.
+    /// Builds a matcher for one sliver's packets. It follows the jumps that they all take and stops at the rule that
+    /// they all meet, so neither its size nor the time to build it grows with other slivers' blocks.
     pub fn for_sliver(rules: &Rules, tables: &Tables, sliver: SliverId) -> Self {
         let mut matcher = Self::default();
         let mut from = 0;
@@ -196,7 +196,7 @@ impl Matcher {
         self.has_chances
     }
 
-    /// For a sliver's rules, which ask for no details. Calls `matched` for each rule that matches.
+    /// Decides by a sliver's rules, which ask for no details. Calls `matched` for each rule that matches.
     pub fn decide(&self, flow: &Flow, matched: impl FnMut(&CountedRule)) -> Verdict {
         self.search(flow, &Details::default(), Place::default(), |_| true, matched).0
     }

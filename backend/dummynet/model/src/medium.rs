@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::link::Serialiser;
+use crate::link::TokenBucket;
 use crate::random::{Odds, Random, Stream};
 use crate::wifi::Radio;
 use crate::{AirtimeTable, Nanos, PipeConfig, Probability, SECOND, Totals};
@@ -26,7 +26,7 @@ pub(crate) struct Medium {
 }
 
 impl Medium {
-    /// `None` for a plain wire.
+    /// Builds a link's medium, or `None` for a link that only serialises.
     pub(crate) fn new(config: &PipeConfig, seed: u64) -> Option<Box<Self>> {
         let radio = Radio::new(&config.wifi, config.framing.on_wire(config.mtu), seed);
         let contended = config.netload != Probability::NEVER || config.collision != Probability::NEVER;
@@ -45,36 +45,30 @@ impl Medium {
         })
     }
 
-    /// For how long a packet holds the link, and whether it gets across.
+    /// Returns for how long a packet holds the link, and whether it gets across.
     pub(crate) fn send(
         &mut self,
         now: Nanos,
         mut bytes: u32,
-        serialiser: &mut Serialiser,
+        bucket: &mut TokenBucket,
         totals: &mut Totals,
     ) -> (Nanos, bool) {
         let (mut held, mut is_whole) = (0, true);
         while bytes > 0 {
             let frame = bytes.min(self.longest_frame);
-            let (time, gets_across) = self.send_frame(now + held, frame, serialiser, totals);
+            let (time, gets_across) = self.send_frame(now + held, frame, bucket, totals);
             (held, is_whole, bytes) = (held + time, is_whole && gets_across, bytes - frame);
         }
         (held, is_whole)
     }
 
-    fn send_frame(
-        &mut self,
-        now: Nanos,
-        bytes: u32,
-        serialiser: &mut Serialiser,
-        totals: &mut Totals,
-    ) -> (Nanos, bool) {
+    fn send_frame(&mut self, now: Nanos, bytes: u32, bucket: &mut TokenBucket, totals: &mut Totals) -> (Nanos, bool) {
         let mut held = 0;
         for attempt in 0..self.attempts {
             totals.retries += u64::from(attempt > 0);
             let (mut time, noise) = match &mut self.radio {
                 Some(radio) => radio.attempt(now + held, bytes, attempt, &mut self.random),
-                None => (serialiser.send(now, bytes), Odds::NEVER),
+                None => (bucket.send(now, bytes), Odds::NEVER),
             };
             let mut is_lost = false;
             if let Some(table) = &self.airtime {

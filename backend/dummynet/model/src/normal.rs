@@ -70,7 +70,7 @@ impl Tables {
     }
 }
 
-/// Each value keeps a part of the last, and gets as much that is new as keeps the deviation at one.
+/// Correlated normal values. Each keeps a part of the last, and gets as much that is new as keeps the deviation at one.
 #[derive(Debug)]
 pub(crate) struct Walk {
     kept: i64,

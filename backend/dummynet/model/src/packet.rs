@@ -126,9 +126,9 @@ pub enum DropCause {
     Queue,
     /// RED, CoDel or their kin.
     Aqm,
-    /// It used the link and did not get across.
+    /// The segment used the link and did not get across.
     Channel,
-    /// It was longer than the path's MTU. Only a caller that has the packet's bytes can tell.
+    /// The segment was longer than the path's MTU. Only a caller that has the packet's bytes can tell.
     Mtu,
 }
 

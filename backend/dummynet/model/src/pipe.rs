@@ -15,10 +15,10 @@ use crate::slots::Boarding;
 use crate::trace::{Cue, Player, Progress};
 use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, PipeConfig, Span, Totals};
 
-/// No call does more than this, so that a pipe which lets go of a great deal at once holds nobody else up.
+/// The most segments that one call sends, so that a pipe which lets go of a great deal at once holds nobody else up.
 const MOST_SENT_AT_ONCE: u64 = 4096;
 const MOST_EVENTS_AT_ONCE: usize = 256;
-/// These two are in the units of [`Pipe::take_effort`].
+/// The most effort that one call spends on states, and the effort of one swap, in the units of [`Pipe::take_effort`].
 const MOST_EFFORT_ON_STATES: u32 = 2048;
 const EFFORT_OF_SWAP: u32 = 2;
 /// A longer queue than one call can empty is attended to this often.
@@ -35,7 +35,7 @@ pub struct Pipe {
     counters: Counters,
     line: DelayLine,
     player: Option<Box<Player>>,
-    /// For a graph, the stage of each of its settings. The one in use has left its place empty.
+    /// The components for each setting of a graph. Those in use have left their place empty.
     spare: Vec<Option<Box<Components>>>,
     next_change: Nanos,
     effort: u32,
@@ -79,17 +79,17 @@ impl Pipe {
         pipe
     }
 
-    /// Each segment is to leave at its own time, as it must where another pipe follows and the waits would add up.
+    /// Makes each segment leave at its own time, as it must where another pipe follows and the waits would add up.
     pub fn keep_segments_apart(&mut self) {
         self.line.keeps_apart = true;
     }
 
-    /// With a graph, that of the current state.
+    /// Returns the settings. With a graph, they are those of the current state.
     pub fn config(&self) -> &PipeConfig {
         &self.components.config
     }
 
-    /// For a pipe that was built ahead of its use, as if that had been at `now`.
+    /// Starts a pipe that was built ahead of its use, as if it had been built at `now`.
     pub fn start_at(&mut self, now: Nanos) {
         if let Some(player) = &mut self.player {
             player.start_at(now);
@@ -142,7 +142,7 @@ impl Pipe {
         self.components.queue.aim(now, queue, key)
     }
 
-    /// `None` without weighted queues.
+    /// Reports the flows of the weighted queues, or `None` without any.
     pub(crate) fn flows(&self) -> Option<impl Iterator<Item = FlowReport>> {
         self.components.queue.flows()
     }
@@ -287,7 +287,7 @@ impl Pipe {
         now < self.next_change
     }
 
-    /// Puts in the stage of the state that the trace is in.
+    /// Puts in the components of the state that the trace is in.
     fn follow_state(&mut self) {
         let Some(player) = &self.player else { return };
         self.next_change = player.next_change().unwrap_or(Nanos::MAX);
@@ -351,7 +351,7 @@ impl Pipe {
         !self.is_behind
     }
 
-    /// False if the segment has to stay on the link.
+    /// Moves a segment on from the link. Returns false if it has to stay there.
     fn pass_on(&mut self, sent: Transmission) -> bool {
         if !sent.gets_across {
             self.counters.discard(sent.segment, DropCause::Channel);

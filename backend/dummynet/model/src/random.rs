@@ -12,7 +12,7 @@ impl Probability {
     pub const NEVER: Self = Self(0);
     pub const ALWAYS: Self = Self(Self::SCALE as u32);
 
-    /// `None` above one.
+    /// Converts from billionths, or returns `None` above one.
     pub fn from_billionths(parts: u64) -> Option<Self> {
         (parts <= Self::SCALE).then_some(Self(parts as u32))
     }
@@ -51,8 +51,8 @@ impl From<f64> for Odds {
     }
 }
 
-/// Each mechanism draws from a sequence of its own, so that adding one leaves the others' fates as they were.
-/// Published seeds depend on these numbers.
+/// Names a sequence of random numbers. Each mechanism draws from its own, so that adding one leaves the others' fates
+/// as they were. Published seeds depend on these numbers.
 #[derive(Clone, Copy)]
 pub(crate) enum Stream {
     Loss = 0,

@@ -29,7 +29,7 @@ pub struct Step {
 #[derive(Clone, Copy, Debug)]
 enum Place {
     Core(u32),
-    /// Its step out, and its gateway with the step from there.
+    /// A leaf node, with its step out, and its gateway with the step from there.
     Leaf {
         out: Option<u32>,
         gateway: Option<(NodeId, u32)>,
@@ -40,7 +40,7 @@ enum Place {
 pub struct Routes {
     forwards: Vec<bool>,
     places: Vec<Place>,
-    /// Each with the steps into it, which name their start by its place here.
+    /// The nodes of the core, each with the steps into it, which name their start by its place here.
     core: Vec<(NodeId, Vec<Step>)>,
     trees: FxHashMap<u32, Box<[u32]>>,
     most_trees: usize,

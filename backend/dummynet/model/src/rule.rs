@@ -43,7 +43,7 @@ pub enum Key {
 }
 
 impl Key {
-    /// As in the original, a number is kept as an address.
+    /// Converts a number to the address as which it is kept, as in the original.
     pub fn of_number(number: u32) -> IpAddr {
         Ipv4Addr::from(number).into()
     }
@@ -78,7 +78,7 @@ pub enum Test {
     /// See [`names_interface`].
     Interface(InterfaceRole, String),
     Dscp(Vec<u8>),
-    /// Of this protocol's messages.
+    /// Matches these types of this protocol's messages.
     Types(u8, Vec<u8>),
     IcmpCodes(Vec<u8>),
     Group(Vec<IpNet>),
@@ -134,7 +134,7 @@ impl Test {
         }
     }
 
-    /// Without its `not`.
+    /// Returns the test without its `not`.
     pub fn bare(&self) -> &Self {
         if let Self::Not(test) = self { test } else { self }
     }
@@ -170,9 +170,9 @@ pub struct Rule {
     pub chance: Option<Probability>,
     pub set: u8,
     pub comment: Option<String>,
-    /// It was written with the original's word for a sliver.
+    /// Whether the rule was written with the original's word for a sliver.
     pub says_jail: bool,
-    /// It is a server's link: of a connection with both ends on it, the one that accepted counts.
+    /// Whether the rule is a server's link: of a connection with both ends on it, the one that accepted counts.
     pub is_accepting: bool,
 }
 
@@ -189,7 +189,7 @@ impl Rule {
         self.clauses.iter().flatten().any(|test| matches!(test, Test::Run(_)))
     }
 
-    /// Without their `not`.
+    /// Returns the rule's tests without their `not`.
     pub fn tests(&self) -> impl Iterator<Item = &Test> {
         self.clauses.iter().flatten().map(Test::bare)
     }

@@ -8,7 +8,7 @@ use crate::normal::{self, RANKS, TABLES, UNIT};
 #[derive(Debug)]
 pub(crate) struct Ranks {
     pub values: Vec<i32>,
-    /// For each rank, the sum of the values from there on, and of their squares.
+    /// The sums of the values from each rank on, and of their squares.
     sums: Vec<[f64; 2]>,
     /// Kept here by whoever works it out, since many pipes may share a shape.
     pub hermite_series: OnceLock<Vec<f64>>,
@@ -47,7 +47,7 @@ impl Ranks {
 pub enum NamedShape {
     Normal,
     Uniform,
-    /// With exponent 3, as in netem.
+    /// The Pareto distribution with exponent 3, as in netem.
     Pareto,
     /// Rank by rank a quarter normal and three quarters Pareto, as in netem.
     ParetoNormal,

@@ -28,7 +28,7 @@ struct Copies {
     table: FlowTable<FlowKey, Instance>,
     deadlines: BinaryHeap<Reverse<(Nanos, usize)>>,
     seed: u64,
-    /// Of the flows that have expired.
+    /// The totals of the flows that have expired.
     totals: Totals,
 }
 
@@ -55,8 +55,8 @@ impl Shaper {
         self.copies.iter_mut().for_each(|copies| copies.change_all(|pipe, _| pipe.release(now)));
     }
 
-    /// With a scheduler, `queue` names one of its queues. False if the packet is not taken: the pipe is too far behind,
-    /// or has no room for another flow.
+    /// Offers a packet. With a scheduler, `queue` names one of its queues. Returns false if the packet is refused: the
+    /// pipe is too far behind, or has no room for another flow.
     #[inline]
     pub fn handle_packet(
         &mut self,
@@ -102,7 +102,7 @@ impl Shaper {
         }
     }
 
-    /// With a mask, it may be early.
+    /// Returns when to poll next. With a mask, the time may be early.
     #[inline]
     pub fn next_deadline(&self) -> Option<Nanos> {
         let own = self.whole.next_deadline();
@@ -127,7 +127,7 @@ impl Shaper {
         self.whole.set_totals(totals);
     }
 
-    /// Each flow that has had a packet.
+    /// Reports each flow that has had a packet.
     pub fn flows(&mut self, now: Nanos) -> Vec<FlowReport> {
         let mut flows = Vec::new();
         self.visit(|key, pipe| {
@@ -159,7 +159,7 @@ impl Shaper {
     }
 }
 
-/// Each gets the next seed, so that flows' fates are not alike.
+/// Builds the pipe of one flow. Each gets the next seed, so that flows' fates are not alike.
 fn copy_of(config: &PipeConfig, seed: &mut u64) -> Pipe {
     *seed = seed.wrapping_add(1);
     Pipe::new(PipeConfig { seed: Some(*seed), ..config.clone() }, 0)

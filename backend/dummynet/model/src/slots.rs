@@ -4,7 +4,7 @@ use crate::Nanos;
 use crate::config::Slotting;
 use crate::random::{Random, Stream};
 
-/// After this many of the longest intervals, the past no longer tells when the next slot comes.
+/// The number of longest intervals after which the past no longer tells when the next slot comes.
 const FORGOTTEN_AFTER: u64 = 8;
 
 pub(crate) enum Boarding {

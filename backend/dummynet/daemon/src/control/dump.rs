@@ -25,7 +25,7 @@ impl SavedBatch {
         Ok(Self { batch: Batch { files, more_recordings: recordings, ..replacing(commands) }, line_numbers })
     }
 
-    /// For a node that had saved none.
+    /// Returns the batch that restores a node which had saved no ruleset.
     pub(super) fn empty() -> Self {
         let defaults = ["enable one_pass", "enable entries", "spill config", "disable persist"];
         Self { batch: replacing(defaults.map(String::from).into()), line_numbers: Vec::new() }

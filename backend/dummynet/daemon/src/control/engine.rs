@@ -13,7 +13,7 @@ use crate::kernel::Covered;
 use crate::packets::{Space, TapOrder};
 use crate::{log, random};
 
-/// After so many commands, what it took to run them is worth handing back.
+/// The number of commands after which the memory that they used is worth returning to the system.
 const LARGE_BATCH: usize = 10_000;
 
 pub(crate) struct Engine {
@@ -50,12 +50,12 @@ impl Engine {
         }
     }
 
-    /// Gives back the packets that it holds.
+    /// Re-injects the packets that the engine holds.
     pub(crate) fn stop(&self) {
         self.path.workers.release_all();
     }
 
-    /// Returns only if all of them still take calls.
+    /// Waits for an answer from every packet thread, and so returns only if none is stuck.
     pub(crate) fn await_packet_thread(&self) {
         self.path.workers.usage();
     }
@@ -69,7 +69,7 @@ impl Engine {
         Ok(Answer::Output { output: output? })
     }
 
-    /// For the requests that the socket does not deal with itself.
+    /// Answers the requests that the socket does not deal with itself.
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         self.path.recordings.sweep();
         Ok(match request {

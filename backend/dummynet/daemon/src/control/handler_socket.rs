@@ -40,7 +40,7 @@ struct Answer {
     delay_ms: f64,
 }
 
-/// By the copies that go on.
+/// What a handler decides for a packet, in order of the number of copies that go on.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum Fate {
@@ -81,7 +81,7 @@ fn nanos(milliseconds: f64) -> u64 {
     (milliseconds * MILLISECOND as f64).round() as u64
 }
 
-/// `None` at the end.
+/// Reads one line of JSON, or `None` at the end of the input.
 fn read<T: DeserializeOwned>(input: &mut impl BufRead) -> Result<Option<T>, String> {
     let mut line = Vec::new();
     match input.take(MAX_LINE_BYTES).read_until(b'\n', &mut line) {

@@ -24,7 +24,7 @@ impl<K, V> Deref for Journaled<K, V> {
 }
 
 impl<K: Ord + Clone, V: Clone> Journaled<K, V> {
-    /// `None` removes. Returns what was there.
+    /// Sets a key, or removes it for `None`. Returns what was there.
     pub(super) fn set(&mut self, key: K, value: Option<V>) -> Option<V> {
         let old = put(&mut self.current, key.clone(), value);
         self.before.entry(key).or_insert_with(|| old.clone());
@@ -41,7 +41,7 @@ impl<K: Ord + Clone, V: Clone> Journaled<K, V> {
         self.remove_where(|_| true);
     }
 
-    /// Each key that was set, with its value before and now. The two may be equal.
+    /// Returns each key that was set, with its value before and now. The two may be equal.
     pub(super) fn touched(&self) -> impl Iterator<Item = (K, Option<&V>, Option<&V>)> {
         self.before.iter().map(|(key, before)| (key.clone(), before.as_ref(), self.current.get(key)))
     }

@@ -30,11 +30,11 @@ pub(crate) struct PacketPath {
     pub(super) workers: Workers,
     pub(super) recordings: Arc<Recordings>,
     pub(super) state_dir: StateDir,
-    /// Those that the packet thread spills to. None is opened until a pipe needs one.
+    /// The directories that the packet thread spills to. None is opened until a pipe needs one.
     spill_directories: Vec<PathBuf>,
     /// Why there are none, although a saved ruleset names some.
     spill_problem: Option<String>,
-    /// As last reported among the pipes that moved.
+    /// Each pipe's misses, as last reported among the pipes that moved.
     reported_misses: HashMap<PipeId, Vec<Miss>>,
 }
 
@@ -126,7 +126,7 @@ impl PacketPath {
         })
     }
 
-    /// A check builds nothing.
+    /// Builds a pipe and loads its recording. A check builds nothing.
     fn build(
         &self,
         config: &Arc<PipeConfig>,
@@ -147,7 +147,8 @@ impl PacketPath {
         Ok((!batch.check).then(|| BuiltPipe::new(config.clone(), random(), cue)))
     }
 
-    /// The packet thread comes first, so that it is ready for whatever the classifier starts to take.
+    /// Puts a prepared batch into effect. The packet thread comes first, so that it is ready for whatever the
+    /// classifier starts to intercept.
     pub(super) fn install(&mut self, Prepared { plan, spill_directories }: Prepared) -> Result<()> {
         self.workers.apply(plan.updates);
         if let Some(directories) = spill_directories {
@@ -179,7 +180,7 @@ impl PacketPath {
             .collect()
     }
 
-    /// `None` for a pipe that does not exist.
+    /// Returns each pipe's statistics, or `None` for a pipe that does not exist.
     pub(super) fn stats_if_any(&self, ids: &[PipeId]) -> Vec<Option<PipeStats>> {
         let unix_at_zero = packets::unix_at_zero();
         let with_misses = |(counters, &id): (Option<Counters>, _)| {

@@ -17,12 +17,13 @@ use crate::kernel::abi::{Holder, OwnerId, Term};
 use crate::kernel::{Crossing, Selector, WantedAttachments};
 use crate::packets::{BuiltPipe, Counters, PipeId, Routing, Space, Thresholds, Update};
 
-/// Under which the classifier counts what the administrator's rules did not get to see.
+/// The pipe under which the classifier counts what the administrator's rules did not get to see.
 pub(super) const UNSEEN: PipeId = PipeId { space: Space::Admin, number: Term::ASK };
 
 #[derive(Default)]
 pub(super) struct Plan {
-    /// In an order in which no rule ever names a pipe that the batch has yet to make, or has just taken away.
+    /// The workers' updates, ordered so that no rule ever names a pipe that the batch has yet to make, or has just
+    /// deleted.
     pub updates: Vec<Update>,
     pub selectors: Vec<(OwnerId, Direction, Selector)>,
     pub holders: Vec<(Identity, Option<Holder>)>,

@@ -15,19 +15,19 @@ use super::socket::lock;
 use crate::packets::{self, BuiltPipe};
 use crate::random;
 
-/// By the options' text.
+/// The pipes that were built for one batch, by their options' text.
 #[derive(Default)]
 pub(super) struct Prebuilt(HashMap<String, (Shaping, Vec<BuiltPipe>)>);
 
 impl Prebuilt {
-    /// The command of a line that configures a pipe with options that are in stock.
+    /// Returns the command of a line that configures a pipe with options that were read ahead.
     pub(super) fn command(&self, line: &str) -> Option<Command> {
         let (number, options) = line.strip_prefix("pipe ")?.split_once(" config ")?;
         let (shaping, _) = self.0.get(options)?;
         Some(Command::Dummynet(Part::Pipe, Verb::Config(number.parse().ok()?, shaping.clone().into())))
     }
 
-    /// For settings that [`Self::command`] has given.
+    /// Removes a pipe that was built for settings that [`Self::command`] has given.
     pub(super) fn take(&mut self, config: &Arc<PipeConfig>, now: Nanos) -> Option<BuiltPipe> {
         let (_, built) = self.0.values_mut().find(|(shaping, _)| Arc::ptr_eq(&shaping.config, config))?;
         built.pop().map(|pipe| pipe.starting_at(now))
@@ -73,7 +73,7 @@ impl PrebuiltSets {
         Ok(())
     }
 
-    /// Lends a batch its stock. What it leaves stays for the next.
+    /// Lends a batch its prebuilt pipes. Those that it leaves stay for the next.
     pub(super) fn lend<T>(
         &self,
         id: Option<u64>,

@@ -25,7 +25,7 @@ pub(super) struct Ruleset {
     /// Each run's cgroup.
     pub runs: Journaled<(SliverId, RunId), u64>,
     pub holders: Journaled<Identity, Holder>,
-    /// For each pipe that rules name: its one owner, and how many rules.
+    /// The one owner of each pipe that rules name, and the number of those rules.
     pub users: Journaled<PipeNumber, (OwnerId, u32)>,
     pub admin: AdminParts,
 }
@@ -35,14 +35,14 @@ pub(super) struct Ruleset {
 pub(super) struct AdminParts {
     pub queues: Journaled<QueueNumber, Shaping>,
     pub scheds: Journaled<PipeNumber, Shaping>,
-    /// Each with the number of its pipe.
+    /// The entries, each with the number of its pipe.
     pub entries: Journaled<Pattern, PipeNumber>,
     pub last_entry: PipeNumber,
     pub wires: Journaled<u32, Wire>,
     pub wire_ends: Journaled<(String, Tag), u32>,
     /// The pipes behind schedulers, entries and wires.
     pub links: Journaled<PipeId, Arc<PipeConfig>>,
-    /// Those that are not at their defaults.
+    /// The switches that are not at their defaults.
     pub flipped: Journaled<Switch, ()>,
     pub spill: Journaled<(), Vec<PathBuf>>,
     /// What a dump needs: the tables' texts by name, and the directories of the recordings.
@@ -85,12 +85,12 @@ impl Ruleset {
         if self.name == RulesetName::Admin { DEFAULT_RULE - 1 } else { RuleNumber::MAX - 1 }
     }
 
-    /// `None` for a rule that concerns every sliver.
+    /// Returns a rule's owner, or `None` for a rule that concerns every sliver.
     pub(super) fn owner_of(&self, rule: &Rule) -> Option<OwnerId> {
         if self.name == RulesetName::Admin { Some(ADMIN) } else { rule.sliver() }
     }
 
-    /// `None` for a sliver that is not defined.
+    /// Builds an owner's matcher, or `None` for a sliver that is not defined.
     pub(super) fn matcher(&self, owner: OwnerId) -> Option<Matcher> {
         match self.name {
             // With the default rule alone there is nothing to decide.

@@ -23,7 +23,7 @@ impl Ruleset {
         self.hand_over(Holder { sliver, run: None }, old.identity, None)
     }
 
-    /// Without a cgroup, it deletes the run.
+    /// Defines a run by its cgroup. Without a cgroup, it deletes the run.
     pub(super) fn define_run(&mut self, sliver: SliverId, run: RunId, cgroup: Option<u64>) -> Result<(), Refusal> {
         self.slivers.get(&sliver).ok_or_else(|| no_sliver(sliver))?;
         match self.runs.set((sliver, run), cgroup) {

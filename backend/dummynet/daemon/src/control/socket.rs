@@ -17,7 +17,7 @@ use crate::{log, packets};
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
 
-/// The caller holds the run directory's lock, so a socket that is there is a dead engine's.
+/// Listens on a socket. The caller holds the run directory's lock, so a socket that is there is a dead engine's.
 pub(crate) fn listen(path: &Path) -> Result<UnixListener> {
     std::fs::remove_file(path).ok();
     umask(Mode::S_IXUSR | Mode::S_IRWXG | Mode::S_IRWXO);
@@ -30,7 +30,7 @@ pub(crate) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
     shared.lock().expect("a panic ends the process")
 }
 
-/// Each connection has a thread, so that one that stalls holds nobody up.
+/// Accepts connections in the background. Each has a thread, so that one that stalls holds nobody up.
 pub(crate) fn serve<T: Clone + Send + 'static>(
     listener: UnixListener,
     shared: T,
@@ -59,7 +59,7 @@ fn turn_away(stream: &UnixStream) -> io::Result<()> {
     ipfw::protocol::converse(BufReader::new(stream), stream, refuse)
 }
 
-/// One line of JSON in, one out. What needs no ruleset is done outside the engine's lock.
+/// Answers each line of JSON with one line. What needs no ruleset is done outside the engine's lock.
 pub(crate) fn serve_requests(
     stream: &UnixStream,
     (engine, prebuilt_sets): &(Arc<Mutex<Engine>>, Arc<PrebuiltSets>),

@@ -5,7 +5,7 @@ use std::io::{self, ErrorKind, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 
-/// It is made only when something needs it.
+/// The engine's directory for what outlasts it. It is made only when something needs it.
 pub(crate) struct StateDir(pub PathBuf);
 
 impl StateDir {
@@ -24,7 +24,7 @@ impl StateDir {
         }
     }
 
-    /// Whole or not at all, and durably. `None` removes it.
+    /// Saves the ruleset, whole or not at all, and durably. `None` removes it.
     pub(super) fn save(&self, text: Option<&str>) -> io::Result<()> {
         let (path, partial) = (self.ruleset_file(), self.0.join("ipfw.partial"));
         if let Some(text) = text {
@@ -44,7 +44,7 @@ impl StateDir {
             .try_for_each(|directory| File::open(directory).map_or(Ok(()), |directory| directory.sync_all()))
     }
 
-    /// For a ruleset that cannot be loaded, so that the next to be saved does not take its place.
+    /// Renames a ruleset that cannot be loaded, so that the next to be saved does not overwrite it.
     pub(super) fn set_aside(&self) -> PathBuf {
         let aside = self.0.join("ipfw.rules.refused");
         fs::rename(self.ruleset_file(), &aside).map_or_else(|_| self.ruleset_file(), |()| aside)

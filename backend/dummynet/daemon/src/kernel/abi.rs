@@ -64,7 +64,7 @@ pub(crate) type InterestTable = [AtomicU8; interest::ANY_PORT + 1];
 #[repr(C)]
 pub(crate) struct Owner {
     selectors: [AtomicU32; 2],
-    taken: AtomicU64,
+    intercepted: AtomicU64,
     pub drained: AtomicU64,
     pub is_crowded: AtomicU32,
     pub longest_delay_ms: AtomicU32,
@@ -150,7 +150,7 @@ pub(crate) const MISS_CAUSES: [Cause; 14] = [
     Cause::Forgotten,
 ];
 
-/// For each cause: the segments, and when the first and the last were missed.
+/// A pipe's misses by cause: the segments, and when the first and the last were missed.
 pub(crate) type MissTable = [[u64; 3]; MISS_CAUSES.len() + 1];
 
 pub(crate) mod role {

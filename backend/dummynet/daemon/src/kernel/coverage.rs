@@ -20,13 +20,13 @@ pub(crate) struct Covered {
     pub interfaces: Vec<String>,
     pub problems: Vec<String>,
     pub lost_hook: Option<[i64; 2]>,
-    /// These concern only the administrator.
+    /// What is wrong with wires, which concerns only the administrator.
     pub wire_problems: Vec<String>,
-    /// By name, for every interface.
+    /// The fitness of every interface, by name.
     pub fitness: BTreeMap<String, Fitness>,
 }
 
-/// For a wire.
+/// Whether an interface can be an end of a wire.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Fitness {
     Fit,
@@ -57,7 +57,7 @@ struct State {
 
 pub(crate) struct Coverage {
     pub(super) events: LinkEvents,
-    /// Rings when the guests or the wishes change.
+    /// Wakes the interfaces' thread when the guests or the wanted attachments change.
     pub(super) wakeup: EventFd,
     state: Mutex<State>,
     caught_up: Condvar,

@@ -7,23 +7,23 @@ use super::abi::device;
 use super::netlink::{Link, Qdisc};
 use crate::packets::RealQueue;
 
-/// These hold no packet.
+/// The qdiscs that hold no packet.
 const NO_QUEUE: [&str; 4] = ["noqueue", "noop", "clsact", "ingress"];
-/// These cut an offloaded packet into new ones, which lose its request for a timestamp.
+/// The qdiscs that cut an offloaded packet into new ones, which lose its request for a timestamp.
 const SEGMENTING: [&str; 4] = ["tbf", "cake", "netem", "taprio"];
-/// These may go by a packet's route, or by a key that came with it.
+/// The devices that may go by a packet's route, or by a key that came with it.
 const TUNNELS: [&str; 11] =
     ["vxlan", "geneve", "bareudp", "gretap", "ip6gretap", "erspan", "ip6erspan", "ipip", "sit", "ip6tnl", "macsec"];
-/// These send by whichever interface a route then names.
+/// The devices that send by whichever interface a route then names.
 const ROUTED: [&str; 5] = ["wireguard", "xfrm", "vti", "vti6", "vrf"];
 /// The kernel allows no more.
 const DEEPEST_STACK: usize = 8;
 
 pub(super) struct Devices<'a> {
     links: &'a [Link],
-    /// By interface, the kinds of the qdiscs that can hold a packet.
+    /// The kinds of each interface's qdiscs that can hold a packet.
     qdiscs: BTreeMap<u32, Vec<&'a str>>,
-    /// By interface, those that it sends through.
+    /// The interfaces that each interface sends through.
     lowers: BTreeMap<u32, Vec<u32>>,
 }
 
@@ -50,7 +50,7 @@ impl<'a> Devices<'a> {
         traits.filter(|&(_, traits)| traits != 0).collect()
     }
 
-    /// For each interface whose packets may have to wait in a qdisc.
+    /// Returns the queue of each interface whose packets may have to wait in a qdisc.
     pub(super) fn real_queues(&self) -> impl Iterator<Item = (u32, RealQueue)> {
         self.links.iter().filter_map(|link| {
             let is_routed = is_of_kind(link, &TUNNELS) || is_of_kind(link, &ROUTED);
@@ -83,7 +83,7 @@ impl<'a> Devices<'a> {
         traits.into_iter().filter(|&(holds, _)| holds).map(|(_, bit)| bit).sum()
     }
 
-    /// Each with its interface, the nearest first.
+    /// Lists the qdiscs that an interface's packets meet, each with its own interface, the nearest first.
     fn qdiscs_met(&self, interface: u32, depth: usize) -> Vec<(u32, &'a str)> {
         let own = self.qdiscs.get(&interface).into_iter().flatten().map(|&kind| (interface, kind));
         let lowers = self.lowers.get(&interface).filter(|_| depth > 0).into_iter().flatten();
@@ -99,7 +99,7 @@ fn is_of_kind(link: &Link, kinds: &[&str]) -> bool {
     link.kind.as_deref().is_some_and(|kind| kinds.contains(&kind))
 }
 
-/// Whether its frames have an Ethernet header or none, which are the two that the engine can give back.
+/// Whether its frames have an Ethernet header or none, which are the two that the engine can re-inject.
 fn can_be_sent_on(link: &Link) -> bool {
     const RAW_IP: u16 = 519;
     use libc::{ARPHRD_ETHER, ARPHRD_LOOPBACK, ARPHRD_NONE, ARPHRD_PPP, ARPHRD_SIT, ARPHRD_TUNNEL, ARPHRD_TUNNEL6};

@@ -31,12 +31,12 @@ const PRIVATE: Programs = &[("dummynet_back", TcAttachType::Egress), ("dummynet_
 pub(super) struct Hook {
     index: u32,
     links: Vec<SchedClassifierLink>,
-    /// Those that are clsact filters, which anyone with `tc` can take off.
+    /// The programs that are clsact filters, which anyone with `tc` can remove.
     filters: Programs,
     made_qdisc: bool,
     /// A filter of the administrator's holds the first priority.
     pub comes_late: bool,
-    /// It was asked to outlast the engine, which only a clsact filter does.
+    /// Whether the hook was asked to outlast the engine, which only a clsact filter does.
     pub is_lasting: bool,
 }
 
@@ -60,7 +60,8 @@ impl Drop for Hook {
 pub(super) struct Hooks {
     bpf: Ebpf,
     pub uses_tcx: bool,
-    /// Never detached: it goes with its device, after the last packet has been given back.
+    /// The private device's hook. It is never detached, but goes with its device after the last packet has been
+    /// re-injected.
     private_hook: Option<Hook>,
     pub device: PrivateDevice,
 }
@@ -93,7 +94,7 @@ impl Hooks {
         Ok(hooks)
     }
 
-    /// `None` for an interface that carries no IP.
+    /// Attaches the classifier. Returns `None` for an interface that carries no IP.
     pub(super) fn attach(&mut self, link: &Link, is_lasting: bool) -> Result<Option<Hook>> {
         let uses_tcx = self.uses_tcx;
         let programs = match link.hardware {

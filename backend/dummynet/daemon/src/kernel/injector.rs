@@ -19,7 +19,7 @@ use crate::packets::Piece;
 
 /// Frames that wait in an administrator's qdisc still count against the socket, and so do their unread timestamps.
 const BUFFER_BYTES: usize = 1 << 29;
-/// Each timestamp comes without its packet, and with the number of its request.
+/// The options by which each timestamp comes without its packet, and with the number of its request.
 const TIMESTAMP_FORM: u32 =
     libc::SOF_TIMESTAMPING_SOFTWARE | libc::SOF_TIMESTAMPING_OPT_ID | libc::SOF_TIMESTAMPING_OPT_TSONLY;
 
@@ -69,7 +69,7 @@ pub(crate) struct Injector {
     socket: OwnedFd,
     private_device: u32,
     origins: &'static [OriginSlot; BATCH],
-    /// Each injector has marks of its own.
+    /// The first of this injector's marks. Each injector has its own.
     first_mark: usize,
 }
 

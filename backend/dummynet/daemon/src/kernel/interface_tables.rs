@@ -45,11 +45,11 @@ impl<K: Pod + Ord, V: Pod + PartialEq> Mirror<K, V> {
 pub(super) struct InterfaceTables {
     kinds: &'static Kinds,
     addresses: Mirror<[u8; 16], u8>,
-    /// By index: the sliver behind the interface, and its roles.
+    /// The sliver behind each interface, and the interface's roles, by index.
     guests: Mirror<u32, [u32; 2]>,
     devices: Mirror<u32, u32>,
     route_map: LpmTrie<MapData, [u8; 16], u8>,
-    /// Each with the length of its prefix.
+    /// The local routes, each with the length of its prefix.
     routes: BTreeSet<(u32, [u8; 16])>,
 }
 

@@ -48,9 +48,9 @@ impl Known {
 }
 
 pub(crate) struct Interfaces {
-    /// By index.
+    /// The interfaces that have been seen, by index.
     known: BTreeMap<u32, Known>,
-    /// As the engine reports it.
+    /// When a hook was missing, as the engine reports it.
     lost_hook: Option<[i64; 2]>,
     hooks: Hooks,
     tables: InterfaceTables,
@@ -209,7 +209,8 @@ impl Interfaces {
         links.iter().filter_map(guest).collect()
     }
 
-    /// One of the first two is readable when there is something to catch up on, and the last when there is to drain.
+    /// Returns what to poll. One of the first two is readable when there is something to catch up on, and the last when
+    /// there is something to drain.
     pub(crate) fn sources(&self) -> [BorrowedFd<'_>; 3] {
         [self.coverage.events.as_fd(), self.coverage.wakeup.as_fd(), self.hooks.device.as_fd()]
     }

@@ -63,7 +63,7 @@ pub(crate) struct Kernel {
     pub interfaces: Interfaces,
     pub steering: Steering,
     pub exits: Exits,
-    /// For each worker.
+    /// The ring and the injector of each worker.
     pub ends: Vec<(Ring, Injector)>,
 }
 

@@ -14,12 +14,13 @@ use super::node_settings::{self, NodeSettings};
 use super::{Injector, WitnessSocket, privileges};
 use crate::packets::{MtuError, Piece, Witnesses};
 
-/// Past this, errors are lost, as a router's are past its rate limit.
+/// The most errors that may wait. Past this they are lost, as a router's are past its rate limit.
 const MOST_WAITING: usize = 1024;
 const EXPIRY_IPV4: &str = "net/ipv4/route/mtu_expires";
 const EXPIRY_IPV6: &str = "net/ipv6/route/mtu_expires";
 const IN_THE_PAST: &str = "-1";
-/// Before Linux 5.17 only the first network namespace has IPv4's setting. The others have to forget all path MTUs.
+/// The setting that forgets all path MTUs. Before Linux 5.17 only the first network namespace has IPv4's expiry, so the
+/// others need this.
 const FLUSH_IPV4: &str = "net/ipv4/route/flush";
 /// The kernel is given this many pauses to work off its backlog.
 const PAUSES: usize = 1000;

@@ -43,7 +43,7 @@ pub(super) struct Link {
 pub(super) struct Qdisc {
     pub interface: u32,
     pub kind: String,
-    /// It is `clsact` or `ingress`, which exclude each other.
+    /// Whether the qdisc is `clsact` or `ingress`, which exclude each other.
     pub holds_filters: bool,
     pub drops: u32,
 }
@@ -72,7 +72,7 @@ pub(super) fn links() -> io::Result<Vec<Link>> {
     Ok(ask(Message::GetLink(LinkMessage::default()), NLM_F_DUMP)?.iter().filter_map(link).collect())
 }
 
-/// Each with its interface.
+/// Lists the node's addresses, each with its interface.
 pub(super) fn addresses() -> io::Result<Vec<(u32, IpAddr)>> {
     let address = |payload: &Vec<u8>| {
         let attributes = payload.get(ADDRESS_HEADER..)?;
@@ -175,7 +175,7 @@ pub(super) struct News {
     pub matters: bool,
     /// Interfaces that went away, though they may be back by now.
     pub removed: Vec<u32>,
-    /// Those that lost a qdisc or a filter.
+    /// The interfaces that lost a qdisc or a filter.
     pub stripped: Vec<u32>,
     /// The kernel had no room for some of it.
     pub is_incomplete: bool,
@@ -246,7 +246,7 @@ fn ask(message: Message, flags: u16) -> io::Result<Vec<Vec<u8>>> {
     exchange(message, flags, false)
 }
 
-/// With `is_filtered`, a dump holds only what fits the request's header.
+/// Sends a request and returns the answers. With `is_filtered`, a dump holds only what fits the request's header.
 fn exchange(message: Message, flags: u16, is_filtered: bool) -> io::Result<Vec<Vec<u8>>> {
     let mut request = NetlinkMessage::from(message);
     request.header.flags = NLM_F_REQUEST | flags;
@@ -271,7 +271,7 @@ fn exchange(message: Message, flags: u16, is_filtered: bool) -> io::Result<Vec<V
     }
 }
 
-/// Each message's type and payload.
+/// Splits a datagram into each message's type and payload.
 fn messages(mut datagram: &[u8]) -> impl Iterator<Item = (u16, &[u8])> {
     std::iter::from_fn(move || {
         let message = NetlinkBuffer::new_checked(datagram).ok()?;

@@ -15,7 +15,7 @@ const FILE_NAME: &str = "dummynet.changes";
 
 #[derive(Default, Serialize, Deserialize)]
 struct Changes {
-    /// By path below `/proc/sys`, the value that it had.
+    /// The earlier value of each setting that was changed, by its path below `/proc/sys`.
     sysctls: BTreeMap<String, String>,
     promiscuous: BTreeSet<u32>,
 }
@@ -28,7 +28,7 @@ pub(crate) struct NodeSettings {
 }
 
 impl NodeSettings {
-    /// It takes over what an earlier engine left undone.
+    /// Opens the record of changed settings, and adopts what an earlier engine left undone.
     pub(crate) fn in_directory(run_dir: &Path) -> Self {
         let file = run_dir.join(FILE_NAME);
         let left = fs::read(&file).ok().and_then(|text| serde_json::from_slice(&text).ok());

@@ -28,7 +28,7 @@ pub(crate) struct Received {
     pub unix_ns: Option<i64>,
     /// The virtio header, on a hub.
     pub prefix: [u8; PREFIX_BYTES],
-    /// Empty if it was too long.
+    /// The frame's bytes, or none if it was too long.
     pub frame: Vec<u8>,
 }
 
@@ -63,7 +63,7 @@ impl PacketSocket {
         hub.prepared()
     }
 
-    /// It takes the frames of that type from every interface. This needs `CAP_NET_RAW`.
+    /// Opens a socket that receives the frames of that type from every interface. This needs `CAP_NET_RAW`.
     pub(crate) fn open(ether_type: u16) -> io::Result<Self> {
         let (kind, protocol) = (libc::SOCK_RAW | libc::SOCK_CLOEXEC, ether_type.to_be().into());
         // SAFETY: a descriptor that `socket` has just returned is nobody else's.
@@ -162,7 +162,7 @@ impl AsFd for PacketSocket {
     }
 }
 
-/// For the options that take an integer, and that `nix` does not know.
+/// Sets one of the integer options that `nix` does not know.
 pub(super) fn set_option(socket: &impl AsRawFd, level: i32, option: i32, value: i32) -> nix::Result<()> {
     // SAFETY: the pointer is to a live local of the stated size.
     let outcome = unsafe { libc::setsockopt(socket.as_raw_fd(), level, option, (&raw const value).cast(), 4) };

@@ -4,16 +4,16 @@ use anyhow::{Context, Result, ensure};
 use caps::Capability::{self, CAP_BPF, CAP_NET_ADMIN, CAP_NET_RAW, CAP_PERFMON, CAP_SYS_ADMIN, CAP_SYS_NICE};
 use caps::{CapSet, CapsHashSet};
 
-/// Each with what stands in for it on a kernel that does not know it.
+/// The capabilities needed to start, each with what stands in for it on a kernel that does not know it.
 const TO_START: [[Capability; 2]; 4] =
     [[CAP_NET_ADMIN; 2], [CAP_NET_RAW; 2], [CAP_PERFMON, CAP_SYS_ADMIN], [CAP_BPF, CAP_SYS_ADMIN]];
 
-/// To attach to later interfaces, and to write the classifier's maps.
+/// What the control side keeps, to attach to later interfaces and to write the classifier's maps.
 pub(crate) const FOR_CONTROL: &[[Capability; 2]] = &[[CAP_NET_ADMIN; 2], [CAP_BPF, CAP_SYS_ADMIN]];
-/// To send with a mark.
+/// What a worker keeps, to send with a mark.
 pub(crate) const FOR_PACKETS: &[[Capability; 2]] = &[[CAP_NET_ADMIN; 2]];
 
-/// To set the priority of topologies' threads.
+/// What the governor keeps, to set the priority of topologies' threads.
 pub(crate) const FOR_GOVERNOR: &[[Capability; 2]] = &[[CAP_SYS_NICE; 2]];
 
 /// Names what is missing before anything is touched.
@@ -25,7 +25,7 @@ pub(crate) fn check() -> Result<()> {
     Ok(())
 }
 
-/// For good, for the calling thread and those that it starts.
+/// Gives up all other capabilities for good, in the calling thread and those that it starts.
 pub(crate) fn keep_only(needed: &[[Capability; 2]]) -> Result<()> {
     let drop_the_rest = || -> Result<()> {
         let held = caps::read(None, CapSet::Effective)?;

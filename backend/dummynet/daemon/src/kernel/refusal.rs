@@ -45,7 +45,7 @@ pub(super) fn of_program(program: &'static str, error: ProgramError) -> anyhow::
     Unverified { program, log: end.iter().map(ToString::to_string).collect() }.into()
 }
 
-/// For a failed call of `bpf(2)` that never reached the verifier.
+/// Explains a failed call of `bpf(2)` that never reached the verifier.
 pub(super) fn of_call(error: impl Error + Send + Sync + 'static) -> anyhow::Error {
     let error = anyhow::Error::new(error);
     let code = error.chain().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());

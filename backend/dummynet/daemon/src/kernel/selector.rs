@@ -1,7 +1,7 @@
 //! Compiles an owner's rules into the terms that the classifier runs. No I/O.
 //!
-//! A sliver's links come out exactly. Where a rule cannot be decided in the kernel, the selector takes a superset and
-//! the matcher decides.
+//! A sliver's links come out exactly. Where a rule cannot be decided in the kernel, the selector intercepts a superset
+//! and the matcher decides.
 
 use std::ops::RangeInclusive;
 
@@ -14,17 +14,17 @@ use super::abi::{ADMIN, CHUNKS_IN_SELECTOR, Field, OwnerId, TERMS_IN_CHUNK, Term
 use super::gates;
 use super::interest::Wanted;
 
-/// One place is kept for the rule that ends every selector.
+/// The most terms of a selector. One place is kept for the rule that ends every selector.
 const MAX_TERMS: usize = (CHUNKS_IN_SELECTOR - 1) * TERMS_IN_CHUNK;
 /// Longer, and reading what piled up in the ring would make other packets late.
 const MAX_SLACK: Nanos = 250 * MICROSECOND;
 
-/// One owner's, for one direction. Without terms it takes nothing.
+/// What the classifier is to intercept for one owner, in one direction. Without terms it intercepts nothing.
 #[derive(Debug, Default)]
 pub(crate) struct Selector {
     pub(super) terms: Vec<Term>,
     pub(super) wanted: Vec<Wanted>,
-    /// Of the pipes that it names.
+    /// The longest delay of the pipes that the selector names.
     pub(super) longest_delay: Nanos,
 }
 
@@ -32,7 +32,7 @@ pub(crate) struct Selector {
 enum Known {
     Holds,
     Fails,
-    /// It asks for what the selector cannot see.
+    /// The test asks for what the selector cannot see.
     Unknowable,
     IfAny(Vec<Term>),
 }

@@ -1,4 +1,4 @@
-//! Tells the classifier whose packets to take, and reads back what it could not.
+//! Tells the classifier whose packets to intercept, and reads back what it could not.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
@@ -120,7 +120,7 @@ impl Steering {
         Ok(())
     }
 
-    /// `None` forgets an identity that was set before.
+    /// Tells the classifier who holds an identity. `None` forgets an identity that was set before.
     pub(crate) fn set_holder(&mut self, identity: Identity, holder: Option<Holder>) -> Result<()> {
         match (identity, holder) {
             (Identity::Uid(uid), Some(holder)) => self.slivers.insert(uid, holder.sliver, 0)?,

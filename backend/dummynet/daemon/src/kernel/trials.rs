@@ -16,7 +16,7 @@ use super::abi::{ADMIN, Origin, Record, TRIALS, VerdictTable};
 use super::{hooks, packet_socket};
 use crate::packets::now;
 
-/// Both are reserved for what is never answered, by RFC 7600 and RFC 6666.
+/// The addresses of the trial sockets. RFC 7600 and RFC 6666 reserve them for what is never answered.
 const IPV4_ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 0, 8);
 const IPV6_ADDRESS: Ipv6Addr = Ipv6Addr::new(0x100, 0, 0, 0, 0, 0, 0, 0);
 /// A little longer than the classifier's, past which it counts the packet as missed.

@@ -75,7 +75,7 @@ impl Wires {
         Ok(())
     }
 
-    /// Each is brought up once, so that the administrator can take it down again.
+    /// Brings the wires' interfaces up. It does so once for each, so that the administrator can take it down again.
     fn open_interfaces(&mut self, links: &[Link]) {
         let before = std::mem::replace(&mut self.interfaces, self.installed.keys().map(|start| start[0]).collect());
         for link in links.iter().filter(|link| self.interfaces.contains(&link.index) && !before.contains(&link.index)) {

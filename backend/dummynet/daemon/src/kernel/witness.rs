@@ -1,6 +1,6 @@
 //! Frames that show when this CPU's backlog has been worked off.
 //!
-//! A packet that is given back as inbound, on loopback or into a veth pair waits in the backlog of the sending CPU.
+//! A packet that is re-injected as inbound, on loopback or into a veth pair waits in the backlog of the sending CPU.
 //! A witness joins the same queue, so it comes out after everything that was sent before it. The classifier notes when.
 
 use std::os::fd::OwnedFd;
@@ -17,7 +17,8 @@ use crate::packets::Witnesses;
 /// IEEE 802's second type for local experiments.
 const ETHER_TYPE: u16 = 0x88b6;
 
-/// All threads share the table, whose places come round again only long after a witness has been given up.
+/// The next place in the table that all threads share. A place comes round again only long after its witness has been
+/// given up.
 static NEXT_PLACE: AtomicU32 = AtomicU32::new(0);
 
 #[derive(Clone)]

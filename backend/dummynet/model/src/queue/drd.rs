@@ -8,7 +8,7 @@ use crate::random::Random;
 pub(super) struct Drd {
     pub ramp: Ramp,
     pub in_bytes: bool,
-    /// From this length up, even a packet that could be marked is dropped.
+    /// The length from which even a packet that could be marked is dropped.
     pub mark_below: u64,
     pub random: Random,
 }

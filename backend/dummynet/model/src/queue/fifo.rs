@@ -50,7 +50,7 @@ pub(super) struct Fifo {
 }
 
 impl Fifo {
-    /// In order of arrival.
+    /// Merges queues in order of arrival.
     pub(super) fn merged(parts: impl Iterator<Item = Self>) -> Self {
         let mut all: Vec<_> = parts.flat_map(|part| part.waiting).collect();
         all.sort_by_key(|waiting| waiting.since);

@@ -31,7 +31,7 @@ pub(super) struct FqCodel {
     quantum: i64,
     buckets: u32,
     salt: u32,
-    /// For each bucket, one more than its place in `flows`. Both grow with use, so that an unused pipe stays small.
+    /// One more than each bucket's place in `flows`. Both grow with use, so that an unused pipe stays small.
     places: Vec<u16>,
     flows: Vec<FlowQueue>,
     new_flows: VecDeque<usize>,
@@ -117,7 +117,7 @@ impl FqCodel {
         Fifo::merged(self.flows.iter_mut().map(|flow| std::mem::take(&mut flow.fifo)))
     }
 
-    /// For when all are empty. Otherwise an empty pipe would keep the memory of every flow that it has had.
+    /// Forgets flows once all are empty. Otherwise an empty pipe would keep the memory of every flow that it has had.
     fn forget_idle_flows(&mut self, now: Nanos) {
         if self.flows.len() <= 2 * self.flows_kept + MOST_SEARCHED {
             return;

@@ -39,7 +39,7 @@ enum Manager {
     Drd(Drd),
     Pie(Pie),
     Codel(codel::Settings, Codel),
-    /// These two have queues of their own.
+    /// FQ-CoDel and the scheduler have queues of their own.
     FqCodel(FqCodel),
     Scheduler(Scheduler),
 }
@@ -95,7 +95,7 @@ impl Queue {
         }
     }
 
-    /// With `fq_codel`, which has no one first segment, it is one of the mean size.
+    /// Describes the first segment. `fq_codel` has no single first, so one of the mean size stands for it.
     fn head(&self) -> Option<Head> {
         let Backlog { segments, bytes } = self.backlog();
         let first = self.fifo.first().map(|first| Head { bytes: first.segment.bytes, since: first.since });
@@ -163,7 +163,7 @@ impl Queue {
         Some(segment)
     }
 
-    /// For an arrival that finds the link idle. A discipline still has to see it.
+    /// Passes on an arrival that finds the link idle. A discipline still has to see it.
     pub(crate) fn pass_through(&mut self, now: Nanos, segment: Segment, counters: &mut Counters) -> Option<Segment> {
         if self.manager.is_none() {
             return Some(segment);

@@ -7,7 +7,8 @@ use crate::{MILLISECOND, Nanos, Probability, SECOND};
 
 /// Probabilities are in parts of this.
 const ONE: i64 = 1_000_000_000_000;
-/// After so many updates with nothing new, one more changes nothing that matters.
+/// The most updates that are made up for at once. After so many with nothing new, one more changes nothing that
+/// matters.
 const MOST_UPDATES_AT_ONCE: u32 = 512;
 /// Section 4.2: below each probability, steps are this many times smaller.
 const DAMPING: [(i64, i64); 6] = [

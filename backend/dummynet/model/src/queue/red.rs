@@ -80,7 +80,7 @@ impl Red {
         self.last_change = now;
     }
 
-    /// `None` below the ramp.
+    /// Returns the probability on the ramp, or `None` below it.
     fn base_probability(&self) -> Option<u64> {
         let Curve { gentle, ramp: Ramp { min, max, .. }, top, .. } = self.curve;
         let (top, average) = (fixed(top), u64::try_from(self.average).unwrap_or(u64::MAX));

@@ -27,7 +27,7 @@ struct Lane {
 pub(super) struct Scheduler {
     settings: Arc<Scheduling>,
     seed: u64,
-    /// As in dummynet, a run of losses belongs to the queue and not to each of its flows.
+    /// The faults of each queue. As in dummynet, a run of losses belongs to the queue and not to each of its flows.
     faults: BTreeMap<QueueNumber, Box<Faults>>,
     lanes: FlowTable<(QueueNumber, FlowKey), Lane>,
     service_order: ServiceOrder,
@@ -56,7 +56,7 @@ impl Scheduler {
         }
     }
 
-    /// False if there is no such queue, or no room for another flow.
+    /// Chooses the lane of the next arrivals. Returns false if there is no such queue, or no room for another flow.
     pub(super) fn aim(&mut self, now: Nanos, number: QueueNumber, key: &FlowKey) -> bool {
         let Some(class) = self.settings.classes.get(&number) else { return false };
         let seed = seed_of(class, number, self.seed).wrapping_add(self.lanes.flows.len() as u64);

@@ -40,7 +40,8 @@ impl Share {
 
 #[derive(Debug)]
 pub(super) enum ServiceOrder {
-    /// Bennett and Zhang's WF²Q+: of the flows that a fluid link would have started, the one that it would finish first.
+    /// Bennett and Zhang's WF²Q+: of the flows that a fluid link would have started, the one that it would finish
+    /// first.
     Fair {
         now: Service,
         weights: u64,

@@ -11,9 +11,9 @@ pub const PAGE_ENTRIES: u64 = 2048;
 /// Two thirds of a second at 100,000 packets a second. Flows that are far apart share them, down to the least.
 const PAGES_AHEAD: u64 = 32;
 const LEAST_PAGES_AHEAD: u64 = 2;
-/// Past this, the half that has been idle longest is forgotten.
+/// The most flows that are followed. Past this, the half that has been idle longest is forgotten.
 const MOST_FLOWS: usize = 4096;
-/// Of one pipe. That is room for some 300 flows that are far apart, and any more meet underruns.
+/// The most pages of one pipe. That is room for some 300 flows that are far apart, and any more meet underruns.
 const MOST_PAGES: u64 = 1024;
 
 /// What a pipe may come to hold of a recording of so many entries.
@@ -26,7 +26,7 @@ pub(super) fn memory_bytes(entries: u64, per_flow: bool) -> u64 {
 pub type Page = Arc<OnceLock<Vec<u32>>>;
 
 pub trait Pages: Debug + Send + Sync {
-    /// Must not wait for a disk, unless told to.
+    /// Fetches a page. It must not wait for a disk, unless told to.
     fn fetch(&self, index: u64, wait: bool) -> Page;
 }
 

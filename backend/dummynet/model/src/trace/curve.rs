@@ -41,13 +41,13 @@ pub struct Curve {
 }
 
 impl Curve {
-    /// `None` unless the milliseconds never fall, and end above zero.
+    /// Builds a curve from times of delivery, or `None` unless the milliseconds never fall and end above zero.
     pub fn of_deliveries(times: Vec<u32>) -> Option<Self> {
         let (length, total) = (Nanos::from(*times.last()?) * MILLISECOND, times.len() as u128 * OPPORTUNITY);
         (length > 0 && times.is_sorted()).then_some(Self { points: Points::Deliveries(times), length, total })
     }
 
-    /// `None` if a row takes no time, or if all take centuries.
+    /// Builds a curve from rows, or `None` if a row takes no time or if all take centuries.
     pub fn of_series(rows: impl Iterator<Item = Row>) -> Option<Self> {
         let (mut steps, mut length, mut total) = (Vec::with_capacity(rows.size_hint().0), 0, 0);
         for Row { duration, rate, delay, loss } in rows {

@@ -54,7 +54,7 @@ impl Dwell {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub name: String,
-    /// Its place among the graph's settings, which states may share.
+    /// The state's place among the graph's settings, which states may share.
     pub setting: usize,
     pub dwell: Dwell,
     /// The next states, each with its weight. There is one at least.
@@ -65,7 +65,7 @@ pub struct Node {
 pub struct Setting {
     pub config: PipeConfig,
     pub forecast: Forecast,
-    /// Of the time, in the long run. An outage that never ends has none, since it ends the link.
+    /// The state's share of the time, in the long run. An outage that never ends has none, since it ends the link.
     pub share: f64,
 }
 
@@ -85,7 +85,7 @@ pub struct Graph {
     length: Option<Nanos>,
     /// The least of the states' median dwell times.
     pub(super) briefest: Nanos,
-    /// All states have the same, so a pipe that is idle can skip those that it only passes through.
+    /// Whether all states have the same discipline, so that an idle pipe can skip those that it only passes through.
     pub(super) has_one_discipline: bool,
 }
 
@@ -146,12 +146,12 @@ fn fixed_round(nodes: &[Node]) -> Option<Nanos> {
     None
 }
 
-/// One way through a graph. Times are positions in the trace.
+/// One random walk through a graph. Times are positions in the trace.
 #[derive(Debug)]
 pub struct Walk {
     pub node: usize,
     until: Nanos,
-    /// It stays where it is rather than come back to the first state.
+    /// Whether the walk stays where it is rather than come back to the first state.
     once: bool,
     random: Random,
 }

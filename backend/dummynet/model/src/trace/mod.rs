@@ -71,7 +71,7 @@ impl Replay {
         }
     }
 
-    /// While this stays the same, a pipe keeps its place in the trace.
+    /// Identifies the trace. While the key stays the same, a pipe keeps its place.
     fn key(&self) -> String {
         let Self { side, once, offset, skip, start, per_flow, seed, .. } = self;
         let name = self.trace.as_ref().map_or("", |trace| &trace.name);
@@ -143,7 +143,7 @@ pub struct Cue<'a> {
     pub now: Nanos,
     /// The same moment since the Unix epoch. Without it, a start at a time of day is `now`.
     pub unix_now: Option<i64>,
-    /// Without it, each packet counts as an underrun.
+    /// The recording to play. Without it, each packet counts as an underrun.
     pub recording: Option<Recording>,
     /// Where an earlier pipe was. It counts only if that one played the same.
     pub resume: Option<&'a Progress>,
@@ -166,7 +166,7 @@ pub enum Phase {
 pub struct Progress {
     pub key: String,
     pub phase: Phase,
-    /// Since the Unix epoch; `None` until a first packet that it waits for.
+    /// The start since the Unix epoch, or `None` until a first packet that the trace waits for.
     pub started_ns: Option<i64>,
     /// Within the current round; `None` for actions.
     pub position_ns: Option<Nanos>,

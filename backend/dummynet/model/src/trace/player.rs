@@ -38,7 +38,7 @@ pub(crate) struct Player {
 }
 
 impl Player {
-    /// `None` without a trace.
+    /// Builds a pipe's player, or `None` without a trace.
     pub(crate) fn new(config: &PipeConfig, seed: u64, cue: Cue) -> Option<Box<Self>> {
         let (replay, key) = (&config.replay, config.replay.trace.as_ref().map(|_| config.replay.key())?);
         let resume = cue.resume.filter(|progress| progress.key == key);
@@ -89,7 +89,7 @@ impl Player {
         is_whole
     }
 
-    /// For one that has played nothing yet. Only a trace that starts with its pipe is moved.
+    /// Moves the start of a player that has played nothing yet. Only a trace that starts with its pipe is moved.
     pub(crate) fn start_at(&mut self, now: Nanos) {
         if self.replay.start == Start::Now {
             self.origin = Some(now as i64);
@@ -136,7 +136,8 @@ impl Player {
         true
     }
 
-    /// For a segment that has crossed the link: a delay for each copy that goes on, and whether those may overtake.
+    /// Returns a delay for each copy that goes on of a segment that has crossed the link, and whether those may
+    /// overtake.
     pub(crate) fn delays(&mut self, now: Nanos, flow: u32, underruns: &mut u64) -> (&[Nanos], bool) {
         self.delays.clear();
         if !(self.has_started(now) && matches!(self.part, Part::Actions(_))) {

@@ -20,16 +20,17 @@ pub enum RateChoice {
     Auto,
 }
 
-/// Unless told otherwise, 802.11b has the short preamble and ACKs at the data rate, and 802.11g ACKs at 6 Mbit/s.
+/// The settings of an 802.11 link. Unless told otherwise, 802.11b has the short preamble and ACKs at the data rate, and
+/// 802.11g ACKs at 6 Mbit/s.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Wifi {
-    /// `None` for a link that is not 802.11.
+    /// The data rate, or `None` for a link that is not 802.11.
     pub rate: Option<RateChoice>,
     pub long_preamble: Option<bool>,
     pub ack_rate: Option<Rate>,
     /// The most slots that a first attempt backs off.
     pub window: Option<u32>,
-    /// `None` for no noise.
+    /// The signal-to-noise ratio, or `None` for no noise.
     pub snr: Option<MilliDecibels>,
     /// The deviation of the SNR, which is normal in decibels.
     pub fading: MilliDecibels,
@@ -38,7 +39,7 @@ pub struct Wifi {
 }
 
 impl Wifi {
-    /// By default, about the time in which a walker moves one wavelength at 2.4 GHz.
+    /// Returns the coherence time. By default that is about the time in which a walker moves one wavelength at 2.4 GHz.
     pub(crate) fn coherence(&self) -> Nanos {
         self.coherence.unwrap_or(100 * MILLISECOND)
     }

@@ -8,7 +8,7 @@ use super::{MilliDecibels, Rate};
 use crate::hazard::Hazard;
 use crate::normal;
 
-/// Below this every rate fails, and above it none does.
+/// The SNRs that the tables cover. Below them every rate fails, and above them none does.
 pub const SNR_RANGE: RangeInclusive<MilliDecibels> = -12_000..=32_000;
 const STEP: MilliDecibels = 50;
 

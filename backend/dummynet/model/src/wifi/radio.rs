@@ -26,7 +26,7 @@ impl Mode {
 
 #[derive(Debug)]
 pub(crate) struct Radio {
-    /// By rising `from`.
+    /// The modes, in order of rising `from`.
     modes: Vec<Mode>,
     mean_snr: MilliDecibels,
     fading: MilliDecibels,
@@ -34,7 +34,7 @@ pub(crate) struct Radio {
 }
 
 impl Radio {
-    /// `None` for a link that is not 802.11. Rates are chosen for packets of `full_bytes`.
+    /// Builds a link's radio, or `None` for a link that is not 802.11. Rates are chosen for packets of `full_bytes`.
     pub(crate) fn new(wifi: &Wifi, full_bytes: u32, seed: u64) -> Option<Self> {
         let mode = |rate| Mode {
             from: MilliDecibels::MIN,
@@ -63,7 +63,8 @@ impl Radio {
         (mode.timing.attempt(ip_bytes, backoff), mode.failure(snr, ip_bytes))
     }
 
-    /// For equally likely signals: the mean time of an attempt after so many failures, and the chance of an error.
+    /// Returns, for equally likely signals, the mean time of an attempt after so many failures, and the chance of an
+    /// error.
     pub(crate) fn outlook(&self, ip_bytes: u32) -> impl Iterator<Item = (impl Fn(u32) -> f64, f64)> {
         const ONE_IN: usize = 16;
         let deviations: &[f64] = if self.fading > 0 { &TABLES.quantiles[ONE_IN / 2..] } else { &[0.0] };
@@ -79,7 +80,8 @@ impl Radio {
     }
 }
 
-/// For each stretch of the SNR, the mode whose first attempts carry most. Where none carries anything, the slowest.
+/// Chooses for each range of the SNR the mode whose first attempts carry most. Where none carries anything, it is the
+/// slowest.
 fn best_modes(all: &[Mode], full_bytes: u32) -> Vec<Mode> {
     let mut chosen = vec![all[0]];
     for snr in SNR_RANGE.step_by(CHOICE_STEP as usize) {

@@ -9,7 +9,7 @@ const ACK_BYTES: u32 = 14;
 const SIFS_US: u32 = 10;
 const MOST_SLOTS: u32 = 1023;
 
-/// In units of 500 kbit/s, as the standard counts them.
+/// A data rate in units of 500 kbit/s, as the standard counts them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Rate(pub(super) u32);
 
@@ -28,7 +28,7 @@ impl Rate {
         Self(96),
         Self(108),
     ];
-    /// It has no short preamble.
+    /// The lowest rate, which has no short preamble.
     pub const LOWEST: Self = Self(2);
     const LOWEST_OFDM: Self = Self(12);
 

@@ -107,7 +107,7 @@ impl Draft<'_> {
         }
     }
 
-    /// All, if there are no `numbers`. Each pipe has a scheduler.
+    /// Returns the named parts, or all if there are no `numbers`. Each pipe has a scheduler.
     fn existing(&self, part: Part, numbers: Vec<u32>) -> Result<Vec<u32>, Refusal> {
         let (pipes, admin) = (&self.ruleset.pipes, &self.ruleset.admin);
         let parts: &[&Journaled<_, _>] = match part {

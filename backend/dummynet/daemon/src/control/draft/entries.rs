@@ -12,7 +12,7 @@ use crate::packets::{PipeId, Space};
 
 const MAX_ENTRIES: usize = 100_000;
 
-/// Each entry's pipe and match, the most specific first.
+/// Returns each entry's pipe and match, the most specific first.
 pub(in crate::control) fn ranked_entries(admin: &AdminParts) -> impl Iterator<Item = (PipeId, &Pattern)> {
     let mut entries: Vec<_> =
         admin.entries.iter().map(|(pattern, &number)| (pattern, Space::Entry.id(number))).collect();

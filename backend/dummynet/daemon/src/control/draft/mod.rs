@@ -30,7 +30,7 @@ pub(super) trait StatsSource {
     /// Packets that went past the administrator's rules without the engine seeing them.
     fn unseen(&self) -> u64;
     fn spill(&self) -> String;
-    /// `None` if there is no such interface.
+    /// Says whether an interface can be a wire's end, or `None` if there is no such interface.
     fn fitness(&self, interface: &str) -> Option<Fitness>;
     fn unix_at_zero(&self) -> i64;
 }

@@ -43,7 +43,7 @@ impl Draft<'_> {
         Ok(())
     }
 
-    /// All, if there are no `numbers`.
+    /// Returns the named wires, or all if there are no `numbers`.
     fn wires(&self, numbers: Vec<u32>) -> Result<Vec<u32>, Refusal> {
         let wires = &self.ruleset.admin.wires;
         match numbers.iter().find(|number| !wires.contains_key(number)) {

@@ -33,7 +33,7 @@ struct Lane {
     step: u32,
     settings: Arc<Settings>,
     cross_traffic: u64,
-    /// Its number on the thread, if it is emulated on this machine.
+    /// The pipe's number on the thread, if it is emulated on this machine.
     number: Option<u32>,
 }
 
@@ -67,9 +67,9 @@ pub(super) struct Design {
     generation: u64,
     pub placement: Option<Placement>,
     lanes: Vec<Lane>,
-    /// By step, its lane and its weight. A link that is altered keeps its weight, as it would in a real network.
+    /// The lane and the weight of each step. A link that is altered keeps its weight, as it would in a real network.
     steps: Vec<Option<(u32, u64)>>,
-    /// By number on the thread, the lane.
+    /// The lane of each pipe, by its number on the thread.
     numbered: Vec<u32>,
     node_is_up: Vec<bool>,
     edge_is_up: Vec<bool>,
@@ -200,7 +200,7 @@ impl Design {
         Alteration { wiring, pipes: lanes.filter_map(|lane| Some((lane.number?, self.build(lane, moment)))).collect() }
     }
 
-    /// All that a thread starts with, after the changes so far.
+    /// Builds all that a thread starts with, after the changes so far.
     pub(super) fn lay_out(&mut self, checked: Checked, moment: Moment) -> Result<(Layout, Wiring), Refusal> {
         self.take_in(checked);
         let wiring = self.rewire();
@@ -217,7 +217,7 @@ impl Design {
         Ok((layout, wiring))
     }
 
-    /// `None` where there is no route.
+    /// Describes the route between two nodes, or `None` if there is none.
     pub(super) fn path(&mut self, from: NodeId, to: NodeId) -> Result<Option<Path>, Refusal> {
         if !self.plan.has_node(from.max(to)) {
             return Err(Status::BadValue.because("there is no such node"));
@@ -234,7 +234,7 @@ impl Design {
         }))
     }
 
-    /// Each lane on the way, with the node that it leads to.
+    /// Lists each lane of a route, with the node that it leads to.
     fn walk(&mut self, mut at: NodeId, to: NodeId) -> Option<Vec<(usize, NodeId)>> {
         let mut hops = Vec::new();
         while at != to {

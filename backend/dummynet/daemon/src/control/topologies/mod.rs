@@ -155,7 +155,7 @@ pub(crate) fn serve_topology_requests(stream: &UnixStream, topologies: &Arc<Topo
 }
 
 impl Topologies {
-    /// `tunnel` and `governor` need capabilities that the engine gives up.
+    /// Starts with no topology. `tunnel` and `governor` need capabilities that the engine gives up.
     pub(crate) fn new(
         recordings: Arc<Recordings>,
         tunnel: Arc<Tunnel>,

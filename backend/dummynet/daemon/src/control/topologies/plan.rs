@@ -22,8 +22,8 @@ pub(super) struct Node {
     pub machine: Option<u16>,
 }
 
-/// Its ends; the options of its pipes, by place; whether it is one-way; and its weight. Both directions of an edge with
-/// one pipe share it.
+/// An edge: its ends; the options of its pipes, by place; whether it is one-way; and its weight. Both directions of an
+/// edge with one pipe share it.
 #[derive(Debug, Deserialize)]
 pub(super) struct Edge(pub NodeId, pub NodeId, pub Vec<u32>, pub bool, pub Option<u64>);
 
@@ -44,7 +44,7 @@ pub(super) struct Plan {
     pub radio: Option<Radio>,
     #[serde(default)]
     pub machines: Vec<String>,
-    /// Only for drawing.
+    /// Whether positions are on the globe, which matters only for drawing.
     #[serde(default, rename = "geographic")]
     _geographic: bool,
 }
@@ -68,7 +68,7 @@ pub(super) enum Change {
         node: NodeId,
         position: Position,
     },
-    /// In place of all earlier cross traffic: from where to where, and how many bits a second.
+    /// Replaces all earlier cross traffic. Each flow says from where to where, and how many bits a second.
     Cross {
         demands: Vec<(NodeId, NodeId, u64)>,
     },

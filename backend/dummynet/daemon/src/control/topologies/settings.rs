@@ -28,7 +28,8 @@ impl Settings {
         Ok(Self { forecast: Forecast::of(&config), footprint: Footprint::of(&config), config, recording })
     }
 
-    /// As in ModelNet, others' traffic takes from the rate and the queue, and adds its mean wait, that of M/D/1.
+    /// Returns the settings under cross traffic. As in ModelNet, that uses up rate and queue, and adds its mean wait,
+    /// that of M/D/1.
     pub(super) fn under_load(&self, load: u64) -> PipeConfig {
         let mut config = self.config.clone();
         let Some(rate) = config.bandwidth.map(NonZeroU64::get).filter(|_| load > 0) else { return config };

@@ -11,14 +11,14 @@ use rustc_hash::FxHashMap;
 use crate::kernel::abi::OwnerId;
 
 pub(crate) const DEFAULT_NODE_MEMORY: u64 = 2 << 30;
-/// An owner may run this far ahead of its rate, as TCP does with each window.
+/// How far an owner may run ahead of its rate, as TCP does with each window.
 const BURST: Nanos = 100 * MILLISECOND;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Shortage {
     /// The owner is past a limit of its own.
     Quota,
-    /// A qdisc of the node had no room, after the packet was given back.
+    /// A qdisc of the node had no room, after the packet was re-injected.
     RealQueue,
     Machine,
 }
@@ -30,7 +30,7 @@ struct Account {
     spilled: u64,
     /// The part of `held` that is spools' chunks.
     buffered: u64,
-    /// At its rate, the segments so far would have taken until then.
+    /// The time until which the segments so far would have lasted, at the owner's rate.
     paid_until: Nanos,
     carry: u64,
 }
@@ -79,8 +79,9 @@ impl Accounts {
         }
     }
 
-    /// Charges for a packet, or says why not. An owner may hold no more than is still free, so a few cannot take it all.
-    /// `metered` is its segments, if it is for one of the owner's pipes. Others are only passing, and meet no quota.
+    /// Charges for a packet, or says why not. An owner may hold no more than is still free, so a few cannot take it
+    /// all. `metered` is its segments, if it is for one of the owner's pipes. Others are only passing, and meet no
+    /// quota.
     pub(crate) fn admit(
         &mut self,
         now: Nanos,
@@ -100,7 +101,7 @@ impl Accounts {
         Ok(())
     }
 
-    /// For what cannot be refused, such as a copy that a pipe has made. Later packets pay the debt.
+    /// Charges for what cannot be refused, such as a copy that a pipe has made. Later packets pay the debt.
     pub(crate) fn charge(&mut self, owner: OwnerId, bytes: u64, segments: u32) {
         let account = self.by_owner.entry(owner).or_default();
         account.held += bytes;
@@ -133,7 +134,8 @@ impl Accounts {
         self.by_owner.get(&owner).is_none_or(|account| account.held < self.most_for(account) / 2)
     }
 
-    /// Chunks do not count here, since only bringing packets back frees them.
+    /// Whether the owner has memory for more packets. Chunks do not count here, since only bringing packets back frees
+    /// them.
     pub(crate) fn may_readmit(&self, owner: OwnerId) -> bool {
         self.by_owner.get(&owner).is_none_or(|account| account.held - account.buffered <= self.most_for(account))
     }

@@ -21,9 +21,9 @@ const MOST_DRAWN: usize = 512;
 /// What became of a group of pieces.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Receipt {
-    /// They were through when they had been sent.
+    /// The pieces were through the kernel as soon as they had been sent.
     Prompt,
-    /// They waited, until this time at the latest.
+    /// The pieces waited in the kernel, until this time at the latest.
     Delayed(Nanos),
     /// The backlog was full, and dropped some or all of them.
     Lost,

@@ -16,9 +16,9 @@ pub(crate) struct Fidelity {
     overload_drops: u64,
     quota_drops: u64,
     real_queue_drops: u64,
-    /// The last that was to blame.
+    /// The last qdisc that was to blame.
     pub real_queue: Option<Arc<str>>,
-    /// Only what an earlier engine counted: this one's count is in the kernel.
+    /// The packets that an earlier engine did not emulate. The running engine's count is in the kernel.
     unemulated: BTreeMap<Cause, u64>,
     pub lateness: Lateness,
     pub judge: Judge,
@@ -46,7 +46,7 @@ impl Fidelity {
 
     pub(crate) fn restore(stats: &PipeStats, unix_at_zero: i64) -> Self {
         let mut unemulated = stats.unemulated_by_cause.clone();
-        // Counters that were stored without causes come from a time when there was only this one.
+        // The first release stored this count without causes, since it had only this one.
         if unemulated.is_empty() && stats.unemulated > 0 {
             unemulated.insert(Cause::Stalled, stats.unemulated);
         }

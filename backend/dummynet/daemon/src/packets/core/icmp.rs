@@ -6,7 +6,7 @@ use dummynet_model::protocol::{ICMP, ICMP6};
 
 use super::checksum;
 
-/// As much of a packet as an error quotes. With its own headers, that fits IPv4's least MTU.
+/// How much of a packet an error quotes. With the error's own headers, that fits IPv4's least MTU.
 const QUOTED_BYTES: usize = 512;
 
 /// `detail` is the second word of the header, such as an MTU.

@@ -3,13 +3,13 @@
 use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use ipfw::fidelity::{Cause, Episode};
 
-/// In whole seconds.
+/// The length of the window over which lateness is judged, in whole seconds.
 const WINDOW: usize = 10;
 const MOST_LATE_PERCENT: u64 = 1;
 const FEWEST_LATE: u64 = 3;
-/// Episodes of one cause that are this close are one.
+/// The gap within which two episodes of one cause are joined.
 const NEAR: i64 = SECOND as i64;
-/// Past this, the oldest are joined.
+/// The most episodes that are kept. Past this, the oldest are joined.
 const MOST_EPISODES: usize = 20;
 
 /// How late a packet may be.
@@ -17,7 +17,7 @@ const MOST_EPISODES: usize = 20;
 pub(crate) struct Thresholds {
     /// Few may be later than this.
     pub tolerance: Nanos,
-    /// And none later than this.
+    /// No packet may be later than this.
     limit: Nanos,
 }
 
@@ -57,7 +57,7 @@ impl RawEpisode {
 struct Second {
     packets: u64,
     late: u64,
-    /// Those of the late ones that are in no episode yet.
+    /// The late packets that are in no episode yet.
     unlisted: Option<RawEpisode>,
 }
 
@@ -71,13 +71,13 @@ struct Window {
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Judge {
-    /// Most pipes are idle, and have none.
+    /// The recent traffic. Most pipes are idle, and have none.
     window: Option<Box<Window>>,
     listed: Vec<RawEpisode>,
 }
 
 impl Judge {
-    /// For packets that left at `now`. `cause` is what is to blame if they are late.
+    /// Judges packets that left at `now`. `cause` is what is to blame if they are late.
     #[inline]
     pub(crate) fn deliver(&mut self, now: Nanos, packets: u64, lateness: Nanos, cause: Cause, thresholds: Thresholds) {
         let number = now / SECOND;
@@ -101,12 +101,12 @@ impl Judge {
         }
     }
 
-    /// For what degrades at once, such as a drop.
+    /// Records an event that degrades at once, such as a drop.
     pub(crate) fn blame(&mut self, now: Nanos, packets: u64, cause: Cause) {
         self.list(RawEpisode { cause, start: now as i64, end: now as i64, packets, worst: 0 });
     }
 
-    /// `unix_at_zero` turns the engine's times into those of day. A spell shorter than the window is judged whole.
+    /// Returns the episodes, in times of day by `unix_at_zero`. A spell shorter than the window is judged whole.
     pub(crate) fn episodes(mut self, unix_at_zero: i64) -> Vec<Episode> {
         self.judge_window();
         let unix_ms = |time: i64| (time + unix_at_zero) / MILLISECOND as i64;
@@ -172,7 +172,7 @@ impl Judge {
         }
     }
 
-    /// There are fewer causes than episodes, so two share one.
+    /// Joins the two oldest episodes that share a cause. There are fewer causes than episodes, so two always do.
     fn join_oldest(&mut self) {
         for later in 1..self.listed.len() {
             let raw = self.listed[later];
@@ -191,7 +191,7 @@ mod tests {
 
     const MS: Nanos = MILLISECOND;
 
-    /// Each is a second, a number of packets and their lateness in ms. Gives each episode's seconds and packets.
+    /// Judges deliveries of (second, packets, lateness in ms), and returns each episode's seconds and packets.
     fn judged(thresholds: Thresholds, deliveries: &[(u64, u64, Nanos)]) -> Vec<(i64, i64, u64)> {
         let mut judge = Judge::default();
         for &(second, packets, lateness) in deliveries {

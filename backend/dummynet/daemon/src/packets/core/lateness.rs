@@ -3,14 +3,14 @@
 use dummynet_model::{MICROSECOND, Nanos};
 use ipfw::protocol::{Percentiles, PipeStats};
 
-/// Each doubling has eight buckets, so a percentile is at most an eighth too high.
+/// The histogram's resolution: eight buckets for each doubling, so a percentile is at most an eighth too high.
 const STEP_BITS: u32 = 3;
 /// The last bucket takes all from about one second on.
 const LAST_BUCKET: usize = 143;
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Lateness {
-    /// Only as long as it needs to be, since most pipes are idle or punctual.
+    /// The histogram. It is only as long as it needs to be, since most pipes are idle or punctual.
     buckets: Vec<u64>,
     late: u64,
     max_us: u64,
@@ -34,7 +34,8 @@ impl Lateness {
         self.max_us = self.max_us.max(micros);
     }
 
-    /// For segments that will leave on time, by a link that stood idle while they were being read.
+    /// Counts segments as late although they will leave on time, because their link stood idle while they were being
+    /// read.
     pub(crate) fn add_late(&mut self, segments: u64) {
         self.late += segments;
     }

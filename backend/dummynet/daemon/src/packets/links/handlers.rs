@@ -9,9 +9,9 @@ use dummynet_model::{DropCause, Event, Flow, Nanos, SECOND, Span};
 use super::packet::LinkPacket;
 use crate::packets::core::deadlines::Deadlines;
 
-/// Questions that may be open, and fates that may be given ahead.
+/// The most questions that may be open, and the most verdicts that may be given ahead.
 pub(crate) const MOST_OPEN: usize = 4096;
-/// After a program has been too slow, packets go past it for this long.
+/// How long packets bypass a program after it has been too slow.
 const BYPASS: Nanos = SECOND;
 
 pub(crate) struct Attachment {
@@ -30,14 +30,14 @@ pub(crate) enum Notice {
         bytes: usize,
         content: Vec<u8>,
     },
-    /// There is room for so many more fates.
+    /// The engine has room for so many more verdicts.
     Wanted(usize),
 }
 
 #[derive(Clone, Copy)]
 pub(crate) struct HandlerVerdict {
     pub copies: u8,
-    /// From the packet's arrival, so that the time that the answer took is not added.
+    /// The delay, counted from the packet's arrival so that the time that the answer took is not added.
     pub delay: Nanos,
 }
 
@@ -50,7 +50,7 @@ pub(crate) struct HandlerCounts {
     pub is_attached: bool,
     pub packets: u64,
     pub drops: u64,
-    /// They went on without a verdict.
+    /// The packets that went on without a verdict.
     pub undecided: u64,
 }
 
@@ -93,7 +93,7 @@ pub(super) struct Handlers {
 }
 
 impl Handlers {
-    /// False if the number is taken.
+    /// Attaches a program to a handler. Returns false if the number is in use.
     pub(super) fn attach(&mut self, number: HandlerNumber, attachment: Attachment) -> bool {
         let handler = self.by_number.entry(number).or_default();
         if handler.attachment.is_some() {
@@ -141,8 +141,14 @@ impl Handlers {
         handler.carry_out(now, (segment, now), HandlerVerdict::PASS, timers);
     }
 
-    /// An answer that comes too late is ignored, as is a fate for which there is no room.
-    pub(super) fn rule(&mut self, now: Nanos, number: HandlerNumber, id: Option<u64>, verdict: HandlerVerdict) {
+    /// Applies a verdict. An answer that comes too late is ignored, as is a fate for which there is no room.
+    pub(super) fn apply_verdict(
+        &mut self,
+        now: Nanos,
+        number: HandlerNumber,
+        id: Option<u64>,
+        verdict: HandlerVerdict,
+    ) {
         let handler = self.by_number.entry(number).or_default();
         match id.map(|id| handler.open.remove(&id)) {
             Some(Some(asked)) => handler.carry_out(now, asked, verdict, &mut self.timers),
@@ -155,7 +161,7 @@ impl Handlers {
         self.timers.by_time.first()
     }
 
-    /// Does the first timer, if it is due by `until`. Nothing leaves later than `now`.
+    /// Runs the first timer, if it is due by `until`. Nothing leaves later than `now`.
     pub(super) fn poll(&mut self, until: Nanos, now: Nanos, events: &mut Vec<Event>) -> bool {
         let Some((time, (id, timer))) = self.timers.by_time.pop_due(until) else { return false };
         match timer {

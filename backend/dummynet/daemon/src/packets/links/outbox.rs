@@ -6,7 +6,7 @@ use rustc_hash::FxHashSet;
 use super::round_robin::RoundRobin;
 use crate::kernel::abi::OwnerId;
 
-/// Sending this many takes some 20 ms.
+/// The backlog at which an owner counts as crowded. Sending this many pieces takes some 20 ms.
 const CROWD: usize = 4096;
 
 #[derive(Clone, Copy, Debug)]

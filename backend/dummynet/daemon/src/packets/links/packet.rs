@@ -17,9 +17,9 @@ pub(super) struct LinkPacket {
     flow_hash: u32,
     pub record: Record,
     pub path: Path,
-    /// How far its way has been put back, by pipes that had run past its modelled arrival. It counts as lateness.
+    /// How far the packet has been put back, by pipes that had run past its modelled arrival. This counts as lateness.
     pub slip: Nanos,
-    /// A pipe on its way has a lower MTU, and will refuse it.
+    /// Whether a pipe on its path has a lower MTU, and will refuse it.
     pub is_oversized: bool,
 }
 
@@ -56,12 +56,12 @@ impl LinkPacket {
         self.record.charged_to
     }
 
-    /// The administrator's rules meet a guest's packet later, when it is seen from the node.
+    /// Whether the administrator's rules apply now. They meet a guest's packet later, when it is seen from the node.
     pub(super) fn meets_admin(&self) -> bool {
         !self.record.origin.has(Origin::OF_GUEST | Origin::SKIPS_ADMIN)
     }
 
-    /// For an ICMP error, the flow of an answer to the packet that it quotes.
+    /// Returns the flow of an answer to the packet that this one quotes, if this one is an ICMP error.
     pub(super) fn quoted_flow(&self) -> Option<Flow> {
         const ICMP_HEADER: usize = 8;
         let Record { origin, local_port, remote_port, quoted_protocol, .. } = self.record;

@@ -1,4 +1,5 @@
-//! Where a packet's segments have been, and where each goes on. A span's `hop` points into it. No I/O.
+//! A packet's path: the pipes that its segments have crossed, and where each goes on. A span's `hop` points into it. No
+//! I/O.
 
 use dummynet_model::Span;
 use dummynet_model::matcher::Place;
@@ -6,14 +7,14 @@ use smallvec::SmallVec;
 
 use super::pipes::PipeId;
 
-/// These bound a cascade, in which each pipe may also multiply the packet.
+/// The bounds of a cascade, in which each pipe may also multiply the packet.
 const LONGEST: u16 = 64;
 const MOST_HOPS: usize = 1024;
 
-/// What may send a packet to a pipe.
+/// A stage of routing, which may send a packet to a pipe.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Stage {
-    /// With the number of the sliver's links that it has crossed.
+    /// The sliver's rules, with the number of its links that the packet has crossed.
     Slivers(u8),
     Entries,
     Rules(Place),
@@ -23,7 +24,8 @@ pub(super) enum Stage {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 struct Hop {
-    /// `None` for a handler, and for a pipe that has been deleted and so answers for nothing.
+    /// The pipe that was crossed. It is `None` for a handler, and for a pipe that has been deleted and so counts
+    /// nothing.
     pipe: Option<PipeId>,
     next: Stage,
     /// The hop before, counted from 1 as in a span.
@@ -31,7 +33,7 @@ struct Hop {
     depth: u16,
 }
 
-/// A tree, since chance may send two segments of one packet different ways.
+/// The hops of one packet. They form a tree, since chance may route two of its segments differently.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(super) struct Path(SmallVec<[Hop; 1]>);
 
@@ -44,12 +46,12 @@ impl Path {
         self.hop(span.changes.hop()).map_or(Stage::Exit, |hop| hop.next)
     }
 
-    /// The last first. They all answer for the segments' lateness.
+    /// Returns the pipes that the segments have crossed, the last first. They all answer for the segments' lateness.
     pub(super) fn pipes(&self, span: Span) -> impl Iterator<Item = PipeId> {
         std::iter::successors(self.hop(span.changes.hop()), |hop| self.hop(hop.earlier)).filter_map(|hop| hop.pipe)
     }
 
-    /// `None` if the way would be too long.
+    /// Adds a hop to the segments' path. Returns `None` if the path would be too long.
     pub(super) fn go_on(&mut self, span: Span, pipe: Option<PipeId>, next: Stage) -> Option<Span> {
         let earlier = span.changes.hop();
         let depth = self.hop(earlier).map_or(1, |hop| hop.depth + 1);

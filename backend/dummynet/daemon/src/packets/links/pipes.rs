@@ -21,12 +21,13 @@ use crate::packets::core::judge::Thresholds;
 
 /// The backend gives sliver S the pipes from this many times S on.
 const PIPES_IN_BLOCK: u32 = 10_000;
-/// A trace's rate is reported as its mean over the time between two of the backend's polls.
+/// The window over which a trace's rate is averaged in reports: the time between two of the backend's polls.
 const RATE_WINDOW: Nanos = 2 * SECOND;
-/// A pipe with a trace counts as moved for this long after a packet, so that a chart shows an outage that stops a flow.
+/// How long after a packet a pipe with a trace still counts as moved, so that a chart shows an outage that stops a
+/// flow.
 const WATCHED: Nanos = 60 * SECOND;
 
-/// Each has numbers of its own. The classifier knows the first three by these values.
+/// A range of pipe numbers, independent of the others. The classifier knows the first three by these values.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) enum Space {
     Admin = 0,
@@ -78,7 +79,7 @@ pub(crate) struct Counters {
 }
 
 impl Counters {
-    /// `unix_at_zero` turns the engine's times into those of day, here and below.
+    /// Continues from stored counters. `unix_at_zero` turns the engine's times into those of day, here and below.
     pub(crate) fn restore(stats: &PipeStats, unix_at_zero: i64) -> Self {
         Self { totals: stats.totals, fidelity: Fidelity::restore(stats, unix_at_zero), ..Self::default() }
     }
@@ -105,7 +106,7 @@ impl Counters {
 
 struct Running {
     pipe: Shaper,
-    /// Known from its number, until a packet tells.
+    /// The owner who pays for the pipe's work. It follows from the pipe's number, until a packet tells.
     owner: OwnerId,
     fidelity: Fidelity,
     thresholds: Thresholds,
@@ -113,10 +114,10 @@ struct Running {
     first_of_link: PipeNumber,
     /// Segments that have yet to enter.
     paced: u64,
-    /// Its places in `Pipes::deadlines`: one for the model, and one for what it has spilled.
+    /// The pipe's slots in `Pipes::deadlines`: one for the model, and one for what it has spilled.
     scheduled: Slot,
     alarm: Slot,
-    /// Its place in `Pipes::timers`. That time is far off, so it stays while packets come and go.
+    /// The pipe's slot in `Pipes::timers`. That time is far off, so it stays while packets come and go.
     timer: Slot,
     last_packet: Option<Nanos>,
     clock: Nanos,
@@ -138,11 +139,11 @@ pub(crate) struct Pipes {
     pub(super) timers: Timers,
     /// Deleted, and not yet empty.
     leaving: VecDeque<Box<Running>>,
-    /// By ruleset, the pipes whose counters moved since `take_moved`.
+    /// The pipes whose counters moved since `take_moved`, by ruleset.
     moved: [Vec<PipeNumber>; 2],
     /// The time of what is counted.
     pub(super) now: Nanos,
-    /// By interface.
+    /// The names of the node's qdiscs, by interface.
     pub(super) real_queue_names: FxHashMap<u32, Arc<str>>,
 }
 
@@ -191,7 +192,7 @@ impl Pipes {
         self.forget_dead_deadlines();
     }
 
-    /// Churn on pipes with far deadlines must not pile them up.
+    /// Drops stale deadlines. Churn on pipes with far deadlines must not pile them up.
     fn forget_dead_deadlines(&mut self) {
         let running = &self.running;
         let most = 4 * running.len();
@@ -199,7 +200,7 @@ impl Pipes {
         self.timers.by_time.prune(most, |at, (_, id)| running.get(id).is_some_and(|pipe| pipe.timer.is_at(at)));
     }
 
-    /// Takes some of what one deleted pipe still holds.
+    /// Releases some of what one deleted pipe still holds.
     pub(super) fn poll_leaving(&mut self, now: Nanos, events: &mut Vec<Event>) {
         if let Some(mut running) = self.leaving.pop_front() {
             running.pipe.poll(now, events);
@@ -227,12 +228,12 @@ impl Pipes {
         self.running.get(&id).map(|running| running.pipe.whole.config())
     }
 
-    /// The time to which it has been run. It takes an earlier arrival as being of that time.
+    /// Returns the time to which a pipe has been run. The pipe treats an earlier arrival as being of that time.
     pub(super) fn clock(&self, id: PipeId) -> Nanos {
         self.running.get(&id).map_or(0, |running| running.clock)
     }
 
-    /// False if there is no such pipe, or if it cannot take the packet.
+    /// Offers a packet to a pipe. Returns false if there is no such pipe, or if it cannot accept the packet.
     pub(super) fn handle_packet(
         &mut self,
         now: Nanos,
@@ -256,7 +257,7 @@ impl Pipes {
         is_accepted
     }
 
-    /// May be early, if a pipe was changed or deleted.
+    /// Returns when a pipe is next due. The time may be early, if a pipe was changed or deleted.
     pub(super) fn next_deadline(&self) -> Option<Nanos> {
         self.deadlines.first()
     }
@@ -279,7 +280,7 @@ impl Pipes {
         Polled::Ran(id, deadline)
     }
 
-    /// Does one of the timers that are due. False if there is none.
+    /// Runs one of the timers that are due. Returns false if there is none.
     pub(super) fn run_timer(&mut self, now: Nanos) -> bool {
         let Some((time, id)) = self.timers.take(now) else { return false };
         if let Some(running) = self.running.get_mut(&id)
@@ -307,7 +308,7 @@ impl Pipes {
         self.running.get_mut(&id).map_or((0, 0), |running| running.pipe.whole.queued(now))
     }
 
-    /// For what befell segments outside the model, on its behalf.
+    /// Adds to a pipe's totals what befell segments outside the model, on its behalf.
     pub(super) fn add_totals(&mut self, id: PipeId, mut totals: Totals) {
         self.change(id, |Running { pipe, .. }| {
             totals += pipe.whole.totals();
@@ -319,7 +320,8 @@ impl Pipes {
         self.change(id, |running| running.paced = running.paced.saturating_add_signed(segments));
     }
 
-    /// For segments that will leave on time, by a link that stood idle while they were being read.
+    /// Counts segments as late although they will leave on time, because their link stood idle while they were being
+    /// read.
     pub(super) fn count_starved(&mut self, id: PipeId, segments: u64) {
         let now = self.now;
         self.change(id, |Running { fidelity, .. }| {
@@ -328,13 +330,13 @@ impl Pipes {
         });
     }
 
-    /// False if there is no such pipe.
+    /// Counts segments that the machine dropped. Returns false if there is no such pipe.
     pub(super) fn count_overload(&mut self, id: PipeId, segments: u64, shortage: Shortage) -> bool {
         let now = self.now;
         self.change(id, |running| running.fidelity.count_drops(now, segments, shortage)).is_some()
     }
 
-    /// For segments that waited in that interface's qdisc. Without a lateness, it dropped them.
+    /// Counts segments that waited in that interface's qdisc. Without a lateness, the qdisc dropped them.
     pub(super) fn count_real_queue(&mut self, id: PipeId, segments: u32, interface: u32, lateness: Option<Nanos>) {
         let Some(running) = self.running.get_mut(&id) else { return };
         if lateness.is_none_or(|lateness| lateness > running.thresholds.tolerance) {
@@ -346,7 +348,7 @@ impl Pipes {
         }
     }
 
-    /// `cause` is what is to blame if they are late.
+    /// Counts segments that have left. `cause` is what is to blame if they are late.
     #[inline]
     pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos, cause: Cause) {
         let now = self.now;
@@ -402,7 +404,8 @@ impl Pipes {
         moved
     }
 
-    /// Every change goes through here, so that none can leave a deadline unscheduled or a counter unreported.
+    /// Changes a pipe. Every change goes through here, so that none can leave a deadline unscheduled or a counter
+    /// unreported.
     fn change<T>(&mut self, id: PipeId, change: impl FnOnce(&mut Running) -> T) -> Option<T> {
         let running = self.running.get_mut(&id)?;
         let result = change(running);
@@ -413,7 +416,7 @@ impl Pipes {
         Some(result)
     }
 
-    /// For a change of its counters alone, which moves no deadline.
+    /// Finds a pipe for a change of its counters alone, which moves no deadline.
     #[inline(always)]
     fn count_on(&mut self, id: PipeId) -> Option<&mut Running> {
         let running = self.running.get_mut(&id)?;

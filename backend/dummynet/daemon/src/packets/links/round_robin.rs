@@ -32,7 +32,7 @@ impl<T> RoundRobin<T> {
         queue.len()
     }
 
-    /// `on_empty` hears of an owner whose last item this is.
+    /// Removes the next owner's first item. `on_empty` hears of an owner whose last item this is.
     #[inline(always)]
     pub(super) fn pop(&mut self, on_empty: impl FnOnce(OwnerId)) -> Option<T> {
         let owner = self.order.pop_front()?;

@@ -16,15 +16,16 @@ use super::shard::Shard;
 use super::sliver_links;
 use crate::kernel::abi::{ADMIN, Origin, OwnerId};
 
-/// Runs nest as deep as cgroups do. The administrator's cascades may go on past that.
+/// The most pipes that are looked up ahead. Runs nest as deep as cgroups do, but the administrator's cascades may go on
+/// past that.
 const MOST_FORESEEN: usize = 32;
 
 /// The administrator's settings beside the rules.
 #[derive(Default)]
 pub(crate) struct Routing {
-    /// `one_pass` is off.
+    /// Whether a packet goes on through the rules after a pipe, because `one_pass` is off.
     pub cascades: bool,
-    /// For each queue, its scheduler.
+    /// The scheduler of each queue.
     pub parents: FxHashMap<QueueNumber, PipeNumber>,
 }
 
@@ -33,7 +34,7 @@ pub(super) enum RouteVerdict {
     Deny,
     Pipe(PipeId, Option<QueueNumber>, Stage),
     Handler(HandlerNumber, Stage),
-    /// That stage is this other worker's.
+    /// The packet is to be handed off, because that stage belongs to this other worker.
     Worker(usize, Stage),
 }
 
@@ -95,7 +96,8 @@ impl Router {
         pipes
     }
 
-    /// `None` if it is this worker's, or has nothing for the packet.
+    /// Returns the other worker that has this stage, or `None` if the stage is this worker's or has nothing for the
+    /// packet.
     #[inline]
     pub(super) fn other_worker_of(&self, held: &LinkPacket, stage: Stage) -> Option<usize> {
         let owner = match stage {
@@ -106,7 +108,8 @@ impl Router {
         Some(self.shard.of_owner(owner)).filter(|&worker| worker != self.shard.index)
     }
 
-    /// Without a tally nothing is counted, every chance is taken, and other workers' stops are passed by.
+    /// Decides where a packet goes from `stage` on. Without a tally nothing is counted, every `prob` rule matches, and
+    /// other workers' stages are passed by.
     #[inline]
     pub(super) fn decide(
         &mut self,

@@ -1,4 +1,5 @@
-//! Which worker has which owner, with all of its pipes. The classifier picks a packet's ring in the same way. No I/O.
+//! A worker's shard: the owners that it serves, with all of their pipes. The classifier picks a packet's ring in the
+//! same way. No I/O.
 
 use super::pipes::PipeId;
 use crate::kernel::abi::OwnerId;

@@ -12,7 +12,8 @@ use super::pipes::PipeId;
 use crate::kernel::abi::OwnerId;
 use crate::packets::core::deadlines::Deadlines;
 
-/// Far more than can be sent in a round. The owners who are behind divide it among them.
+/// The work that an owner may do in a round, which is far more than can be sent. The owners who are behind divide it
+/// among them.
 const WORK_IN_ROUND: usize = 1024;
 const LEAST_SHARE: usize = 64;
 
@@ -22,7 +23,7 @@ pub(super) struct Arrival {
     pub at: Nanos,
     pub span: Span,
     pub stage: Stage,
-    /// It counts the packet among what it holds meanwhile, so that a run waits for it.
+    /// The pipe that counts the packet among what it holds meanwhile, so that a run waits for it.
     pub first_pipe: Option<PipeId>,
 }
 
@@ -42,7 +43,7 @@ impl Share {
 pub(super) struct Shares {
     by_owner: FxHashMap<OwnerId, Share>,
     allowance: usize,
-    /// Until some owner has used up its share, nothing needs looking up.
+    /// Whether some owner has used up its share. Until then, nothing needs looking up.
     is_any_short: bool,
 }
 
@@ -53,7 +54,7 @@ impl Default for Shares {
 }
 
 impl Shares {
-    /// Gives back as many of the deadlines that were put off as this round has room for.
+    /// Begins a round, and returns to `deadlines` as many of those that were put off as the round has room for.
     pub(super) fn start_round(&mut self, deadlines: &mut Deadlines<PipeId>) {
         if !self.is_any_short {
             self.allowance = WORK_IN_ROUND;
@@ -91,7 +92,7 @@ impl Shares {
         self.of_short(owner).filter(must_wait).map(|share| share.deadlines.push(time, id)).is_some()
     }
 
-    /// Likewise for a packet.
+    /// Keeps a packet for a later round if the owner's share is spent, or if an earlier packet of its own waits.
     #[inline]
     pub(super) fn puts_off_arrival(&mut self, owner: OwnerId, arrival: Arrival) -> bool {
         let allowance = self.allowance;

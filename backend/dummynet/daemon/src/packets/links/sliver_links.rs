@@ -18,7 +18,8 @@ pub(super) fn is_simple(held: &LinkPacket) -> bool {
     held.flow.run.is_none() && !held.record.origin.has(Origin::BOTH_ENDS | Origin::QUOTES)
 }
 
-/// `flow` is the packet's own, or that of its answer. `count` is given each rule that takes it.
+/// Returns the verdicts of the links that `flow` crosses, in order. The flow is the packet's own, or that of its
+/// answer. `count` is given each rule that matches.
 pub(super) fn verdicts(
     matcher: &Matcher,
     held: &LinkPacket,

@@ -6,11 +6,12 @@ use rustc_hash::FxHashMap;
 use super::packet::LinkPacket;
 use super::pipes::PipeId;
 
-/// Past this, segments are counted and not kept.
+/// The most that a capture keeps between two fetches. Past this, segments are only counted.
 const MOST_BYTES: usize = 4 << 20;
-/// Small enough for the allocator to reuse, since mapping fresh memory would hold up the packet thread.
+/// The size of each buffer. The allocator can reuse one so small, whereas mapping fresh memory would hold up the packet
+/// thread.
 const PART_BYTES: usize = 128 << 10;
-/// A capture that is not fetched for this long has lost its reader.
+/// How long a capture may go unfetched before it is assumed to have lost its reader.
 const LAPSE: Nanos = 15 * SECOND;
 
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ pub(crate) struct TapOrder {
     pub stop: bool,
 }
 
-/// `records` are as `docs/engine-protocol.md` gives them.
+/// What a capture has gathered since its last fetch. `docs/engine-protocol.md` gives the form of `records`.
 #[derive(Default)]
 pub(crate) struct Gathered {
     pub records: Vec<Vec<u8>>,
@@ -41,7 +42,7 @@ pub(crate) struct Gathered {
 struct Tap {
     order: TapOrder,
     gathered: Gathered,
-    /// For each segment that was duplicated: the fates still to come, and whether a copy has arrived.
+    /// The fates still to come of each segment that was duplicated, and whether a copy has arrived.
     copies: FxHashMap<(u32, u32), (u32, bool)>,
 }
 
@@ -85,7 +86,7 @@ impl Taps {
         }
     }
 
-    /// The segments come back from the disk as another packet's.
+    /// Forgets the copies of segments that are spilled, since they come back from the disk as another packet's.
     pub(super) fn forget_copies(&mut self, pipe: PipeId, span: Span) {
         if let Some(tap) = self.open.get_mut(&pipe) {
             span.singly().for_each(|segment| _ = tap.settle_copy(segment, false));

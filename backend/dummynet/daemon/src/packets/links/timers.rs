@@ -1,4 +1,5 @@
-//! When idle pipes follow their graphs of states. No packet waits for that, so it gets only spare time. No I/O.
+//! The timers by which idle pipes follow their graphs of states. No packet waits for them, so they get only spare time.
+//! No I/O.
 
 use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
 
@@ -7,11 +8,11 @@ use super::round_robin::RoundRobin;
 use crate::kernel::abi::OwnerId;
 use crate::packets::core::deadlines::Deadlines;
 
-/// Timers are done for this long at a time.
+/// How long timers are run at a time.
 pub(super) const SLICE: Nanos = 50 * MICROSECOND;
-/// After a slice they rest this many times as long, and so take a fifth of the thread at most.
+/// The rest after a slice, as a multiple of its length. Timers thus get a fifth of the thread at most.
 const REST_FACTOR: Nanos = 4;
-/// Waking for each timer would cost more than doing it.
+/// How long a timer waits for others, since waking for each would cost more than running it.
 const GATHERING: Nanos = MILLISECOND;
 const MOST_SORTED_AT_ONCE: usize = 32;
 
@@ -30,7 +31,7 @@ impl Timers {
         if self.due.is_empty() { first.map(|time| time.max(self.rest_until)) } else { Some(self.rest_until) }
     }
 
-    /// One that is due, with the time that it was entered for. Owners take turns.
+    /// Removes a timer that is due, and returns it with the time that it was set for. Owners are served in turn.
     pub(super) fn take(&mut self, now: Nanos) -> Option<(Nanos, PipeId)> {
         for _ in 0..MOST_SORTED_AT_ONCE {
             let Some((time, (owner, pipe))) = self.by_time.pop_due(now) else { break };

@@ -23,19 +23,21 @@ use crate::packets::thread::pacer::Pacer;
 use crate::packets::thread::sender::Sender;
 use crate::packets::thread::waiting;
 
-/// Each round reads more than it can send, so that a backlog forms where owners take turns and not in the ring.
+/// The most that a round reads. It is more than a round can send, so that a backlog forms in the outbox, which is fair
+/// to owners, and not in the ring.
 const RECORDS_IN_ROUND: usize = 512;
 const BYTES_IN_ROUND: usize = 512 << 10;
-/// Batches of handoffs that may wait for a worker. Beyond that, the packets stay charged to their owner where they are.
+/// The most batches of hand-offs that may wait for a worker. Beyond that, the packets stay charged to their owner where
+/// they are.
 const MOST_HANDOFFS: usize = 32;
 /// How often it looks for packets that have left a qdisc, or been dropped there.
 const BETWEEN_LOOKS: Nanos = 2 * MILLISECOND;
-/// A timer that is nearer than this to a packet's deadline waits until after that.
+/// The room that timers leave before a packet's deadline. A timer that is nearer waits until after the deadline.
 const CLEAR_OF_DEADLINE: Nanos = 250 * MICROSECOND;
-/// With nothing to do for this long, the thread hands freed memory back.
+/// How long the thread must be idle before it returns freed memory to the system.
 const IDLE: Nanos = 2 * SECOND;
 
-/// That takes milliseconds, so it is not worth it for less.
+/// The least traffic after which memory is returned, since doing so costs milliseconds.
 const WORTH_RETURNING: usize = 4 << 20;
 
 type Job = Box<dyn FnOnce(&mut Emulator) + Send>;
@@ -43,12 +45,12 @@ type Job = Box<dyn FnOnce(&mut Emulator) + Send>;
 /// What all workers hold.
 static POOL: Pool = Pool::new();
 
-/// How other threads reach a worker.
+/// The handle by which other threads reach a worker.
 pub(super) struct WorkerHandle {
     pub jobs: crossbeam_channel::Sender<Job>,
     pub handoffs: crossbeam_channel::Sender<Vec<Handoff>>,
     pub wakeup: EventFd,
-    /// When an handoff first found it not looking, or 0.
+    /// When a hand-off first found the worker not looking, or 0.
     waited_for_since: AtomicU64,
 }
 
@@ -99,7 +101,7 @@ struct PacketThread {
     emulator: Emulator,
     pacer: Pacer,
     cpu_budget: CpuBudget,
-    /// Since freed memory was last handed back.
+    /// The bytes read since freed memory was last returned.
     bytes_read: usize,
 }
 
@@ -177,7 +179,8 @@ impl PacketThread {
         recheck.or(self.emulator.awaits_timestamps().then_some(now + BETWEEN_LOOKS))
     }
 
-    /// Leaving the ring unread makes the classifier let traffic pass, which would otherwise wait for that worker.
+    /// Pauses while another worker is stuck, and returns whether one is. Leaving the ring unread makes the classifier
+    /// let traffic pass, which would otherwise wait for that worker.
     fn pause_for_stuck_worker(&self, now: Nanos) -> bool {
         let is_stuck =
             |handle: &WorkerHandle| (1..now.saturating_sub(TOO_LATE)).contains(&handle.waited_for_since.load(SeqCst));
@@ -188,7 +191,7 @@ impl PacketThread {
         is_any_stuck
     }
 
-    /// True if no more are waiting.
+    /// Accepts one batch of hand-offs from other workers. Returns true if no more are waiting.
     fn receive_handoffs(&mut self) -> bool {
         if self.shard.workers == 1 {
             return true;
@@ -209,7 +212,7 @@ impl PacketThread {
         }
     }
 
-    /// True if the ring is empty now.
+    /// Reads one round's worth of packets. Returns true if the ring is empty now.
     fn read_ring(&mut self) -> bool {
         let (mut records, mut bytes) = (0, 0);
         let emptied = loop {

@@ -19,7 +19,7 @@ use crate::kernel::{Exits, Injector, Ring, privileges};
 use crate::packets::thread::clock::now;
 use crate::packets::thread::tuning;
 
-/// A thread works on a large request for this long at a time. In between, packets move.
+/// How long a worker spends on a large request at a time. In between, packets move.
 const JOB_SLICE: Nanos = 100 * MICROSECOND;
 /// The worker of the administrator's pipes, rules, entries and handlers.
 const FIRST: usize = 0;
@@ -49,7 +49,7 @@ impl Workers {
         self.shards.of_owner(owner) == self.shards.of_pipe(pipe)
     }
 
-    /// Each worker gets its own in their order.
+    /// Applies updates. Each worker gets those that concern it, in their order.
     pub(crate) fn apply(&self, updates: Vec<Update>) {
         let mut addressed = Vec::with_capacity(updates.len());
         for update in updates {
@@ -75,12 +75,12 @@ impl Workers {
         self.each(addressed, Emulator::apply);
     }
 
-    /// `None` for a pipe that does not exist.
+    /// Returns each pipe's counters, or `None` for a pipe that does not exist.
     pub(crate) fn counters(&self, pipes: Vec<PipeId>) -> Vec<Option<Counters>> {
         self.each(pipes.into_iter().map(|id| (self.shards.of_pipe(id), id)), Emulator::counters)
     }
 
-    /// `None` for a pipe that does not exist.
+    /// Fetches each capture, or `None` for a pipe that does not exist.
     pub(crate) fn capture(&self, orders: Vec<TapOrder>) -> Vec<Option<Gathered>> {
         self.each(orders.into_iter().map(|order| (self.shards.of_pipe(order.pipe), order)), Emulator::capture)
     }
@@ -89,7 +89,7 @@ impl Workers {
         self.each(pipes.into_iter().map(|id| (self.shards.of_pipe(id), id)), Emulator::flows)
     }
 
-    /// False if the number is taken.
+    /// Attaches a program to a handler. Returns false if the number is in use.
     pub(crate) fn attach(&self, handler: HandlerNumber, attachment: Attachment) -> bool {
         self.call(FIRST, move |emulator| emulator.attach(handler, attachment))
     }
@@ -120,7 +120,7 @@ impl Workers {
         while is_busy() || self.handles.iter().any(|handle| !handle.handoffs.is_empty()) || is_busy() {}
     }
 
-    /// Each item goes to the worker that it names. The results are in the items' order.
+    /// Runs `work` on each item, on the worker that the item names. The results are in the items' order.
     fn each<T: Send + 'static, R: Send + 'static>(
         &self,
         items: impl IntoIterator<Item = (usize, T)>,

@@ -10,14 +10,15 @@ use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
 
 use crate::packets::core::batch::{Receipt, TOO_LATE};
 
-/// One witness stands for at most about this many pieces, and this much time. That keeps its cost under 2 %.
+/// The most pieces, roughly, and the most time that one witness stands for. That keeps its cost under 2 %.
 const PIECES_IN_GROUP: usize = 64;
 const GROUP_SPAN: Nanos = 200 * MICROSECOND;
-/// A quarter of the kernel's default `netdev_max_backlog`, past which it drops.
+/// The most pieces in the kernel at once: a quarter of its default `netdev_max_backlog`, past which it drops.
 const MOST_WAITING: usize = 256;
-/// Long enough for the scheduler to run another thread.
+/// How long the sender sleeps while the kernel is behind, which is enough for the scheduler to run another thread.
 const REST: Nanos = 50 * MICROSECOND;
-/// A witness that has not come by then may have been dropped, so another is sent to see whether the way is clear.
+/// How long to wait for a witness. It may have been dropped, so another is then sent to see whether the backlog has
+/// cleared.
 const RETRY: Nanos = MILLISECOND;
 
 pub(crate) trait Witnesses {
@@ -35,7 +36,7 @@ struct Group {
 
 pub(crate) struct Backlog<W> {
     witnesses: W,
-    /// In the order of sending.
+    /// The groups whose receipts are still to be given, in the order of sending.
     groups: VecDeque<Group>,
     /// Pieces that no witness follows yet.
     unwitnessed: usize,
@@ -61,7 +62,7 @@ impl<W: Witnesses> Backlog<W> {
         }
     }
 
-    /// For a thread that will send nothing more until `resuming`.
+    /// Sends a witness after the last pieces, unless the thread is `resuming` its sending very soon.
     pub(crate) fn pause(&mut self, now: Nanos, resuming: Option<Nanos>) {
         if resuming.is_none_or(|time| time > self.last_witnessed_at + GROUP_SPAN) {
             self.close_group(now);
@@ -118,7 +119,7 @@ mod tests {
 
     use super::*;
 
-    /// Each witness's arrival. With `inline`, new ones come out at once.
+    /// A kernel that records each witness's arrival. With `inline`, new ones come out at once.
     #[derive(Default)]
     struct Kernel {
         arrivals: Vec<Option<Nanos>>,

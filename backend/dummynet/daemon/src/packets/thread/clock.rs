@@ -3,7 +3,7 @@
 use dummynet_model::{Nanos, SECOND};
 use nix::time::ClockId;
 
-/// On the classifier's clock.
+/// Returns the time on the classifier's clock.
 pub(crate) fn now() -> Nanos {
     read_clock(ClockId::CLOCK_MONOTONIC)
 }

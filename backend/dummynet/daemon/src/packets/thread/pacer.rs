@@ -2,7 +2,7 @@
 
 use dummynet_model::{MICROSECOND, MILLISECOND, Nanos};
 
-/// Spinning gets one part in this many of a core.
+/// The CPU budget for spinning: one part in this many of a core.
 const SPIN_SHARE: Nanos = 10;
 const MOST_SAVED: Nanos = 2 * MILLISECOND;
 const LONGEST_SPIN: Nanos = 200 * MICROSECOND;
@@ -18,9 +18,9 @@ pub(crate) enum Wait {
 
 #[derive(Debug, Default)]
 pub(crate) struct Pacer {
-    /// Nine sleeps in ten overrun by less than this.
+    /// How early to wake in order to spin. Nine sleeps in ten overrun by less than this.
     lead: Nanos,
-    /// Nine in ten overrun by more, so ending one this much early costs next to no spinning.
+    /// How early to wake without spinning. Nine sleeps in ten overrun by more than this.
     free_lead: Nanos,
     /// Spinning is paid for up to this time.
     paid_until: Nanos,
@@ -42,7 +42,8 @@ impl Pacer {
         }
     }
 
-    /// Nine steps up for each one down settle on the ninth decile, and the reverse on the first.
+    /// Learns from a sleep's overrun. Nine steps up for each one down settle on the ninth decile, and the reverse on
+    /// the first.
     pub(crate) fn note_overrun(&mut self, overrun: Nanos) {
         const STEP: Nanos = MICROSECOND / 2;
         self.lead =

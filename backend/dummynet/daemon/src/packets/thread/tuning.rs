@@ -2,19 +2,20 @@
 
 #![allow(unsafe_code)]
 
-/// Above every ordinary program, and below the kernel's threads for interrupts.
+/// The workers' real-time priority: above every ordinary program, and below the kernel's threads for interrupts.
 pub(crate) const PRIORITY: libc::c_int = 10;
-/// For threads that packets wait for, but that are not to run in real time.
+/// The niceness of threads that packets wait for, but that are not to run in real time.
 pub(crate) const HELPER_NICENESS: libc::c_int = -10;
 pub(crate) const THIS_THREAD: libc::pid_t = 0;
 
-/// For the calling thread. False where real time is not allowed, as in some containers.
+/// Gives the calling thread real-time priority. Returns false where that is not allowed, as in some containers.
 pub(crate) fn ask_for_real_time() -> bool {
     wake_punctually();
     schedule(THIS_THREAD, Some(PRIORITY), -20)
 }
 
-/// So that threads can take `HELPER_NICENESS` after the engine has given up its capabilities.
+/// Raises the limit on niceness, so that threads can have `HELPER_NICENESS` after the engine has given up its
+/// capabilities.
 pub(crate) fn allow_helpers_ahead() {
     let limit = (20 - HELPER_NICENESS) as libc::rlim_t;
     // SAFETY: the pointer is to a live value.
@@ -49,7 +50,8 @@ pub(crate) fn own_cpu_clock() -> nix::time::ClockId {
     clock.into()
 }
 
-/// For a thread that works for one sliver, which must not run ahead of the others' own processes.
+/// Returns the calling thread to ordinary priority. A thread that works for one sliver must not run ahead of the
+/// others' own processes.
 pub(crate) fn give_up_priority() {
     // SAFETY: it takes no pointer. On Linux it concerns the calling thread alone.
     unsafe { libc::setpriority(libc::PRIO_PROCESS, 0, 0) };

@@ -10,7 +10,8 @@ use nix::sys::eventfd::EventFd;
 use super::clock::now;
 use super::pacer::{Pacer, Wait};
 
-/// `sleep` is given how long to sleep and when that ends, and answers as [`sleep`] does.
+/// Waits for a deadline by sleeping or spinning. `sleep` is given how long to sleep and when that ends, and answers as
+/// [`sleep`] does.
 pub(crate) fn wait_for(deadline: Nanos, pacer: &mut Pacer, sleep: impl FnOnce(Nanos, Nanos) -> bool) {
     let began = now();
     if deadline <= began {
@@ -30,7 +31,7 @@ pub(crate) fn wait_for(deadline: Nanos, pacer: &mut Pacer, sleep: impl FnOnce(Na
     }
 }
 
-/// True if the time ran out, with neither a packet nor the wakeup coming first.
+/// Sleeps until a packet or a wake-up comes. Returns true if the time ran out first.
 pub(crate) fn sleep(packets: BorrowedFd, wakeup: &EventFd, at_most: Option<Nanos>) -> bool {
     let mut sources = [packets, wakeup.as_fd()].map(|fd| PollFd::new(fd, PollFlags::POLLIN));
     let woken = ppoll(&mut sources, at_most.map(|time| Duration::from_nanos(time).into()), None);

@@ -16,7 +16,7 @@ use crate::packets::thread::clock::read_clock;
 use crate::packets::thread::tuning;
 
 const WINDOW: Nanos = 100 * MILLISECOND;
-/// All real-time topologies together get one part in this many of the cores.
+/// The budget of all real-time topologies together: one part in this many of the cores.
 const SHARE: u64 = 4;
 
 struct GovernedThread {
@@ -28,7 +28,7 @@ struct GovernedThread {
 #[derive(Clone, Default)]
 pub(crate) struct Governor(Arc<(Mutex<BTreeMap<libc::pid_t, GovernedThread>>, Condvar)>);
 
-/// The thread must drop it before it ends, since its number may be another's then.
+/// A thread's place among the governed. The thread must drop it before it ends, since its number may be another's then.
 pub(super) struct Registration(Governor, libc::pid_t);
 
 impl Drop for Registration {
@@ -38,7 +38,7 @@ impl Drop for Registration {
 }
 
 impl Governor {
-    /// Call it while the engine still has `CAP_SYS_NICE`.
+    /// Starts the governor's thread. Call this while the engine still has `CAP_SYS_NICE`.
     pub(crate) fn spawn() -> Result<Self> {
         let (governor, (ready, is_ready)) = (Self::default(), mpsc::channel());
         let own = governor.clone();

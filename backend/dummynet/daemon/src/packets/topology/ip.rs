@@ -11,7 +11,8 @@ use crate::kernel::abi::{Origin, Record};
 use crate::packets::core::frame::{Frame, IP, VIRTIO_HEADER};
 use crate::packets::core::{changes, icmp};
 
-/// Node n has the n+1st address after these. The client gives hosts the same, and every one of them this MAC address.
+/// The networks in which node n has address n + 1. The client gives hosts the same, and every one of them this MAC
+/// address.
 const NETWORK_V4: u32 = 0x0a00_0000;
 const NETWORK_V6: u128 = 0xfd00 << 112;
 const MAC: [u8; 6] = [2, 0, 0, 0, 0, 1];
@@ -20,7 +21,7 @@ pub(super) const GATEWAY: NodeId = 0xff_fffd;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Destination {
-    /// It may not exist.
+    /// The node with this number, which may not exist.
     Node(NodeId),
     Everyone,
 }
@@ -43,7 +44,7 @@ pub(super) enum ReplyReason {
 struct Layers {
     ipv6: bool,
     protocol: u8,
-    /// From the start of the IP header.
+    /// The offset of the transport header from the start of the IP header.
     transport: usize,
     is_fragment: bool,
     is_later_fragment: bool,
@@ -109,11 +110,11 @@ fn destination_of(address: IpAddr) -> Destination {
 #[derive(Debug, PartialEq, Eq)]
 pub(super) enum Unreadable {
     NotIp,
-    /// An offload that cannot be given back, such as a tunnel's.
+    /// An offload that cannot be re-injected, such as a tunnel's.
     Offloaded,
 }
 
-/// Takes a frame with its virtio header.
+/// Parses a frame, given its virtio header.
 pub(super) fn read(prefix: [u8; VIRTIO_HEADER], mut bytes: Vec<u8>) -> Result<(Frame, Heading), Unreadable> {
     let is_ip = |layers: &Layers| word(&bytes, IP - 2) == Some(if layers.ipv6 { 0x86dd } else { 0x0800 });
     let layers = bytes.get(IP..).and_then(layers).filter(is_ip).ok_or(Unreadable::NotIp)?;

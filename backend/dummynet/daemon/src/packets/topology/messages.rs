@@ -3,8 +3,8 @@
 //! No message holds a time of day. One says how long after its sending something is due, and the receiver takes off
 //! the transit time, which is half of a probe's round trip.
 //!
-//! A message that is recorded and sent again does nothing. It names the lives of both its ends, a peer's incarnation is learnt
-//! only from the answer to a later probe than any before, and each sequence number counts once.
+//! A message that is recorded and sent again does nothing. It names the lives of both its ends, a peer's incarnation is
+//! learnt only from the answer to a later probe than any before, and each sequence number counts once.
 
 use std::collections::VecDeque;
 
@@ -16,9 +16,9 @@ pub(super) type MachineId = u16;
 
 pub(super) const PROBE_INTERVAL: Nanos = 100 * MILLISECOND;
 const PROBES_KEPT: usize = 9;
-/// A message may be overtaken by this many.
+/// The most messages that may overtake another.
 const WINDOW: usize = 1024;
-/// A machine that has not answered for this long is lost.
+/// How long a machine may leave probes unanswered before it counts as lost.
 const SILENCE: Nanos = 2 * SECOND;
 
 /// Which machine emulates each node.
@@ -40,32 +40,32 @@ pub(super) struct Ticket {
 pub(super) mod kind {
     /// A packet that is to arrive by `step`, after `wait`. Its bytes follow.
     pub(in super::super) const PACKET: u8 = 1;
-    /// The same, with a ticket in place of the bytes.
+    /// A packet likewise, with a ticket in place of the bytes.
     pub(in super::super) const DESCRIPTOR: u8 = 2;
-    /// To a ticket's machine: send the bytes, expect one more claim, or expect one less.
+    /// Requests to a ticket's machine: send the bytes, expect one more claim, or expect one less.
     pub(in super::super) const FETCH: u8 = 3;
     pub(in super::super) const COPIED: u8 = 4;
     pub(in super::super) const DROPPED: u8 = 5;
     /// The answer to a fetch, with its `echo`. Without bytes, they were given up.
     pub(in super::super) const BYTES: u8 = 6;
     pub(in super::super) const PROBE: u8 = 7;
-    /// With the probe's `echo`, and in `wait` minus the time for which it was held.
+    /// The answer to a probe, with its `echo`, and in `wait` minus the time for which it was held.
     pub(in super::super) const ANSWER: u8 = 8;
     /// A probe in return for one from an unknown incarnation.
     pub(in super::super) const GREETING: u8 = 9;
 }
 
-/// In the machines' own byte order, which must be the same.
+/// The start of every message. It is in the machines' own byte order, which must be the same.
 #[derive(Clone, Copy, Debug, Default, Pod, Zeroable)]
 #[repr(C)]
 pub(super) struct Header {
     pub kind: u8,
     pub hop_limit: u8,
     pub from: MachineId,
-    /// With `sequence`, it shows what was lost on the way. It is new each time that the sender starts.
+    /// A number that is new each time that the sender starts. With `sequence`, it shows what was lost in transit.
     pub incarnation: u32,
     pub sequence: u64,
-    /// In ns from the sending. Until then, it holds the time itself.
+    /// The time from the sending until the message is due, in ns. Until it is sent, this holds the due time itself.
     pub wait: i64,
     pub echo: u64,
     pub ticket: Ticket,
@@ -90,7 +90,7 @@ pub(super) struct Message {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct MachineReport {
     pub name: String,
-    /// `here`, `waiting` until it first answers, `ok` or `lost`.
+    /// The machine's state: `here`, `waiting` until it first answers, `ok` or `lost`.
     pub state: String,
     pub transit_ns: Nanos,
     /// How often it was lost.
@@ -109,7 +109,7 @@ pub(super) struct Peer {
     pub incarnation: Option<u32>,
     /// The sequence number that should come next.
     expected: u64,
-    /// By its remainder, one more than the highest sequence number that has come.
+    /// The replay window: for each remainder, one more than the highest sequence number that has come.
     window: Vec<u64>,
     /// When the latest probe that it has answered was sent.
     answered_probe: Nanos,
@@ -129,7 +129,7 @@ impl Peer {
         }
     }
 
-    /// Both sequences start over.
+    /// Notes that the peer has started anew. Both sequences start over.
     pub(super) fn begin_incarnation(&mut self, incarnation: u32) {
         self.incarnation = Some(incarnation);
         self.sent = 0;
@@ -160,7 +160,8 @@ impl Peer {
         }
     }
 
-    /// Probes carry the count of the other messages, so that a loss shows even if none of those follows.
+    /// Numbers a message. Probes carry the count of the other messages, so that a loss shows even if none of those
+    /// follows.
     pub(super) fn number(&mut self, header: &mut Header) {
         if header.kind != kind::ANSWER {
             header.addressee = self.incarnation.unwrap_or_default();

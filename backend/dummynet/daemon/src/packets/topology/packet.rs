@@ -8,7 +8,7 @@ use crate::kernel::abi::OwnerId;
 use crate::packets::core::frame::Frame;
 use crate::packets::core::store::Stored;
 
-/// The accounts are the topology's own.
+/// The one owner in a topology's accounts, which are its own.
 pub(super) const OWNER: OwnerId = 1;
 
 pub(super) enum Payload {

@@ -24,13 +24,14 @@ use crate::packets::thread::sender::Sender;
 use crate::packets::thread::{tuning, waiting};
 use crate::packets::{now, unix_at_zero};
 
-/// In the hub, node n's interface has this index plus n. Lower ones may be those of the kernel's own tunnels.
+/// The index of node 0's interface in the hub; node n has this plus n. Lower ones may be those of the kernel's own
+/// tunnels.
 const FIRST_INTERFACE: u32 = 100;
-/// Its user can stall the thread, and must not stall whoever asks it something.
+/// How long a caller waits for the thread. A topology's user can stall the thread, and must not stall the caller too.
 const PATIENCE: Duration = Duration::from_secs(3);
 const MOST_JOBS: usize = 8;
 const MOST_MESSAGES: usize = 16_384;
-/// A round may send more than it reads, since each packet that it reads may be many.
+/// The most batches that a round sends. That is more than it reads, since each packet that it reads may become many.
 const BATCHES_IN_ROUND: usize = 4;
 
 /// What all topologies together may hold, and do.
@@ -56,14 +57,15 @@ pub(super) struct Mailbox {
 }
 
 impl Mailbox {
-    /// What does not fit shows as a gap in the sender's sequence.
+    /// Queues a message for the thread. What does not fit shows as a gap in the sender's sequence.
     pub(super) fn post(&self, at: Nanos, header: Header, bytes: &[u8]) {
         self.messages.try_send((at, header, bytes.into())).ok();
         self.wakeup.write(1).ok();
     }
 }
 
-/// The other threads' end. Dropping it ends the thread, and what the topology holds is lost.
+/// The handle by which other threads reach a topology's thread. Dropping it ends the thread, and what the topology
+/// holds is lost.
 pub(crate) struct TopologyHandle {
     jobs: Option<SyncSender<Job>>,
     wakeup: Arc<EventFd>,

@@ -21,7 +21,7 @@ use crate::kernel::{Inbox, Outgoing, PacketSocket, Received};
 use crate::packets::core::frame::IP as ETHERNET_HEADER;
 use crate::packets::{now, unix_at_zero};
 
-/// IEEE 802's first type for local experiments.
+/// The type of our frames, which is IEEE 802's first for local experiments.
 const ETHER_TYPE: u16 = 0x88b5;
 const SIGNATURE_BYTES: usize = 16;
 
@@ -32,7 +32,7 @@ type Mac = [u8; 6];
 pub(crate) struct TunnelSettings {
     pub interface: u32,
     pub key: [u8; 16],
-    /// By name, this machine included.
+    /// The machines' addresses by name, this machine included.
     pub machines: HashMap<String, Mac>,
 }
 
@@ -56,7 +56,7 @@ impl Directory {
         hasher.finish128().as_u128()
     }
 
-    /// `None` unless the administrator lists it.
+    /// Returns a machine's address, or `None` unless the administrator lists the machine.
     fn mac_of(&self, member: &Member, machine: u16) -> Option<&Mac> {
         self.settings.machines.get(member.machines.get(usize::from(machine))?)
     }
@@ -80,7 +80,7 @@ pub(crate) struct Tunnel {
 }
 
 impl Tunnel {
-    /// Call it while the engine still has `CAP_NET_RAW`.
+    /// Opens the tunnel's socket. Call this while the engine still has `CAP_NET_RAW`.
     pub(crate) fn open() -> io::Result<Arc<Self>> {
         Ok(Arc::new(Self {
             socket: PacketSocket::open(ETHER_TYPE)?,
@@ -105,7 +105,7 @@ impl Tunnel {
         self.write().members.remove(id);
     }
 
-    /// The receiver counts what does not get through.
+    /// Signs and sends a message. The receiver counts what does not get through.
     pub(super) fn send(&self, id: &ClusterId, Message { to, header, bytes }: Message) -> Option<()> {
         let (head, interface) = {
             let directory = self.read();

@@ -20,7 +20,7 @@ pub(super) struct Fragments {
     /// IPv6's fragment header, if each is to get one that the datagram lacks.
     added: usize,
     each: usize,
-    /// For IPv6.
+    /// The identification of IPv6 fragments.
     id: u32,
     has_arrived: Vec<bool>,
     changes: Changes,
@@ -32,7 +32,7 @@ impl Frame {
         !self.ipv6 && read(&self.bytes, IP + 6) & DONT_FRAGMENT == 0
     }
 
-    /// For a frame of one segment that is longer than `mtu`. `id` tells an IPv6 datagram from its neighbours.
+    /// Fragments a frame of one segment that is longer than `mtu`. `id` tells an IPv6 datagram from its neighbours.
     pub(crate) fn fragment(&mut self, mtu: u32, id: u32) {
         let (start, added) = match (self.ipv6, self.bytes[IP + 6]) {
             (false, _) => (self.ip_end, 0),
@@ -68,7 +68,7 @@ impl Frame {
         Some(self.fragments.as_ref()?.has_arrived.len() as u32)
     }
 
-    /// In IP bytes.
+    /// Returns a fragment's size in IP bytes.
     pub(super) fn fragment_size(&self, index: u32) -> Option<usize> {
         let fragments = self.fragments.as_deref()?;
         Some(fragments.start + fragments.added - IP + self.fragment_payload(fragments, index).len())
@@ -79,7 +79,7 @@ impl Frame {
         self.fragments.as_ref().map(|fragments| fragments.start + fragments.added)
     }
 
-    /// One fragment as a frame of its own, for a capture or another store.
+    /// Builds one fragment as a frame of its own, for a capture or another store.
     pub(super) fn fragment_piece<'a>(&'a self, fragments: &Fragments, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
         let &Fragments { start, added, each, id, .. } = fragments;
         let payload = self.fragment_payload(fragments, span.first);

@@ -37,7 +37,7 @@ pub(crate) struct Piece<'a> {
 }
 
 impl<'a> Piece<'a> {
-    /// For an IP packet in an Ethernet frame that asks for no offload.
+    /// Makes a piece, with no offload, of an Ethernet frame that holds an IP packet.
     pub(crate) fn of_frame(frame: &'a [u8]) -> Self {
         Self { head: &[0; VIRTIO_HEADER], body: frame, fits_private_device: true, ether_type: read(frame, IP - 2) }
     }
@@ -76,7 +76,8 @@ pub(crate) struct Frame {
 }
 
 impl Frame {
-    /// Any length may be a lie, so a packet that makes no sense is kept as it came, as one segment.
+    /// Copies an intercepted packet. Any length may be a lie, so a packet that makes no sense is kept as it came, as
+    /// one segment.
     pub(crate) fn new(record: &Record, intercepted: &[u8]) -> Self {
         let ipv6 = record.origin.has(Origin::IPV6);
         let mut bytes = Vec::with_capacity(intercepted.len() + IP - usize::from(record.network));
@@ -87,7 +88,7 @@ impl Frame {
         Self::holding(record, bytes)
     }
 
-    /// For bytes that start with an Ethernet header.
+    /// Adopts bytes that start with an Ethernet header.
     #[inline(always)]
     pub(crate) fn holding(record: &Record, bytes: Vec<u8>) -> Self {
         let ipv6 = record.origin.has(Origin::IPV6);
@@ -251,7 +252,7 @@ impl Frame {
         self.cut().is_some()
     }
 
-    /// In IP bytes.
+    /// Returns the size of the longest segment, in IP bytes.
     pub(crate) fn longest_segment(&self) -> u32 {
         self.describe(Span { count: 1, ..Span::default() }).segment_bytes
     }
@@ -272,12 +273,12 @@ impl Frame {
         })
     }
 
-    /// For one that is about to be sent. The processor itself follows on through a long one.
+    /// Starts to load a frame that is about to be sent. The processor itself follows on through a long one.
     pub(crate) fn prefetch(&self) {
         self.bytes.iter().step_by(64).take(2).for_each(prefetch);
     }
 
-    /// These segments, as the model sees them.
+    /// Describes these segments as the model sees them.
     pub(crate) fn describe(&self, span: Span) -> Packet {
         let size = |index| match self.cut() {
             Some((transport, _)) => transport.end - IP + self.payload(Span { first: index, count: 1, ..span }).len(),
@@ -298,7 +299,7 @@ impl Frame {
         &payload[span.first as usize * each..payload.len().min(span.end() as usize * each)]
     }
 
-    /// These segments as they cross the link. `head` is scratch space, which the piece borrows.
+    /// Builds these segments as they cross the link. `head` is scratch space, which the piece borrows.
     fn piece_on_link<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
         match &self.fragments {
             Some(fragments) => self.fragment_piece(fragments, span, head),
@@ -306,7 +307,7 @@ impl Frame {
         }
     }
 
-    /// These segments as they leave. For a fragment, that is the datagram which it has completed.
+    /// Builds these segments as they leave. For a fragment, that is the datagram which it has completed.
     pub(crate) fn piece<'a>(&'a self, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
         let mut body = self.payload(span);
         head.clear();
@@ -335,13 +336,14 @@ impl Frame {
         }
     }
 
-    /// One segment from its IP header on, in two parts.
+    /// Returns one segment from its IP header on, in two parts.
     pub(crate) fn ip_packet<'a>(&'a self, segment: Span, scratch: &'a mut Vec<u8>) -> [&'a [u8]; 2] {
         let Piece { head, body, .. } = self.piece_on_link(segment, scratch);
         head.get(VIRTIO_HEADER + IP..).map_or_else(|| [&[], &body[IP..]], |headers| [headers, body])
     }
 
-    /// One piece as the classifier would have taken it, in two parts, so that it can be read as a frame of its own.
+    /// Returns one piece as the classifier would have intercepted it, in two parts, so that it can be read as a frame
+    /// of its own.
     pub(crate) fn extract<'a>(
         &'a self,
         mut record: Record,
@@ -452,7 +454,8 @@ impl Frame {
     }
 }
 
-/// This may be a first fragment, with ports, or an echo, which is known by its first bytes. So those are spared.
+/// Returns the bytes that may be corrupted. The first are spared, since they hold a first fragment's ports and identify
+/// an echo.
 fn exposed_payload(ip_end: usize, length: usize) -> Range<usize> {
     (ip_end + TCP_HEADER).min(length - 1).max(ip_end.min(length))..length
 }

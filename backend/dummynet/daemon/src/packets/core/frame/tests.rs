@@ -18,7 +18,7 @@ pub(crate) const PLAIN: Sample =
 const SEQUENCE: u32 = 0xffff_ff00;
 
 impl Sample {
-    /// With a finished checksum, as it would come off a wire.
+    /// Builds the packet with a finished checksum, as it would come off a wire.
     pub(crate) fn intercepted(&self) -> (Record, Vec<u8>) {
         let mut segment = vec![0x9c, 0x40, 0, 80];
         if self.protocol == TCP {

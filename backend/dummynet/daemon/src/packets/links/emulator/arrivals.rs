@@ -11,12 +11,12 @@ use crate::packets::links::outbox::Due;
 use crate::packets::links::shares::Arrival;
 use crate::packets::links::taps::Fate;
 
-/// Dropping is quick, but a whole backlog must not go in one round.
+/// The most arrivals of one owner that a round resumes. Dropping is quick, but a whole backlog must not go at once.
 const MOST_RESUMED_IN_ROUND: usize = 512;
 
 #[derive(Default)]
 pub(super) struct Paced {
-    /// By time and order of arrival.
+    /// The packets that wait for their time of departure, by that time and their order of arrival.
     waiting: BTreeMap<(Nanos, u64), Arrival>,
     arrivals: u64,
 }

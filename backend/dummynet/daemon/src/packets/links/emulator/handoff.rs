@@ -1,5 +1,5 @@
-//! What one worker has for another. That is needed only for a packet that meets both its sliver's rules and the
-//! administrator's: it goes on at its modelled time, and its pipes here hear of its end.
+//! Hands packets and counts off from one worker to another. That is needed only for a packet that meets both its
+//! sliver's rules and the administrator's: it goes on at its modelled time, and its pipes here hear of its end.
 
 use std::collections::VecDeque;
 
@@ -19,10 +19,10 @@ use crate::packets::links::taps::Fate;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::packets::links) enum Outcome {
-    /// With its lateness.
+    /// The segments left, with this lateness.
     Delivered(Nanos),
     Overload(Shortage),
-    /// It waited in that interface's qdisc. Without a lateness, that dropped it.
+    /// The segments waited in that interface's qdisc. Without a lateness, the qdisc dropped them.
     RealQueue {
         interface: u32,
         lateness: Option<Nanos>,
@@ -36,11 +36,12 @@ pub(in crate::packets::links) struct HandedPacket {
     at: Nanos,
     due: Nanos,
     slip: Nanos,
-    /// The last first.
+    /// The pipes that the packet has crossed, the last first.
     crossed: SmallVec<[PipeId; 4]>,
-    /// The giver's own, whether it has crossed them or is to come back for that.
+    /// The packet's pipes on the sending worker, whether it has crossed them or is to come back for that.
     sender_pipes: SmallVec<[PipeId; 4]>,
-    /// Its sliver's, which the taker does not know. The sliver may hold as much there again.
+    /// The quota of the packet's sliver. It travels with the packet because the receiving worker does not hold that
+    /// sliver's settings. The sliver may hold as much there again.
     memory_quota: Option<u64>,
 }
 
@@ -78,7 +79,7 @@ impl Handoffs {
         self.by_worker[worker].packets.push_back((stage, at, due));
     }
 
-    /// On that pipe, whichever worker has it. False if no pipe is there to count it.
+    /// Counts an outcome on a pipe, whichever worker has it. Returns false if no pipe is there to count it.
     #[inline(always)]
     pub(super) fn count(&mut self, pipes: &mut Pipes, id: PipeId, segments: u32, outcome: Outcome) -> bool {
         match (self.shard.of_pipe(id), outcome) {
@@ -100,7 +101,7 @@ impl Emulator {
         self.handoffs.has_any_for(worker)
     }
 
-    /// Takes one batch.
+    /// Removes one batch of what waits for that worker.
     pub(in crate::packets::links) fn handoffs_for(&mut self, worker: usize) -> Vec<Handoff> {
         let (mut handoffs, mut size) = (std::mem::take(&mut self.handoffs.by_worker[worker].counts), 0);
         while size < BATCH_BYTES

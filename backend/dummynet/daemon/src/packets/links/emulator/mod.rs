@@ -1,4 +1,4 @@
-//! A packet's way from the ring, through its pipes, to the outbox, in modelled time. No I/O.
+//! Carries a packet from the ring, through its pipes, to the outbox, in modelled time. No I/O.
 
 mod arrivals;
 mod handoff;
@@ -59,7 +59,7 @@ impl BuiltPipe {
         Self { shaper: Shaper::new(Pipe::cued(config, spare_seed, cue), spare_seed), spill }
     }
 
-    /// For one that was built ahead of its use.
+    /// Starts a pipe that was built ahead of its use, as if it had been built at `now`.
     pub(crate) fn starting_at(mut self, now: Nanos) -> Self {
         self.shaper.whole.start_at(now);
         self
@@ -68,14 +68,15 @@ impl BuiltPipe {
 
 /// A change from another thread.
 pub(crate) enum Update {
-    /// With `is_new`, a pipe that had this number is deleted in the same step. Otherwise it is changed in place.
+    /// Sets a pipe. With `is_new`, a pipe that had this number is deleted in the same step. Otherwise it is changed in
+    /// place.
     Pipe {
         id: PipeId,
         built: Box<BuiltPipe>,
         is_new: bool,
     },
     Counters(PipeId, Box<Counters>),
-    /// `first` is the first pipe of its link.
+    /// Sets how late a pipe's packets may be. `first` is the first pipe of its link.
     Thresholds {
         id: PipeId,
         first: PipeNumber,
@@ -92,7 +93,7 @@ pub(crate) enum Update {
     NodeMemory(u64),
     Surroundings(Surroundings),
     Disks(Disks),
-    /// With the question that it answers, unless it is given ahead.
+    /// A handler's verdict, with the question that it answers unless it is given ahead.
     HandlerVerdict(HandlerNumber, Option<u64>, HandlerVerdict),
     Detach(HandlerNumber),
 }
@@ -145,7 +146,7 @@ impl Emulator {
         if record.hold_us > 0 { self.pace(arrival) } else { self.arrive(arrival) }
     }
 
-    /// `pipes` are those that it will cross here. If it is refused, `others` answer for that too.
+    /// Stores a packet that will cross `pipes` on this worker. If it is refused, `others` count that too.
     #[inline(always)]
     fn admit(&mut self, mut held: LinkPacket, pipes: &[PipeId], stage: Stage, others: &[PipeId]) -> Option<Span> {
         self.fit_to_mtu(&mut held, pipes);
@@ -163,7 +164,7 @@ impl Emulator {
         self.taps.note_missed(pipes, segments);
     }
 
-    /// Each owner's pipes get only so much work in a round, so that a backlog of one's holds up no other's.
+    /// Begins a round, in which each owner's pipes get only so much work. One owner's backlog thus holds up no other's.
     pub(super) fn start_round(&mut self) {
         self.pipes.start_round();
         self.pipes.poll_leaving(self.clock, &mut self.departures);
@@ -179,7 +180,7 @@ impl Emulator {
         self.pipes.timers.next_slice()
     }
 
-    /// Does a slice of them.
+    /// Runs a slice of the timers that are due.
     pub(super) fn run_timers(&mut self, now: impl Fn() -> Nanos) {
         let began = now();
         while self.pipes.run_timer(self.clock) && now() < began + timers::SLICE {}
@@ -256,7 +257,7 @@ impl Emulator {
         self.finish(left, span, Fate::Delivered { due });
     }
 
-    /// For segments that the kernel dropped as they were given back.
+    /// Counts and frees segments that the kernel dropped as they were re-injected.
     fn lose(&mut self, now: Nanos, span: Span) {
         self.count_overload(span, Shortage::Machine);
         self.finish(now, span, Fate::Overload);
@@ -291,7 +292,9 @@ impl Emulator {
             Update::Quota(owner, quota) => self.store.accounts.set_quota(owner, quota),
             Update::NodeMemory(bytes) => self.store.accounts.node_memory = bytes,
             Update::Disks(disks) => self.disks.replace(disks),
-            Update::HandlerVerdict(handler, id, verdict) => self.handlers.rule(self.clock, handler, id, verdict),
+            Update::HandlerVerdict(handler, id, verdict) => {
+                self.handlers.apply_verdict(self.clock, handler, id, verdict)
+            }
             Update::Detach(handler) => self.handlers.detach(self.clock, handler),
             Update::DeletePipe(id) => {
                 self.taps.close(id);
@@ -328,7 +331,7 @@ impl Emulator {
         flows
     }
 
-    /// False if the number is taken.
+    /// Attaches a program to a handler. Returns false if the number is in use.
     pub(super) fn attach(&mut self, handler: HandlerNumber, attachment: Attachment) -> bool {
         self.handlers.attach(handler, attachment)
     }
@@ -349,7 +352,7 @@ impl Emulator {
         Some(Gathered { rate: progress.and_then(|progress| progress.rate_bps), ..gathered })
     }
 
-    /// The engine is done with these segments. Only the last pipe answers for a drop of the model's.
+    /// Reports the segments' fate to captures, and frees them. Only the last pipe answers for a drop of the model's.
     #[inline(always)]
     fn finish(&mut self, now: Nanos, span: Span, fate: Fate) {
         if matches!(fate, Fate::Dropped(_)) {
@@ -361,7 +364,7 @@ impl Emulator {
         self.store.release(span);
     }
 
-    /// False if no pipe is there to count it.
+    /// Counts a drop by the machine on every pipe that the segments crossed. Returns false if there is none.
     fn count_overload(&mut self, span: Span, cause: Shortage) -> bool {
         let pipes = self.store[span].path.pipes(span);
         pipes.filter(|&id| self.handoffs.count(&mut self.pipes, id, span.count, Outcome::Overload(cause))).count() > 0

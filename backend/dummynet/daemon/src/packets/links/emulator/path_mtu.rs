@@ -10,7 +10,7 @@ use crate::packets::links::packet::LinkPacket;
 use crate::packets::links::pipes::PipeId;
 use crate::packets::links::taps::Fate;
 
-/// A link that carries less has to hide that from IPv6.
+/// The least MTU of IPv6. A link that carries less has to hide that.
 const LEAST_FOR_IPV6: u32 = 1280;
 const FRAGMENTATION_NEEDED: [u8; 2] = [3, 4];
 const PACKET_TOO_BIG: [u8; 2] = [2, 0];
@@ -92,7 +92,8 @@ impl Emulator {
     }
 }
 
-/// It comes back the way that the packet went, and from its destination, which every reverse-path filter accepts.
+/// Builds the ICMP error for an oversized packet. It retraces the packet's path and comes from the packet's
+/// destination, which every reverse-path filter accepts.
 fn error_for(held: &LinkPacket, span: Span, mtu: u32) -> Option<MtuError> {
     let LinkPacket { flow, frame, record, .. } = held;
     let (to_mac, from_mac) = frame.macs();
@@ -107,13 +108,13 @@ fn error_for(held: &LinkPacket, span: Span, mtu: u32) -> Option<MtuError> {
     let frame =
         icmp::frame(&[from_mac, to_mac].concat(), flow.destination, flow.source, icmp::error(kind, mtu, &packet))?;
 
-    let path = match record.origin {
+    let direction = match record.origin {
         // It enters the wire at the far end, and is carried back.
         _ if record.wire_pipe != 0 => Origin::INBOUND | Origin::FRESH,
         Origin { ifindex: LOOPBACK, .. } => Origin::INBOUND,
         Origin { flags, .. } => !flags & Origin::INBOUND,
     };
     let kept = record.origin.flags & (Origin::IPV6 | Origin::HAS_VLAN | Origin::OF_GUEST);
-    let flags = path | kept | Origin::SLIVER_DONE | Origin::FOR_HOST;
+    let flags = direction | kept | Origin::SLIVER_DONE | Origin::FOR_HOST;
     Some(MtuError { origin: Origin { flags, mark: 0, priority: 0, ..record.origin }, frame })
 }

@@ -1,8 +1,8 @@
-//! Follows packets through the node's own qdiscs, which they meet after they have been given back. No I/O.
+//! Follows packets through the node's own qdiscs, which they meet after they have been re-injected. No I/O.
 //!
 //! The driver gives a timestamp as it takes each from the qdisc, and a packet counts as delivered then. One that
 //! leaves the kernel without a timestamp was dropped, if a qdisc has dropped anything meanwhile. Otherwise its driver
-//! gives none, and it counts as delivered when it was given back.
+//! gives none, and it counts as delivered when it was re-injected.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -18,23 +18,23 @@ use crate::packets::links::outbox::Due;
 use crate::packets::links::pipes::PipeId;
 use crate::packets::links::taps::Fate;
 
-/// No qdisc is taken to hold a packet longer than this, or more of ours than this.
+/// The longest that a qdisc is assumed to hold a packet, and the most of ours that it is assumed to hold.
 const LONGEST_WAIT: Nanos = 10 * SECOND;
 const MOST_WAITING: u64 = 1 << 17;
 
 /// What an interface's packets wait in.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct RealQueue {
-    /// Such as `tbf on eth0`.
+    /// The name in reports, such as `tbf on eth0`.
     pub name: Arc<str>,
-    /// It cuts up offloaded packets, whose parts then get no timestamp.
+    /// Whether the qdisc cuts up offloaded packets, whose parts then get no timestamp.
     pub segments: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct DropSample {
     pub taken_at: Nanos,
-    /// No qdisc has dropped a packet from then until the sample was taken.
+    /// The time from which no qdisc dropped a packet, until the sample was taken.
     pub last_drop_by: Nanos,
 }
 
@@ -43,7 +43,7 @@ struct Queued {
     segments: u32,
     interface: u32,
     sent: Nanos,
-    /// As it was given back.
+    /// The lateness at re-injection.
     lateness: Nanos,
 }
 
@@ -53,7 +53,7 @@ pub(super) struct RealQueues {
     /// Interfaces that have given timestamps, and those of them that gave none for an offloaded packet.
     stamping: FxHashSet<u32>,
     segmenting: FxHashSet<u32>,
-    /// By the number of the request for a timestamp.
+    /// The pieces that await a timestamp, by the number of its request.
     waiting: BTreeMap<u64, Queued>,
     requests: u64,
     /// The requests below this number had all left the kernel by this time.
@@ -74,7 +74,7 @@ impl RealQueues {
         !self.by_interface.is_empty() && origin.is_at_egress() && self.by_interface.contains_key(&origin.ifindex)
     }
 
-    /// Whether segments have to be given back one by one, to be followed.
+    /// Whether segments have to be re-injected one by one, to be followed.
     #[inline(always)]
     pub(super) fn needs_single_segments(&self, origin: &Origin) -> bool {
         self.lies_ahead(origin)
@@ -83,7 +83,7 @@ impl RealQueues {
 }
 
 impl Emulator {
-    /// For a piece that was given back with a request for a timestamp. Its bytes are no longer needed.
+    /// Follows a piece that was re-injected with a request for a timestamp. Its bytes are no longer needed.
     pub(super) fn await_timestamp(&mut self, Due { span, due }: Due, sent: Nanos) {
         let held = &self.store[span];
         let queued = Queued {
@@ -102,7 +102,7 @@ impl Emulator {
         !self.real_queues.waiting.is_empty()
     }
 
-    /// `request` is the kernel's number, which has only 32 bits.
+    /// Counts the piece that a timestamp is for. `request` is the kernel's number, which has only 32 bits.
     pub(in crate::packets::links) fn note_timestamp(&mut self, request: u32, left: Nanos) {
         let queues = &mut self.real_queues;
         let number = queues.requests.wrapping_sub((queues.requests as u32).wrapping_sub(request).into());
@@ -142,7 +142,7 @@ impl Emulator {
         }
     }
 
-    /// For when the kernel's numbers start from 0 again.
+    /// Stops waiting for timestamps, because the kernel's numbers start from 0 again.
     pub(in crate::packets::links) fn forget_timestamps(&mut self) {
         self.real_queues.requests = 0;
         self.real_queues.gone = (0, 0);
@@ -151,7 +151,7 @@ impl Emulator {
         }
     }
 
-    /// Without a wait, it was dropped.
+    /// Counts a piece that spent `wait` in a qdisc. Without a wait, the qdisc dropped it.
     fn count_queued(&mut self, queued: &Queued, wait: Option<Nanos>) {
         let outcome = match wait {
             Some(wait) if wait <= queued.lateness => Outcome::Delivered(queued.lateness + wait),

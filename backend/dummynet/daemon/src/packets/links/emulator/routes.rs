@@ -85,7 +85,7 @@ impl Emulator {
         }
     }
 
-    /// The fragment that completes its datagram leaves as the whole of it.
+    /// Collects a fragment. The one that completes its datagram leaves as the whole of it.
     fn reassemble(&mut self, Due { span, due }: Due) {
         let held = &mut self.store[span];
         if let Some(changes) = held.frame.reassemble(span) {
@@ -107,7 +107,7 @@ impl Emulator {
         begun
     }
 
-    /// As in dummynet, a pipe that does not exist drops.
+    /// Puts segments into a pipe's model. As in dummynet, a pipe that does not exist drops them.
     pub(super) fn enter(&mut self, id: PipeId, queue: Option<QueueNumber>, at: Nanos, span: Span) {
         let held = &self.store[span];
         let key = || FlowKey::of(&held.flow, headers::in_headers(&held.flow, &held.frame).flow_label);
@@ -126,13 +126,13 @@ impl Emulator {
         self.drops = drops;
     }
 
-    /// For segments that a rule or a handler has dropped.
+    /// Frees segments that a rule or a handler has dropped.
     fn discard(&mut self, span: Span) {
         self.count_crossed(span, 0);
         self.store.release(span);
     }
 
-    /// For segments that end on their way. The pipes that they had left, all but the last `unfinished`, delivered them.
+    /// Counts segments that end early as delivered by the pipes that they had left: all but the last `unfinished`.
     pub(super) fn count_crossed(&mut self, span: Span, unfinished: usize) {
         let held = &self.store[span];
         for id in held.path.pipes(span).skip(unfinished) {

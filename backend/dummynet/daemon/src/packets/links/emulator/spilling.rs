@@ -15,7 +15,8 @@ const RETRY: Nanos = 250 * MICROSECOND;
 const RETRY_FOR_MEMORY: Nanos = 5 * MILLISECOND;
 
 impl Emulator {
-    /// The model's share of the delay would be wrong for what is under way, so starting or ceasing to spill starts over.
+    /// Changes a pipe in place. The model's share of the delay would be wrong for what is under way, so starting or
+    /// ceasing to spill starts over.
     pub(super) fn reconfigure(&mut self, id: PipeId, built: Box<BuiltPipe>) {
         match (self.spills.get_mut(&id), built.spill) {
             (None, None) => self.pipes.reconfigure(self.clock, id, built.shaper),

@@ -21,7 +21,7 @@ const BLOCK: usize = 4096;
 /// A tenth of a disk is left free, up to this, since the database may be on it.
 const MOST_SPARE: u64 = 1 << 30;
 const PAUSE_WHEN_FULL: Duration = Duration::from_millis(250);
-/// Past this, a free place gives its room back to the file system.
+/// The most free places that keep their room. Past this, a place's room is returned to the file system.
 const FREE_PLACES_KEPT: usize = 64;
 
 /// Filled in when the chunk is on disk.
@@ -47,14 +47,14 @@ enum Order {
     Free(u64),
 }
 
-/// It holds nothing alive, so a chunk that is used up meanwhile is not written.
+/// A request to write a chunk. It holds nothing alive, so a chunk that is used up meanwhile is not written.
 struct Write {
     bytes: Weak<Vec<u8>>,
     written: Weak<OnceLock<Place>>,
     again: Sender<Write>,
 }
 
-/// Without directories, nothing is ever written.
+/// The queue of writes to the spill directories. Without directories, nothing is ever written.
 #[derive(Clone, Default)]
 pub(crate) struct Disks(Option<(Sender<Write>, Receiver<Write>)>);
 
@@ -102,7 +102,7 @@ pub(super) fn read(written: &Written, length: usize) -> Read {
 struct Disk {
     file: File,
     end: u64,
-    /// Those that still have their room, and those that have given it back.
+    /// The free places that still have their room, and those that have returned it to the file system.
     free: Vec<u64>,
     holes: Vec<u64>,
     buffer: Vec<u8>,

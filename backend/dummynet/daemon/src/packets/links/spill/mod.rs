@@ -21,7 +21,8 @@ use crate::kernel::abi::{ADMIN, OwnerId, Record};
 use crate::packets::core::accounts::Shortage;
 use crate::packets::core::store::Store;
 
-/// With a queue this long, the model asks to be polled often enough to be refilled in time.
+/// How much of the queue stays in the model. With so much, the model asks to be polled often enough to be refilled in
+/// time.
 const SEGMENTS_IN_MODEL: u64 = 4096 + 256;
 const BYTES_IN_MODEL: u64 = 16 << 20;
 const DELAY_IN_MODEL: Nanos = 10 * MILLISECOND;
@@ -71,7 +72,7 @@ struct SpilledHeader {
 pub(super) enum ReadBack {
     Nothing,
     NotBefore(Nanos),
-    /// It was ready then, and the disk has yet to give it back.
+    /// The next packet was ready at this time, and has yet to be read from the disk.
     Unread(Nanos),
     Packet {
         span: Span,
@@ -82,13 +83,13 @@ pub(super) enum ReadBack {
 
 pub(super) struct Spill {
     pub plan: SpillPlan,
-    /// Since when the link has had nothing to send, for want of a chunk.
+    /// The time since which the link has had nothing to send, for want of a chunk.
     pub starved_since: Option<Nanos>,
     pub owner: OwnerId,
     /// When the last packet that began its delay here ends it.
     pub last_landing: Nanos,
     spools: [Spool; 2],
-    /// Each is kept once, and packets on disk have its place.
+    /// The paths of the spilled packets. Each is kept once, and a packet on disk has its index.
     paths: Vec<Path>,
     scratch: Vec<u8>,
 }

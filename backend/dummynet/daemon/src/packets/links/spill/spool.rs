@@ -8,10 +8,11 @@ use dummynet_model::Nanos;
 
 use super::disks::{self, CHUNK_BYTES, Disks, Read, Written};
 
-/// At 1 Gbit/s, these let a disk pause for a quarter of a second in reading and for half in writing.
+/// The chunks kept in memory for reading and for writing. At 1 Gbit/s, they let a disk pause for a quarter of a second
+/// in reading and for half in writing.
 const CHUNKS_AHEAD: usize = 128;
 const MOST_UNWRITTEN: usize = 256;
-/// For an owner that is short of memory.
+/// The chunks read ahead for an owner that is short of memory.
 const LEAST_CHUNKS_AHEAD: usize = 2;
 
 #[derive(Clone, Copy, Default, Pod, Zeroable)]
@@ -80,12 +81,12 @@ impl SpoolContext<'_> {
 
 #[derive(Default)]
 pub(super) struct Spool {
-    /// Only the last grows.
+    /// The chunks, oldest first. Only the last grows.
     chunks: VecDeque<Chunk>,
     /// The number of the first, and how far it has been used.
     first: usize,
     cursor: usize,
-    /// By number.
+    /// The numbers of the chunks that are still being written.
     unwritten: Vec<usize>,
     in_memory: usize,
     last_ready: Nanos,
@@ -97,7 +98,7 @@ impl Spool {
         self.chunks.is_empty()
     }
 
-    /// Its bytes, and those of them that are in memory.
+    /// Returns the spool's bytes, and how many of them are in memory.
     pub(super) fn size(&self) -> [u64; 2] {
         [self.chunks.len(), self.in_memory].map(|chunks| (chunks * CHUNK_BYTES) as u64)
     }

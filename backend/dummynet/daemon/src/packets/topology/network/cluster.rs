@@ -1,4 +1,5 @@
-//! A packet's way between machines. Its bytes go straight to the machine of its destination; the others get a descriptor.
+//! Carries a packet between machines. Its bytes go straight to the machine of its destination; the others get a
+//! descriptor.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::num::NonZeroU16;
@@ -16,7 +17,7 @@ use crate::packets::topology::messages::{
 };
 use crate::packets::topology::packet::{OWNER, Payload, TopologyPacket};
 
-/// Bytes and claims that nobody has come for by then belong to a message that was lost.
+/// How long bytes and claims are kept. Those that nobody has come for by then belong to a message that was lost.
 const PATIENCE: Nanos = 60 * SECOND;
 
 /// Where a packet goes on: at the end of a step, or at a node that it had reached.
@@ -44,7 +45,7 @@ pub(super) struct Cluster {
     incarnation: u32,
     peers: Vec<Peer>,
     next_probe: Nanos,
-    /// Both by number, and so by age.
+    /// The bytes that wait here, and the descriptors that wait for theirs. Both are ordered by number, and so by age.
     parked: BTreeMap<u64, Parked>,
     claims: BTreeMap<u64, Claim>,
     arrivals: Deadlines<(u64, Entrance, Span)>,
@@ -129,7 +130,7 @@ impl Network {
         self.cluster.as_ref().is_none_or(|cluster| cluster.placement.of_node[node as usize] == cluster.placement.here)
     }
 
-    /// For segments that end here without being delivered.
+    /// Frees segments that end here without being delivered, and tells the machine that holds their bytes.
     pub(super) fn abandon(&mut self, span: Span) {
         self.tell_holder(kind::DROPPED, span);
         self.store.release(span);
@@ -145,7 +146,7 @@ impl Network {
         }
     }
 
-    /// The segments are to reach the end of `step`, which is on another machine, at `at`.
+    /// Sends segments that are to reach the end of `step`, which is on another machine, at `at`.
     pub(super) fn send_on(&mut self, step: u32, at: Nanos, span: Span) {
         let Some(cluster) = &mut self.cluster else { return };
         let to = cluster.placement.of_node[self.steps[step as usize].0 as usize];
@@ -222,7 +223,7 @@ impl Network {
         }
     }
 
-    /// Takes what another engine of this topology sent, and the kernel had at `now`.
+    /// Handles what another engine of this topology sent, and the kernel had at `now`.
     pub(in super::super) fn handle_message(&mut self, now: Nanos, header: Header, bytes: &[u8]) {
         let Some(cluster) = &mut self.cluster else { return };
         let Some(peer) = cluster.peers.get_mut(usize::from(header.from)) else { return };

@@ -1,7 +1,8 @@
-//! A packet's way from host to host. Each hop starts from the modelled time of the last, so errors do not add up. No I/O.
+//! Carries a packet from host to host. Each hop starts from the modelled time of the last, so errors do not add up. No
+//! I/O.
 //!
-//! Step 2e leads from edge e's first node to its second, and step 2e + 1 back. Over the air, a step is named by the node
-//! that it leads to. A span's `hop` holds the hops that it has made, and below that the direction of the last.
+//! Step 2e leads from edge e's first node to its second, and step 2e + 1 back. Over the air, a step is named by the
+//! node that it leads to. A span's `hop` holds the hops that it has made, and below that the direction of the last.
 
 mod cluster;
 mod delivery;
@@ -30,7 +31,7 @@ use crate::packets::unix_at_zero;
 use cluster::Cluster;
 use delivery::{Delivery, Sent};
 
-/// A pipe that has been built off the packet thread.
+/// The pipe of one hop, built off the topology's thread.
 pub(crate) struct HopPipe {
     pub pipe: Pipe,
     /// The part of the delay that the pipe lacks, since the packet spends it on its way to another machine, and there.
@@ -40,9 +41,9 @@ pub(crate) struct HopPipe {
 /// What does not change.
 pub(crate) struct Layout {
     pub is_host: Vec<bool>,
-    /// By step, the node that it leads to, and its pipe if that is emulated here. Empty with a radio.
+    /// The node that each step leads to, and its pipe if that is emulated here. The list is empty with a radio.
     pub steps: Vec<(NodeId, Option<u32>)>,
-    /// Each with its edge or, with a radio, its node.
+    /// The pipes, each with its edge or, with a radio, its node.
     pub pipes: Vec<(u32, HopPipe)>,
     pub air: Option<Air>,
     pub placement: Option<Placement>,
@@ -71,7 +72,8 @@ pub(crate) struct Survey {
     pub unroutable: u64,
     pub held_bytes: u64,
     pub machines: Vec<MachineReport>,
-    /// For each pipe that has had a packet: its number, the packets and bytes carried, the drops, and the bytes queued.
+    /// The load of each pipe that has had a packet: its number, the packets and bytes carried, the drops, and the bytes
+    /// queued.
     #[serde(skip)]
     pub loads: Vec<[u64; 5]>,
 }
@@ -79,7 +81,7 @@ pub(crate) struct Survey {
 struct RunningPipe {
     built: HopPipe,
     place: u32,
-    /// Its places in `Network::deadlines`: one for its packets, and one for a trace's states.
+    /// The pipe's slots in `Network::deadlines`: one for its packets, and one for a trace's states.
     scheduled: Slot,
     timer: Slot,
     is_used: bool,
@@ -113,7 +115,7 @@ fn hops_made(span: Span) -> u16 {
 }
 
 impl Network {
-    /// It counts on from `earlier`.
+    /// Builds a network whose counters go on from `earlier`.
     pub(crate) fn new(now: Nanos, layout: Layout, wiring: Wiring, earlier: &Survey) -> Self {
         let running = |(place, built)| RunningPipe {
             built,
@@ -188,7 +190,7 @@ impl Network {
         Survey { counters, unroutable, held_bytes: self.held_bytes(), machines, loads }
     }
 
-    /// Takes what a host sent at `at`.
+    /// Handles what a host sent at `at`.
     pub(super) fn handle_frame(&mut self, at: Nanos, host: NodeId, prefix: [u8; VIRTIO_HEADER], bytes: Vec<u8>) {
         self.run_until(at);
         if self.is_host.get(host as usize) != Some(&true) || !self.is_here(host) {
@@ -296,7 +298,8 @@ impl Network {
         self.abandon(span);
     }
 
-    /// What is on an edge that has failed is lost, unless the edge is back in time.
+    /// Moves segments to the end of a step. What is on an edge that has failed is lost, unless the edge is back in
+    /// time.
     fn cross(&mut self, step: u32, at: Nanos, due: Nanos, span: Span) {
         match self.wiring.edge_is_up[step as usize / 2] {
             true => self.arrive(self.steps[step as usize].0, at, due, span),
@@ -359,7 +362,7 @@ impl Network {
         }
     }
 
-    /// The station's own pipe has given the delay and the faults. Now the segments wait for the medium.
+    /// Queues segments for the medium, once the station's own pipe has given the delay and the faults.
     fn offer_to_air(&mut self, node: NodeId, at: Nanos, span: Span) {
         let to = match self.store[span].heading.target {
             Destination::Everyone => None,

@@ -170,7 +170,7 @@ fn no_change_loses_what_queues_and_flows_hold() {
     }
 }
 
-/// From 192.168.120.104 to 129.6.51.105, on its way through. `rest` follows the IP header.
+/// Builds a packet that is forwarded from 192.168.120.104 to 129.6.51.105. `rest` follows the IP header.
 fn forwarded(protocol: u8, class: u8, rest: &[u8]) -> (Record, Vec<u8>) {
     let header = [
         0x45,
@@ -198,7 +198,8 @@ fn forwarded(protocol: u8, class: u8, rest: &[u8]) -> (Record, Vec<u8>) {
     (Record { origin, network: 0, transport: 20, protocol, ..Record::default() }, [&header, rest].concat())
 }
 
-/// Each entry is given the delay of its place, and is added ahead of those that it must win over.
+/// Checks the entries' ranking. Each is given the delay of its place, and is added ahead of those that it must win
+/// over.
 fn assert_ranked(entries: &[String], (record, bytes): &(Record, Vec<u8>)) {
     for first in 0..entries.len() {
         let lines = entries

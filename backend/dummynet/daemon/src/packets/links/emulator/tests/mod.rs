@@ -66,7 +66,7 @@ fn configured(commands: &str) -> Emulator {
     emulator
 }
 
-/// Of 1000 IP bytes, outbound from this port, with which it is also marked.
+/// Builds a packet of 1000 IP bytes, outbound from this port, with which it is also marked.
 fn from_port(port: u16) -> (Record, Vec<u8>) {
     let (mut record, bytes) = Sample { payload: 960, ..PLAIN }.intercepted();
     (record.local_port, record.origin.mark) = (port, port.into());

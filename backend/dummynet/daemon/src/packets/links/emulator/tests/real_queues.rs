@@ -3,7 +3,7 @@ use ipfw::fidelity::Cause;
 use super::*;
 use crate::packets::links::emulator::real_queues::{DropSample, RealQueue};
 
-/// Has given back three packets at 1 ms, into a qdisc.
+/// Has re-injected three packets at 1 ms, into a qdisc.
 fn with_three_in_a_qdisc() -> (Emulator, PipeId) {
     let mut emulator = Emulator::default();
     let id = add_link(&mut emulator, 1, "delay 1");

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use super::*;
 
-/// Its state changes every millisecond.
+/// Adds a link whose state changes every millisecond.
 fn add_restless_link(emulator: &mut Emulator, owner: OwnerId) -> PipeId {
     let graph = "state a\nlink delay 1ms\ndwell 1ms\nstate b\nlink delay 2ms\ndwell 1ms\n";
     let texts = BTreeMap::from([("graph".into(), graph.into())]);

@@ -7,7 +7,7 @@ use crate::packets::core::frame::Frame;
 
 const PIPE: PipeId = PipeId { space: Space::Admin, number: 1 };
 
-/// With so little memory, a spool keeps only two chunks ahead.
+/// Builds an emulator with so little memory that a spool keeps only two chunks ahead.
 fn spilling(options: &str) -> Emulator {
     let mut emulator = configured(&format!("pipe 1 config {options}; add pipe 1"));
     limit(&mut emulator, ADMIN, 100 << 20, 0);

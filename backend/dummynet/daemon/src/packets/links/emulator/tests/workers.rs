@@ -4,7 +4,7 @@ use crate::packets::links::shard::Shard;
 const SLIVERS: [OwnerId; 3] = [1, 2, 3];
 const LOSSY: &str = "bw 8Mbit/s delay 10 jitter 1 plr 0.2 duplicate 0.1 queue 20 seed 5";
 
-/// Each departure's time, sliver and direction, and then what each pipe has counted.
+/// Returns each departure's time, sliver and direction, and then what each pipe has counted.
 fn results(workers: usize, admin: Option<&str>) -> (Vec<(Nanos, u32)>, Vec<String>) {
     let shards = Vec::from_iter((0..workers).map(|index| Shard { index, workers }));
     let mut emulators = Vec::from_iter(shards.iter().copied().map(Emulator::for_shard));

@@ -15,7 +15,7 @@ use crate::packets::core::checksum;
 use crate::packets::topology::messages::Message;
 
 const TRANSIT: Nanos = 300 * MICROSECOND;
-/// By then the machines know each other.
+/// The time by which the machines know each other.
 const START: Nanos = SECOND;
 
 /// Hosts have capital letters. An edge is two letters and its options, and `machines` has a digit for each node.
@@ -44,7 +44,7 @@ struct Arrival {
 
 struct World {
     now: Nanos,
-    /// Each with how far its clock is ahead.
+    /// The machines, each with how far its clock is ahead.
     machines: Vec<(Rig, Network, Nanos)>,
     under_way: VecDeque<(Nanos, Message)>,
     delivered: Vec<Message>,
@@ -145,7 +145,7 @@ fn ipv4(from: u8, to: [u8; 4], protocol: u8, ttl: u8, rest: &[u8]) -> ([u8; 10],
     ([0; 10], [&[0; 12][..], &[8, 0], &header, rest].concat())
 }
 
-/// Of 1000 IP bytes, which take a millisecond at 8 Mbit/s.
+/// Builds a datagram of 1000 IP bytes, which take a millisecond at 8 Mbit/s.
 fn udp(from: u8, to: u8, ttl: u8) -> ([u8; 10], Vec<u8>) {
     ipv4(from, [10, 0, 0, to + 1], 17, ttl, &Vec::from_iter((0..980).map(|byte| byte as u8)))
 }
