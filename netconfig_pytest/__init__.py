@@ -1,6 +1,6 @@
 """The pytest plugin: `netconfig_link` gives a test a link of its own.
 
-It is apart from the package `netconfig`, so that a test run that does not use the fixture imports nothing else.
+The plugin is a package of its own, so that a test run that does not use the fixture imports nothing of `netconfig`.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 
 class LinkFactory:
-    """What the fixture `netconfig_link` is."""
+    """Gives a test its links. The fixture `netconfig_link` is one of these."""
 
     def __init__(self) -> None:
         self._open = ExitStack()

@@ -4,15 +4,15 @@ Writes into DIRECTORY what the wheel installs under share/: the man pages, from 
 the shells' completions.
 """
 
-import pkgutil
 import re
 import sys
 from collections.abc import Iterator
-from importlib import import_module
 from pathlib import Path
 
-import netconfig.cli.commands
+import netconfig
 from netconfig.cli.commands.completion import SCRIPTS
+from netconfig.cli.commands.help import help_text
+from netconfig.cli.table import COMMANDS
 from scripts import roff
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -22,7 +22,7 @@ COMPLETIONS = {
     "zsh": "zsh/site-functions/_netconfig",
     "fish": "fish/vendor_completions.d/netconfig.fish",
 }
-# Stands for the help of every command that has its own.
+# Stands for the help of the commands.
 HELP = "--help"
 # Each page's programs and section, what they are, and its sources: files of docs/, or one section of one.
 PAGES = [
@@ -79,11 +79,11 @@ def _markdown(source: str) -> str:
 
 def _commands() -> Iterator[str]:
     yield ".SH COMMANDS"
-    for found in pkgutil.iter_modules(netconfig.cli.commands.__path__):
-        module = import_module(f"netconfig.cli.commands.{found.name}")
-        if hasattr(module, "HELP"):
-            yield f".SS {found.name.replace('_', ' ')}"
-            yield from roff.from_help(module.HELP)
+    for name, command in COMMANDS.items():
+        # A subcommand without details of its own is in its parent's help.
+        if name and (command.details or " " not in name):
+            yield f".SS {name}"
+            yield from roff.from_help(help_text(command))
 
 
 def build(directory: Path) -> None:

@@ -1,10 +1,10 @@
-"""Puts reports into words."""
+"""Puts links, their changes and their reports into lines of text."""
 
 import math
 import time
 
 from netconfig.shared.records import Change, Episode, Link, Pipe, ProfileUse, SimulatedPipe, TraceProgress
-from netconfig.shared.units import format_duration
+from netconfig.shared.units import format_duration, format_milliseconds, format_percent, format_rate
 
 _DROP_CAUSES = {"aqm": "queue management", "channel": "the channel", "mtu": "the MTU"}
 PROFILE_ORIGINS = {
@@ -25,7 +25,7 @@ def render_links(links: list[Link], now: float) -> list[str]:
 
 
 def link_rows(link: Link, now: float | None) -> list[str]:
-    """`now` is None for a link that has ended."""
+    """Describe a link's settings, counters and fidelity. `now` is None for a link that has ended."""
     return [*_settings(link, now, with_counters=True), *_fidelity(link)]
 
 
@@ -41,9 +41,6 @@ def render_change(change: Change, now: float) -> list[str]:
             lines += _settings(link, now, with_counters=False)
     if not change.links:
         lines.append("no links to delete")
-    lines += (f"note: {note}" for note in change.notes)
-    if change.dry_run:
-        lines.append("dry run: nothing was changed")
     return lines
 
 
@@ -52,25 +49,9 @@ def format_time_left(expires: int, now: float) -> str:
     return format_duration(max(0, int(expires - now)))
 
 
-def format_rate(bits_per_second: float | None) -> str:
-    if bits_per_second is None:
-        return "unlimited"
-    rate = float(f"{bits_per_second:.4g}")
-    prefix, unit = next((each for each in (("G", 1e9), ("M", 1e6), ("k", 1e3)) if rate >= each[1]), ("", 1))
-    return f"{rate / unit:.4g} {prefix}bit/s"
-
-
 def table(header: list[str], rows: list[list[str]]) -> list[str]:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     return ["  ".join(map(str.ljust, cells, widths)).rstrip() for cells in (header, *rows)]
-
-
-def format_milliseconds(nanoseconds: int) -> str:
-    return f"{nanoseconds / 1e6:.6f}".rstrip("0").rstrip(".") + " ms"
-
-
-def format_percent(fraction: float) -> str:
-    return f"{round(fraction * 100, 4):.3g} %"
 
 
 def format_events(pipe: Pipe | SimulatedPipe) -> list[str]:
@@ -107,7 +88,7 @@ def _settings(link: Link, now: float | None, *, with_counters: bool) -> list[str
         pipe = link.pipes.get(direction)
         lines.append(row(direction.upper(), pipe.options if pipe else "not emulated"))
         if pipe and pipe.mean_rate_bps not in (None, pipe.bandwidth_bps):
-            mean = " on average" if "trace" in pipe.options.split() else ""
+            mean = " on average" if pipe.trace_memory_bytes else ""
             lines.append(row("", f"carries {format_rate(pipe.mean_rate_bps)} of full packets{mean}"))
         if pipe and pipe.trace and (with_counters or pipe.trace.phase != "playing"):
             lines.append(row("", _progress(pipe.trace)))
@@ -161,7 +142,7 @@ def _fidelity(link: Link) -> list[str]:
 
 
 def fidelity_rows(reasons: list[str], episodes: list[Episode], unused: str | None) -> list[str]:
-    """`unused` says that there has been no traffic, if there has been none."""
+    """Give the verdict and its reasons. `unused` is the remark that there has been no traffic, if so."""
     findings = [*reasons, *map(_episode, episodes[-_MAX_EPISODES_SHOWN:]), *([unused] if unused else [])]
     first, *others = findings or ["the emulator kept up"]
     word = verdict_word("degraded" if reasons else "ok", matched=not unused)
@@ -169,7 +150,7 @@ def fidelity_rows(reasons: list[str], episodes: list[Episode], unused: str | Non
 
 
 def verdict_word(fidelity: str, *, matched: bool) -> str:
-    """With no traffic there has been no experiment to call ok."""
+    """Name the verdict. With no traffic there has been no experiment to call ok."""
     return "unused" if fidelity == "ok" and not matched else fidelity
 
 

@@ -1,230 +1,177 @@
-"""Reads the command line, as far as the client must. The backend reads selectors, times and links.
+"""Reads a command line by the table of commands. The backend reads selectors, times and links.
 
 Flags may stand anywhere among free-form words, which argparse does not handle well, and importing it is slow.
 """
 
-from netconfig.api.load import Load
+from collections.abc import Iterable
+
+from netconfig.api.client import Client
+from netconfig.cli.command import Command
+from netconfig.cli.printing import print_note, print_progress, print_result
+from netconfig.cli.table import CHOICES, COMMANDS, COMMON_FLAGS, HINTS, PROGRAM, find_command, subcommands
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.flags import refuse_extra, unknown_word, usage_error, whole_number
+from netconfig.shared.record import Json
 
-LINK_TYPES = ("client", "server", "service")
-
-# Commands that have a module of their own in netconfig.commands, and read their own words.
-FAMILIES = (
-    *("run", "report", "export", "apply", "quota", "doctor", "login", "admin"),
-    *("trace", "fit", "capture", "plot", "topology", "completion"),
-)
-
-LINK_VERBS = ("config", "delete", "refresh", "reset")
-COMMANDS = (*LINK_TYPES, *LINK_VERBS, "show", "profile", "simulate", *FAMILIES, "help")
-SUBJECTS = ("links", "rules", "pipes")
-PROFILE_FORMS = {"list": (), "show": ("NAME",), "add": ("NAME", "FILE"), "delete": ("NAME",)}
-_SIMULATE_SWITCHES = ("--poisson", "--ecn", "--fates")
-_SIMULATE_EXAMPLES = {
-    "--load": "80%",
-    "--size": "1500",
-    "--packets": "10000",
-    "--time": "10s",
-    "--flows": "4",
-    "--arrivals": "arrivals.txt",
-    "--seed": "7",
-}
-_SWITCHES = ("--json", "--dry-run", "--watch", "--help", "--version", *_SIMULATE_SWITCHES)
-_VALUE_EXAMPLES = {"-t": "2hours", "--sliver": "alice", **_SIMULATE_EXAMPLES}
-_LINK_STARTS = ("in", "out", "shared", "profile")
-_VERBS_BY_FLAG = {
-    "-t": ("config", "refresh", "reset"),
-    "--dry-run": (*LINK_VERBS, "delete all", "profile add", "profile delete"),
-    "--watch": ("show",),
-    **dict.fromkeys((*_SIMULATE_SWITCHES, *_SIMULATE_EXAMPLES), ("simulate",)),
-}
+# A flag takes a value in every command or in none, so flags can be told from words before the command is known.
+_TAKES_VALUE = {flag.name: bool(flag.example) for row in COMMANDS.values() for flag in (*COMMON_FLAGS, *row.flags)}
 
 
-class Command:
-    """`verb` is config, refresh, reset, delete, "delete all", show, "profile ACTION", simulate, help or version."""
+class Invocation:
+    """One use of a command: its flags and operands, and where its result goes."""
 
-    def __init__(self, flags: dict[str, str]) -> None:
-        self.verb = "help"
-        self.subject = ""
-        self.type = ""
-        self.selector = ""
-        self.words: list[str] = []
-        self.lifetime = flags.get("-t")
-        self.sliver = flags.get("--sliver")
+    def __init__(self, command: Command, flags: dict[str, str], words: list[str], after_dashes: list[str]) -> None:
+        self.command = command
+        self.flags = flags
+        self.words = words
+        # Empty, unless the command's operands have a `--`.
+        self.after_dashes = after_dashes
+        # For a handler that serves several subcommands.
+        self.subcommand = command.name.rpartition(" ")[2]
         self.json = "--json" in flags
         self.dry_run = "--dry-run" in flags
-        self.watch = "--watch" in flags
-        self.fates = "--fates" in flags
-        self.seed: int | None = None
-        self.load = Load()
+        self.lifetime = flags.get("-t")
+
+    def client(self) -> Client:
+        return Client(sliver=self.flags.get("--sliver"), on_progress=print_progress)
+
+    def number(self, flag: str) -> int | None:
+        return whole_number(flag, self.flags[flag]) if flag in self.flags else None
+
+    def did(self, event: str) -> str:
+        return f"would have {event}" if self.dry_run else event
+
+    def print(self, fields: Json, lines: list[str], notes: Iterable[str] = ()) -> None:
+        """Print the result: `fields` for --json, and otherwise `lines` and `notes`."""
+        ending = ["dry run: nothing was changed"] if self.dry_run else []
+        print_result(fields, [*lines, *(f"note: {note}" for note in notes), *ending], as_json=self.json)
+
+    def warn(self, notes: Iterable[str]) -> None:
+        """Print notes on stderr, except for --json, whose result holds them."""
+        for note in () if self.json else notes:
+            print_note(f"note: {note}")
 
 
-def flags_of(verb: str) -> dict[str, bool]:
-    """The flags that a `Command` with this verb accepts, each with whether it takes a value. With no verb, all."""
-    flags = (*_SWITCHES, *_VALUE_EXAMPLES)
-    return {flag: flag in _VALUE_EXAMPLES for flag in flags if not verb or verb in _VERBS_BY_FLAG.get(flag, (verb,))}
-
-
-def find_family(arguments: list[str]) -> tuple[str, list[str]] | None:
-    """If the command is one of FAMILIES, return it and the other arguments. `help run` is `run --help`."""
-    before: list[str] = []
-    remaining = enumerate(arguments)
-    for index, word in remaining:
-        if word.lower() in FAMILIES:
-            return word.lower(), [*before, *arguments[index + 1 :]]
-        if word == "--" or not (word.startswith("-") or word.lower() == "help"):
-            break
-        before.append("--help" if word.lower() == "help" else word)
-        if word in ("-t", "--sliver"):
-            before.append(next(remaining, (0, ""))[1])
-    return None
-
-
-def parse_arguments(arguments: list[str]) -> Command:
-    flags, words = take_flags(arguments, _SWITCHES, _VALUE_EXAMPLES)
-    command = Command(flags)
-    is_help = bool(words) and words[0].lower() == "help"
-    if is_help and words[1:] and words[1].lower() not in COMMANDS:
-        raise unknown_word("command", words[1], COMMANDS)
-    if is_help or "--help" in flags:
-        return command
-    if "--version" in flags:
-        command.verb = "version"
-        return command
-    if not words:
-        raise usage_error("no command given: try 'netconfig client 443 profile 3g', or see 'netconfig --help'")
-
-    first, rest = words[0].lower(), words[1:]
-    if first == "show":
-        _read_show(command, rest)
-    elif first == "profile":
-        _read_profile(command, rest)
-    elif first == "simulate":
-        _read_simulate(command, rest, flags)
-    elif first == "delete" and rest and rest[0].lower() == "all":
-        command.verb = "delete all"
-        refuse_extra(rest[1:], "delete all")
-    elif first in LINK_VERBS:
-        _read_link(command, first, rest)
-    elif first in LINK_TYPES:
-        _read_link(command, "config", words)
-        # Scripts that say `config` may leave out both directions. Typed without it, that is most likely a slip.
-        if not command.words:
-            raise usage_error(
-                f"{quote(' '.join(words))} does not say what the link is: add profile 3g, or IN delay 10ms"
-            )
-    else:
-        raise unknown_word("command", words[0], COMMANDS)
-
-    for flag, verbs in _VERBS_BY_FLAG.items():
-        if flag in flags and command.verb not in verbs:
-            raise usage_error(f"{flag} has no meaning for '{command.verb}': leave it out")
-    return command
-
-
-def take_flags(
-    arguments: list[str], switches: tuple[str, ...], value_examples: dict[str, str]
-) -> tuple[dict[str, str], list[str]]:
-    """Part flags from words. The flags that take a value are the keys of `value_examples`."""
-    for argument in arguments:
+def parse(arguments: list[str]) -> Invocation:
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    for argument in arguments[:end]:
         if not argument.isprintable():
             raise usage_error(f"{quote(argument)} holds a control character or is not UTF-8: type it as plain text")
-    flags: dict[str, str] = {}
+    given, typed = split_flags(arguments[:end])
+    flags = dict(given)
+    command, words = find_command(typed)
+    if command.name == "help":
+        return Invocation(command, flags, words, [])
+    if "--help" in flags:
+        return Invocation(COMMANDS["help"], flags, command.name.split(), [])
+    if "--version" in flags:
+        return Invocation(PROGRAM._replace(handler="help.version"), flags, [], [])
+
+    command = _settle(command, words)
+    if " -- " in command.operands and not arguments[end + 1 :]:
+        raise usage_error(f"'{command.name}' needs -- and a command after it: write '{synopsis(command)}'")
+    _check_flags(command, given)
+    after_dashes = arguments[end + 1 :]
+    if "-- " not in command.operands:
+        words, after_dashes = words + after_dashes, []
+    if "--sliver" in flags and command.operands.lstrip("[").startswith("SLIVER"):
+        words = [flags["--sliver"], *words]
+    if len(command.forms) == 1:
+        words = _check_operands(command, words)
+    for flag in command.flags:
+        if flag.required and flag.name not in flags:
+            raise usage_error(f"'{command.name}' needs {flag.usage}: add {flag.name} {flag.example}")
+    return Invocation(command, flags, words, after_dashes)
+
+
+def split_flags(arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]:
+    """Return the flags with their values, unchecked, and the other words."""
+    flags = []
     words = []
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
-        if name in value_examples:
-            value = value if equals else next(remaining, "")
-            if not value or value.startswith("--"):
-                raise usage_error(f"{name} needs a value after it, such as {name} {value_examples[name]}")
-            if name in flags:
-                raise usage_error(f"{name} is given twice: keep one")
-            flags[name] = value
-        elif argument in switches or argument == "-h":
-            flags["--help" if argument == "-h" else argument] = ""
+        if _TAKES_VALUE.get(name):
+            flags.append((name, value if equals else next(remaining, "")))
         elif argument.startswith("--") or (argument.startswith("-") and argument[1:2].isalpha()):
-            raise unknown_word("flag", argument, (*value_examples, *switches))
+            flags.append(("--help" if argument == "-h" else argument, ""))
         else:
             # This includes the likes of -5ms, which is a bad value and not a flag.
             words.append(argument)
     return flags, words
 
 
-def _read_show(command: Command, words: list[str]) -> None:
-    command.verb = "show"
-    command.subject = words[0].lower() if words else "links"
-    if command.subject not in SUBJECTS:
-        raise unknown_word("thing to show", words[0], SUBJECTS)
-    refuse_extra(words[1:], f"show {command.subject}")
+def synopsis(command: Command) -> str:
+    required = (flag.usage for flag in command.flags if flag.required)
+    return " ".join(filter(None, ("netconfig", command.name, command.operands, *required)))
 
 
-def _read_profile(command: Command, words: list[str]) -> None:
-    action = words[0].lower() if words else "list"
-    if action not in PROFILE_FORMS:
-        raise unknown_word("profile command", words[0], tuple(PROFILE_FORMS))
-    command.verb, command.words = f"profile {action}", words[1:]
-    operands = PROFILE_FORMS[action]
-    form = " ".join((command.verb, *operands))
-    if len(command.words) < len(operands):
-        raise usage_error(f"'{command.verb}' lacks its {operands[len(command.words)]}: write '{form}'")
-    refuse_extra(command.words[len(operands) :], form)
+def refuse_unknown_command(words: list[str]) -> None:
+    """Refuse the words that follow the program's name, if they begin neither with a command nor with a link type."""
+    if words and words[0].lower() not in (known := (*CHOICES["TYPE"], *subcommands(PROGRAM))):
+        raise unknown_word("command", words[0], known)
 
 
-def _read_simulate(command: Command, words: list[str], flags: dict[str, str]) -> None:
-    if not words or words[0].lower() in LINK_TYPES:
-        raise usage_error("'simulate' takes a link, with no type or selector, such as 'simulate profile 3g'")
-    command.verb, command.words = "simulate", words
-    if seed := flags.get("--seed"):
-        if not (seed.isascii() and seed.isdigit() and len(seed) <= 20):
-            raise usage_error(f"--seed {quote(seed)} is not a whole number of at most 20 digits: write, for example, 7")
-        command.seed = int(seed)
-    command.load = Load(
-        flags.get("--load"),
-        size=flags.get("--size"),
-        packets=flags.get("--packets"),
-        time=flags.get("--time"),
-        poisson="--poisson" in flags,
-        flows=flags.get("--flows"),
-        ecn="--ecn" in flags,
-        arrivals=flags.get("--arrivals"),
-    )
+def refuse_after(command: Command, words: list[str]) -> None:
+    """Refuse any words that are left over after the command's operands."""
+    takes_time = any(flag.name == "-t" for flag in command.flags)
+    form = f"{command.name} {command.operands}".strip()
+    refuse_extra(words, form, ", or put -t before it if it is a time" if takes_time else "")
 
 
-def _read_link(command: Command, verb: str, words: list[str]) -> None:
-    if not words:
-        alternative = ", or 'delete all'" if verb == "delete" else ""
-        raise usage_error(f"'{verb}' needs a link's type and selector, such as '{verb} client 80'{alternative}")
-    command.verb, command.type = verb, words[0].lower()
-    if command.type not in LINK_TYPES:
-        raise unknown_word("link type", words[0], LINK_TYPES)
-    if len(words) < 2 or words[1].lower() in _LINK_STARTS:
-        raise usage_error(f"'{command.type}' needs a selector after it, such as 80,443@example.org, or any")
-    command.selector, command.words = words[1], words[2:]
-    # NEPI repeats the link's options after `refresh`.
-    repeats_link = verb == "refresh" and command.words and command.words[0].lower() in _LINK_STARTS
-    if verb != "config" and not repeats_link:
-        refuse_extra(command.words, f"{verb} {command.type} SELECTOR")
-
-
-def whole_number(what: str, text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) <= 15):
-        raise usage_error(f"{what} {quote(text)} is not a whole number of at most 15 digits: write, for example, 7")
-    return int(text)
-
-
-def refuse_extra(words: list[str], form: str) -> None:
+def _settle(command: Command, words: list[str]) -> Command:
+    """Return the command to run: this one, or its default subcommand."""
+    if command is PROGRAM:
+        if not words:
+            raise usage_error("no command given: try 'netconfig client 443 profile 3g', or see 'netconfig --help'")
+        refuse_unknown_command(words)
+    if command.handler:
+        return command
+    below = subcommands(command)
     if words:
-        hint = ", or put -t before it if it is a time" if form.startswith(("refresh", "reset")) else ""
-        raise usage_error(f"unexpected {quote(words[0])} after '{form}': leave it out{hint}")
+        raise unknown_word(f"{command.name} command", words[0], below)
+    if not command.default:
+        *others, last = below
+        raise usage_error(f"'{command.name}' needs {', '.join(others)} or {last} after it: add one")
+    return below[command.default]
 
 
-def unknown_word(what: str, word: str, choices: tuple[str, ...]) -> InvalidInputError:
-    import difflib
+def _check_flags(command: Command, given: list[tuple[str, str]]) -> None:
+    accepted = {flag.name: flag for flag in (*command.flags, *COMMON_FLAGS)}
+    seen = set()
+    for name, value in given:
+        if name not in _TAKES_VALUE:
+            raise unknown_word("flag", name, accepted)
+        if name not in accepted:
+            raise usage_error(f"{name} has no meaning for '{command.name or 'config'}': leave it out")
+        if example := accepted[name].example:
+            if not value or value.startswith("--"):
+                raise usage_error(f"{name} needs a value after it, such as {name} {example}")
+            if name in seen:
+                raise usage_error(f"{name} is given twice: keep one")
+        seen.add(name)
 
-    close = difflib.get_close_matches(word.lower()[:40], choices, n=1, cutoff=0.7)
-    advice = f"did you mean '{close[0]}'?" if close else f"write one of {', '.join(choices)}"
-    return usage_error(f"unknown {what} {quote(word)}: {advice}")
+
+def _check_operands(command: Command, words: list[str]) -> list[str]:
+    """Return the words, in lower case where they are one of a placeholder's choices."""
+    (form,) = command.forms
+    checked = list(words)
+    for place, (operand, word) in enumerate(zip(form, words, strict=False)):
+        if choices := CHOICES.get(placeholder := operand.strip("[]")):
+            if word.lower() not in choices:
+                raise unknown_word("link type" if placeholder == "TYPE" else placeholder.lower(), word, choices)
+            checked[place] = word.lower()
+    required = [operand for operand in form if not operand.startswith("[")]
+    if len(words) < len(required):
+        raise missing_operand(command, required[len(words)])
+    if "LINK" not in command.operands and "..." not in command.operands:
+        refuse_after(command, words[len(form) :])
+    return checked
 
 
-def usage_error(message: str) -> InvalidInputError:
-    return InvalidInputError("usage", message)
+def missing_operand(command: Command, operand: str) -> InvalidInputError:
+    hint = f"one of {', '.join(CHOICES[operand])}" if operand in CHOICES else HINTS.get(operand)
+    lack = f"{operand}, {hint}" if hint else operand
+    forms = [command] if command is PROGRAM else [command, *subcommands(command).values()]
+    remedy = " or ".join(f"'{synopsis(each)}'" for each in forms)
+    return usage_error(f"the command lacks its {lack}: write {remedy}")

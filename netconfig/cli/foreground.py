@@ -9,12 +9,9 @@ from __future__ import annotations
 import errno
 import os
 import signal
+from collections.abc import Callable
 from contextlib import suppress
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable
-    from typing import NoReturn
+from typing import NoReturn
 
 _FAULTS = {signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
 _HANDLED = signal.valid_signals() - _FAULTS - {signal.SIGKILL, signal.SIGSTOP}
@@ -32,7 +29,8 @@ class Foreground:
     """
 
     def __init__(self, command: list[str], prepare: Callable[[], bool]) -> None:
-        environment, die_with_parent = _callers_environment(), _parent_death_request()
+        environment = _callers_environment()
+        die_with_parent = _parent_death_request()
         self._failures, failures = os.pipe()
         mask = signal.pthread_sigmask(signal.SIG_BLOCK, _HANDLED)
         # Were it ignored, the kernel would throw the exit status away.
@@ -191,7 +189,10 @@ def _restore_signals(*, ignore_children: bool) -> None:
 
 
 def _parent_death_request() -> Callable[[], None]:
-    """SIGKILL cannot be passed on, so have the kernel do it. Some Pythons lack ctypes, and do without."""
+    """Return a function that has the kernel kill its caller when we die, since we cannot pass SIGKILL on.
+
+    Some Pythons lack ctypes, and do without.
+    """
     try:
         import ctypes
     except ImportError:
@@ -207,7 +208,7 @@ def _parent_death_request() -> Callable[[], None]:
 
 
 def _callers_environment() -> dict[bytes, bytes]:
-    """In the C locale Python sets LC_CTYPE for itself, which the command must not inherit."""
+    """Return the environment that we were given, without the LC_CTYPE that Python sets in the C locale."""
     environment = dict(os.environb)
     with suppress(OSError), open("/proc/self/environ", "rb") as original:
         entries = original.read().split(b"\0")

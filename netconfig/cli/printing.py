@@ -1,16 +1,14 @@
 """Writes the command's results and errors, as text or as JSON."""
 
-from __future__ import annotations
-
 import json
 import sys
+from typing import TextIO
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import TextIO
+from netconfig.shared.errors import NetconfigError
+from netconfig.shared.record import Json
 
-    from netconfig.shared.errors import NetconfigError
-    from netconfig.shared.record import Json
+# The names of standard output, where a command takes a file to write.
+STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 _UPLOAD_PART_BYTES = 2**20
 _QUICK_UPLOAD_BYTES = 4 * _UPLOAD_PART_BYTES
@@ -44,7 +42,7 @@ def error_fields(error: NetconfigError) -> Json:
 
 
 def write_lines(lines: list[str], stream: TextIO | None) -> None:
-    """A stream is None if the command was started with it closed."""
+    """Write to a stream, which is None if the command was started with it closed."""
     if stream is None:
         return
     # A profile's file name may hold characters that the terminal's encoding lacks.

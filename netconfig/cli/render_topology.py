@@ -1,8 +1,8 @@
 """A topology that is up, as text."""
 
-from netconfig.api.render import fidelity_rows, format_moment, format_rate, format_time_left, row, table, verdict_word
+from netconfig.api.render import fidelity_rows, format_moment, format_time_left, row, table, verdict_word
 from netconfig.shared.records import Topology
-from netconfig.shared.units import format_size
+from netconfig.shared.units import format_rate, format_size
 from netconfig.topology.plan import Json
 
 _MOST_ROWS = 40
@@ -58,7 +58,7 @@ def summary(topology: Topology, now: float) -> list[str]:
 
 
 def details(topology: Topology, layout: Json, *, whole: bool) -> list[str]:
-    """The hosts, and the pipes: those that have failed first, and then by their traffic."""
+    """List the hosts and the pipes: those that have failed first, and then by their traffic."""
     nodes, loads = layout["nodes"], {load[0]: load[1:] for load in topology.loads}
 
     def state(node: Json) -> str:

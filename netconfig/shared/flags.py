@@ -19,10 +19,9 @@ def unknown_word(what: str, word: str, choices: Iterable[str]) -> InvalidInputEr
     return usage_error(f"unknown {what} {quote(word)}: {advice}")
 
 
-def refuse_extra(words: list[str], form: str) -> None:
+def refuse_extra(words: list[str], form: str, hint: str = "") -> None:
     """Refuse any `words` that are left over after a command of this `form`."""
     if words:
-        hint = ", or put -t before it if it is a time" if form.startswith(("refresh", "reset")) else ""
         raise usage_error(f"unexpected {quote(words[0])} after '{form}': leave it out{hint}")
 
 

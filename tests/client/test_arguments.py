@@ -1,41 +1,50 @@
+"""The table of commands, and the parser and the help that come from it."""
+
+import json
+import re
+import shlex
+from importlib import import_module
+
 import pytest
 
-from netconfig.cli.arguments import find_family, parse_arguments
-from netconfig.cli.help import HELP
+from netconfig.cli.arguments import parse, synopsis
+from netconfig.cli.command import flag_names
+from netconfig.cli.commands.completion import complete
+from netconfig.cli.main import main
+from netconfig.cli.table import CHOICES, COMMANDS, COMMON_FLAGS, subcommands
 from netconfig.shared.errors import InvalidInputError
 
-WEB = {"verb": "config", "type": "client", "selector": "80", "words": ["IN", "delay", "5"]}
+WEB = ["client", "80", "IN", "delay", "5"]
+RUNNABLE = [name for name, command in COMMANDS.items() if command.handler and name != "help"]
 
 
 @pytest.mark.parametrize(
-    ("line", "expected"),
+    ("line", "name", "words", "flags"),
     [
-        ("client 80 IN delay 5", WEB),
-        ("config CLIENT 80 IN delay 5", WEB),
-        ("-t 1h Client 80 IN delay 5", {**WEB, "lifetime": "1h"}),
-        ("client 80 -t 1h IN delay 5", {**WEB, "lifetime": "1h"}),
-        ("client 80 IN delay 5 -t 1h", {**WEB, "lifetime": "1h"}),
-        ("client 80 --json IN --dry-run delay 5", {**WEB, "json": True, "dry_run": True}),
-        ("--sliver=bob client 80 IN delay 5", {**WEB, "sliver": "bob"}),
-        ("client 80 IN delay -5ms", {"words": ["IN", "delay", "-5ms"]}),
-        ("config client 80", {"verb": "config", "words": []}),
-        ("refresh SERVER 80 IN delay 5 OUT", {"verb": "refresh", "type": "server"}),
-        ("reset service any", {"verb": "reset", "selector": "any"}),
-        ("delete all --sliver 1000", {"verb": "delete all", "sliver": "1000"}),
-        ("show", {"verb": "show", "subject": "links", "watch": False}),
-        ("show pipes --watch", {"subject": "pipes", "watch": True}),
-        ("profile", {"verb": "profile list"}),
-        ("Profile ADD mine f --dry-run", {"verb": "profile add", "words": ["mine", "f"], "dry_run": True}),
-        ("simulate --seed=7 IN delay 5 --fates", {"verb": "simulate", "words": WEB["words"], "seed": 7, "fates": True}),
-        ("help", {"verb": "help"}),
-        ("help Show rules", {"verb": "help"}),
-        ("client -h", {"verb": "help"}),
-        ("--version", {"verb": "version"}),
+        ("client 80 IN delay 5", "", WEB, {}),
+        ("config CLIENT 80 IN delay 5", "config", WEB, {}),
+        ("-t 1h Client 80 IN delay 5", "", WEB, {"-t": "1h"}),
+        ("client 80 --json IN --dry-run delay 5", "", WEB, {"--json": "", "--dry-run": ""}),
+        ("--sliver=bob client 80 IN delay 5", "", WEB, {"--sliver": "bob"}),
+        ("client 80 IN delay -5ms", "", [*WEB[:-1], "-5ms"], {}),
+        ("config client 80", "config", WEB[:2], {}),
+        ("refresh client 80 IN delay 5", "refresh", WEB, {}),
+        ("delete all --sliver 1000", "delete all", [], {"--sliver": "1000"}),
+        ("show Pipes --watch", "show", ["pipes"], {"--watch": ""}),
+        ("profile", "profile list", [], {}),
+        ("Profile ADD mine f", "profile add", ["mine", "f"], {}),
+        ("admin --sliver bob remove all", "admin remove", ["bob", "all"], {"--sliver": "bob"}),
+        ("topology --hosts 4 generate ring", "topology generate ring", [], {"--hosts": "4"}),
+        ("topology --name list up map", "topology up", ["map"], {"--name": "list"}),
+        ("trace info -- --odd-name", "trace info", ["--odd-name"], {}),
+        ("run IN -- ls --help", "run", ["IN"], {}),
+        ("client -h", "help", [], {"--help": ""}),
+        ("run --help", "help", ["run"], {"--help": ""}),
     ],
 )
-def test_command_lines(line, expected):
-    command = vars(parse_arguments(line.split()))
-    assert {name: command[name] for name in expected} == expected
+def test_command_lines(line, name, words, flags):
+    invocation = parse(line.split())
+    assert (invocation.command.name, invocation.words, invocation.flags) == (name, words, flags)
 
 
 @pytest.mark.parametrize(
@@ -47,10 +56,10 @@ def test_command_lines(line, expected):
         ("help captur", "did you mean 'capture'?"),
         ("super init", "write one of client, server"),
         ("config peer 80", "unknown link type 'peer'"),
-        ("delete", "or 'delete all'"),
-        ("client", "needs a selector"),
-        ("client profile 3g", "needs a selector"),
-        ("client 80", "does not say what the link is"),
+        ("delete", "or 'netconfig delete all'"),
+        ("client", "lacks its SELECTOR, such as 80"),
+        ("client profile 3g", "lacks its SELECTOR, such as 80"),
+        ("client 80", "lacks its LINK, such as profile 3g"),
         ("delete client 80 443", "unexpected '443'"),
         ("delete all 80", "unexpected '80'"),
         ("refresh client 80 2hours", "put -t before it"),
@@ -66,6 +75,9 @@ def test_command_lines(line, expected):
         ("simulate client 80 profile 3g", "with no type or selector"),
         ("simulate IN --seed x", "not a whole number"),
         ("client 80 IN --load 5%", "--load has no meaning for 'config'"),
+        ("topology --hosts 4 genrate ring", "did you mean 'generate'?"),
+        ("run profile 3g curl -O url", "needs -- and a command"),
+        ("topology exec net -- ls", "lacks its HOST"),
         ("delete all --watch", "--watch has no meaning"),
         ("client 80 IN -t", "-t needs a value"),
         ("client 80 IN -t 1h -t 2h", "-t is given twice"),
@@ -74,15 +86,64 @@ def test_command_lines(line, expected):
     ],
     ids=ascii,
 )
-def test_mistakes_are_named(line, message):
-    with pytest.raises(InvalidInputError) as refusal:
-        parse_arguments(line.split())
-    assert refusal.value.code == "usage"
-    assert message in str(refusal.value)
+@pytest.mark.usefixtures("client")
+def test_mistakes_are_named(line, message, capsys):
+    assert main(["--json", *line.split()]) == 2
+    error = json.loads(capsys.readouterr().out)["error"]
+    assert error["code"] == "usage"
+    assert message in error["message"]
+
+
+def shortest_line(command):
+    """The command's name, a word for each operand that it needs, and its required flags."""
+    operands = [CHOICES.get(operand, ["x"])[0] for operand in command.forms[0] if not operand.startswith("[")]
+    flags = [f"{flag.name}=x" for flag in command.flags if flag.required]
+    return [*command.name.split(), *operands, *flags]
+
+
+@pytest.mark.parametrize("name", RUNNABLE)
+def test_a_command_takes_its_flags_anywhere_and_no_others(name):
+    command = COMMANDS[name]
+    module, function = command.handler.split(".")
+    assert callable(getattr(import_module(f"netconfig.cli.commands.{module}"), function))
+    line, ending = shortest_line(command), ["--", "true"] * (" -- " in command.operands)
+    for flag in command.flags:
+        if flag.required or flag.name == "--version" or (flag.name == "--sliver" and "SLIVER" in command.operands):
+            continue
+        value = shlex.split(flag.example)
+        for place in range(len(line) + 1):
+            invocation = parse([*line[:place], flag.name, *value, *line[place:], *ending])
+            assert (invocation.command, invocation.flags[flag.name]) == (command, "".join(value))
+    others = flag_names(*(flag for row in COMMANDS.values() for flag in row.flags)) - flag_names(*command.flags)
+    for other in others - {"--version"}:
+        with pytest.raises(InvalidInputError, match=f"^{other} has no meaning"):
+            parse([*line, other, *ending])
+
+
+@pytest.mark.usefixtures("client")
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_and_completion_know_all_of_a_command(name, capsys):
+    command, words = COMMANDS[name], name.split()
+    assert main(["help", *words]) == 0
+    text = capsys.readouterr().out
+    assert max(map(len, text.splitlines())) <= 120
+    for word, below in subcommands(command).items():
+        assert f"netconfig {below.name}" in text
+        assert word in complete(words, "")
+    for flag in (*COMMON_FLAGS, *command.flags):
+        assert flag.usage in text
+        assert flag.name in complete(words, "-")
+        assert bool(flag.example) == (flag.usage != flag.name)
+    assert command.handler or subcommands(command), f"{synopsis(command)} does nothing"
 
 
 def test_the_helps_examples_are_commands():
-    examples = HELP.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
-    commands = [example.split()[1:] for example in examples]
-    verbs = {family[0] if (family := find_family(words)) else parse_arguments(words).verb for words in commands}
-    assert verbs == {"run", "config", "simulate", "profile list", "show", "delete"}
+    examples = re.findall(r"^  (?:sudo )?netconfig ([^|;>\n]*)", "\n".join(c.details for c in COMMANDS.values()), re.M)
+    assert len(examples) > 40
+    for example in examples:
+        assert parse(shlex.split(example)).command.handler
+
+
+def test_a_flag_takes_a_value_in_every_command_or_in_none():
+    flags = [flag for command in COMMANDS.values() for flag in command.flags]
+    assert not {flag.name for flag in flags if flag.example} & {flag.name for flag in flags if not flag.example}

@@ -119,7 +119,8 @@ def test_a_full_disk_is_one_line():
 
 
 def test_it_starts_without_slow_or_foreign_imports():
-    script = "import sys; before = set(sys.modules); import netconfig.cli; print(*set(sys.modules) - before)"
+    script = "import sys; before = set(sys.modules); import netconfig.cli.main, netconfig.cli.commands.links"
+    script += "; print(*set(sys.modules) - before)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True)
     packages = {name.partition(".")[0] for name in loaded.split()}
     assert packages - sys.stdlib_module_names == {"netconfig"}

@@ -2,16 +2,15 @@
 
 import os
 import pty
-import re
 import subprocess
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
 
-from netconfig.cli.completion import BARE_OPTIONS, VALUES_BY_OPTION, complete
+from netconfig.cli.commands.completion import complete
+from netconfig.cli.link_options import link_options
 from netconfig.cli.main import main
-from tests.support.installation import CHECKOUT
 
 pytestmark = pytest.mark.usefixtures("client")
 
@@ -24,17 +23,34 @@ TYPED = {
     "netconfig run profile dial": "netconfig run profile dialup",
     "netconfig client 80 IN trace lte.d": "netconfig client 80 IN trace lte.down",
 }
-# dummynet's scripts may say these, and they change nothing.
-WITHOUT_EFFECT = {"noerror", "capdrop", "derand", "ts"}
 
 
-def test_the_link_options_are_the_engines() -> None:
-    source = "".join(path.read_text() for path in CHECKOUT.glob("backend/dummynet/ipfw/src/options/*.rs"))
-    examples = dict(re.findall(r'Setting::new\(\s*"([^"]+)",\s*"([^"]*)"', source))
-    assert len(examples) == source.count("Setting::new(")
-    assert set(BARE_OPTIONS) == {name for name, example in examples.items() if not example} - WITHOUT_EFFECT
-    # The client turns `netem` into other options.
-    assert VALUES_BY_OPTION.keys() - {"netem"} == {name for name, example in examples.items() if example}
+def test_every_option_that_is_offered_is_one_that_the_engine_reads() -> None:
+    offered = set(complete(["run", "SHARED"], "")) - {"profile", "netem"}
+    assert {"bw", "wifi", "overhead", "jitter", "ber", "codel", "trace"} <= offered
+    assert "noerror" not in offered
+    for option in offered:
+        complaint = subprocess.run(["ipfw", "-n", "pipe", "1", "config", option], capture_output=True, text=True).stderr
+        assert "unknown option" not in complaint
+        # After an option that takes a value, the next word is that value and not another option.
+        assert ("the value is missing" in complaint) == ("bw" not in complete(["run", "SHARED", option], ""))
+
+
+def test_help_lists_the_engines_options(capsys: pytest.CaptureFixture[str]) -> None:
+    assert main(["--help"]) == 0
+    text = capsys.readouterr().out
+    uses = subprocess.check_output(["ipfw", "options"], text=True).splitlines()
+    assert "delay 20ms" in uses
+    assert [use for use in uses if use not in text] == []
+
+
+@pytest.mark.parametrize("script", ["", "#!/bin/sh\necho 'ipfw: bad command'; exit 64"], ids=["broken", "foreign"])
+def test_without_our_ipfw_no_options_are_offered(script: str, tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    (tmp_path / "ipfw").write_text(script)
+    (tmp_path / "ipfw").chmod(0o755)
+    monkeypatch.setattr("sys.argv", [str(tmp_path / "netconfig")])
+    assert complete(["run", "IN"], "") == ["OUT", "profile", "netem"]
+    assert main(["--help"]) == 0
 
 
 def test_the_engine_accepts_every_value_that_is_offered() -> None:
@@ -45,7 +61,9 @@ def test_the_engine_accepts_every_value_that_is_offered() -> None:
         "trace-start": "trace t trace-side uplink",
     }
     Path("t").write_text("at 0s IN bw 1Mbit/s OUT bw 2Mbit/s\n")
-    for option, values in VALUES_BY_OPTION.items():
+    offered = {option: complete(["run", "IN", option], "") for option in ("wifi", *needs)}
+    assert offered == {option["name"]: option["keywords"] for option in link_options() if option["keywords"]}
+    for option, values in offered.items():
         for value in values:
             extra = "snr 20" if value == "auto" else needs.get(option, "")
             subprocess.run(["ipfw", "-n", "pipe", "1", "config", *extra.split(), option, value], check=True)
@@ -58,8 +76,8 @@ def test_the_engine_accepts_every_value_that_is_offered() -> None:
         ("--json --sliver alice show r", "rules"),
         ("client 80 ", "IN OUT SHARED profile"),
         ("client 80 -t 1h profile 3g ", "IN OUT SHARED"),
-        ("config server 80 IN delay 5ms o", "OUT overtake overhead"),
-        ("simulate SHARED o", "overtake overhead"),
+        ("config server 80 IN delay 5ms o", "OUT overhead overtake"),
+        ("simulate SHARED o", "overhead overtake"),
         ("run IN preamble ", "short long"),
         ("run IN delay ", ""),
         ("run --report ", ""),
@@ -70,6 +88,10 @@ def test_the_engine_accepts_every_value_that_is_offered() -> None:
         ("trace generate fgn --hu", "--hurst"),
         ("topology list --", "--json --help --sliver --all"),
         ("admin reload --", "--json --help --dry-run"),
+        ("topology --hosts 4 generate r", "ring"),
+        ("topology random net fail-", "fail-nodes"),
+        ("admin remove alice ", "client server service run all"),
+        ("help trace g", "generate"),
         ("topology generate d", "dumbbell"),
         ("topology set net a b dela", "delay"),
         # Only the backend knows these, and there is none.

@@ -243,7 +243,7 @@ def test_a_file_name_stays_text(client, run):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("", "needs a measurement"),
+        ("", "lacks its MEASUREMENT"),
         ("delays more", "unexpected 'more'"),
         ("absent", "cannot be read"),
         ("dead", "no reply to its 2 probes"),

@@ -232,8 +232,8 @@ def test_the_printed_seed_repeats_a_trace_and_another_does_not(run):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("-o t", "needs a model"),
-        (f"fng {LEVEL} -o t", "unknown model 'fng'"),
+        ("-o t", "needs fgn, farima or mwm"),
+        (f"fng {LEVEL} -o t", "'fng': write one of fgn, farima, mwm"),
         (f"fgn {LEVEL}", "add -o"),
         (f"fgn few {LEVEL} -o t", "unexpected 'few'"),
         ("fgn --mean 5ms -o t", "needs a mean and a deviation"),
@@ -243,7 +243,7 @@ def test_the_printed_seed_repeats_a_trace_and_another_does_not(run):
         ("fgn --mean 5Mbit/s --deviation 1Mbit/s -o t", "write a series"),
         (f"fgn {LEVEL} --hurst 1 -o t", "from 0.01 to 0.99"),
         (f"fgn {LEVEL} --samples 50000001 -o t", "from 2 to 50000000"),
-        (f"fgn {LEVEL} --ar 0.5 -o t", "--ar is for farima"),
+        (f"fgn {LEVEL} --ar 0.5 -o t", "--ar has no meaning for 'trace generate fgn'"),
         (f"farima {LEVEL} --ar 0.6,0.6 -o t", "does not settle"),
         (f"fgn {LEVEL} --loss 5 -o t", "not from 0 to 1"),
         (f"fgn {LEVEL} --loss 1% -o t.csv", "not for series"),
@@ -253,7 +253,7 @@ def test_the_printed_seed_repeats_a_trace_and_another_does_not(run):
         (f"fgn {LEVEL} --step 1 -o t.csv", "write 1s or 1ms"),
         (f"fgn {LEVEL} -o t.csv.gz", "would not be compressed"),
         (f"fgn {LEVEL} --step 1s --format actions -o t.csv", "not for text"),
-        ("mwm -o t", "fitted to a measurement"),
+        ("mwm -o t", "lacks its MEASUREMENT"),
         ("mwm few -o t", "has 2 delays, and the wavelet model needs 64"),
         ("mwm few -o few", "would overwrite"),
     ],

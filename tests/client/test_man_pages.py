@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from netconfig.cli.arguments import FAMILIES
-from netconfig.cli.completion import BARE_OPTIONS, VALUES_BY_OPTION
+from netconfig.cli.table import COMMANDS
 from scripts import roff
 
 PROGRAMS = ["netconfig", "netconfigd", "dummynetd", "ipfw", "dnctl", "netconfig-web", "netconfig-vsys"]
@@ -31,8 +30,10 @@ def test_each_program_has_a_page_that_renders_without_warnings(programs: Path, p
     assert "\N{HYPHEN}\n" not in text, "a word is broken, which may be one to type"
     if program == "netconfig":
         # The faults' correlations are described together.
-        options = [option.removesuffix("correlation") for option in (*BARE_OPTIONS, *VALUES_BY_OPTION)]
-        wanted = [*(f"netconfig {command}" for command in FAMILIES), *options]
+        uses = subprocess.check_output([programs / "ipfw", "options"], text=True).splitlines()
+        options = [use.split()[0].removesuffix("correlation") for use in uses]
+        flags = [flag.name for command in COMMANDS.values() for flag in command.flags]
+        wanted = [*(f"netconfig {command}" for command in COMMANDS), *flags, *options]
         assert [each for each in wanted if each not in text] == []
 
 

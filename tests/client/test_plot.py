@@ -143,7 +143,7 @@ def test_it_needs_no_home_or_display_and_ignores_a_matplotlibrc(tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("lte", "needs a file and where to draw it"),
+        ("lte", "add -o plot.png"),
         ("lte -o out.jpg", "end it in .png, .svg or .pdf"),
         ("lte -o absent/out.png", "cannot write the plot"),
         ("lte -o out.png --as graph", "unknown kind of plot"),

@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from netconfig.cli.help import HELP
+from netconfig.cli.table import PROGRAM
 from tests.client.samples import DELAY_PROFILE
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.lab import ALICE, PEER_V4, PEER_V6
@@ -61,7 +61,7 @@ def test_the_papers_commands_and_the_helps_work_as_written(node, alice):
     node.write("myconfigs_802.11b-11", DELAY_PROFILE)
     for trace in ("lte.down", "lte.up"):
         node.write(trace, "1\n2\n4\n")
-    examples = HELP.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
+    examples = PROGRAM.details.partition("examples:\n")[2].partition("\n\n")[0].splitlines()
     for command in (
         "netconfig client 80,443@10.20.0.0/16 SHARED profile myconfigs_802.11b-11",
         "netconfig client 80,443@10.21.0.0/24 IN bw 512kbit/s delay 8ms OUT bw 10Mbit/s delay 3ms",

@@ -1,51 +1,27 @@
 """`netconfig capture`"""
 
-from __future__ import annotations
-
 import signal
 import sys
 import time
 from collections.abc import Iterator
-from fractions import Fraction
 
+from netconfig.api.capture import Capture
+from netconfig.api.client import Client
 from netconfig.api.output_file import OutputFile
-from netconfig.cli.arguments import LINK_TYPES, refuse_extra, usage_error, whole_number
-from netconfig.cli.printing import print_note
+from netconfig.cli.arguments import Invocation
+from netconfig.cli.printing import STANDARD_OUTPUT, print_note
+from netconfig.cli.table import LINK_TYPES
 from netconfig.shared.errors import NetconfigError, quote
-from netconfig.shared.units import UNIT_SECONDS, parse_duration
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.api.capture import Capture
-    from netconfig.api.client import Client
-    from netconfig.cli.commands.invocation import Invocation
-
-SWITCHES = ()
-VALUE_EXAMPLES = {"-o": "link.pcapng", "--time": "30s", "--packets": "1000", "--snap": "128", "--sliver": "alice"}
-HELP = """\
-usage: netconfig capture [TYPE SELECTOR | run RUN] -o FILE [--time TIME] [--packets N] [--snap BYTES]
-
-Writes the packets of one of your links as pcapng, each with its fate and delay in its comment. The link can be left out
-if you have only one. It goes on until Ctrl-C, the end of the link, or a limit below. 'netconfig plot FILE' draws it.
-
-  -o FILE         where to write; - is standard output
-  --time TIME     stop after so long, such as 30s, 5min or 1h30m
-  --packets N     stop after so many packets
-  --snap BYTES    keep only the start of each packet, which a fast link needs
-
-examples:
-  netconfig capture client 443 -o web.pcapng --time 30s
-  netconfig capture -o - | tshark -r - -T fields -e ip.len -e frame.comment"""
-
-_UNIT_SECONDS = UNIT_SECONDS | {"ms": Fraction(1, 1000)}
+from netconfig.shared.flags import refuse_extra, usage_error, whole_number
+from netconfig.shared.units import MILLISECOND, parse_duration
 
 
-def main(invocation: Invocation) -> int:
+def record(invocation: Invocation) -> None:
     flags = invocation.flags
-    if "-o" not in flags:
-        raise usage_error("'capture' needs a file to write: add -o link.pcapng")
-    name, seconds, most = flags["-o"], _seconds(flags.get("--time")), invocation.number("--packets")
-    is_stream = name in ("-", "/dev/stdout")
+    name = flags["-o"]
+    seconds = _seconds(flags.get("--time"))
+    most = invocation.number("--packets")
+    is_stream = name in STANDARD_OUTPUT
     if is_stream and (invocation.json or sys.stdout.isatty()):
         raise usage_error("with -o -, standard output takes the packets: pipe it to a program, and leave out --json")
     output = OutputFile(name, "capture")
@@ -55,7 +31,7 @@ def main(invocation: Invocation) -> int:
     failures: list[NetconfigError] = []
 
     def blocks(capture: Capture) -> Iterator[bytes]:
-        """What was captured before a failure is kept."""
+        """Give the capture's blocks, and end quietly at a failure, so that the file is kept."""
         deadline = time.monotonic() + seconds
         try:
             yield from capture.blocks(lambda: bool(signals) or time.monotonic() >= deadline, most)
@@ -74,7 +50,6 @@ def main(invocation: Invocation) -> int:
         print_note(summary)
     else:
         invocation.print({"file": name, "packets": capture.packets, "missed": capture.missed}, [summary])
-    return 0
 
 
 def _start(client: Client, words: list[str], snap_bytes: int | None) -> Capture:
@@ -94,6 +69,6 @@ def _seconds(text: str | None) -> float:
     if text is None:
         return float("inf")
     try:
-        return float(parse_duration(text, _UNIT_SECONDS))
+        return parse_duration(text, least_unit=MILLISECOND)
     except ValueError as problem:
         raise usage_error(f"--time {quote(text)} {problem}") from None

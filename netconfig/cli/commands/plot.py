@@ -4,73 +4,40 @@ from __future__ import annotations
 
 import os
 from functools import partial
+from typing import TYPE_CHECKING
 
 from netconfig.api.output_file import OutputFile
-from netconfig.cli.arguments import refuse_extra, unknown_word, usage_error
-from netconfig.cli.printing import print_note
+from netconfig.cli.arguments import Invocation
+from netconfig.cli.command import flag_names
+from netconfig.cli.table import FIT_FLAGS, MAP_FILE_FLAGS, MEASUREMENT_FLAGS, TRACE_FLAGS
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.tools import extras
+from netconfig.tools.files import is_same_file
 from netconfig.tools.maps import reading as maps
 from netconfig.tools.plots import canvas
-from netconfig.tools.statistics.options import READING_EXAMPLES, either, read_as_flagged
-from netconfig.tools.traces.hints import FLAG_EXAMPLES, FLAGS_HELP, Hints, duration_ns
-from netconfig.tools.traces.lines import is_same_file
+from netconfig.tools.statistics.options import either, read_as_flagged
+from netconfig.tools.traces.hints import Hints, duration_ns
 from netconfig.tools.traces.reading import Trace, read_trace
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
 
     from matplotlib.figure import Figure
 
-    from netconfig.cli.commands.invocation import Invocation
-
     # How to draw it, what to say after the file's name in the title, and the notes.
     Drawing = tuple[Callable[[Figure], None], str, list[str]]
 
-SWITCHES = ("--one-way", "--round-trip", "--overtake", "--in-order", "--no-title")
-VALUE_EXAMPLES = {
-    "-o": "plot.png",
-    "--as": "fit",
-    "--title": "'LTE, driving'",
-    "--bin": "500ms",
-    **maps.FLAG_EXAMPLES,
-    **FLAG_EXAMPLES,
-    **READING_EXAMPLES,
-}
-HELP = f"""\
-usage: netconfig plot FILE -o OUT.png|OUT.svg|OUT.pdf
-
-Draws what FILE holds, which its content tells:
-  a trace              its capacity, delay and loss, over time or over packets
-  a measurement        ping's or irtt's output, against the profile that 'netconfig fit' makes of it
-  a capture            each direction's capacity, throughput, delay and drops, from 'netconfig capture'
-  a map                its hosts, routers and edges; it takes the flags of 'netconfig topology check'
-
-  --as KIND            trace, fit, capture or map. A column of delays needs --as fit, and takes the options of 'fit'
-  --bin TIME           the time over which each point of a trace or a capture is a mean
-  --title TEXT         in place of the file's name; --no-title leaves it out
-
-{FLAGS_HELP}
-
-examples:
-  netconfig plot lte.down -o lte.png
-  netconfig plot ping.txt -o fit.svg --no-title
-  netconfig plot Geant2012.gml -o geant.png"""
-
 _FLAGS_BY_KIND = {
-    "trace": {"--bin", *FLAG_EXAMPLES},
-    "fit": {"--one-way", "--round-trip", "--overtake", "--in-order", *READING_EXAMPLES},
+    "trace": {"--bin", *flag_names(*TRACE_FLAGS)},
+    "fit": flag_names(*FIT_FLAGS, *MEASUREMENT_FLAGS),
     "capture": {"--bin"},
-    "map": {*maps.FLAG_EXAMPLES},
+    "map": flag_names(*MAP_FILE_FLAGS),
 }
 
 
-def main(invocation: Invocation) -> int:
+def plot(invocation: Invocation) -> None:
     flags = invocation.flags
-    if not invocation.words or "-o" not in flags:
-        raise usage_error("'plot' needs a file and where to draw it, as in 'netconfig plot lte.down -o lte.png'")
-    refuse_extra(invocation.words[1:], "plot FILE")
     path, name = invocation.words[0], flags["-o"]
     if (image_format := os.path.splitext(name)[1][1:].lower()) not in canvas.METADATA:
         raise usage_error(f"-o {quote(name)} does not tell the image's format: end it in .png, .svg or .pdf")
@@ -94,9 +61,7 @@ def main(invocation: Invocation) -> int:
     title = flags.get("--title", f"{'standard input' if path == '-' else os.path.basename(path)}: {about}")
     output.write([canvas.render(draw, "" if "--no-title" in flags else title, image_format)])
     invocation.print({"file": name, "kind": kind, "notes": notes}, [f"drew the {kind} in {quote(name)}"])
-    for note in () if invocation.json else notes:
-        print_note(f"note: {note}")
-    return 0
+    invocation.warn(notes)
 
 
 def _recognise(path: str, flags: dict[str, str]) -> tuple[str, Trace | None]:
@@ -143,12 +108,12 @@ def _fit(path: str, flags: dict[str, str]) -> Drawing:
 
 def _map(path: str, invocation: Invocation) -> Drawing:
     extras.require("plot", "scipy")
-    from netconfig.cli.commands.topology_maps import open_pipes
-    from netconfig.tools.maps.describe import edge_rates, render_counts, summarise
+    from netconfig.cli.render_map import render_counts
+    from netconfig.tools.maps.describe import edge_rates, summarise
     from netconfig.tools.plots.map_layout import lay_out
     from netconfig.tools.plots.topology import draw
 
-    with open_pipes(invocation) as pipes:
+    with invocation.client().topologies.pipes() as pipes:
         network = maps.load_map(path, maps.MapOptions.from_flags(invocation.flags), pipes)
         summary, rates = summarise(network, pipes), edge_rates(network, pipes)
     places, guessed = lay_out(network)

@@ -1,30 +1,12 @@
 """`netconfig quota`"""
 
-from __future__ import annotations
-
 from netconfig.api.render import table
-from netconfig.cli.arguments import refuse_extra
+from netconfig.cli.arguments import Invocation
+from netconfig.shared.records import Usage
 from netconfig.shared.units import format_duration, format_size
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.cli.commands.invocation import Invocation
-    from netconfig.shared.records import Usage
 
-SWITCHES = ()
-VALUE_EXAMPLES = {"--sliver": "alice"}
-HELP = """\
-usage: netconfig quota
-
-Shows the limits that the node's policy sets for you, and how much of them you use. The names are the policy's keys.
-
-examples:
-  netconfig quota
-  sudo netconfig quota --sliver alice --json"""
-
-
-def main(invocation: Invocation) -> int:
-    refuse_extra(invocation.words, "quota")
+def quota(invocation: Invocation) -> None:
     usage = invocation.client().quota()
     rows = [
         [name, _amount(name, usage.use[name]) if name in usage.use else "", _limit(name, limit)]
@@ -33,7 +15,6 @@ def main(invocation: Invocation) -> int:
     ]
     heading = f"sliver {usage.name} ({usage.kind} {usage.identity}): {state(usage)}"
     invocation.print({"sliver": usage.to_dict()}, [heading, *table(["QUOTA", "USED", "LIMIT"], rows)])
-    return 0
 
 
 def state(usage: Usage) -> str:

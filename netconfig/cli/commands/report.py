@@ -1,46 +1,26 @@
 """`netconfig report`"""
 
-from __future__ import annotations
-
 import shlex
 import time
 
+from netconfig.api.client import Client
 from netconfig.api.render import format_moment, link_name, link_rows, row, table, verdict_word
-from netconfig.cli.arguments import LINK_TYPES, refuse_extra, usage_error, whole_number
+from netconfig.cli.arguments import Invocation
+from netconfig.cli.table import LINK_TYPES
 from netconfig.shared.errors import LinkNotFoundError, quote
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.api.client import Client
-    from netconfig.cli.commands.invocation import Invocation
-    from netconfig.shared.records import Report, ReportSummary
-
-SWITCHES = ()
-VALUE_EXAMPLES = {"--sliver": "alice"}
-HELP = """\
-usage: netconfig report                  list the kept reports of your links that have ended
-       netconfig report ID | last        one of those
-       netconfig report TYPE SELECTOR    a link's report as it stands, or its final one if it has ended
-       netconfig report run RUN          the same for a run
-
-A report has what a paper needs: versions, options, seeds, hashes of profiles and tables, changes, counters and gaps.
-With --json it is the document that 'netconfig run --report FILE' writes.
-
-examples:
-  netconfig report client 443 --json > experiment.json
-  netconfig delete client 443; netconfig report last"""
+from netconfig.shared.flags import refuse_extra, usage_error, whole_number
+from netconfig.shared.records import Report, ReportSummary
 
 
-def main(invocation: Invocation) -> int:
+def report(invocation: Invocation) -> None:
     client, words = invocation.client(), invocation.words
     if not words or words[0].lower() == "list":
         refuse_extra(words[1:], "report list")
         kept = client.reports()
         invocation.print({"reports": [each.to_dict() for each in kept]}, _listing(kept))
     else:
-        report = _fetch(client, words)
-        invocation.print(report.to_dict(), _render(report))
-    return 0
+        found = _fetch(client, words)
+        invocation.print(found.to_dict(), _render(found))
 
 
 def _fetch(client: Client, words: list[str]) -> Report:

@@ -1,69 +1,39 @@
 """`netconfig run`"""
 
-from __future__ import annotations
-
 import errno
 import json
 import os
 import sys
-import time
 from contextlib import suppress
 
 from netconfig.api.backend import Backend
 from netconfig.api.channel import find_socket
-from netconfig.api.render import link_name, link_rows, render_change
+from netconfig.api.render import link_name, link_rows
 from netconfig.api.runs import DRAIN_SECONDS, PATIENCE_SECONDS, Plan, read_outcome
 from netconfig.cli import foreground
-from netconfig.cli.arguments import LINK_TYPES, usage_error
-from netconfig.cli.printing import print_progress, print_result, write_lines
+from netconfig.cli.arguments import Invocation
+from netconfig.cli.commands.links import print_change
+from netconfig.cli.printing import print_progress, write_lines
+from netconfig.cli.table import LINK_TYPES
 from netconfig.shared.errors import FidelityError, LinkNotFoundError, NetconfigError, UnavailableError, quote
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.cli.commands.invocation import Invocation
-    from netconfig.shared.records import Report
-
-SWITCHES = ("--strict", "--dry-run")
-VALUE_EXAMPLES = {"--to": "443@example.org", "--report": "report.json", "--tolerance": "5ms"}
-HELP = """\
-usage: netconfig run LINK [--to SELECTOR] [--report FILE] [--strict] [--tolerance TIME] -- COMMAND...
-
-Gives one command and its children a link of their own, for as long as the command runs. It keeps its terminal,
-signals and exit status. The link's fidelity report follows on stderr. 'netconfig --help' describes LINK and SELECTOR.
-
-  --to SELECTOR    only traffic with these remote ports and addresses; the default is any
-  --report FILE    write the full report there, as JSON: versions, options, seeds, hashes, counters and gaps
-  --strict         exit with 99 if the command succeeded, but fidelity was degraded or nothing matched
-  --tolerance TIME how late a packet may be; the default is 1 ms, or 2 % of the round trip if that is more
-  --json           print the report on stderr as JSON
-  --dry-run        check the link, and run nothing
-
-examples:
-  netconfig run profile 3g -- curl -O https://example.org/file
-  netconfig run IN bw 6Mbit/s delay 20ms OUT delay 20ms --to 5201@10.0.0.5 -- iperf3 -c 10.0.0.5
-  netconfig run profile lte --strict --report lte.json -- ./experiment.sh
-  netconfig run profile satellite-geo -- bash
-
-exit status: the command's; 126 it cannot be executed; 127 it is not found; 99 --strict failed.
-If the link is refused, the command is not run: 2 bad input, 4 not permitted, 5 service unavailable."""
+from netconfig.shared.flags import usage_error
+from netconfig.shared.records import Report
 
 _CANNOT_EXECUTE_STATUS = 126
 _NOT_FOUND_STATUS = 127
 _REPLY_SECONDS = 60
 
 
-def main(invocation: Invocation) -> int:
+def run_command(invocation: Invocation) -> int:
     link, command, flags = invocation.words, invocation.after_dashes, invocation.flags
-    if not link or link[0].lower() in LINK_TYPES:
+    if link[0].lower() in LINK_TYPES:
         raise usage_error(
             "'run' takes a link with no type, and any selector after --to, such as 'run profile 3g --to 443 -- COMMAND'"
         )
-    if not command:
-        raise usage_error("'run' needs a command after --, such as 'run profile 3g -- curl example.org'")
     backend = Backend(find_socket(), None, _REPLY_SECONDS, on_progress=print_progress)
     plan = Plan(backend, link, flags.get("--to", "any"), command, flags.get("--report"), flags.get("--tolerance"))
     if invocation.dry_run:
-        print_result(plan.preview.to_dict(), render_change(plan.preview, time.time()), as_json=invocation.json)
+        print_change(invocation, plan.preview)
         return 0
     if not invocation.json:
         _tell([f"netconfig: note: {note}" for note in plan.preview.notes])
@@ -148,7 +118,7 @@ def _explain_failure_to_start(name: str, error: OSError) -> int:
 
 
 def _tell(lines: list[str]) -> None:
-    """The terminal may have hung up, which must not change the exit status."""
+    """Write to stderr. The terminal may have hung up, which must not change the exit status."""
     try:
         write_lines(lines, sys.stderr)
     except OSError:

@@ -6,76 +6,29 @@ import json
 import os
 import sys
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from netconfig.api.output_file import OutputFile
-from netconfig.cli.arguments import refuse_extra, unknown_word, usage_error
-from netconfig.cli.printing import write_lines
+from netconfig.cli.arguments import Invocation
+from netconfig.cli.printing import STANDARD_OUTPUT, write_lines
 from netconfig.shared.errors import NetconfigError, quote
+from netconfig.shared.flags import usage_error
 from netconfig.tools import extras
-from netconfig.tools.statistics import units
-from netconfig.tools.statistics.options import READING_EXAMPLES, choice, read_as_flagged, refuse_overwriting
+from netconfig.tools.statistics import options
+from netconfig.tools.statistics.options import choice, read_as_flagged, refuse_overwriting
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from netconfig.cli.commands.invocation import Invocation
     from netconfig.shared.record import Json
     from netconfig.tools.statistics.faults import Faults
     from netconfig.tools.statistics.generate import Generated, Recipe
     from netconfig.tools.statistics.samples import Measurement
 
-SWITCHES = ("--no-segments",)
-VALUE_EXAMPLES = {
-    "-o": "delays.bin",
-    "--format": "text",
-    "--mean": "40ms",
-    "--deviation": "5ms",
-    "--hurst": "0.8",
-    "--samples": "1000000",
-    "--seed": "7",
-    "--step": "100ms",
-    "--ar": "0.5",
-    "--ma": "0.3",
-    "--loss": "1%",
-    "--loss-burst": "3",
-    "--duplicate": "0.1%",
-    **READING_EXAMPLES,
-}
-HELP = """\
-usage: netconfig trace generate fgn|farima --mean M --deviation D [--hurst H] -o FILE
-       netconfig trace generate mwm MEASUREMENT -o FILE
-
-Writes a trace with long-range dependence: fractional Gaussian noise, FARIMA, or the multifractal wavelet model
-fitted to each steady piece of a measurement. That is anything that 'netconfig fit' reads, with the same flags.
-
-  -o FILE                      where to write it; - is standard output
-  --format binary|text|series  an action for each packet, or CSV over time; by default .txt is text and .csv series
-  --mean M, --deviation D      times such as 40ms, or for a series rates such as 10Mbit/s; mwm has the measured ones
-  --hurst H                    0.01 to 0.99, and 0.8 by default; 0.5 has no long memory
-  --ar A,..., --ma M,...       farima's short-range coefficients
-  --no-segments                fit mwm to the measurement as a whole
-  --samples N                  up to 50000000; by default 100000, or as many as were measured
-  --step TIME                  from one row of a series to the next; by default 100ms, or as measured
-  --loss P, --loss-burst N, --duplicate P    for actions; by default none, or as measured
-  --seed N                     by default a fresh one, which is printed
-
-examples:
-  netconfig trace generate fgn --mean 40ms --deviation 5ms --hurst 0.85 -o delays.bin
-  netconfig trace generate farima --mean 10Mbit/s --deviation 2Mbit/s --ar 0.5 --samples 6000 -o rate.csv
-  netconfig trace generate mwm ping.txt --samples 1000000 -o path.bin"""
-
-_MODELS = ("fgn", "farima", "mwm")
 _FORMATS_BY_SUFFIX = {".csv": "series", ".txt": "text", ".actions": "text"}
 # As 'trace convert --to' calls them.
 _FORMATS_BY_ALIAS = {"rpltrc": "binary", "actions": "text", "csv": "series"}
 _ACTIONS = ("binary", "text")
-# The models and the formats for which a flag means something.
-_MODELS_BY_FLAG = {
-    "--hurst": ("fgn", "farima"),
-    **dict.fromkeys(("--ar", "--ma"), ("farima",)),
-    **dict.fromkeys(("--no-segments", *READING_EXAMPLES), ("mwm",)),
-}
+# The formats for which a flag means something.
 _FORMATS_BY_FLAG = {"--step": ("series",), **dict.fromkeys(("--loss", "--loss-burst", "--duplicate"), _ACTIONS)}
-_STANDARD_OUTPUT = ("-", "/dev/stdout")
 _DEFAULT_SAMPLES = 100_000
 _DEFAULT_STEP_MS = 100.0
 _DEFAULT_HURST = "0.8"
@@ -83,9 +36,10 @@ _MOST_COEFFICIENTS = 16
 _MOST_MBPS = 1e6
 
 
-def main(invocation: Invocation) -> int:
+def generate(invocation: Invocation) -> None:
     flags = invocation.flags
-    model, form = _model_and_format(invocation.words, flags)
+    model = invocation.subcommand
+    form = _output_format(flags)
     mean, deviation, is_rate = _level(flags, model, form)
     seed = invocation.number("--seed") if "--seed" in flags else int.from_bytes(os.urandom(6), "big")
     extras.require("trace generate", "numpy", "scipy")
@@ -98,10 +52,10 @@ def main(invocation: Invocation) -> int:
     output = OutputFile(flags["-o"], "trace")
     measurement = None
     if model == "mwm":
-        refuse_overwriting(invocation.words[1], flags["-o"])
-        measurement = read_as_flagged(invocation.words[1], flags, one_way=False)
+        refuse_overwriting(invocation.words[0], flags["-o"])
+        measurement = read_as_flagged(invocation.words[0], flags, one_way=False)
     step_ms = (measurement and measurement.interval_ms) or _DEFAULT_STEP_MS
-    step_us = max(round(1000 * (units.interval_ms("--step", flags["--step"]) if "--step" in flags else step_ms)), 1)
+    step_us = max(round(1000 * (options.interval_ms("--step", flags["--step"]) if "--step" in flags else step_ms)), 1)
     recipe = Recipe(
         count or (measurement.sent if measurement else _DEFAULT_SAMPLES),
         seed or 0,
@@ -130,37 +84,24 @@ def main(invocation: Invocation) -> int:
         **_figures(trace),
         "notes": _notes(measurement, form),
     }
-    if flags["-o"] in _STANDARD_OUTPUT:
+    if flags["-o"] in STANDARD_OUTPUT:
         write_lines([json.dumps(fields)] if invocation.json else _render(fields), sys.stderr)
     else:
         invocation.print(fields, _render(fields))
-    return 0
 
 
-def _model_and_format(words: list[str], flags: dict[str, str]) -> tuple[str, str]:
-    if not words:
-        raise usage_error("'trace generate' needs a model: write fgn, farima, or mwm and a measurement")
-    if (model := words[0].lower()) not in _MODELS:
-        raise unknown_word("model", words[0], _MODELS)
-    if model == "mwm" and len(words) < 2:
-        raise usage_error("mwm is fitted to a measurement: write 'trace generate mwm ping.txt'")
-    refuse_extra(
-        words[2:] if model == "mwm" else words[1:], f"trace generate {' '.join(words[: 1 + (model == 'mwm')])}"
-    )
-    if "-o" not in flags:
-        raise usage_error("'trace generate' needs a file to write: add -o delays.bin, or -o - for standard output")
+def _output_format(flags: dict[str, str]) -> str:
     suffix = os.path.splitext(flags["-o"])[1].lower()
     if suffix == ".gz":
         raise usage_error(f"{quote(flags['-o'])} would not be compressed: write to - and pipe that through gzip")
     named = choice(flags, "--format", (*_ACTIONS, "series", *_FORMATS_BY_ALIAS))
     form = _FORMATS_BY_ALIAS.get(named, named) if named else _FORMATS_BY_SUFFIX.get(suffix, "binary")
-    for used, uses_by_flag in ((model, _MODELS_BY_FLAG), (form, _FORMATS_BY_FLAG)):
-        for flag, uses in uses_by_flag.items():
-            if flag in flags and used not in uses:
-                raise usage_error(f"{flag} is for {' and '.join(uses)}, not for {used}: leave it out")
-    if form == "binary" and flags["-o"] in _STANDARD_OUTPUT and os.isatty(1):
+    for flag, formats in _FORMATS_BY_FLAG.items():
+        if flag in flags and form not in formats:
+            raise usage_error(f"{flag} is for {' and '.join(formats)}, not for {form}: leave it out")
+    if form == "binary" and flags["-o"] in STANDARD_OUTPUT and os.isatty(1):
         raise usage_error("a binary trace is not for a terminal: redirect it, or add --format text")
-    return model, form
+    return form
 
 
 def _level(flags: dict[str, str], model: str, form: str) -> tuple[float | None, float | None, bool]:
@@ -168,9 +109,9 @@ def _level(flags: dict[str, str], model: str, form: str) -> tuple[float | None, 
     given = {flag: flags[flag] for flag in ("--mean", "--deviation") if flag in flags}
     if model != "mwm" and len(given) < 2:
         raise usage_error(f"{model} needs a mean and a deviation: add, for example, --mean 40ms --deviation 5ms")
-    rates = {flag: rate for flag, text in given.items() if (rate := units.rate_mbps(text)) is not None}
+    rates = {flag: rate for flag, text in given.items() if (rate := options.rate_mbps(text)) is not None}
     if not rates:
-        times = {flag: units.time_ms(flag, text, most_ms=1_000_000) for flag, text in given.items()}
+        times = {flag: options.time_ms(flag, text, most_ms=1_000_000) for flag, text in given.items()}
         return times.get("--mean"), times.get("--deviation"), False
     if len(rates) < 2:
         raise usage_error("--mean and --deviation must both be times, or both rates such as 10Mbit/s")
@@ -187,13 +128,13 @@ def _faults(flags: dict[str, str], measurement: Measurement | None) -> Faults:
 
     faults = fit_faults(measure(measurement), 1, 1) if measurement else Faults()
     if "--loss" in flags:
-        faults = replace(faults, loss=units.probability("--loss", flags["--loss"]), burst=None)
+        faults = replace(faults, loss=options.probability("--loss", flags["--loss"]), burst=None)
     if "--duplicate" in flags:
-        faults = replace(faults, duplicate=units.probability("--duplicate", flags["--duplicate"]))
+        faults = replace(faults, duplicate=options.probability("--duplicate", flags["--duplicate"]))
     if "--loss-burst" in flags:
         if not 0 < faults.loss < 1:
             raise usage_error("--loss-burst needs some loss, but not all: add, for example, --loss 1%")
-        burst, least = units.number("--loss-burst", flags["--loss-burst"], "3"), least_burst(faults.loss)
+        burst, least = options.number("--loss-burst", flags["--loss-burst"], "3"), least_burst(faults.loss)
         if not least - 1e-9 <= burst <= MAX_BURST:
             raise usage_error(f"--loss-burst is out of range at that loss: write from {least:.6g} to {MAX_BURST}")
         faults = replace(faults, burst=burst)
@@ -205,7 +146,7 @@ def _draw(recipe: Recipe, model: str, flags: dict[str, str], measurement: Measur
 
     if measurement:
         return recipe.like(measurement, segment="--no-segments" not in flags)
-    hurst = units.number("--hurst", flags.get("--hurst", _DEFAULT_HURST), _DEFAULT_HURST)
+    hurst = options.number("--hurst", flags.get("--hurst", _DEFAULT_HURST), _DEFAULT_HURST)
     if not 0.01 <= hurst <= 0.99:
         raise usage_error(f"--hurst {hurst:g} is out of range: write from 0.01 to 0.99")
     ar, ma = _coefficients(flags, "--ar"), _coefficients(flags, "--ma")
@@ -216,7 +157,7 @@ def _draw(recipe: Recipe, model: str, flags: dict[str, str], measurement: Measur
 
 
 def _coefficients(flags: dict[str, str], flag: str) -> list[float]:
-    values = [units.number(flag, part, "0.5") for part in flags[flag].split(",")] if flag in flags else []
+    values = [options.number(flag, part, "0.5") for part in flags[flag].split(",")] if flag in flags else []
     if len(values) > _MOST_COEFFICIENTS or any(abs(value) > 100 for value in values):
         raise usage_error(f"{flag} is out of range: write up to {_MOST_COEFFICIENTS} numbers from -100 to 100")
     return values

@@ -34,7 +34,7 @@ pub use command::{Command, DEFAULT_RULE, EntryCommand, MAX_SLIVER, SliverCommand
 pub use course::Course;
 pub use entry::pattern_text;
 pub use names::{Names, NumericOnly, SystemNames};
-pub use options::{options_text, parse_link_options};
+pub use options::{LinkOption, link_options, options_text, parse_link_options};
 pub use recordings::Recordings;
 pub use refusal::{Refusal, Status};
 pub use rule_text::{RuleText, add_command};

@@ -15,6 +15,7 @@ mod wifi;
 use std::cell::RefCell;
 
 use dummynet_model::PipeConfig;
+use serde::Serialize;
 
 use crate::refusal::shown;
 use crate::tables::FileError;
@@ -55,6 +56,17 @@ const FOREIGN: [(&str, &str); 12] = [
 const NEVER_REFUSED_BY_DUMMYNET: [&str; 6] = ["burst", "red", "gred", "codel", "pie", "fq_codel"];
 /// dummynet's, which we lack.
 const ABSENT: [&str; 6] = ["nocapdrop", "noderand", "dre", "onoff", "backfill", "fq_pie"];
+/// Accepted for the sake of dummynet's scripts, and so not offered to users.
+const WITHOUT_EFFECT: [&str; 4] = ["noerror", "capdrop", "derand", "ts"];
+
+/// The values that a shell offers for an option.
+const KEYWORDS: [(&str, &[&str]); 5] = [
+    ("distribution", &["normal", "uniform", "pareto", "paretonormal", "heavytail"]),
+    ("wifi", &["auto", "off", "1", "2", "5.5", "11", "6", "9", "12", "18", "24", "36", "48", "54"]),
+    ("preamble", &["short", "long"]),
+    ("trace-side", &["downlink", "uplink"]),
+    ("trace-start", &["now", "first-packet"]),
+];
 
 /// What a value is read with.
 struct Context<'a> {
@@ -239,6 +251,25 @@ pub fn parse_link_options(words: &[&str], files: &Files) -> Result<PipeConfig, R
     parse_options(&mut Words::new(words), Dialect::Link, files)
 }
 
+/// What a client needs to know of an option, for its help and its completion.
+#[derive(Serialize)]
+pub struct LinkOption {
+    pub name: &'static str,
+    /// `None` for a word that stands alone.
+    pub example: Option<&'static str>,
+    pub keywords: &'static [&'static str],
+}
+
+/// Lists the options that have an effect, in canonical order.
+pub fn link_options() -> Vec<LinkOption> {
+    let describe = |setting: &Setting| LinkOption {
+        name: setting.name,
+        example: Some(setting.example).filter(|example| !example.is_empty()),
+        keywords: KEYWORDS.iter().find(|(name, _)| *name == setting.name).map_or(&[], |(_, keywords)| keywords),
+    };
+    settings().filter(|setting| !WITHOUT_EFFECT.contains(&setting.name)).map(describe).collect()
+}
+
 pub(crate) fn is_option(word: &str) -> bool {
     setting(word, Dialect::Ipfw).is_some()
 }
@@ -248,6 +279,11 @@ pub fn options_text(config: &PipeConfig) -> String {
     let mut stated: Vec<_> = settings().filter_map(|setting| setting.text(config)).collect();
     stated.sort_by_key(|text| text.starts_with("seed "));
     stated.join(" ")
+}
+
+/// The name and the canonical value of each option that is not at its default.
+pub(crate) fn stated_options(config: &PipeConfig) -> Vec<(String, String)> {
+    settings().filter_map(|setting| Some((setting.name.into(), (setting.write)(config)?))).collect()
 }
 
 /// The names of those that are stated, but hold in none of the trace's states.

@@ -14,7 +14,7 @@ use clap::Parser;
 use input::Input;
 use ipfw::listing::Style;
 use ipfw::protocol::{Answer, Batch, DEFAULT_RUN_DIR, Request, RulesetName, SOCKET_NAME, converse};
-use ipfw::{Command, DEFAULT_RULE, EntryCommand, Refusal, Status, Verb, script};
+use ipfw::{Command, DEFAULT_RULE, EntryCommand, LinkOption, Refusal, Status, Verb, script};
 use nix::unistd::{Group, User};
 
 const EXAMPLES: &str = "\
@@ -27,7 +27,7 @@ Commands:
   wire N config END END OPTIONS          wire show|zero|delete [N...]        wire ios --help
   enable|disable one_pass|entries|persist
   spill config DIRECTORY... | show       handler show      dump
-  [-p PREPROCESSOR] /FILE                simulate [--help] OPTIONS
+  [-p PREPROCESSOR] /FILE                simulate [--help] OPTIONS           options [--json]
 
 Examples:
   ipfw pipe 1 config bw 6Mbit/s delay 10ms
@@ -106,6 +106,7 @@ fn main() -> ExitCode {
     let written = match arguments.words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["simulate", ..] => simulate::run(&arguments.words),
         ["offline", ..] => Ok(converse(io::stdin().lock(), io::stdout(), answer_offline)),
+        ["options", ref flags @ ..] => list_options(flags).map(print),
         ["wire", "ios", ..] => ios::run(&arguments.words[1..]).map(print),
         _ => run(&arguments).map(print),
     };
@@ -122,10 +123,24 @@ fn main() -> ExitCode {
     )
 }
 
+fn list_options(flags: &[&str]) -> Result<String, Refusal> {
+    let options = ipfw::link_options();
+    let line = |option: &LinkOption| match option.example {
+        Some(example) => format!("{} {example}\n", option.name),
+        None => format!("{}\n", option.name),
+    };
+    match flags {
+        [] => Ok(options.iter().map(line).collect()),
+        ["--json"] => Ok(format!("{}\n", serde_json::json!({ "options": options }))),
+        _ => Err(Status::Usage.because("options takes only --json; write ipfw options, or ipfw options --json")),
+    }
+}
+
 fn answer_offline(request: Request) -> Result<Answer, Refusal> {
     match request {
         Request::LinkOptions { words, files, course } => Answer::link_options(&words, &files, course),
-        _ => Err(Status::Unavailable.because("only link_options works offline; send the rest to the engine")),
+        Request::RulesetRecordings { text } => Answer::ruleset_recordings(&text),
+        _ => Err(Status::Unavailable.because("this request does not work offline; send it to the engine")),
     }
 }
 
