@@ -1,4 +1,6 @@
 //! Rates, times, sizes and probabilities, as people write them. An error is the cause and the remedy.
+//!
+//! `netconfig/shared/units.py` reads the same spellings, and `tests/data/units.tsv` holds both to them.
 
 use std::num::NonZeroU64;
 
@@ -23,7 +25,7 @@ pub(crate) enum Dialect {
     Link,
 }
 
-/// The number, its own text, and the unit after it.
+/// Splits a word into its number, the number's own text, and the unit after it.
 pub(crate) fn split<'a>(word: &'a str, example: &str) -> Result<(Decimal, &'a str, &'a str), String> {
     match Decimal::split(word) {
         Some((_, unit)) if unit.starts_with(',') => Err(format!(
@@ -45,7 +47,7 @@ fn split_prefix(unit: &str, base: u64) -> (u64, &str) {
     }
 }
 
-/// `None` is unlimited, which dummynet writes as 0.
+/// Reads a rate in bit/s. `None` is unlimited, which dummynet writes as 0.
 pub(crate) fn rate(word: &str, dialect: Dialect) -> Result<Option<NonZeroU64>, String> {
     if word.eq_ignore_ascii_case("unlimited") {
         return Ok(None);
@@ -81,13 +83,13 @@ pub(crate) fn rate_text(bits_per_second: u64) -> String {
     format!("{}{prefix}bit/s", decimal_text(bits_per_second, unit))
 }
 
-/// A bare number is milliseconds.
+/// Reads a time of up to an hour. A bare number is milliseconds.
 pub(crate) fn time(word: &str) -> Result<Nanos, String> {
     let time = Some(any_time(word)?).filter(|&time| time <= MAX_DELAY);
     time.ok_or_else(|| "that is above the longest time; write 3600s or less".into())
 }
 
-/// A time within a trace, where a bare number could as well be seconds.
+/// Reads a time within a trace, where a bare number could as well be seconds.
 pub(crate) fn long_time(word: &str) -> Result<Nanos, String> {
     match (split(word, "10s")?, any_time(word)?) {
         ((_, digits, ""), 1..) => Err(format!("this time needs a unit; write {digits}s or {digits}ms")),
@@ -103,12 +105,12 @@ pub(crate) fn long_time_text(time: Nanos) -> String {
 fn any_time(word: &str) -> Result<Nanos, String> {
     let (number, digits, unit) = split(word, "0.5ms")?;
     let scale = match unit.to_lowercase().as_str() {
-        "ns" | "nsec" => 1,
-        "us" | "usec" | "\u{b5}s" | "\u{3bc}s" => MICROSECOND,
-        "" | "ms" | "msec" | "msecs" => MILLISECOND,
+        "ns" | "nsec" | "nanos" | "nanosecond" | "nanoseconds" => 1,
+        "us" | "\u{b5}s" | "\u{3bc}s" | "usec" | "micros" | "microsecond" | "microseconds" => MICROSECOND,
+        "" | "ms" | "msec" | "msecs" | "millis" | "millisecond" | "milliseconds" => MILLISECOND,
         "s" | "sec" | "secs" | "second" | "seconds" => SECOND,
-        "min" => 60 * SECOND,
-        "h" => 3600 * SECOND,
+        "min" | "mins" | "minute" | "minutes" => 60 * SECOND,
+        "h" | "hour" | "hours" => 3600 * SECOND,
         _ => return Err(format!("{} is not a unit of time; write {digits}us, {digits}ms or {digits}s", shown(unit))),
     };
     Ok(number.times(scale))
@@ -139,7 +141,7 @@ pub(crate) fn probability_text(probability: Probability) -> String {
     decimal_text(probability.billionths(), Probability::SCALE)
 }
 
-/// A bare number is bytes. K, M and G are powers of 1024, as in dummynet.
+/// Reads a size. A bare number is bytes, and K, M and G are powers of 1024, as in dummynet.
 pub(crate) fn size(word: &str) -> Result<u64, String> {
     let (number, digits, unit) = split(word, "3000B or 64KB")?;
     let (scale, rest) = split_prefix(unit, 1024);
@@ -156,7 +158,7 @@ pub(crate) fn size(word: &str) -> Result<u64, String> {
     }
 }
 
-/// A bare number is packets.
+/// Reads a queue's limit. A bare number is packets.
 pub(crate) fn queue(word: &str, dialect: Dialect) -> Result<QueueLimit, String> {
     let (number, _, unit) = split(word, "50 (packets) or 64KB")?;
     let in_packets = ["", "p", "pkts", "packets", "slots"].contains(&unit.to_ascii_lowercase().as_str());

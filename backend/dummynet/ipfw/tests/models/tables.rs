@@ -1,5 +1,3 @@
-use std::path::Path;
-
 use ipfw::options_text;
 
 use crate::support::{Run, assert_near, config_with, load};
@@ -93,25 +91,42 @@ fn a_malformed_file_gets_its_name_line_and_cause() {
     }
 }
 
+/// Lays a distribution out as netem's `.dist` files do: a comment, then 4096 quantiles times 8192, eight to a line.
+fn netem_table(quantile: fn(f64) -> f64) -> String {
+    let entry = |index: u32| (quantile((f64::from(index) + 0.5) / 4096.0) * 8192.0).clamp(-32768.0, 32767.0);
+    let entries: Vec<_> = (0..4096).map(|index| format!(" {:.0}", entry(index))).collect();
+    let lines: Vec<_> = entries.chunks(8).map(<[String]>::concat).collect();
+    format!("# A distribution table.\n{}\n", lines.join("\n"))
+}
+
 #[test]
-fn the_files_of_netem_and_dummynet_are_read_as_they_are() {
-    let data = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../../shared/data");
-    if !data.exists() {
-        return eprintln!("skipped: there is no {}", data.display());
-    }
-    let read = |name: String| std::fs::read_to_string(data.join(name)).unwrap();
-    for table in ["normal", "pareto", "paretonormal", "experimental"] {
-        let options = "delay 40 jitter 3 distribution FILE correlation 0.5 overtake";
-        let config = config_with(options, &read(format!("netem-dist/{table}.dist"))).unwrap();
+fn a_table_in_the_layout_of_netem_keeps_the_mean_deviation_and_correlation() {
+    let tables = [
+        ("logistic", netem_table(|p| 0.55 * (p / (1.0 - p)).ln())),
+        ("exponential", netem_table(|p| -(1.0 - p).ln() - 1.0)),
+        ("pareto", netem_table(|p| (1.0 - p).powf(-1.0 / 3.0) - 1.5)),
+    ];
+    for (name, table) in tables {
+        let config = config_with("delay 40 jitter 3 distribution FILE correlation 0.5 overtake", &table).unwrap();
         let delay = Run::of(&config, load("1000pps", 200_000, 100)).summary.delay_ms.unwrap();
         for (measured, asked) in [(delay.mean, 40.0), (delay.deviation, 3.0), (delay.correlation, 0.5)] {
-            assert_near(table, measured, asked, 0.03);
+            assert_near(name, measured, asked, 0.03);
         }
     }
-    for (number, least, most) in [(1, 207.0, 1556.0), (2, 250.0, 500.0), (3, 0.0, 99.0)] {
-        let config =
-            config_with("bw 1000Gbit/s airtime FILE", &read(format!("dummynet-profiles/profile_bench{number}")));
-        let delay = Run::of(&config.unwrap(), load("0.5pps", 5000, 20)).summary.delay_ms.unwrap();
-        assert!((delay.min - least).abs() < 0.01 && (0.0..40.0).contains(&(delay.max - most)), "{number}: {delay:?}");
+}
+
+#[test]
+fn a_profile_in_the_layout_of_dummynet_spans_its_delays() {
+    // As in measured profiles, the first point may lie above probability 0, and points may repeat a delay.
+    let profiles = [
+        ("profile_no 100\ndelay prob\n120 0.0004\n150 0.21\n185 0.64\n260 0.93\n300 1\n", 120.0, 300.0),
+        ("samples 100\nprob delay\n0 40\n0.5 40\n0.5 90\n1 90\n", 40.0, 90.0),
+        ("profile_no 50\ndelay prob\n0 0\n70 1\n", 0.0, 70.0),
+    ];
+    for (profile, least, most) in profiles {
+        let config = config_with("bw 1000Gbit/s airtime FILE", profile).unwrap();
+        let delay = Run::of(&config, load("0.5pps", 5000, 20)).summary.delay_ms.unwrap();
+        assert!((delay.min - least).abs() < 0.01, "{profile}: {delay:?}");
+        assert_near(profile, delay.max, most, 0.03);
     }
 }
