@@ -8,10 +8,9 @@ import re
 import sys
 
 from netconfig.shared.errors import InvalidInputError, NetconfigError, quote
-from netconfig.shared.links.malformed import MalformedError
 from netconfig.shared.names import resolve_selector
 from netconfig.shared.records import Applied
-from netconfig.shared.text import decode
+from netconfig.shared.text import MalformedError, decode
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -85,7 +84,7 @@ def _read(name: str) -> str:
 
 
 def _resolve_names(document: Json) -> Json:
-    """An edited file may name hosts and services, as a command may."""
+    """Resolve the names of hosts and services, which an edited file may hold as a command may."""
     links = document.get("links")
     if not isinstance(links, list):
         return document

@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 
+from netconfig.shared.units import SECOND, parse_duration
+
 
 class Load:
-    """`rate` is the likes of "5Mbit/s", "200pps", "80%" of what the pipe carries, or "burst" for all at once.
+    """The traffic to simulate.
+
+    `rate` is the likes of "5Mbit/s", "200pps", "80%" of what the pipe carries, or "burst" for all at once.
 
     `size` is in IP bytes. The load ends after `packets`, or after `time`, such as "10s". `poisson` spaces the packets
     at random, `flows` spreads them over that many flows, and `ecn` lets them be marked. `arrivals` is a file of lines
@@ -53,11 +57,8 @@ class Load:
 
 
 def _in_one_unit(time: str) -> str:
-    """ipfw reads no `1h30m`. What only it reads, such as `5ms`, and what nobody does, is left to it."""
-    # Every command imports this module, and few need fractions.
-    from netconfig.shared.units import parse_duration
-
+    """Rewrite a sum such as `1h30m`, which ipfw does not read. Any other text is left for ipfw to judge."""
     try:
-        return f"{round(parse_duration(time) * 10**9)}ns"
+        return f"{round(parse_duration(time) * SECOND)}ns"
     except ValueError:
         return time

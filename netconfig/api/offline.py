@@ -3,6 +3,7 @@
 import itertools
 import secrets
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 
@@ -13,14 +14,14 @@ from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfig.shared.errors import InvalidInputError, NotPermittedError, UnavailableError
 from netconfig.shared.links.grammar import LinkWords, split_link
-from netconfig.shared.links.ipfw_program import ask_offline, offline_parser
+from netconfig.shared.links.ipfw_program import offline_parser
 from netconfig.shared.links.library import DEFAULT_SITE_DIR, ProfileLibrary
 from netconfig.shared.links.model import Direction, PipeSettings
-from netconfig.shared.links.options import ReadOptions, decode_options
-from netconfig.shared.links.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.shared.links.options import ReadOptions
+from netconfig.shared.links.pipes import SEED_BITS, ResolvedLink, resolve_pipes
 from netconfig.shared.links.profiles import Profile, parse_profile
 from netconfig.shared.links.summary import by_name, summarise
-from netconfig.shared.record import Json
+from netconfig.tools.maps.pipes import EdgePipes
 
 _SEEDS = 2**64
 _PART_BYTES = 2**20
@@ -36,20 +37,6 @@ class OfflineLink:
     notes: list[str]
 
 
-def trace_course(text: str) -> dict[str, Json]:
-    """Return, for each side of a graph or a timeline, its means and one way through it."""
-    courses = {}
-    with ask_offline() as ask:
-        for side in ("downlink", "uplink"):
-            reply = ask(words=["trace", "FILE", "trace-side", side], files={"FILE": text}, course=True)
-            if not reply["ok"]:
-                raise InvalidInputError("bad_trace", reply["error"]["message"].removeprefix("trace FILE: "))
-            if "trace-side" not in decode_options(reply).text:
-                return {"both": reply["course"]}
-            courses[side] = reply["course"]
-    return courses
-
-
 def list_profiles() -> list[records.Profile]:
     with offline_parser() as read_options:
         return by_name(ProfileLibrary(DEFAULT_SITE_DIR).summaries(read_options).values())
@@ -61,7 +48,7 @@ def show_profile(name: str) -> records.Profile:
         return files.supply(lambda: summarise(library.find(name, files.profiles, files.tables), read_options))
 
 
-class Settler:
+class LinkResolver:
     """Works out any number of links, and reads each profile and file once."""
 
     def __init__(self, read_options: ReadOptions, backend: Backend | None) -> None:
@@ -73,15 +60,15 @@ class Settler:
         self._fetch_profile = cache(lambda name: self._fetch(ops.FetchProfile(name=name)))
         self._fetch_table = cache(lambda name: self._fetch(ops.FetchTable(name=name)))
 
-    def settle(
+    def resolve(
         self, link: LinkWords, words: Sequence[str], draw_seed: Callable[[], int], *, replace_seeds: bool = False
-    ) -> SettledLink:
+    ) -> ResolvedLink:
         self._words[:] = words
         return self.files.supply(
-            lambda: settle_pipes(
+            lambda: resolve_pipes(
                 link,
                 find_profile=self._find_profile,
-                find_table=self._find_table,
+                find_table=self.find_table,
                 read_options=self.read_options,
                 draw_seed=draw_seed,
                 replace_seeds=replace_seeds,
@@ -110,13 +97,13 @@ class Settler:
             return parse_profile(found.name, found.origin, found.definition, found.files.get)
         return self._library.find(name, self.files.profiles, self.files.tables)
 
-    def _find_table(self, name: str) -> str | None:
+    def find_table(self, name: str) -> str | None:
         stored = self._fetch_table(name) if name.startswith("table:") else None
         return (stored and stored.text) or self.files.tables.get(name)
 
 
-def settle_link(words: Sequence[str], seed: int | None, backend: Backend) -> OfflineLink:
-    """With a `seed`, the first pipe takes it and the second the next, so that their fates are not alike."""
+def resolve_link(words: Sequence[str], seed: int | None, backend: Backend) -> OfflineLink:
+    """Resolve one link. With a `seed`, the first pipe takes it and the second the next, so that they differ."""
     if seed is not None and not 0 <= seed < _SEEDS:
         raise InvalidInputError("bad_load", f"the seed must be a whole number from 0 to {_SEEDS - 1}")
     link, seeds = split_link(words), itertools.count(seed or 0)
@@ -127,6 +114,13 @@ def settle_link(words: Sequence[str], seed: int | None, backend: Backend) -> Off
         return secrets.randbits(SEED_BITS) if seed is None else next(seeds) % _SEEDS
 
     with offline_parser() as read_options:
-        settler = Settler(read_options, backend)
-        settled = settler.settle(link, words, draw_seed, replace_seeds=seed is not None)
-    return OfflineLink(settled.pipes, settled.tables, settler.read_recording, settler.files.notes + settled.notes)
+        resolver = LinkResolver(read_options, backend)
+        resolved = resolver.resolve(link, words, draw_seed, replace_seeds=seed is not None)
+    return OfflineLink(resolved.pipes, resolved.tables, resolver.read_recording, resolver.files.notes + resolved.notes)
+
+
+@contextmanager
+def edge_pipes(backend: Backend | None) -> Iterator[EdgePipes]:
+    """Give what works out a map's edges. The backend is asked only for stored profiles, and need not be there."""
+    with offline_parser() as read_options:
+        yield EdgePipes(LinkResolver(read_options, backend))

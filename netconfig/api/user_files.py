@@ -23,7 +23,7 @@ class UserFiles:
     """The files read so far for one request. A known name wins over a file, so each is read only once asked for."""
 
     def __init__(self, words: Sequence[str], texts: Mapping[str, str] | None = None) -> None:
-        """With `texts`, those are the only files that there are."""
+        """Serve the files that `words` name: from the disk, or only from `texts` if that is given."""
         self._texts = texts
         self._words = words
         self.profiles: dict[str, Definition] = {}

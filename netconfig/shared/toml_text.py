@@ -1,8 +1,10 @@
-"""Reads TOML as people save it, with a byte-order mark or CRLF line ends."""
+"""Parses TOML within bounded time. It stands apart from `text`, as the everyday command needs no TOML parser."""
 
 import re
 import sys
 from typing import Any
+
+from netconfig.shared.text import without_bom
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -28,10 +30,10 @@ _TOKEN = re.compile(
 
 
 def parse_toml(text: str) -> dict[str, Any]:
-    """Raise ValueError, naming the line where there is one, if the text is not TOML."""
+    """Return the top table. Raise ValueError, with the line where there is one, if the text is not TOML."""
     _check_keys(text)
     try:
-        table: dict[str, Any] = tomllib.loads(text.removeprefix("\ufeff"))
+        table: dict[str, Any] = tomllib.loads(without_bom(text))
     except RecursionError:
         raise ValueError("values are nested too deeply") from None
     except ValueError as error:
@@ -42,7 +44,7 @@ def parse_toml(text: str) -> dict[str, Any]:
 
 
 def _check_keys(text: str) -> None:
-    """The parser's time grows with the square of a dotted key's parts."""
+    """Refuse a key with many dotted parts, since the parser's time grows with their square."""
     for token in _TOKEN.finditer(text):
         if token["key"] and len(re.findall(_PART, token["key"])) > MAX_KEY_PARTS:
             line = text.count("\n", 0, token.start()) + 1

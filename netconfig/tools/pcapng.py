@@ -20,7 +20,9 @@ _NANOSECONDS = b"\x09"
 
 
 class CapturedPacket(NamedTuple):
-    """`time_ns` is when it left or was dropped, since the Unix epoch. `delay_ns` is the model's, and None for a drop.
+    """A packet of a capture.
+
+    `time_ns` is when it left or was dropped, since the Unix epoch. `delay_ns` is the model's, and None for a drop.
 
     `fate` is delivered, duplicate, or the cause of its drop: loss, queue, aqm, channel or overload.
     """
@@ -37,7 +39,7 @@ class CapturedPacket(NamedTuple):
 
 
 class Capacity(NamedTuple):
-    """What the link could have carried, on average, since the one before. `missed` counts all that the file lacks."""
+    """A sample of a link's mean capacity since the last sample. `missed` counts all that the file lacks."""
 
     time_ns: int
     direction: str

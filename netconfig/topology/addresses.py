@@ -21,6 +21,6 @@ def address6(node: int) -> IPv6Address:
 
 
 def hosts_file(names: list[str]) -> str:
-    """A plain name is IPv4 only, since a client would try IPv6 first and many servers do not listen there."""
+    """Return /etc/hosts. A plain name is IPv4 only, as clients try IPv6 first and many servers do not listen there."""
     lines = (f"{address(node)} {name}\n{address6(node)} {name}.ip6\n" for node, name in enumerate(names))
     return "127.0.0.1 localhost\n::1 localhost ip6-localhost\n" + "".join(lines)

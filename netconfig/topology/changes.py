@@ -2,18 +2,17 @@
 
 import math
 import os
-import re
 from collections.abc import Sequence
 
-from netconfig.api.backend import link_words
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import refuse_extra, unknown_word, usage_error
 from netconfig.shared.links.grammar import Section, split_link
 from netconfig.shared.links.model import Direction
+from netconfig.shared.links.words import link_words
 from netconfig.tools.maps.link_text import names_direction, with_absolute_paths
 from netconfig.tools.maps.pipes import EdgePipes
 from netconfig.topology.cross_traffic import read_demands
-from netconfig.topology.plan import EdgeState, Json, Standing
+from netconfig.topology.plan import EdgeState, Json, TopologyState
 
 VERBS = ("set", "reset", "fail", "restore", "move", "cross")
 
@@ -21,10 +20,10 @@ _FURTHEST_METRES = 1e9
 
 
 class Changer:
-    """Each change starts from those before it. Files are named from `directory`."""
+    """Works out changes, each from the state that those before it left. Files are named from `directory`."""
 
-    def __init__(self, standing: Standing, pipes: EdgePipes, directory: str = "") -> None:
-        self.standing = standing
+    def __init__(self, state: TopologyState, pipes: EdgePipes, directory: str = "") -> None:
+        self.state = state
         self.pipes = pipes
         self._directory = os.path.abspath(directory)
 
@@ -40,37 +39,37 @@ class Changer:
             case "set" | "reset":
                 found = self._alter(verb, rest)
             case "move":
-                found = [{"kind": "move", "node": self.standing.find(rest[0]), "position": read_position(rest[1:])}]
+                found = [{"kind": "move", "node": self.state.find(rest[0]), "position": read_position(rest[1:])}]
             case _:
                 found = [{"kind": "cross", "demands": self._demands(rest)}]
         for change in found:
-            self.standing.take_in(change)
+            self.state.take_in(change)
         return found
 
     def _switch(self, names: list[str], *, is_up: bool) -> list[Json]:
         refuse_extra(names[2:], "NODE NODE")
         if len(names) == 1:
-            return [{"kind": "node", "node": self.standing.find(names[0]), "up": is_up}]
-        return [{"kind": "edge", "edge": edge, "up": is_up} for edge, _ in self.standing.edges_between(*names)]
+            return [{"kind": "node", "node": self.state.find(names[0]), "up": is_up}]
+        return [{"kind": "edge", "edge": edge, "up": is_up} for edge, _ in self.state.edges_between(*names)]
 
     def _alter(self, verb: str, words: list[str]) -> list[Json]:
-        standing = self.standing
-        count = 2 if len(words) > 1 and (verb == "reset" or standing.has(words[1])) else 1
+        state = self.state
+        count = 2 if len(words) > 1 and (verb == "reset" or state.has(words[1])) else 1
         link = with_absolute_paths(tuple(link_words(words[count:])), self._directory)
         if verb == "reset":
             refuse_extra(list(link), "reset NODE NODE")
         elif not link:
             raise usage_error("'set' needs link options after the nodes, such as delay 20ms")
         if count == 2:
-            edges = standing.edges_between(*words[:2])
+            edges = state.edges_between(*words[:2])
         else:
-            node = standing.find(words[0])
-            edges = [(edge, standing.edges[edge].ends[0] != node) for edge in standing.edges_at(node)]
+            node = state.find(words[0])
+            edges = [(edge, state.edges[edge].ends[0] != node) for edge in state.edges_at(node)]
         if not edges:
             raise InvalidInputError("bad_topology", f"{quote(words[0])} has no edges to change: name another node")
         try:
             return [
-                {"kind": "link", "edge": edge, "pipes": self._pipes(standing.edges[edge], link, is_reversed)}
+                {"kind": "link", "edge": edge, "pipes": self._pipes(state.edges[edge], link, is_reversed)}
                 for edge, is_reversed in edges
             ]
         except InvalidInputError as error:
@@ -82,12 +81,9 @@ class Changer:
             raise
 
     def _pipes(self, edge: EdgeState, link: tuple[str, ...], is_reversed: bool) -> list[str]:
-        """Options that are not named stay as they are, unless a profile takes their place."""
+        """Return an edge's new options. Those not named stay as they are, unless a profile takes their place."""
         if not link:
-            # Read again, so that the tables which they cite are at hand.
-            return [
-                self.pipes.of(tuple(text.split()))[0].options if "table:" in text else text for text in edge.planned
-            ]
+            return [self.pipes.parse(text).text for text in edge.planned]
         is_shared = len(edge.pipes) == 1 and not edge.one_way
         sides: list[Direction] = ["shared"] if is_shared else ["in", "out"] if is_reversed else ["out", "in"]
         if not names_direction(link) and link[0].lower() != "profile":
@@ -105,8 +101,13 @@ class Changer:
         return (settled[::-1] if is_reversed else settled)[: len(edge.pipes)]
 
     def _without_default_queues(self, edge: EdgeState, is_shared: bool) -> list[str]:
-        """They follow the rate and the delay. That of a fast edge would otherwise hold minutes of a slow one."""
-        bare = [re.sub(r" queue [0-9]+B\b", "", text) for text in edge.pipes]
+        """Strip default queues, so that they follow the new rate. A fast edge's would hold minutes of a slow one."""
+
+        def without_byte_queue(text: str) -> str:
+            stated = self.pipes.parse(text).stated.items()
+            return " ".join(f"{name} {value}" for name, value in stated if name != "queue" or not value.endswith("B"))
+
+        bare = list(map(without_byte_queue, edge.pipes))
         sides = zip(["shared"] if is_shared else ["out", "in"], bare, strict=False)
         defaults = self.pipes.of(tuple(word for side, text in sides for word in (side, *text.split())))
         return [
@@ -118,7 +119,7 @@ class Changer:
         refuse_extra(words[1:], "cross FILE")
         if words[0].lower() == "off":
             return []
-        return read_demands("-" if words[0] == "-" else os.path.join(self._directory, words[0]), self.standing)
+        return read_demands("-" if words[0] == "-" else os.path.join(self._directory, words[0]), self.state)
 
 
 def read_position(words: Sequence[str]) -> list[float]:

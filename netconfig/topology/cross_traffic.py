@@ -3,26 +3,32 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import islice
 
-from netconfig.shared.errors import InvalidInputError, quote
-from netconfig.tools.maps.formats.matrix_layout import read_heading, split
-from netconfig.tools.maps.formats.quantities import UnitError, read_quantity
+from netconfig.shared.errors import InvalidInputError
 from netconfig.tools.maps.map import MAX_EDGES
 from netconfig.tools.maps.map_file import open_map, refusal
-from netconfig.tools.traces.cells import CellError, Dialect, find_decimal, is_number
-from netconfig.tools.traces.units import split_unit, unit_size
-from netconfig.topology.plan import Standing
+from netconfig.tools.tables import (
+    CellError,
+    Dialect,
+    Line,
+    UnitError,
+    is_figure,
+    is_number,
+    possible_headers,
+    read_heading,
+    read_quantity,
+    settle_dialect,
+    split_row,
+    split_unit,
+    unclear_mark,
+    unit_size,
+)
+from netconfig.topology.plan import TopologyState
 
 MAX_PAIRS = 200_000
 
-_DELIMITERS = (";", "\t", "|", ",", " ")
-_MAX_TITLE_LINES = 10
-_CELLS_TO_SETTLE = 1000
 _NOTHING = {"", "-", "--", "\u2013", "\u2014", "x", "na", "n/a", "#n/a", "nan", "null", "none"}
 _FORM = "write lines such as a,b,5Mbit/s, or a square with the destinations in its first row"
-
-Line = tuple[int, str]
 
 
 @dataclass(frozen=True)
@@ -37,18 +43,20 @@ class _Table:
     columns: tuple[int, int, int] | None
 
 
-def read_demands(path: str, standing: Standing) -> list[list[int]]:
+def read_demands(path: str, state: TopologyState) -> list[list[int]]:
     """Return each pair that has any, with its bits a second. A pair that is given twice has the sum."""
     file = open_map(path)
-    table = _find_table(file.data_lines(2 * MAX_EDGES), standing)
+    table = _find_table(file.data_lines(2 * MAX_EDGES), state)
     if table is None or not table.rows:
         raise refusal(file.name, f"it has no rate between two nodes of this topology: {_FORM}")
-    dialect = _dialect(table, file.name)
+    dialect = settle_dialect(([cell] for cell in _rate_cells(table)), table.delimiter)
+    if dialect.doubt:
+        raise refusal(file.name, f"{unclear_mark(dialect.doubt)}: remove it, or add a 0 to the decimals")
     rates: dict[tuple[int, int], int] = {}
     for number, line in table.rows:
         try:
             for source, target, cell in _entries(table, line):
-                pair = standing.find(source), standing.find(target)
+                pair = state.find(source), state.find(target)
                 if pair[0] != pair[1] and (rate := _rate(cell, table.unit, dialect)):
                     rates[pair] = rates.get(pair, 0) + rate
             if len(rates) > MAX_PAIRS:
@@ -61,23 +69,22 @@ def read_demands(path: str, standing: Standing) -> list[list[int]]:
     return [[*pair, rate] for pair, rate in rates.items()]
 
 
-def _find_table(lines: list[Line], standing: Standing) -> _Table | None:
-    """What comes before it is a title. A line with a rate, or with two nodes, is never taken for one."""
-    for at, (_, line) in enumerate(lines[:_MAX_TITLE_LINES]):
-        for delimiter in _DELIMITERS:
-            if len(cells := _cells(line, delimiter)) < 2:
-                continue
-            following = _cells(lines[at + 1][1], delimiter) if at + 1 < len(lines) else []
-            if found := _list_columns(cells, following, delimiter):
-                return _Table(delimiter, cells, lines[at + 1 :], _unit_of(cells[found[2]]), found)
-            if _starts_square(cells, following, standing):
-                # R and pandas may write no corner.
-                has_corner = not standing.has(cells[0]) or cells[0].lower() in map(str.lower, cells[1:])
-                header = cells if has_corner else ["", *cells]
-                return _Table(delimiter, header, lines[at + 1 :], _unit_of(header[0]), None)
-            if _is_row(cells, delimiter, standing):
-                above = _cells(lines[at - 1][1], delimiter) if at else []
-                return _Table(delimiter, [], lines[at:], _unit_of(above[2]) if len(above) == 3 else "", (0, 1, 2))
+def _find_table(lines: list[Line], state: TopologyState) -> _Table | None:
+    """Find where the table starts, below any title. A line with a rate, or with two nodes, is never a title."""
+    for at, delimiter in possible_headers(lines):
+        if len(cells := _cells(lines[at][1], delimiter)) < 2:
+            continue
+        following = _cells(lines[at + 1][1], delimiter) if at + 1 < len(lines) else []
+        if found := _list_columns(cells, following, delimiter):
+            return _Table(delimiter, cells, lines[at + 1 :], _unit_of(cells[found[2]]), found)
+        if _starts_square(cells, following, state):
+            # R and pandas may write no corner.
+            has_corner = not state.has(cells[0]) or cells[0].lower() in map(str.lower, cells[1:])
+            header = cells if has_corner else ["", *cells]
+            return _Table(delimiter, header, lines[at + 1 :], _unit_of(header[0]), None)
+        if _is_row(cells, delimiter, state):
+            above = _cells(lines[at - 1][1], delimiter) if at else []
+            return _Table(delimiter, [], lines[at:], _unit_of(above[2]) if len(above) == 3 else "", (0, 1, 2))
     return None
 
 
@@ -90,21 +97,21 @@ def _list_columns(header: list[str], following: list[str], delimiter: str) -> tu
     return (roles.index("from"), roles.index("to"), rates[0]) if len(rates) == 1 else None
 
 
-def _starts_square(header: list[str], following: list[str], standing: Standing) -> bool:
-    known = sum(map(standing.has, header[1:]))
-    if not known or any(_is_figure(name) and not standing.has(name) for name in header):
+def _starts_square(header: list[str], following: list[str], state: TopologyState) -> bool:
+    known = sum(map(state.has, header[1:]))
+    if not known or any(is_figure(name) and not state.has(name) for name in header):
         return False
     # Where nodes have numbers for names, so might a list's first row.
     if len(header) == 3 and all(map(is_number, header)):
         return False
-    return known > 1 or (len(following) > 1 and all(map(_is_figure, following[1:])))
+    return known > 1 or (len(following) > 1 and all(map(is_figure, following[1:])))
 
 
-def _is_row(cells: list[str], delimiter: str, standing: Standing) -> bool:
-    if len(cells) < 3 or not _is_figure(cells[2]):
-        return all(map(standing.has, cells[:2])) and not any(read_heading(name).role == "bw" for name in cells[2:])
+def _is_row(cells: list[str], delimiter: str, state: TopologyState) -> bool:
+    if len(cells) < 3 or not is_figure(cells[2]):
+        return all(map(state.has, cells[:2])) and not any(read_heading(name).role == "bw" for name in cells[2:])
     has_unit = unit_size("bw", split_unit(cells[2])[1]) is not None
-    return has_unit or any(map(standing.has, cells[:2])) or (len(cells) == 3 and delimiter != " ")
+    return has_unit or any(map(state.has, cells[:2])) or (len(cells) == 3 and delimiter != " ")
 
 
 def _entries(table: _Table, line: str) -> Iterator[tuple[str, str, str]]:
@@ -123,9 +130,9 @@ def _entries(table: _Table, line: str) -> Iterator[tuple[str, str, str]]:
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    """Between blanks, a unit belongs to the number before it."""
+    """Split a line. Between blanks, a unit belongs to the number before it."""
     cells: list[str] = []
-    for cell in split(line, delimiter):
+    for cell in split_row(line, delimiter):
         if delimiter == " " and cells and is_number(cells[-1]) and unit_size("bw", cell):
             cells[-1] += cell
         else:
@@ -133,18 +140,10 @@ def _cells(line: str, delimiter: str) -> list[str]:
     return cells
 
 
-def _dialect(table: _Table, name: str) -> Dialect:
-    def marked() -> Iterator[list[str]]:
-        for _, line in table.rows:
-            cells = _cells(line, table.delimiter)
-            rates = cells[table.columns[2] :][:1] if table.columns else cells[1:]
-            yield from ([split_unit(cell)[0]] for cell in rates if "." in cell or "," in cell)
-
-    decimal, doubt = find_decimal(list(islice(marked(), _CELLS_TO_SETTLE)), table.delimiter)
-    if doubt is not None:
-        problem = f"the mark in {quote(doubt)} may be a decimal one, or may group thousands"
-        raise refusal(name, f"{problem}: remove it, or add a 0 to the decimals")
-    return Dialect(table.delimiter, decimal)
+def _rate_cells(table: _Table) -> Iterator[str]:
+    for _, line in table.rows:
+        cells = _cells(line, table.delimiter)
+        yield from cells[table.columns[2] :][:1] if table.columns else cells[1:]
 
 
 def _rate(cell: str, unit: str, dialect: Dialect) -> int:
@@ -156,10 +155,6 @@ def _rate(cell: str, unit: str, dialect: Dialect) -> int:
     if size and 0 <= Decimal(dialect.plain(number.strip())) * size < 1:
         return 0
     return 0 if not stated and not dialect.number(number) else read_quantity("bw", cell, unit, dialect)
-
-
-def _is_figure(cell: str) -> bool:
-    return is_number(split_unit(cell)[0])
 
 
 def _unit_of(heading: str) -> str:

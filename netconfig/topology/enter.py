@@ -17,7 +17,10 @@ _NOT_FOUND_STATUS, _NOT_RUNNABLE_STATUS = 127, 126
 
 
 def become(keeper: str, topology: str, node: str, command: list[str], *, net_admin: bool) -> NoReturn:
-    """The process must have one thread. It keeps its uid, and loses the namespace's capabilities at exec."""
+    """Run a command in a node, in place of this process.
+
+    The process must have one thread. It keeps its uid, and loses the namespace's capabilities at exec.
+    """
     name, (users, network, hosts) = borrow(keeper, node)
     try:
         linux.enter(users, linux.NEW_USER)

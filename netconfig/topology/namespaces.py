@@ -79,7 +79,7 @@ class Hub:
             raise NetconfigError("namespaces_failed", message) from None
 
     def await_carriers(self) -> None:
-        """The kernel starts an interface's queue a little after its peer comes up, and drops what comes before."""
+        """Wait until the interfaces carry packets. The kernel starts a queue a little after its peer comes up."""
         deadline = time.monotonic() + _CARRIER_SECONDS
         for node in self.hosts:
             while not self._kernel.flags(addresses.FIRST_INTERFACE + node) & netlink.RUNNING:
@@ -104,7 +104,7 @@ def _configure(kernel: netlink.Netlink, node: int, *, has_ipv6: bool, has_radio:
 
 
 def _obstacle() -> str:
-    """It must be read before the namespace is made, since a new one has limits of its own."""
+    """Return the likely remedy for a refused namespace. Call it first, as a new one has limits of its own."""
     for name, (forbids, allows) in _SWITCHES.items():
         if _setting(name.replace(".", "/")) == forbids:
             alternative = ", or give Python an AppArmor profile with 'userns'" if "apparmor" in name else ""
@@ -132,6 +132,6 @@ def _setting(path: str) -> str | None:
 
 
 def _set(path: str, value: object) -> None:
-    """The kernel may lack it, and a container may keep them all read-only."""
+    """Set a sysctl if possible. The kernel may lack it, and a container may keep them all read-only."""
     with suppress(OSError):
         Path("/proc/sys/net", path).write_text(str(value))

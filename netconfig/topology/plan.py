@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -21,8 +20,6 @@ if TYPE_CHECKING:
 Json = dict[str, Any]
 
 VERSION = 1
-
-_ETHERNET_MTU = 1500
 
 
 def make_plan(network: Map, pipes: EdgePipes) -> Json:
@@ -58,16 +55,6 @@ def plan_text(plan: Json) -> str:
     return json.dumps(plan, separators=(",", ":"))
 
 
-def cited_tables(options: Iterable[str], tables: dict[str, str]) -> dict[str, str]:
-    return {name: tables[name] for text in options for name in re.findall("table:[0-9a-f]+", text)}
-
-
-def least_mtu(plan: Json) -> int:
-    """No router fragments, so every host keeps to what the narrowest pipe takes."""
-    stated = (re.search(r"\bmtu ([0-9]+)", text) for text in plan["options"])
-    return min((int(found[1]) if found else _ETHERNET_MTU for found in stated), default=_ETHERNET_MTU)
-
-
 @dataclass
 class EdgeState:
     ends: tuple[int, int]
@@ -79,7 +66,7 @@ class EdgeState:
     is_up: bool = True
 
 
-class Standing:
+class TopologyState:
     """A plan with its changes. `keeper` tells its topology from a later one of the same name."""
 
     def __init__(self, plan: Json, changes: Iterable[Json] = (), keeper: str = "") -> None:
@@ -167,7 +154,7 @@ class Standing:
 
 
 def _keys(name: str) -> Iterator[str]:
-    """A node may also be named by the label that its name was made of, such as an AS number."""
+    """Give the names to look a node up by, as it may be called by its label, such as an AS number."""
     yield name.lower()
     yield host_name(name).lower()
     if name.isdecimal():

@@ -6,24 +6,22 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from decimal import Decimal
 from operator import itemgetter
 
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import usage_error
 from netconfig.shared.links.model import PipeSettings
+from netconfig.shared.units import TIME_UNITS, format_decimal
 from netconfig.tools.maps.link_text import both_ways, option_words
 from netconfig.tools.maps.map_file import refusal
-from netconfig.tools.traces.cells import is_blank
+from netconfig.tools.tables import is_blank
 from netconfig.tools.traces.hints import duration_ns
-from netconfig.tools.traces.units import TIMES
 from netconfig.topology.changes import Changer, read_position
-from netconfig.topology.plan import Json, Standing
+from netconfig.topology.plan import Json, TopologyState
 
 MAX_CHANGES = 1_000_000
 # A node that travels is put in a new place this often.
 STRIDE_NS = 100_000_000
-RANDOM_KINDS = ("fail", "fail-nodes", "vary")
 
 # Each may cite a few tables, of which a request takes 1000.
 _LINKS_IN_A_TRIAL = 150
@@ -37,7 +35,7 @@ class Step:
     line: int = 0
 
     def __str__(self) -> str:
-        return f"at {Decimal(self.at_ns).scaleb(-9).normalize():f}s {shlex.join(self.words)}"
+        return f"at {format_decimal(self.at_ns, 9)}s {shlex.join(self.words)}"
 
 
 def read_steps(text: str, name: str) -> list[Step]:
@@ -54,12 +52,12 @@ def read_steps(text: str, name: str) -> list[Step]:
 
 
 def _step(words: list[str], line: int) -> Step:
-    if len(words) > 2 and words[2].lower().removesuffix(":") in TIMES:
+    if len(words) > 2 and words[2].lower().removesuffix(":") in TIME_UNITS:
         words = [words[0], words[1] + words[2], *words[3:]]
     if len(words) < 3 or words[0].lower() != "at" or not all(map(str.isprintable, words)):
         raise ValueError("it is no time and change")
     time = words[1].lower().removesuffix(":")
-    is_start = (zero := re.fullmatch(r"0+(?:\.0*)?(\D*)", time)) and zero[1] in ("", *TIMES)
+    is_start = (zero := re.fullmatch(r"0+(?:\.0*)?(\D*)", time)) and zero[1] in ("", *TIME_UNITS)
     return Step(0 if is_start else duration_ns("at", time), tuple(words[2:]), line)
 
 
@@ -71,7 +69,7 @@ def schedule(steps: Sequence[Step], changer: Changer, name: str) -> list[tuple[i
     for step in sorted(steps, key=lambda step: step.at_ns):
         try:
             if step.words[0].lower() == "move" and len(step.words) > 1:
-                count += _travel(step, changer.standing, journeys)
+                count += _travel(step, changer.state, journeys)
             else:
                 by_time.setdefault(step.at_ns, []).extend(made := changer.changes(step.words))
                 count += len(made)
@@ -93,16 +91,16 @@ def trials(moments: Sequence[tuple[int, list[Json]]]) -> Iterator[list[Json]]:
     yield list({(change["kind"], change.get("edge"), change.get("node")): change for change in changes}.values())
 
 
-def _travel(step: Step, standing: Standing, journeys: dict[int, list[tuple[int, list[float]]]]) -> int:
-    """A move ends the one before it, wherever that has got to. Return the number of strides."""
-    node, words = standing.find(step.words[1]), step.words[2:]
-    if not standing.plan.get("radio"):
+def _travel(step: Step, state: TopologyState, journeys: dict[int, list[tuple[int, list[float]]]]) -> int:
+    """Plan a move, which ends the one before it wherever that has got to. Return the number of strides."""
+    node, words = state.find(step.words[1]), step.words[2:]
+    if not state.plan.get("radio"):
         raise usage_error("only the nodes of a map with a radio can move: leave it out")
     has_speed = len(words) in (4, 5) and words[2].lower() == "speed"
     goal, journey = read_position(words[:2] if has_speed else words), journeys.setdefault(node, [])
     while journey and journey[-1][0] > step.at_ns:
         journey.pop()
-    start = journey[-1][1] if journey else standing.nodes[node]["position"]
+    start = journey[-1][1] if journey else state.nodes[node]["position"]
     seconds = math.dist(start, goal) / _speed("".join(words[3:])) if has_speed else 0
     _check_count(round(seconds * 1e9 / STRIDE_NS))
     end_ns = step.at_ns + round(seconds * 1e9)
@@ -129,13 +127,14 @@ def _check_count(count: int) -> None:
 def random_steps(
     changer: Changer, kind: str, *, share: float, every_ns: int, length_ns: int, by: float, seed: int
 ) -> Iterator[Step]:
-    """Each round puts right what the last one did, and picks anew among the routers, or the edges between them."""
-    standing, dice = changer.standing, random.Random(seed)
-    routers = {node for node, each in enumerate(standing.nodes) if not each["host"]}
+    """Draw faults in rounds. Each undoes the last, and picks anew among the routers or the edges between them."""
+    state = changer.state
+    generator = random.Random(seed)
+    routers = {node for node, each in enumerate(state.nodes) if not each["host"]}
     if kind == "fail-nodes":
-        candidates: list[tuple[int, ...]] = [(node,) for node in sorted(routers) or range(len(standing.nodes))]
+        candidates: list[tuple[int, ...]] = [(node,) for node in sorted(routers) or range(len(state.nodes))]
     else:
-        pairs = list({frozenset(edge.ends): edge.ends for edge in standing.edges}.values())
+        pairs = list({frozenset(edge.ends): edge.ends for edge in state.edges}.values())
         candidates = [ends for ends in pairs if routers >= {*ends}] or [*pairs]
     if not candidates:
         raise usage_error("this topology has no edges: use fail-nodes")
@@ -144,13 +143,13 @@ def random_steps(
     picked: list[tuple[int, ...]] = []
     for at_ns in [*range(0, length_ns, every_ns), length_ns]:
         for ends in picked:
-            yield Step(at_ns, ("reset" if kind == "vary" else "restore", *map(standing.name, ends)))
-        picked = dice.sample(candidates, count) if at_ns < length_ns else []
+            yield Step(at_ns, ("reset" if kind == "vary" else "restore", *map(state.name, ends)))
+        picked = generator.sample(candidates, count) if at_ns < length_ns else []
         for ends in picked:
-            names = tuple(map(standing.name, ends))
+            names = tuple(map(state.name, ends))
             yield Step(
                 at_ns,
-                ("set", *names, *_varied(changer, names, 1 + by * dice.random()))
+                ("set", *names, *_varied(changer, names, 1 + by * generator.random()))
                 if kind == "vary"
                 else ("fail", *names),
             )
@@ -162,8 +161,8 @@ def _varied(changer: Changer, names: tuple[str, ...], factor: float) -> tuple[st
     Parallel edges are set together, so each direction starts from the one that its packets take.
     """
     choices: tuple[list[tuple[int, PipeSettings]], ...] = ([], [])
-    for place, is_reversed in changer.standing.edges_between(*names):
-        edge = changer.standing.edges[place]
+    for place, is_reversed in changer.state.edges_between(*names):
+        edge = changer.state.edges[place]
         for is_back, text in enumerate(edge.planned if edge.one_way else (edge.planned[0], edge.planned[-1])):
             pipe = changer.pipes.of(tuple(text.split()))[0]
             choices[is_back != is_reversed].append((pipe.delay_ns if edge.weight is None else edge.weight, pipe))

@@ -33,9 +33,27 @@ def test_the_file_sets_the_policy(tmp_path, encode):
     config = load_config(file)
     assert (config.min_uid, config.allowed_system_users, config.default_lifetime) == (500, {"www-data", "33"}, 7200)
     assert (config.reserved_ports, config.hook) == ("8080,9000-9100", ("/bin/true",))
-    assert (config.memory, config.disk, config.limits.stored_bytes) == (3 << 29, 10**8, 1000)
+    assert (config.memory, config.disk, config.limits.stored_bytes) == (3 << 29, 100 << 20, 1000)
     assert (config.definitions, config.by_sliver) == ({"box": Definition("box", cgroup="/a/b")}, {"box": {"links": 3}})
     assert config.site_profile_dir == tmp_path / "profiles"
+
+
+@pytest.mark.parametrize(
+    ("text", "size", "warns"),
+    [
+        ("1MB", 2**20, False),
+        ("1MiB", 2**20, False),
+        ("64K", 2**16, False),
+        # The first release took these, so they must not stop a node from starting.
+        ("64Mb", 2**26, True),
+        ("64mib", 2**26, True),
+        ("64 MIB", 2**26, True),
+        ("134MB", 2**27, True),
+    ],
+)
+def test_a_size_means_what_it_does_in_a_link(caplog, text, size, warns):
+    assert parse_config(f'[limits]\nstored_bytes = "{text}"', Path("netconfigd.toml")).limits.stored_bytes == size
+    assert (f"is taken as {size} bytes" in caplog.text) == warns
 
 
 def test_the_manuals_example_is_a_policy():
@@ -65,8 +83,9 @@ def test_the_manuals_example_is_a_policy():
         ("limits = 5", r"\[limits\] must be a table"),
         ("[limits]\nlink = 5", r"unknown setting 'link' in \[limits\]: did you mean links"),
         ("[limits]\nlinks = -1", r"\[limits\] links must be a number from 0 to 4000"),
+        ('[limits]\nstored_bytes = "129MiB"', "from 0 to 134217728"),
         ('[limits]\nallowed = "no"', "true or false"),
-        ('[node]\nmemory = "2G"', 'a size such as "64MiB"'),
+        ('[node]\nmemory = "2Gbit"', 'a size such as "64MiB"'),
         ("[groups.staff]\nuid = 5", r"unknown setting 'uid' in \[groups.staff\]"),
         ("[groups]\nlinks = 5", r"\[groups.links\] must be a table"),
         ('[slivers."a b"]', "not a sliver's name"),

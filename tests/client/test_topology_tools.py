@@ -10,6 +10,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 
+from netconfig.api.offline import edge_pipes
 from netconfig.cli.main import main
 from netconfig.tools.maps import generators
 from netconfig.tools.maps.assign import assign
@@ -159,14 +160,15 @@ def test_assignment_is_even_repeatable_and_keeps_what_is_fixed(routers, machines
     network = generators.ring(Draft("ring", MapOptions(hosts=2)), routers=routers)
     for at, machine in fixed.items():
         network.nodes[at] = replace(network.nodes[at], machine=machine)
-    assigned = assign(network, list(machines))
+    with edge_pipes(None) as pipes:
+        assigned = assign(network, list(machines), pipes)
+        assert assign(network, list(machines), pipes) == assigned
     nodes = assigned.nodes
     assert Counter(node.machine for node in nodes if node.is_host) == dict.fromkeys(
         machines, 2 * routers // len(machines)
     )
     assert all(nodes[at].machine == machine for at, machine in fixed.items())
     assert all(nodes[e.first].machine == nodes[e.second].machine for e in assigned.edges if nodes[e.first].is_host)
-    assert assign(network, list(machines)) == assigned
 
 
 def test_check_describes_a_map(run):
@@ -196,7 +198,7 @@ def test_files_are_found_from_the_maps_directory_also_after_converting(run):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("check", "lacks its FILE"),
+        ("check", "lacks its MAP"),
         ("check absent", "file 'absent': it cannot be read"),
         ("check map", "file 'map', the edge from 'b' to 'r1': "),
         ("check map --bw '1Mbit/s plr 1'", "--bw: "),

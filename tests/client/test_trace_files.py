@@ -13,11 +13,11 @@ from pathlib import Path
 import pytest
 
 from netconfig.shared.errors import InvalidInputError
+from netconfig.tools.files import CHUNK_BYTES, open_chunks
+from netconfig.tools.tables import read_header, read_name, unit_size
 from netconfig.tools.traces import deliveries, reading, series
-from netconfig.tools.traces.columns import read_header, read_name, spelling
-from netconfig.tools.traces.lines import CHUNK_BYTES, open_chunks
+from netconfig.tools.traces.hints import spelling
 from netconfig.tools.traces.reading import Hints, read_trace
-from netconfig.tools.traces.units import unit_size
 
 DATA = Path(__file__).parents[3] / "shared" / "data"
 MS, S = 10**6, 10**9

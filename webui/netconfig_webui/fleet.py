@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from netconfig.shared.text import parse_file
 from netconfig.shared.toml_text import parse_toml
 
 MAX_NODES = 1000
-MAX_FILE_BYTES = 1024 * 1024
 FRESH_SECONDS = 5
 PATIENCE_SECONDS = 3
 
@@ -36,23 +36,18 @@ class Member:
 
 
 def read_fleet(path: Path) -> list[Member]:
-    try:
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES} bytes")
-        top = parse_toml(content.decode())
-        nodes = top.pop("nodes", [])
-        if top or not isinstance(nodes, list) or len(nodes) > MAX_NODES:
-            raise ValueError(f"write one [[nodes]] table for each node, up to {MAX_NODES}, and nothing else")
-        members = [_read_member(number, node) for number, node in enumerate(nodes, 1)]
-        if len({member.name for member in members}) < len(members):
-            raise ValueError("two nodes have one name: give each its own")
-        return members
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
+    return parse_file(path, _parse_fleet)
+
+
+def _parse_fleet(text: str) -> list[Member]:
+    top = parse_toml(text)
+    nodes = top.pop("nodes", [])
+    if top or not isinstance(nodes, list) or len(nodes) > MAX_NODES:
+        raise ValueError(f"write one [[nodes]] table for each node, up to {MAX_NODES}, and nothing else")
+    members = [_read_member(number, node) for number, node in enumerate(nodes, 1)]
+    if len({member.name for member in members}) < len(members):
+        raise ValueError("two nodes have one name: give each its own")
+    return members
 
 
 def _read_member(number: int, node: object) -> Member:

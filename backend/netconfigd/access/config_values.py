@@ -1,23 +1,26 @@
 """Reads the values of the policy file. Each function raises ValueError, naming the key and what to write."""
 
 import difflib
+import logging
 import re
 from collections.abc import Collection, Mapping
-from fractions import Fraction
+from contextlib import suppress
 from pathlib import PurePosixPath
 
 from netconfig.shared.errors import quote
-from netconfig.shared.units import DAY_SECONDS
+from netconfig.shared.units import BINARY_PREFIXES, DAY_SECONDS, DECIMAL_PREFIXES, parse_size
 from netconfigd.access.lifetime import parse_lifetime
 from netconfigd.errors import RequestError
 from netconfigd.selector import Selector, parse_ports
 
-_UNIT_BYTES = {"b": 1, "kib": 2**10, "mib": 2**20, "gib": 2**30, "tib": 2**40}
-_UNIT_BYTES |= {"kb": 10**3, "mb": 10**6, "gb": 10**9, "tb": 10**12}
+log = logging.getLogger(__name__)
+
+# The sizes that the first release read: in any letter case, with KB as 1000 bytes.
+_RELEASED_SIZE = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?([kmgt]i?|)b")
 
 
 def table(where: str, value: object, known: Collection[str] | None = None) -> Mapping[str, object]:
-    """`where` is the table's heading, or nothing for the top of the file."""
+    """Check that a table has only `known` keys. `where` is its heading, or nothing for the top of the file."""
     if not isinstance(value, dict):
         raise ValueError(f"{where} must be a table: write that heading, and its settings below it")
     for key in value:
@@ -43,9 +46,17 @@ def number(key: str, value: object, least: int, most: int) -> int:
 
 
 def size(key: str, value: object, least: int, most: int) -> int:
-    written = re.fullmatch(r"([0-9]{1,20}(?:\.[0-9]{1,20})?) ?([a-z]+)", value.lower()) if type(value) is str else None
-    if written and written[2] in _UNIT_BYTES:
-        value = int(Fraction(written[1]) * _UNIT_BYTES[written[2]])
+    """Read a number of bytes, or a size as a link takes it."""
+    if isinstance(value, str):
+        with suppress(ValueError):
+            if least <= (parsed := parse_size(value)) <= most:
+                return parsed
+        # A node must start after an upgrade, so what the first release took still loads, with a warning.
+        found = _RELEASED_SIZE.fullmatch(value.lower())
+        if found and least <= int(float(found[1]) * DECIMAL_PREFIXES[found[2]]) <= most:
+            taken = min(most, int(float(found[1]) * BINARY_PREFIXES[found[2]]))
+            log.warning("%s = %r is taken as %d bytes: write that number, or a size such as 64MiB", key, value, taken)
+            return taken
     if type(value) is not int or not least <= value <= most:
         raise ValueError(f'{key} must be a size such as "64MiB", or a number of bytes, from {least} to {most}')
     return value

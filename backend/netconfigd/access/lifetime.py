@@ -17,7 +17,7 @@ def parse_lifetime(text: str) -> int:
         raise _refusal(text, "is too short: the least is 1s")
     if seconds > MAX_LIFETIME_DAYS * DAY_SECONDS:
         raise _refusal(text, f"is too long: the most is {MAX_LIFETIME_DAYS}days")
-    if seconds.denominator != 1:
+    if not seconds.is_integer():
         raise _refusal(text, f"is not a whole number of seconds: write {round(seconds)}s")
     return int(seconds)
 

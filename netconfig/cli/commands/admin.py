@@ -147,7 +147,7 @@ def _is_user(name: str) -> bool:
 def _moment(text: str) -> float:
     """Read a time ago, or a date in local time."""
     with suppress(ValueError):
-        return max(0, time.time() - float(parse_duration(text)))
+        return max(0, time.time() - parse_duration(text))
     try:
         return max(0, datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp())
     except (ValueError, OverflowError):

@@ -6,14 +6,12 @@ from decimal import Decimal
 from typing import Any
 
 from netconfig.shared.errors import quote
-from netconfig.shared.links.malformed import MalformedError
 from netconfig.shared.links.netem import chance_options, jitter_options, time_text
-from netconfig.shared.text import is_plain_text
+from netconfig.shared.text import MalformedError, is_plain_text
+from netconfig.shared.units import MILLISECOND, NUMBER
 
 _SIDES = {"down": "in", "up": "out"}
 _CHANCES = {"loss": "loss", "corruption": "corrupt", "reorder": "reorder"}
-_NUMBER = r"([0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})([eE][-+]?[0-9]{1,2})?"
-_NANOSECONDS_PER_MS = 1_000_000
 
 
 class _Object(list[tuple[str, Any]]):
@@ -49,7 +47,10 @@ class _Field:
     """A value, and its place in the file. A field that is left out has the value None."""
 
     def __init__(self, text: str, offset: int, path: str, value: Any) -> None:
-        self._text, self._offset, self._path, self.value = text, offset, path, value
+        self._text = text
+        self._offset = offset
+        self._path = path
+        self.value = value
 
     def members(self, *names: str) -> dict[str, "_Field"]:
         if self.value is not None and not isinstance(self.value, _Object):
@@ -68,7 +69,7 @@ class _Field:
         if self.value in (None, ""):
             return Decimal(0)
         text = self.value.strip() if isinstance(self.value, str) else ""
-        if not re.fullmatch(_NUMBER, text) or Decimal(text) > most:
+        if not re.fullmatch(NUMBER, text) or Decimal(text) > most:
             raise self.refusal(f"must be a plain number from 0 to {most}, in {unit}")
         return Decimal(text)
 
@@ -76,7 +77,7 @@ class _Field:
         return self.number("percent", 100)
 
     def nanoseconds(self) -> Decimal:
-        return self.number("milliseconds", 3_600_000) * _NANOSECONDS_PER_MS
+        return self.number("milliseconds", 3_600_000) * MILLISECOND
 
     def refusal(self, problem: str) -> MalformedError:
         line = self._text.count("\n", 0, self._offset) + 1

@@ -54,6 +54,20 @@ def ask_offline() -> Iterator[Callable[..., Json]]:
         yield ask
 
 
+def trace_course(text: str) -> dict[str, Json]:
+    """Return, for each side of a graph or a timeline, its means and one way through it."""
+    courses = {}
+    with ask_offline() as ask:
+        for side in ("downlink", "uplink"):
+            reply = ask(words=["trace", "FILE", "trace-side", side], files={"FILE": text}, course=True)
+            if not reply["ok"]:
+                raise InvalidInputError("bad_trace", reply["error"]["message"].removeprefix("trace FILE: "))
+            if "trace-side" not in decode_options(reply).stated:
+                return {"both": reply["course"]}
+            courses[side] = reply["course"]
+    return courses
+
+
 def simulation_lines(arguments: Sequence[str]) -> Iterator[str]:
     """Give the lines of `ipfw simulate` as they come, and raise its refusal if it has one."""
     with _running(["simulate", *arguments]) as process:

@@ -7,23 +7,22 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from netconfig.shared.errors import InvalidInputError, quote
-from netconfig.shared.links.malformed import MalformedError
+from netconfig.shared.text import MalformedError
+from netconfig.shared.units import BINARY_PREFIXES, DECIMAL_PREFIXES, MICROSECOND, NUMBER, TIME_UNITS, format_decimal
 
 DEFAULT_LIMIT_PACKETS = 1000
 
-_NUMBER = re.compile(r"((?:[0-9]{1,20}\.?[0-9]{0,20}|\.[0-9]{1,20})(?:e[-+]?[0-9]{1,2})?)(.*)")
-_PREFIXES = {"": 1} | {
-    letter + binary: base**power for power, letter in enumerate("kmgt", 1) for binary, base in (("", 1000), ("i", 1024))
+_NUMBER = re.compile(f"({NUMBER})(.*)")
+# tc's own meanings: letter case is ignored, `bps` is bytes, a bare time is microseconds, and a size may be in bits.
+_TC_RATES = {"": 1} | {
+    prefix + unit: scale * bits for prefix, scale in DECIMAL_PREFIXES.items() for unit, bits in (("bit", 1), ("bps", 8))
 }
-_BITS_PER_SECOND = {"": 1} | {
-    prefix + unit: scale * bits for prefix, scale in _PREFIXES.items() for unit, bits in (("bit", 1), ("bps", 8))
+_TC_TIMES = {"": MICROSECOND} | {
+    unit + ending: TIME_UNITS[unit] for unit in ("ns", "us", "ms", "s") for ending in ("", "ec", "ecs")
 }
-_NANOSECONDS = {"": 1000} | {
-    prefix + unit: 1000**power for power, prefix in enumerate(("n", "u", "m", "")) for unit in ("s", "sec", "secs")
-}
-_BYTES = {"": 1, "b": 1} | {
-    letter + unit: 1024**power // parts
-    for power, letter in enumerate("kmg", 1)
+_TC_SIZES = {"": 1, "b": 1} | {
+    prefix + unit: BINARY_PREFIXES[prefix] // parts
+    for prefix in "kmg"
     for unit, parts in (("", 1), ("b", 1), ("bit", 8))
 }
 _SHAPES = ("uniform", "normal", "pareto", "paretonormal")
@@ -63,7 +62,7 @@ def starts_netem(word: str) -> bool:
 
 
 def translate_netem(words: Sequence[Word]) -> list[str]:
-    """`words` are netem's options, or a whole tc command that ends with them."""
+    """Return the link options for netem's options, or for a whole tc command that ends with them."""
     words = [word for word in words if word.text != "\\"]
     texts = [word.text.lower() for word in words]
     start = 0
@@ -77,7 +76,7 @@ def translate_netem(words: Sequence[Word]) -> list[str]:
 
 
 def jitter_options(jitter_ns: Decimal, correlation: Decimal, shape: str, *, overtake: bool) -> list[str]:
-    """netem's uniform jitter is the half width of the range, and ours is always the standard deviation."""
+    """Translate a jitter. netem's uniform one is half the range's width, and ours is the standard deviation."""
     deviation = jitter_ns / Decimal(3).sqrt() if shape == "uniform" else jitter_ns
     words = ["jitter", time_text(deviation), "distribution", shape]
     if correlation:
@@ -86,13 +85,13 @@ def jitter_options(jitter_ns: Decimal, correlation: Decimal, shape: str, *, over
 
 
 def chance_options(name: str, percent: Decimal, correlation: Decimal) -> list[str]:
-    """`name` is loss, duplicate, reorder or corrupt. What never happens has no correlation."""
+    """Translate a chance of loss, duplicate, reorder or corrupt. What never happens has no correlation."""
     words = ["plr" if name == "loss" else name, percent_text(percent)]
     return [*words, f"{name}-correlation", percent_text(correlation)] if percent and correlation else words
 
 
 def time_text(nanoseconds: Decimal) -> str:
-    return f"{(nanoseconds.to_integral_value() / 1_000_000).normalize():f}ms"
+    return f"{format_decimal(round(nanoseconds), 6)}ms"
 
 
 def percent_text(percent: Decimal) -> str:
@@ -100,7 +99,7 @@ def percent_text(percent: Decimal) -> str:
 
 
 def _table_file(name: str) -> str:
-    """For a name that is no shape of ours, tc reads NAME.dist. It ships one such table."""
+    """Return the file NAME.dist, which tc reads for a name that is no shape of ours. tc ships one such table."""
     shipped = glob.glob("/usr/lib*/tc/experimental.dist") + glob.glob("/usr/lib/*/tc/experimental.dist")
     return shipped[0] if shipped and name == "experimental" else name.removesuffix(".dist") + ".dist"
 
@@ -110,7 +109,7 @@ def _starts_command(word: str) -> bool:
 
 
 def _keyword(word: str) -> str | None:
-    """tc takes the start of a keyword for the whole."""
+    """Return the keyword that starts with this word, as tc allows abbreviations."""
     if len(word) < _SHORTEST_ABBREVIATION:
         return None
     return next((_ALIASES.get(name, name) for name in (*_READERS, *_ALIASES) if name.startswith(word)), None)
@@ -134,7 +133,8 @@ class _Translator:
             keyword = _keyword(word.text.lower())
             if keyword is None:
                 raise self._unknown(word.text)
-            self._option, self._lines[keyword] = keyword, word.line
+            self._option = keyword
+            self._lines[keyword] = word.line
             self._options[keyword] = _READERS[keyword](self)
         self._require("reorder", self._delay_ns or not self._reorder, "a delay, as in delay 10ms reorder 25%")
         self._require("gap", self._reorder or not self._options.get("gap"), "reorder, as in reorder 25% gap 5")
@@ -183,13 +183,13 @@ class _Translator:
         return ["gap", str(distance)] if distance else []
 
     def limit(self) -> list[str]:
-        packets = self._quantity(_BYTES, "a number of packets", "1000")
+        packets = self._quantity(_TC_SIZES, "a number of packets", "1000")
         if packets < 1:
             raise self._refusal("limit 0 lets nothing through: write loss 100%, or a limit of 1 or more")
         return ["queue", str(int(packets))]
 
     def rate(self) -> list[str]:
-        rate = self._quantity(_BITS_PER_SECOND, "a rate", "1mbit")
+        rate = self._quantity(_TC_RATES, "a rate", "1mbit")
         overhead, cell, cell_overhead = (self._whole("20", signed=True) if self._number_follows() else 0 for _ in "123")
         self._has_rate = rate > 0
         words = ["bw", f"{rate.normalize():f}bit/s"]
@@ -204,7 +204,7 @@ class _Translator:
         words = ["slot", "-".join(map(time_text, dict.fromkeys(times)))]
         while unit := self._skip("packets") or self._skip("bytes"):
             # To netem, 0 is no limit.
-            if most := int(self._quantity(_BYTES, f"a number of {unit}", "32")):
+            if most := int(self._quantity(_TC_SIZES, f"a number of {unit}", "32")):
                 words += [f"slot-{unit}", str(most)]
         return words
 
@@ -234,7 +234,7 @@ class _Translator:
         return Decimal(found[1]) * units[found[2]]
 
     def _time(self) -> Decimal:
-        return self._quantity(_NANOSECONDS, "a time", "100ms")
+        return self._quantity(_TC_TIMES, "a time", "100ms")
 
     def _percent(self) -> Decimal:
         percent = self._quantity({"": 1, "%": 1}, "a percentage", "1%")

@@ -5,8 +5,8 @@ import re
 
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.links.atc import translate_atc
-from netconfig.shared.links.malformed import MalformedError
 from netconfig.shared.links.netem import Word, starts_netem, translate_netem
+from netconfig.shared.text import MalformedError
 
 MAX_PROFILE_BYTES = 16 * 1024
 

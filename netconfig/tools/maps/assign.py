@@ -7,7 +7,7 @@ from netconfig.tools import extras
 from netconfig.tools.maps.graph import home_routers
 from netconfig.tools.maps.map import Edge, Map
 from netconfig.tools.maps.map_file import refusal
-from netconfig.tools.maps.pipes import EdgePipes, edge_pipes
+from netconfig.tools.maps.pipes import EdgePipes
 
 # About what a packet takes from one machine of a cluster to the next. An edge with less delay cannot hide that.
 TRANSIT_NS = 100_000
@@ -28,15 +28,12 @@ class _Group:
     ties: Counter[int] = field(default_factory=Counter)
 
 
-def assign(network: Map, machines: list[str], pipes: EdgePipes | None = None) -> Map:
-    """Give every node a machine. Without `pipes`, the links cannot name a stored profile."""
+def assign(network: Map, machines: list[str], pipes: EdgePipes) -> Map:
+    """Give every node a machine."""
     if network.radio:
         raise refusal("the radio", "its one medium cannot be spread over machines: leave out --machines")
     if not machines:
         raise refusal("the machines", "there are none: name at least one")
-    if pipes is None:
-        with edge_pipes(None) as own:
-            return assign(network, machines, own)
 
     groups, group_of = _group(network)
     for edge in network.edges:
@@ -58,7 +55,7 @@ def _delay_ns(edge: Edge, pipes: EdgePipes) -> int:
 
 
 def _group(network: Map) -> tuple[list[_Group], list[int]]:
-    """METIS cannot hold a vertex in place, so all that is fixed on one machine becomes one vertex."""
+    """Partition with METIS. It cannot hold a vertex in place, so all that is fixed on one machine becomes one."""
     homes = home_routers(network)
     fixed = {at: node.machine for at, node in enumerate(network.nodes) if node.machine}
     for host, router in homes.items():
@@ -99,7 +96,7 @@ def _partition(groups: list[_Group], count: int) -> list[int]:
 
 
 def _name_parts(groups: list[_Group], membership: list[int], machines: list[str]) -> None:
-    """A part goes to the machine of the largest fixed group in it."""
+    """Give each part to the machine of the largest fixed group in it."""
     names: dict[int, str] = {}
     for group, part in sorted(zip(groups, membership, strict=True), key=lambda each: -each[0].hosts):
         if group.machine is not None and group.machine in machines and part not in names:
@@ -112,7 +109,7 @@ def _name_parts(groups: list[_Group], membership: list[int], machines: list[str]
 
 
 def _even_out(groups: list[_Group], machines: list[str]) -> None:
-    """Fixed groups and very small maps leave METIS's parts uneven. Move what costs least until no move helps."""
+    """Even out the parts that fixed groups and small maps leave, by the cheapest moves, until none helps."""
     loads = dict.fromkeys(machines, 0)
     movable: dict[str, list[_Group]] = {machine: [] for machine in machines}
     for group in groups:

@@ -8,13 +8,13 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache
-from itertools import pairwise
 from typing import TYPE_CHECKING, NamedTuple
 
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import usage_error
+from netconfig.shared.units import BILLION
 from netconfig.tools.maps.graph import frontiers, neighbours, parts
-from netconfig.tools.maps.link_text import BILLION, Words, both_ways, option_words
+from netconfig.tools.maps.link_text import Words, both_ways, option_words
 from netconfig.tools.maps.map import MAX_EDGES, Edge, Map
 from netconfig.tools.maps.map_file import refusal
 
@@ -26,8 +26,6 @@ MAX_SEARCH_STEPS = 100_000_000
 
 _MODE = re.compile(r"(?:walk-in[:= ]([0-9]{1,6}))?(?:(?:^|,)walk-out[:= ]([0-9]{1,6}))?")
 _NOT_LOST = {"bw", "delay", "plr", "seed", "queue", "trace-side", "trace-seed"}
-# Their values are words too.
-_TAKE_A_NAME = {"distribution", "preamble", "trace-side", "wifi"}
 _UNLIMITED = 2**63
 
 
@@ -151,13 +149,12 @@ def _mesh(network: Map, collapsed: list[Edge], ends: list[int], pipes: EdgePipes
 
 def _steps(count: int, edges: list[Edge], pipes: EdgePipes) -> list[list[tuple[int, _Path]]]:
     """Return, for each node, where its pipes lead and what they are like."""
-    figures = cache(pipes.figures)
     steps: list[list[tuple[int, _Path]]] = [[] for _ in range(count)]
     for edge in edges:
         both = pipes.of(edge.link)
         ways = ((edge.first, edge.second, both[0]), (edge.second, edge.first, both[-1]))
         for first, second, pipe in ways[: 1 if edge.one_way else 2]:
-            found = figures(pipe)
+            found = pipes.parse(pipe.options)
             # What a channel loses has taken its time, and what plr loses has not.
             rate = _UNLIMITED if found.mean_goodput_bps is None else max(found.mean_goodput_bps, 1)
             weight = found.delay_ns if edge.weight is None else edge.weight
@@ -166,7 +163,7 @@ def _steps(count: int, edges: list[Edge], pipes: EdgePipes) -> list[list[tuple[i
 
 
 def _shortest_paths(source: int, steps: list[list[tuple[int, _Path]]], is_host: list[bool]) -> dict[int, _Path]:
-    """By the engine's rule: the least weight, then the fewest hops, and never through a host."""
+    """Find paths by the engine's rule: the least weight, then the fewest hops, and never through a host."""
     paths = {source: _Path(0, 0, _UNLIMITED, 1.0)}
     best = {source: (0, 0)}
     queue = [(0, 0, source)]
@@ -200,8 +197,8 @@ def _lost_options(link: Words, pipes: EdgePipes) -> Iterator[str]:
     if "queue" in map(str.lower, link):
         yield "queue"
     for pipe in both:
-        for before, word in pairwise(["", *pipe.options.split()]):
-            if re.fullmatch("[a-z_-]+", word) and word not in _NOT_LOST and before not in _TAKE_A_NAME:
-                yield word
-            elif before == "plr" and "," in word:
+        for name, value in pipes.parse(pipe.options).stated.items():
+            if name not in _NOT_LOST:
+                yield name
+            elif name == "plr" and "," in value:
                 yield "bursts of loss"

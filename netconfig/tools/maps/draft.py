@@ -21,7 +21,7 @@ _STATES_DELAY = {"delay", *_WHOLE}
 
 
 class Draft:
-    """`name` is for messages. Until `finish`, a node's name is its label, which may be any text."""
+    """A map in the making. `name` is for messages. Until `finish`, a node's name is its label, which is any text."""
 
     def __init__(self, name: str, options: MapOptions) -> None:
         self.name = name
@@ -40,7 +40,7 @@ class Draft:
         return refusal(self.name, problem, place)
 
     def count(self, assumption: str, times: int = 1) -> None:
-        """The note will be the assumption, a colon and how often it was made."""
+        """Count an assumption, for a note that says how often it was made."""
         self._counts[assumption] += times
 
     def add_node(self, node: Node) -> int:
@@ -164,7 +164,7 @@ def _joined(stem: str, ending: str) -> str:
 
 
 def _hosts_first(nodes: list[Node], edges: list[Edge]) -> tuple[list[Node], list[Edge]]:
-    """This is the order in which our TOML gives them back."""
+    """Put the hosts first, which is the order in which our TOML gives the nodes back."""
     order = sorted(range(len(nodes)), key=lambda at: not nodes[at].is_host)
     if order == list(range(len(nodes))):
         return nodes, edges

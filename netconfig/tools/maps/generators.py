@@ -20,7 +20,7 @@ EXTRA_EDGES = 0.5
 
 
 def star(draft: Draft, link: Words | None = None) -> Map:
-    """Its only edges are the access links, so `link` is for those."""
+    """Make a star. Its only edges are the access links, so `link` is for those."""
     hosts = draft.hosts_on_each(4)
     check_size(draft.name, nodes=hosts + 1)
     _add_hosts(draft, [draft.add_node(Node("hub", is_host=False))], hosts, otherwise=link or ())
@@ -58,7 +58,7 @@ def transit_stub(
     stub_routers: int = 5,
     seed: int = 1,
 ) -> Map:
-    """Each transit router has `stubs` stub domains, and each stub router has the hosts."""
+    """Make a transit-stub network. Each transit router has `stubs` stub domains, whose routers have the hosts."""
     hosts, core = draft.hosts_on_each(), transits * transit_routers
     check_size(draft.name, nodes=core * (1 + stubs * stub_routers * (1 + hosts)))
     # Only random() is used, as it alone gives the same numbers in every release of Python.

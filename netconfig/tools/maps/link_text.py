@@ -1,13 +1,14 @@
 """Makes and rearranges the words of an edge's link. Their values are the engine's to read."""
 
+import math
 import os
 import re
 from collections.abc import Callable
-from decimal import Decimal
+
+from netconfig.shared.units import BILLION, format_decimal
 
 Words = tuple[str, ...]
 
-BILLION = 10**9
 
 _DIRECTIONS = ("in", "out", "shared")
 _FILE_OPTIONS = ("profile", "trace", "distribution", "airtime")
@@ -15,16 +16,21 @@ _PATH = re.compile(r"/|\.[A-Za-z]+$")
 
 
 def option_words(rate_bps: int | None = None, delay_ns: int | None = None, loss_billionths: int = 0) -> Words:
-    """Words are made of numbers, never copied from a file, so that a file cannot slip in other options."""
+    """Spell link options from numbers. No word is copied from a file, so a file cannot slip in other options."""
     words: list[str] = []
     if rate_bps is not None:
         prefix, power = next(each for each in (("G", 9), ("M", 6), ("K", 3), ("", 0)) if rate_bps >= 10 ** each[1])
-        words += ["bw", f"{_shifted(rate_bps, power)}{prefix}bit/s"]
+        words += ["bw", f"{format_decimal(rate_bps, power)}{prefix}bit/s"]
     if delay_ns is not None:
-        words += ["delay", f"{_shifted(delay_ns, 6)}ms"]
+        words += ["delay", f"{format_decimal(delay_ns, 6)}ms"]
     if loss_billionths:
-        words += ["plr", _shifted(loss_billionths, 9)]
+        words += ["plr", format_decimal(loss_billionths, 9)]
     return tuple(words)
+
+
+def loss_of_each_half(billionths: int) -> int:
+    """Return what each of two like hops loses, if together they lose so much."""
+    return round((1 - math.sqrt(1 - billionths / BILLION)) * BILLION)
 
 
 def both_ways(out: Words, back: Words) -> Words:
@@ -36,7 +42,7 @@ def names_direction(link: Words) -> bool:
 
 
 def with_absolute_paths(link: Words, directory: str) -> Words:
-    """A word that may be the name of a profile or a shape is a path if it looks like one, or if the file is there."""
+    """Anchor a link's files at `directory`. A profile or a shape is a file if it looks like one, or is there."""
 
     def anchor(option: str, word: str) -> str:
         if word.startswith("table:") or (option, word.lower()) == ("trace", "off"):
@@ -65,7 +71,3 @@ def _with_files(link: Words, change: Callable[[str, str], str]) -> Words:
             words[at] = change(option, words[at])
         at += 1
     return tuple(words)
-
-
-def _shifted(number: int, places: int) -> str:
-    return f"{Decimal(number).scaleb(-places).normalize():f}"

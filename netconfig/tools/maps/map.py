@@ -36,7 +36,7 @@ class Edge:
 
 @dataclass(frozen=True)
 class Radio:
-    """In place of edges: hosts hear each other within a range."""
+    """A wireless medium in place of edges, over which hosts hear each other within a range."""
 
     range_metres: float
     # Link options for every node's transmissions. They must have `bw`.

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
-from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.errors import InvalidInputError
+from netconfig.shared.text import decode_stream
+from netconfig.tools.files import CHUNK_BYTES, Padding, count_filled, file_name, open_chunks
 from netconfig.tools.maps.map import MAX_EDGES, MAX_NODES
-from netconfig.tools.traces.cells import is_blank
-from netconfig.tools.traces.lines import CHUNK_BYTES, Padding, count_filled, decode, open_chunks
+from netconfig.tools.tables import is_blank
 
 MAX_FILE_BYTES = 128 * 2**20
 
@@ -39,32 +40,28 @@ class MapFile:
 
 
 def open_map(path: str, content: bytes | None = None) -> MapFile:
-    """With `content`, `path` is only a name for messages."""
+    """Read a whole file. With `content`, `path` is only a name for messages."""
+    name = file_name(path)
     try:
         with open_chunks(path, content=content, max_bytes=MAX_FILE_BYTES) as chunks:
-            content = b"".join(chunks)
+            content = _unpacked(b"".join(chunks), name, MAX_FILE_BYTES + 1)
+        if len(content) > MAX_FILE_BYTES:
+            raise refusal(name, f"it holds more than the limit of {MAX_FILE_BYTES / 2**20:g} MiB: shorten it")
+        return MapFile(path, content, "".join(_checked_text(path, content)))
     except InvalidInputError as error:
         raise InvalidInputError("bad_map", error.message) from None
-    content = _unpacked(content, file_name(path), MAX_FILE_BYTES + 1)
-    if len(content) > MAX_FILE_BYTES:
-        raise refusal(file_name(path), f"it holds more than the limit of {MAX_FILE_BYTES / 2**20:g} MiB: shorten it")
-    parts = (content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES))
-    return MapFile(path, content, "".join(_checked(path, decode(parts))))
 
 
-def _checked(path: str, pieces: Iterator[str]) -> Iterator[str]:
-    """Refuse what is not text, or holds no data, as soon as that shows."""
+def _checked_text(path: str, content: bytes) -> Iterator[str]:
+    """Decode piece by piece, and refuse what is not text, or holds no data, as soon as that shows."""
     padding = Padding(path)
-    for piece in pieces:
+    for piece in decode_stream(content[start : start + CHUNK_BYTES] for start in range(0, len(content), CHUNK_BYTES)):
         if "\0" in piece:
             raise refusal(file_name(path), "it is not text: save it as UTF-8. Only gzip, bzip2 and xz are unpacked")
         lines = piece.split("\n")
         # XML and JSON may have all of their entries on one line.
         marks = sum(map(piece.count, "<{[")) if len(lines) < _FEW_LINES else 0
-        try:
-            padding.note(len(lines), len(piece), count_filled(lines) + marks)
-        except InvalidInputError as error:
-            raise InvalidInputError("bad_map", error.message) from None
+        padding.note(len(lines), len(piece), count_filled(lines) + marks)
         yield piece
 
 
@@ -74,17 +71,13 @@ def read_head(path: str, size: int) -> str:
         with open_chunks(path) as chunks:
             # bzip2 gives nothing before it has a whole block, of up to 900 kB.
             head = b"".join(islice(chunks, 4))
-        return "".join(decode([_unpacked(head, path, size)[:size]]))
+        return "".join(decode_stream([_unpacked(head, path, size)[:size]]))
     except InvalidInputError:
         return ""
 
 
-def file_name(path: str) -> str:
-    return "standard input" if path == "-" else f"file {quote(path)}"
-
-
 def refusal(name: str, problem: str, place: str = "") -> InvalidInputError:
-    """`problem` gives the cause, a colon and the remedy."""
+    """Return the error for a fault in a map. `problem` gives the cause, a colon and the remedy."""
     return InvalidInputError("bad_map", f"{name}{place and ', '}{place}: {problem}")
 
 
@@ -95,7 +88,7 @@ def check_size(name: str, nodes: int = 0, edges: int = 0) -> None:
 
 
 def plain_cause(error: Exception) -> str:
-    """A library's complaint may quote any amount of the file."""
+    """Shorten a library's complaint, which may quote any amount of the file, to one printable line."""
     text = str(error) or type(error).__name__
     if len(text) > _MAX_CAUSE_CHARACTERS:
         text = f"{text[: _MAX_CAUSE_CHARACTERS // 2]}...{text[-_MAX_CAUSE_CHARACTERS // 2 :]}"

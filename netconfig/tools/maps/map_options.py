@@ -5,36 +5,12 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from netconfig.api.backend import link_words
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import unknown_word, usage_error, whole_number
+from netconfig.shared.links.words import link_words
 from netconfig.tools.maps.distill import Distillation
 from netconfig.tools.maps.link_text import Words, with_absolute_paths
 from netconfig.tools.maps.map import MAX_NODES
-
-MATRIX_EXAMPLES = {"--cells": "rtt:ms", "--columns": "from,to,rtt:ms,bw:Mbit/s", "--decimal": "comma"}
-FLAG_EXAMPLES: dict[str, str] = {
-    "--bw": "100Mbit/s",
-    "--delay": "5ms",
-    "--access": "'profile 3g'",
-    "--hosts": "4",
-    "--distill": "last-mile",
-    "--machines": "a,b,c",
-    **MATRIX_EXAMPLES,
-}
-FLAGS_HELP = """\
-for the map:
-  --bw RATE            the rate of edges that state none; otherwise they are unlimited
-  --delay TIME         the one-way delay of edges with neither a delay nor coordinates
-  --hosts N            how many hosts each router gets, in a map without hosts; by default 1
-  --access LINK        those hosts' link to their router, such as 'profile 3g' or 'bw 2Mbit/s delay 1ms'
-  --distill MODE       hop-by-hop (the default), end-to-end, last-mile, walk-in:N, walk-out:N or walk-in:N,walk-out:N
-  --machines LIST      spread the map over these machines, such as a,b,c
-
-for a matrix whose header does not tell:
-  --cells NAME:UNIT    what a square matrix holds: rtt:ms, delay:ms (one way), bw:Mbit/s, loss:% and the like
-  --columns LIST       each column of a list of pairs, such as from,to,rtt:ms,bw:Mbit/s,loss:%,skip
-  --decimal MARK       point or comma, where 1,234 could be either"""
 
 MACHINE_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 

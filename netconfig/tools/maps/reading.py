@@ -7,30 +7,22 @@ from importlib import import_module
 from itertools import islice
 
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.tools.files import file_name
 from netconfig.tools.maps.assign import assign
 from netconfig.tools.maps.distill import distill
 from netconfig.tools.maps.draft import Draft
-from netconfig.tools.maps.formats.matrix_layout import find_layout
+from netconfig.tools.maps.formats.matrix import find_layout
 from netconfig.tools.maps.link_text import Words, names_direction
 from netconfig.tools.maps.map import Map
-from netconfig.tools.maps.map_file import MapFile, file_name, open_map, read_head, refusal
-from netconfig.tools.maps.map_options import FLAG_EXAMPLES, FLAGS_HELP, MATRIX_EXAMPLES, MapOptions
+from netconfig.tools.maps.map_file import MapFile, open_map, read_head, refusal
+from netconfig.tools.maps.map_options import MapOptions
 from netconfig.tools.maps.pipes import EdgePipes
-from netconfig.tools.traces.cells import is_blank
+from netconfig.tools.tables import is_blank
 
-__all__ = [
-    "FLAGS_HELP",
-    "FLAG_EXAMPLES",
-    "MapOptions",
-    "check_flagged_links",
-    "check_links",
-    "is_map",
-    "load_map",
-    "prepare",
-    "read_map",
-]
+__all__ = ["MapOptions", "check_flagged_links", "is_map", "load_map", "prepare", "read_map"]
 
 _HEAD_CHARACTERS = 256 * 1024
+_MATRIX_FLAGS = ("--cells", "--columns", "--decimal")
 
 # By the module that reads it. What is none of these is tried as a matrix.
 _SIGNS = {
@@ -54,7 +46,7 @@ def read_map(path: str, options: MapOptions, *, content: bytes | None = None) ->
     """Give the map as its file has it, with its links unchecked. With `content`, `path` is only a name."""
     file = open_map(path, content)
     module = _recognise(file.text) or "matrix"
-    for flag in () if module == "matrix" else MATRIX_EXAMPLES:
+    for flag in () if module == "matrix" else _MATRIX_FLAGS:
         if getattr(options, flag.removeprefix("--")):
             raise refusal(file.name, f"{flag} is for a matrix, and this is none: leave it out")
     read: Callable[[MapFile, Draft], Map] = import_module(f"netconfig.tools.maps.formats.{module}").read
@@ -76,7 +68,7 @@ def _recognise(text: str) -> str | None:
 
 
 def prepare(network: Map, options: MapOptions, pipes: EdgePipes, name: str) -> Map:
-    """`name` says in messages where the map is from."""
+    """Check, distill and assign a map. `name` says in messages where the map is from."""
     try:
         check_links(network, pipes)
         if options.distill:
@@ -103,7 +95,7 @@ def check_links(network: Map, pipes: EdgePipes) -> None:
             raise refusal("the radio", 'its link needs bw, and has no IN, OUT or SHARED: write link = "bw 2Mbit/s"')
         if both[0].options != both[-1].options:
             raise refusal("the radio", "its profile differs between the directions: write the options of one")
-        if not pipes.figures(both[0]).fits_radio:
+        if not pipes.parse(both[0].options).fits_radio:
             raise refusal("the radio", "besides bw, its link takes only queue, overhead, mtu, delay, jitter and faults")
 
 

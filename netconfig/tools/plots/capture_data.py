@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netconfig.tools import pcapng
-from netconfig.tools.traces.lines import open_chunks, refusal
+from netconfig.tools.files import open_chunks, refusal
 
 MAX_PACKETS = 50_000_000
 MAX_BINS = 100_000
@@ -25,7 +25,7 @@ _PASSED = ("delivered", "duplicate")
 
 
 class Bins(NamedTuple):
-    """One direction. A bin without a value has nan. `delay_ms` has the rows least, mean and most."""
+    """One direction's figures over time, with nan for none. `delay_ms` has the rows least, mean and most."""
 
     throughput_bps: Floats
     capacity_bps: Floats
@@ -119,7 +119,7 @@ def _bins(direction: _Direction, start: float, edges: Floats) -> Bins:
 
 
 def _capacity(times: Floats, rates: Floats, edges: Floats) -> Floats:
-    """Each rate is the mean since the one before, and the first since the start."""
+    """Average the capacity over each bin. Each rate is the mean since the one before, or since the start."""
     order = np.argsort(times, kind="stable")
     times, rates = np.concatenate([[0], times[order]]), rates[order]
 

@@ -67,7 +67,7 @@ def draw(figure: Figure, fitted: Fit) -> None:
 
 
 def autocorrelation(values: Floats, lags: int) -> Floats:
-    """From lag 0, over the pairs in which neither probe was lost. Empty if the values are all alike."""
+    """Return the autocorrelation from lag 0, leaving out lost probes. It is empty if the values are all alike."""
     is_answered = ~np.isnan(values)
     if np.ptp(values[is_answered]) < 1e-9:
         return np.zeros(0)

@@ -96,7 +96,7 @@ def _least_stress(near: list[list[int]], circle: Points) -> Points:
 
 
 def _radial_tree(near: list[list[int]]) -> Points:
-    """Each part is a tree from its best joined node, in which a branch gets an angle by its number of ends."""
+    """Lay each part out as a tree around its best joined node. A branch gets an angle by its number of leaves."""
     roots = [max(part, key=lambda node: len(near[node])) for part in parts(near)]
     layers = frontiers(near, roots)
     depths = {node: depth for depth, layer in enumerate(layers) for node in layer}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.spatial import KDTree
 
-from netconfig.api.render import format_rate
+from netconfig.shared.units import format_rate
 from netconfig.tools.maps.graph import home_routers
 from netconfig.tools.maps.map import Map
 from netconfig.tools.plots.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, WIDTH_INCHES
@@ -39,7 +39,7 @@ _MAX_VECTOR_SHAPES = 20_000
 
 
 def draw(figure: Figure, network: Map, places: Points, rates: Sequence[int | None]) -> None:
-    """`rates` has each edge's, or None where it is unlimited."""
+    """Draw a map. `rates` has each edge's, or None where it is unlimited."""
     reach = network.radio.range_metres if network.radio else 0
     low, extent = places.min(axis=0) - reach, np.ptp(places, axis=0) + 2 * reach
     scale = (_WIDTH - 2 * _MARGIN) / (extent.max() or 1)

@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 from array import array
 from collections.abc import Iterator
 from dataclasses import dataclass
-from itertools import chain, islice, zip_longest
+from itertools import chain, islice
 
 import numpy as np
 
 from netconfig.shared.errors import quote
+from netconfig.shared.units import MILLISECOND, SECOND, TIME_UNITS
+from netconfig.tools.files import without_padding
 from netconfig.tools.statistics.samples import (
     Floats,
     Measurement,
@@ -21,27 +22,29 @@ from netconfig.tools.statistics.samples import (
     checked_delay,
     measured_shares,
 )
-from netconfig.tools.statistics.units import MS_IN_UNIT
-from netconfig.tools.traces.cells import CellError, Dialect, find_dialect, is_blank, is_number
-from netconfig.tools.traces.lines import without_padding
+from netconfig.tools.tables import (
+    CellError,
+    Dialect,
+    epoch_unit,
+    find_dialect,
+    is_blank,
+    is_number,
+    name_words,
+    names_above,
+    split_unit,
+)
 
 _FIRST_ROWS = 1000
 _MOST_TITLE_ROWS = 20
 _RISES_OF_A_CLOCK = 16
 _LOST = {"", "nan", "na", "n/a", "null", "none", "lost", "loss", "drop", "timeout", "inf", "-", "*"}
-_WITH_UNIT = re.compile(r"(.*[0-9])\s?(ns|[u\u00b5\u03bc]s|ms|s)", re.IGNORECASE)
-_UNIT_WORDS = {
-    **{name: name for name in ("ns", "us", "ms", "s")},
-    **dict.fromkeys(("nsec", "nanoseconds"), "ns"),
-    **dict.fromkeys(("\u00b5s", "\u03bcs", "usec", "micros", "microseconds"), "us"),
-    **dict.fromkeys(("msec", "millis", "milliseconds"), "ms"),
-    **dict.fromkeys(("sec", "secs", "seconds"), "s"),
-}
+# In a name such as min_rtt or second_ping, those words are no units.
+_MS_IN_UNIT = {unit: size / MILLISECOND for unit, size in TIME_UNITS.items() if size <= SECOND and unit != "second"}
 _ROUND_TRIP_WORDS = {"rtt", "round", "roundtrip", "ping"}
 _ONE_WAY_WORDS = {"owd", "oneway", "way", "uplink", "downlink"}
 _DELAY_WORDS = {"delay", "latency", "owd"}
 _TIME_WORDS = {"time", "timestamp", "sent"}
-_HEADER_WORDS = {*_ROUND_TRIP_WORDS, *_ONE_WAY_WORDS, *_DELAY_WORDS, *_UNIT_WORDS}
+_HEADER_WORDS = {*_ROUND_TRIP_WORDS, *_ONE_WAY_WORDS, *_DELAY_WORDS, *_MS_IN_UNIT}
 
 
 @dataclass(frozen=True)
@@ -69,14 +72,14 @@ def read_column(
     width = max(map(len, table[start:]))
     header = dialect.split(first[start - 1][1]) if start else []
     above = [dialect.split(text) for _, text in first[:start]]
-    names = _names(above, width)
+    names = [name.lower() for name in names_above(above, width)]
     chosen = _choose(names, width, hints.column, first[start][0])
-    words = _words(names[chosen]) if names else set()
+    words = name_words(names[chosen]) if names else set()
     stated_unit = hints.unit or _unit(words)
     way_columns = [names.index(name) for name in ("uplink", "downlink") if name in names]
     is_lens = len(way_columns) == 2 and "rtt" in names
-    clock = next((at for at, name in enumerate(names) if at != chosen and _words(name) & _TIME_WORDS), None)
-    reader = _Rows(dialect, chosen, MS_IN_UNIT[stated_unit or "ms"], width, header, clock)
+    clock = next((at for at, name in enumerate(names) if at != chosen and name_words(name) & _TIME_WORDS), None)
+    reader = _Rows(dialect, chosen, _MS_IN_UNIT[stated_unit or "ms"], width, header, clock)
     ways = array("d")
     for number, text in without_padding(chain(first[start:], filled), path, lambda: len(reader.delays)):
         try:
@@ -116,7 +119,7 @@ def read_column(
 
 
 def _mark_lens_losses(delays: Floats, out: Floats, back: Floats) -> Shares:
-    """A lost probe has 0 for its round trip, and -1 for the direction that lost it."""
+    """Mark the lost probes as nan. LENS gives one 0 for its round trip, and -1 for the side that lost it."""
     lost = (out == -1) | (back == -1) | ~(delays > 0)
     delays[lost] = math.nan
     lost_out, lost_back = lost & (out < 0) & (back >= 0), lost & (back < 0) & (out >= 0)
@@ -126,17 +129,6 @@ def _mark_lens_losses(delays: Floats, out: Floats, back: Floats) -> Shares:
 def _only_rises(values: Floats) -> bool:
     steps = np.diff(values)
     return bool((steps >= 0).all() and (steps > 0).sum() >= _RISES_OF_A_CLOCK)
-
-
-def _names(rows: list[list[str]], width: int) -> list[str]:
-    """From the rows above the data. A title is no header, unless there is only one column for it to describe."""
-    if not rows:
-        return []
-    names = rows[-1]
-    if len(rows) > 1 and all(_words(cell.lower()) <= _UNIT_WORDS.keys() or len(cell) < 5 for cell in names):
-        units_row = [f"{name} {unit}".strip() for name, unit in zip_longest(rows[-2], names, fillvalue="")]
-        names = units_row if len(rows[-2]) >= width and any(_unit(_words(cell.lower())) for cell in names) else names
-    return [name.lower() for name in ([" ".join(names)] if width == 1 else names if len(names) >= width else [])]
 
 
 class _Gaps:
@@ -158,7 +150,7 @@ class _Gaps:
             yield number, text
 
     def count_after(self, number: int) -> int:
-        """`number` is that of one of the first filled lines."""
+        """Return how many come after this line, which must be one of the first filled ones."""
         return self._total - self._before[number]
 
 
@@ -170,8 +162,12 @@ class _Rows:
         self.times: list[float] = []
         self.negatives = 0
         self.has_bare_numbers = False
-        self._dialect, self._chosen, self._scale = dialect, chosen, scale
-        self._width, self._header, self._clock = max(width, len(header) if width > 1 else 0), header, clock
+        self._dialect = dialect
+        self._chosen = chosen
+        self._scale = scale
+        self._width = max(width, len(header) if width > 1 else 0)
+        self._header = header
+        self._clock = clock
 
     def read(self, number: int, text: str) -> list[str]:
         """Return the row's cells, or none if it is the header again, as in files that were joined."""
@@ -197,8 +193,9 @@ class _Rows:
         if not cell[-1:].isdigit():
             if cell.lower() in _LOST:
                 return math.nan
-            if found := _WITH_UNIT.fullmatch(cell):
-                return self._dialect.number(found[1]) * MS_IN_UNIT[found[2].lower()]
+            number, scale = _split_time(cell)
+            if scale:
+                return self._dialect.number(number) * scale
         self.has_bare_numbers = True
         return self._dialect.number(cell) * self._scale
 
@@ -207,8 +204,7 @@ def _dialect(texts: list[str], decimal: str | None) -> Dialect:
     if not texts:
         raise UnreadableError("it is empty: give ping's output, irtt's JSON or a column of delays")
     # A unit after a number would pass for a column, and would hide its decimal mark.
-    bare = [found[1] if (found := _WITH_UNIT.fullmatch(text.strip())) else text for text in texts]
-    dialect = find_dialect(bare, decimal)
+    dialect = find_dialect([_split_time(text.rstrip())[0] for text in texts], decimal)
     if dialect.doubt:
         raise UnreadableError(f"{quote(dialect.doubt)} may be a fraction or thousands: add --decimal point or comma")
     return dialect
@@ -216,27 +212,23 @@ def _dialect(texts: list[str], decimal: str | None) -> Dialect:
 
 def _cells(dialect: Dialect, text: str) -> list[str]:
     cells = dialect.split(text)
-    if dialect.delimiter == " " and len(cells) > 1 and cells[-1].lower() in MS_IN_UNIT and is_number(cells[-2]):
+    if dialect.delimiter == " " and len(cells) > 1 and cells[-1].lower() in _MS_IN_UNIT and is_number(cells[-2]):
         cells[-2:] = ["".join(cells[-2:])]
     return cells
 
 
 def _is_data(cells: list[str]) -> bool:
-    def is_value(cell: str) -> bool:
-        found = _WITH_UNIT.fullmatch(cell)
-        return is_number(found[1] if found else cell)
-
-    if len(cells) == 1 and cells[0].lower() in _LOST:
-        return True
-    return any(map(is_value, cells))
+    return (len(cells) == 1 and cells[0].lower() in _LOST) or any(is_number(_split_time(cell)[0]) for cell in cells)
 
 
-def _words(name: str) -> set[str]:
-    return set(re.findall(r"[^\W\d_]+", name))
+def _split_time(cell: str) -> tuple[str, float | None]:
+    """Return a cell's number, and the milliseconds in its unit if it has one."""
+    number, unit = split_unit(cell)
+    return (number, _MS_IN_UNIT[unit.lower()]) if unit.lower() in _MS_IN_UNIT else (cell, None)
 
 
 def _unit(words: set[str]) -> str | None:
-    return next((unit for word, unit in _UNIT_WORDS.items() if word in words), None)
+    return next((unit for unit in _MS_IN_UNIT if unit in words), None)
 
 
 def _choose(names: list[str], width: int, wanted: str | None, line: int) -> int:
@@ -249,7 +241,7 @@ def _choose(names: list[str], width: int, wanted: str | None, line: int) -> int:
             return int(wanted) - 1
         raise UnreadableError(f"it has no column {quote(wanted)}: give --column {choices}")
     for telling in (_ROUND_TRIP_WORDS, _DELAY_WORDS):
-        if found := [at for at, name in enumerate(names) if _words(name) & telling]:
+        if found := [at for at, name in enumerate(names) if name_words(name) & telling]:
             if len(found) == 1:
                 return found[0]
             break
@@ -260,13 +252,12 @@ def _choose(names: list[str], width: int, wanted: str | None, line: int) -> int:
 
 
 def _interval_ms(times: Floats, name: str) -> float | None:
-    """Only if the clock's unit is known: from its name, or from its size if it counts from 1970."""
+    """Return the time between rows, if the clock's name or its size, counted from 1970, tells its unit."""
     rows = np.flatnonzero(np.abs(times) < 1e20)
     if len(rows) < 2:
         return None
     times = times[rows]
-    sizes = {"s": 1e9, "ms": 1e12, "us": 1e15, "ns": 1e18}
-    unit = _unit(_words(name)) or next((unit for unit, size in sizes.items() if size <= times[0] < 4 * size), None)
+    unit = _unit(name_words(name)) or epoch_unit(times[0])
     step = float(times[-1] - times[0]) / int(rows[-1] - rows[0])
     # Nanoseconds since 1970 have more digits than a float keeps.
-    return float(f"{step * MS_IN_UNIT[unit]:.4g}") if unit and step > 0 else None
+    return float(f"{step * _MS_IN_UNIT[unit]:.4g}") if unit and step > 0 else None

@@ -29,7 +29,7 @@ _CORRELATION_SLACK = 0.05
 
 @dataclass(frozen=True)
 class Delay:
-    """One direction. `shape` is a key of NAMED_SHAPES, or TABLE. `correlation` is the link option's value."""
+    """One direction's delay. `shape` is a key of NAMED_SHAPES, or TABLE. `correlation` is the link option's value."""
 
     mean_ms: float
     jitter_ms: float
@@ -39,7 +39,7 @@ class Delay:
     overtake: bool = False
 
     def draw(self, times_ms: Floats, random: np.random.Generator) -> Floats:
-        """The delays of packets that enter at those times."""
+        """Draw the delays of packets that enter at those times."""
         if not self.jitter_ms or not len(times_ms):
             return np.full(len(times_ms), self.mean_ms)
         correlations = Correlations(self.by_rank_ms)
@@ -149,7 +149,7 @@ def _sum_by_rank(delays: list[Delay]) -> Floats:
 def _correlate(
     delays: list[Delay], interval_ms: float | None, figures: Figures, overtake: bool | None
 ) -> tuple[list[Delay], list[str]]:
-    """If each direction has the measured correlation, so has their sum. Order is kept if that allows it."""
+    """Give each direction the measured correlation, which their sum then has too. Keep order if that allows it."""
     if not any(delay.jitter_ms for delay in delays):
         return delays, []
     measured = figures.correlation.value if figures.correlation else 0.0
@@ -189,7 +189,7 @@ def _correlate(
 
 
 def _mixes_probes(delays: list[Delay], interval_ms: float | None) -> bool:
-    """The way back relates packets in the order of their arrival, which overtaking on the way out would shuffle."""
+    """Say whether overtaking on the way out would shuffle the probes, which the way back correlates by arrival."""
     out = delays[0]
     if len(delays) == 1 or not out.overtake or not out.correlation or interval_ms is None:
         return False

@@ -18,7 +18,7 @@ _SIGNIFICANCE = 0.025
 
 @dataclass(frozen=True)
 class Faults:
-    """`burst` is the mean length of a run of losses, or None if they are independent."""
+    """Losses and duplicates. `burst` is the mean length of a run of losses, or None if they are independent."""
 
     loss: float = 0.0
     burst: float | None = None
@@ -46,7 +46,7 @@ def least_burst(loss: float) -> float:
 
 
 def fit_faults(figures: Figures, share: float, duplicate_share: float) -> Faults:
-    """One direction's part. A probe must survive both, so it is the chances of surviving that are shared, as powers."""
+    """Fit one direction's faults. A probe must survive both, so the chances of surviving are shared, as powers."""
     whole = figures.loss.value
     loss = round(1 - (1 - whole) ** share, 8)
     duplicate = round(min((1 + figures.duplication.value) ** duplicate_share - 1, 1.0), 8)

@@ -15,7 +15,7 @@ _LEAST_PAIRS = 3
 
 
 class Estimate(NamedTuple):
-    """`error` is one standard error, or None if there is too little to tell."""
+    """A measured figure. `error` is one standard error, or None if there is too little to tell."""
 
     value: float
     error: float | None

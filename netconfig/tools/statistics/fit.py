@@ -22,7 +22,7 @@ _HARMLESS_DUPLICATION = 0.05
 
 @dataclass(frozen=True)
 class Fit:
-    """`pipes` is keyed as in a profile, in the order in which a probe crosses them."""
+    """A fitted link. `pipes` is keyed as in a profile, in the order in which a probe crosses them."""
 
     measurement: Measurement
     figures: Figures
@@ -40,7 +40,7 @@ class Fit:
 
     @property
     def table_text(self) -> str | None:
-        """The file that the profile cites as `table_name`, if it cites one."""
+        """Return the file that the profile cites as `table_name`, if it cites one."""
         for delay, _ in self.pipes.values():
             if delay.shape == TABLE:
                 values = (delay.by_rank_ms - delay.mean_ms) / delay.jitter_ms
@@ -114,7 +114,7 @@ class Fit:
 
 
 def fit(measurement: Measurement, *, overtake: bool | None = None, table_name: str | None = None) -> Fit:
-    """`overtake` None keeps packets in order if the correlation allows it.
+    """Fit a link to a measurement. `overtake` None keeps packets in order if the correlation allows it.
 
     With `table_name`, the profile may cite a table by that path, which the caller writes from `table_text`.
     """
@@ -140,7 +140,7 @@ def fit(measurement: Measurement, *, overtake: bool | None = None, table_name: s
 
 
 def _outward_share_of_copies(figures: Figures) -> float:
-    """A copy made on the way out gives its probe a second chance on the way back, which would lower the loss."""
+    """Return the share of copies to make on the way out, where a copy's second chance would lower the loss."""
     copies = figures.duplication.value
     if not figures.bursts or copies < _HARMLESS_DUPLICATION:
         return 0.5
@@ -199,5 +199,5 @@ def _shown(estimate: Estimate | None, unit: str, scale: float = 1) -> str:
 
 
 def _toml(value: str | list[str]) -> str:
-    """For printable text, JSON's strings and lists are TOML's."""
+    """Write a value as TOML, whose strings and lists are JSON's as long as the text is printable."""
     return json.dumps(value, ensure_ascii=False)

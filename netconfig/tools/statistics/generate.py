@@ -18,7 +18,7 @@ MAX_SAMPLES = 50_000_000
 
 @dataclass(frozen=True)
 class Generated:
-    """`values` has one for every packet, also a lost one. `pieces` are the lengths of a measurement's segments."""
+    """A drawn trace, with a value for every packet, even a lost one. `pieces` are the segments' lengths."""
 
     values: Floats
     lost: NDArray[np.bool_]
@@ -30,7 +30,7 @@ class Generated:
 
 @dataclass(frozen=True)
 class Recipe:
-    """`most` is the largest value that the trace's format holds. The wavelet model needs no mean or deviation."""
+    """Draws traces. `most` is the largest value that the format holds. Wavelets need no mean or deviation."""
 
     count: int
     seed: int
@@ -40,7 +40,7 @@ class Recipe:
     most: float = np.inf
 
     def gaussian(self, model: str, hurst: float, ar: Sequence[float] = (), ma: Sequence[float] = ()) -> Generated:
-        """`model` is fgn or farima."""
+        """Draw from a Gaussian model, which is fgn or farima."""
         if model == "fgn":
             return self._finish(long_range.fractional_gaussian_noise(self.count, hurst, self._random(0)))
         return self._finish(long_range.farima(self.count, hurst, self._random(0), ar, ma))
@@ -56,7 +56,7 @@ class Recipe:
         return self._finish(values, tuple(piece.length for piece in pieces))
 
     def _random(self, stream: int) -> np.random.Generator:
-        """Each mechanism has a sequence of its own, so adding loss leaves the delays as they were."""
+        """Give a mechanism a random sequence of its own, so that adding loss leaves the delays as they were."""
         return np.random.default_rng([stream, self.seed])
 
     def _finish(self, values: Floats, pieces: tuple[int, ...] = ()) -> Generated:

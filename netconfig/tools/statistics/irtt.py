@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from netconfig.shared.units import MILLISECOND
+from netconfig.tools.files import Padding
 from netconfig.tools.statistics.samples import (
     MAX_DELAY_MS,
     MAX_PROBES,
@@ -17,11 +19,9 @@ from netconfig.tools.statistics.samples import (
     check_count,
     measured_shares,
 )
-from netconfig.tools.traces.lines import Padding
 
 MAX_JSON_MIB = 512
 
-_NS_IN_MS = 1e6
 _REMEDY = "give the file as 'irtt client -o FILE' wrote it"
 
 
@@ -47,7 +47,7 @@ def read_irtt(texts: Iterable[str], path: str, interval_ms: float | None) -> Mea
     delays = np.array([trip[1:] if trip.lost == "false" else (math.nan,) * 3 for trip in trips]).reshape(-1, 3)
     stamped = delays[np.isfinite(delays).all(axis=1)]
     outward = measured_shares(stamped[:, 1], stamped[:, 2], fates.count("true_up"), fates.count("true_down"))
-    stated_ms = _number(document, "config", "params", "interval") / _NS_IN_MS
+    stated_ms = _number(document, "config", "params", "interval") / MILLISECOND
     duplicates = _number(document, "stats", "duplicates")
     return Measurement(
         delays[:, 0].copy(),
@@ -74,10 +74,10 @@ def _parse(texts: Iterable[str], path: str) -> object:
 
 
 def _condense(fields: dict[str, Any]) -> object:
-    """A round trip has a dozen objects, which would take kilobytes each if they were kept."""
+    """Reduce a round trip to its figures. Its dozen objects would take kilobytes if they were kept."""
     if "lost" not in fields:
         return fields
-    delays = (_number(fields, "delay", name) / _NS_IN_MS for name in ("rtt", "send", "receive"))
+    delays = (_number(fields, "delay", name) / MILLISECOND for name in ("rtt", "send", "receive"))
     return _Trip(str(fields["lost"]).lower(), *delays)
 
 

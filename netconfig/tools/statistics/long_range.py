@@ -15,7 +15,7 @@ MAX_AR_ROOT = 0.99
 
 
 def fractional_gaussian_noise(count: int, hurst: float, random: np.random.Generator) -> Floats:
-    """With mean 0 and deviation 1 as a process, which one series need not have."""
+    """Draw the noise. The process has mean 0 and deviation 1, which one series need not have."""
     lags = np.arange(2, _half_circle(count) + 1, dtype=np.float64)
     # The textbook's second difference of lag^2H loses every digit at long lags.
     tail = np.expm1(2 * hurst * np.log1p(1 / lags))

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from netconfig.tools.files import without_padding
 from netconfig.tools.statistics.samples import Measurement, UnreadableError, check_count, checked_delay
-from netconfig.tools.traces.lines import without_padding
 
 # The words around these differ by language, so they are not relied on.
 _TIME = re.compile(r"[^\W\d]([=<])(\d{1,12}(?:[.,]\d{1,9})?) ?(?:ms|\u043c\u0441)", re.IGNORECASE)
@@ -40,7 +40,7 @@ def _is_reply(text: str) -> bool:
 
 
 def read_ping(lines: Iterable[tuple[int, str]], path: str, interval_ms: float | None) -> Measurement:
-    """A file may hold several runs, which are joined."""
+    """Read the output of ping. Several runs in one file are joined."""
     log = _Log()
     for number, text in without_padding(lines, path, lambda: len(log.delays)):
         if not text.lstrip().startswith("#"):

@@ -25,8 +25,9 @@ class Shares:
 
 @dataclass(frozen=True)
 class Measurement:
-    """`round_trips_ms` is in order of sending, with nan for a lost probe. If `one_way`, it holds one-way delays.
+    """The delays of a series of probes.
 
+    `round_trips_ms` is in order of sending, with nan for a lost probe. If `one_way`, it holds one-way delays.
     `duplicates` counts the replies beyond each probe's first. `notes` say what had to be assumed.
     """
 
@@ -69,7 +70,7 @@ def checked_delay(delay_ms: float, line: int | None = None) -> float:
 
 
 def measured_shares(out_ms: Floats, back_ms: Floats, lost_out: int, lost_back: int) -> Shares:
-    """From one-way delays, which carry the offset between two clocks. That moves their means but not their spread."""
+    """Split a round trip by its one-way delays. The offset between two clocks moves their means, not their spread."""
     notes = []
     mean = variance = 0.5
     if len(out_ms) and min(out_ms.min(), back_ms.min()) > 0:

@@ -25,7 +25,7 @@ _LEAST_VARIANCE = 1e-9
 
 
 def change_points(values: Floats) -> list[int]:
-    """The index at which each piece but the first begins."""
+    """Return the index at which each piece but the first begins."""
     scores = _normal_scores(values)
     window = max(2 * LEAST_PIECE, len(values) // _WINDOWS)
     breaks: list[int] = []
@@ -65,7 +65,7 @@ def _differ(reference: Floats, window: Floats) -> bool:
 
 def _best_split(values: Floats) -> int:
     def costs(series: Floats) -> Floats:
-        """For each length, minus twice the log-likelihood of that many first values, but for a constant."""
+        """Return minus twice the log-likelihood of each prefix of the series, but for a constant."""
         lengths = np.arange(1, len(series) + 1, dtype=np.float64)
         variances = np.cumsum(series**2) / lengths - (np.cumsum(series) / lengths) ** 2
         result: Floats = np.log(np.maximum(variances, _LEAST_VARIANCE)) * lengths

@@ -48,14 +48,14 @@ def ranked(values: Floats) -> Floats:
 
 
 def most_deviation(shape: Floats, mean: float) -> float:
-    """No delay is negative, and at most half may be zero."""
+    """Return the largest deviation at which no delay is negative, and at most half are zero."""
     if shape[RANKS // 2] >= shape[-1]:
         return _MARGIN * mean / -float(shape[0])
     return _MARGIN * mean * _variation(shape, shape[RANKS // 2])
 
 
 def delays_by_rank(shape: Floats, mean: float, deviation: float) -> Floats:
-    """A shape that reaches below zero is cut there, then moved and stretched until mean and deviation hold again."""
+    """Scale a shape to delays. It is cut at zero, then moved and stretched until mean and deviation hold again."""
     if mean + deviation * shape[0] >= 0:
         return mean + deviation * shape
     floor = optimize.brentq(lambda at: _variation(shape, at) - deviation / mean, shape[0], shape[RANKS // 2])
@@ -92,7 +92,7 @@ class Correlations:
 
     @property
     def least(self) -> float:
-        """With `overtake`."""
+        """Return the least correlation that `overtake` can give."""
         return _MARGIN * float(self._series(-1.0))
 
     def normal_for(self, correlation: float) -> float:
@@ -101,11 +101,11 @@ class Correlations:
         return float(optimize.brentq(lambda normal: self._series(normal) - correlation, -1, 1))
 
     def period_ms(self, setting: float) -> float:
-        """In order, the time from one new value to the next under `correlation SETTING`."""
+        """Return the time from one new value to the next under `correlation SETTING`, when order is kept."""
         return max(self._least_period_ms, 1e-6) / (1 - setting)
 
     def in_order(self, setting: float, interval_ms: float) -> float:
-        """The correlation of packets that far apart, averaged over where in a period the first one falls."""
+        """Return the correlation of packets that far apart, averaged over where in a period the first falls."""
         phases = (np.arange(256) + 0.5) / 256
         periods, later_phases = np.divmod(phases + interval_ms / self.period_ms(setting), 1)
         (old, new), (later_old, later_new) = blend(phases), blend(later_phases)
@@ -113,7 +113,7 @@ class Correlations:
         return float(self._series(normal).mean())
 
     def setting_for(self, correlation: float, interval_ms: float) -> float:
-        """The inverse of `in_order`, or the nearest setting."""
+        """Invert `in_order`, or return the nearest setting."""
         if self.in_order(0, interval_ms) >= correlation:
             return 0.0
         if self.in_order(MAX_CORRELATION, interval_ms) <= correlation:
@@ -122,7 +122,7 @@ class Correlations:
 
 
 def blend(phases: Floats) -> tuple[Floats, Floats]:
-    """The weights of a period's first and last value in the curve between them."""
+    """Return the weights of a period's first and last value in the curve between them."""
     return (1 - phases**2) / (1 + phases**2), 2 * phases / (1 + phases**2)
 
 

@@ -8,9 +8,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from netconfig.tools.statistics.generate import Generated
+from netconfig.tools.traces.actions import DELAY_BITS, MAX_MICROSECONDS
 
-_DELAY_BITS = 30
-MAX_ACTION_DELAY_MS = (2**_DELAY_BITS - 1) / 1000
+MAX_ACTION_DELAY_MS = MAX_MICROSECONDS / 1000
 
 _DROP, _NORMAL, _DUPLICATE = range(3)
 _LINES = np.array([b"drop\n", b"delay %.3fms\n", b"duplicate %.3fms\n"], dtype=object)
@@ -19,7 +19,7 @@ _CHUNK = 1 << 16
 
 def binary_chunks(trace: Generated) -> Iterator[bytes]:
     for actions, delays_us in _entries(trace):
-        yield (actions << _DELAY_BITS | delays_us).astype("<u4").tobytes()
+        yield (actions << DELAY_BITS | delays_us).astype("<u4").tobytes()
 
 
 def text_chunks(trace: Generated) -> Iterator[bytes]:
@@ -37,7 +37,7 @@ def series_chunks(trace: Generated, column: str, step_us: int) -> Iterator[bytes
 
 
 def _entries(trace: Generated) -> Iterator[tuple[NDArray[np.int64], NDArray[np.int64]]]:
-    """A duplicate is followed by a normal entry for its copy, which has the same delay."""
+    """Give the actions and their delays. A duplicate is followed by a normal entry for its copy, with its delay."""
     for start in range(0, len(trace.values), _CHUNK):
         part = slice(start, start + _CHUNK)
         lost, duplicated = trace.lost[part], trace.duplicated[part]

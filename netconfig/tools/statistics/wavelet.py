@@ -55,7 +55,7 @@ def fit_pieces(values: Floats, *, segment: bool = True) -> list[Piece]:
 
 
 def draw_pieces(pieces: list[Piece], count: int, random: np.random.Generator) -> Floats:
-    """The pieces in their measured order, drawn afresh as often as it takes."""
+    """Draw the pieces in their measured order, afresh as often as it takes."""
     repeats = -(-count // sum(piece.length for piece in pieces))
     return np.hstack([piece.draw(repeats, random) for piece in pieces]).ravel()[:count]
 

@@ -5,14 +5,12 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 
 from netconfig.shared.errors import quote
+from netconfig.tools.files import Batch
+from netconfig.tools.tables import Column, Dialect, is_blank
 from netconfig.tools.traces import actions
-from netconfig.tools.traces.cells import Dialect, is_blank
-from netconfig.tools.traces.columns import Column
-from netconfig.tools.traces.lines import Batch
 from netconfig.tools.traces.recording import EntryError, pack, unpack
 from netconfig.tools.traces.source import Source
-from netconfig.tools.traces.table import Rows, Table, ambiguous, note_skipped, settle
-from netconfig.tools.traces.table_numbers import Reader
+from netconfig.tools.traces.table import Reader, Rows, Table, ambiguous, note_skipped, settle
 from netconfig.tools.traces.trace import Trace, recorded
 
 BINARY_FORMAT = "RplTrc binary actions"
@@ -48,7 +46,7 @@ def read_binary(source: Source, chunks: Iterable[bytes], likely_order: str | Non
 
 
 def read_text(source: Source, batches: Iterable[Batch]) -> Trace:
-    """A delay without a unit is in milliseconds, as in ipfw."""
+    """Read an action on each line. A delay without a unit is in milliseconds, as in ipfw."""
     source.allow_only(TEXT_FORMAT, "--decimal")
     columns = [Column("action", "action"), Column("delay", "delay", "ms")]
     return read_table(source, Table(columns, 1, 2, Dialect(" "), _text_rows(source, batches)), TEXT_FORMAT)

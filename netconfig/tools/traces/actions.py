@@ -12,7 +12,8 @@ from netconfig.tools.traces.recording import Curves, EntryError, Recording, Side
 ENTRY_BYTES = 4
 MAX_ENTRIES = 2**32
 MAX_DUPLICATES = 15
-DROP, NORMAL, DUPLICATE, UNUSED = (code << 30 for code in range(4))
+DELAY_BITS = 30
+DROP, NORMAL, DUPLICATE, UNUSED = (code << DELAY_BITS for code in range(4))
 MAX_MICROSECONDS = NORMAL - 1
 # The mean delay of a longer trace comes from an even sample of this many words.
 SAMPLE_WORDS = 2**18
@@ -91,7 +92,7 @@ def details(recording: Recording, side: Side) -> dict[str, int]:
 
 
 def curves(recording: Recording, side: Side, points: int) -> Curves:
-    """A bin in which every packet is dropped has no delay."""
+    """Return the delay and the loss in bins of packets. A bin in which every packet is dropped has no delay."""
     points = min(points, side.entries)
     starts: list[float | None] = []
     means: list[float | None] = []

@@ -64,7 +64,7 @@ def details(recording: Recording, side: Side) -> dict[str, int]:
 
 
 def curves(recording: Recording, side: Side, points: int) -> Curves:
-    """A bin takes the opportunities at its end, and the first also those at 0."""
+    """Return the rate in bins of time. A bin takes the opportunities at its end, and the first also those at 0."""
 
     def time_of(entry: int) -> int:
         return int.from_bytes(recording.read(entry * ENTRY_BYTES, ENTRY_BYTES), "little")

@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from netconfig.tools.files import open_chunks
+from netconfig.tools.tables import SIDES
 from netconfig.tools.traces import series
-from netconfig.tools.traces.columns import SIDES
-from netconfig.tools.traces.lines import open_chunks
 from netconfig.tools.traces.recording import EntryError, Recording, Side
 from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.trace import ENGINE_FORMAT, ENGINE_VERSION, RECORDED_KINDS, Trace, recorded

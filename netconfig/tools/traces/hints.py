@@ -1,38 +1,26 @@
 """What a user can say about a file whose content does not tell."""
 
-import re
 import shlex
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
-from decimal import Decimal
 
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import unknown_word, usage_error
-from netconfig.tools.traces.columns import parse_columns
+from netconfig.shared.units import parse_time
+from netconfig.tools.tables import CLOCKS, QUANTITY_WORDS, SIDE_WORDS, USUAL_UNITS, Column, unit_size
 from netconfig.tools.traces.series import LIMITS
-from netconfig.tools.traces.units import TIMES
 
 FORMATS = ("mahimahi", "csv", "starlink", "json", "rpltrc", "actions", "delays", "states", "engine")
-FLAG_EXAMPLES = {
-    "--from": "delays",
-    "--columns": "time:s,bw:Mbit/s",
-    "--step": "100ms",
-    "--decimal": "comma",
-    "--byte-order": "big",
-}
-FLAGS_HELP = """\
-for a file whose content does not tell:
-  --columns LIST       each column as NAME:UNIT, such as time:s,bw:Mbit/s. The names are time, duration, bw, delay
-                       (one way), rtt, loss (% or fraction) and skip; down- or up- before one gives its direction
-  --step TIME          how long each row lasts, in a table without times
-  --from FORMAT        mahimahi, csv, starlink, json, rpltrc, actions, states, engine, or delays (one for each packet)
-  --decimal MARK       point or comma, where 1,234 could be either
-  --byte-order ORDER   little or big, for RplTrc's binary format"""
+MAX_COLUMNS = 256
+TOO_WIDE = f"it has more than the limit of {MAX_COLUMNS} columns: give each step a row, and remove unused columns"
+# In the order of the fields of Hints.
+_FLAGS = ("--from", "--columns", "--step", "--decimal", "--byte-order")
 
 
 @dataclass(frozen=True)
 class Hints:
-    """Each is spelt as its flag's value is. `format` is --from."""
+    """Settles what a file leaves open. Each field is spelt as its flag's value is. `format` is --from."""
 
     format: str | None = None
     columns: str | None = None
@@ -55,11 +43,11 @@ class Hints:
 
     @classmethod
     def from_flags(cls, flags: Mapping[str, str]) -> "Hints":
-        return cls(*map(flags.get, FLAG_EXAMPLES))
+        return cls(*map(flags.get, _FLAGS))
 
     def flags(self) -> dict[str, str]:
         values = (self.format, self.columns, self.step, self.decimal, self.byte_order)
-        return {flag: value for flag, value in zip(FLAG_EXAMPLES, values, strict=True) if value is not None}
+        return {flag: value for flag, value in zip(_FLAGS, values, strict=True) if value is not None}
 
     def command(self, path: str, changes: Mapping[str, str]) -> str:
         """Return the whole command that settles a doubt, since a link takes none of these options."""
@@ -71,8 +59,31 @@ class Hints:
 
 
 def duration_ns(flag: str, text: str) -> int:
-    match = re.fullmatch(r"([0-9]{1,16}(?:\.[0-9]{1,16})?) ?(\S+)", text)
+    """Read a flag's length of time, which needs its unit."""
     least, most, allowed = LIMITS["duration"]
-    if match and match[2] in TIMES and least <= (duration := round(Decimal(match[1]) * TIMES[match[2]])) <= most:
-        return duration
+    with suppress(ValueError):
+        if least <= (duration := parse_time(text, bare=None)) <= most:
+            return duration
     raise usage_error(f"{flag} {quote(text)} is not a time of {allowed} with its unit: write, for example, 100ms")
+
+
+def spelling(columns: list[Column]) -> str:
+    return ",".join(column.spelling() for column in columns)
+
+
+def parse_columns(text: str) -> list[Column]:
+    """Read the likes of `time:s,down-bw:Mbit/s,skip`."""
+    columns = []
+    for part in text.split(","):
+        name, _, unit = part.strip().partition(":")
+        prefix, dash, quantity = name.lower().rpartition("-")
+        quantity = "bw" if quantity in QUANTITY_WORDS["bw"] else quantity
+        if quantity not in (*USUAL_UNITS, "action", "skip"):
+            raise unknown_word("column", name, (*USUAL_UNITS, "action", "skip"))
+        if dash and (prefix not in SIDE_WORDS or quantity in (*CLOCKS, "action", "skip")):
+            raise usage_error(f"unknown column {quote(name)}: put down- or up- only before bw, delay, rtt or loss")
+        if quantity in USUAL_UNITS and (unit or quantity != "time") and unit_size(quantity, unit) is None:
+            example = f"{name}:{USUAL_UNITS[quantity]}" + (f" or {name}:fraction" if quantity == "loss" else "")
+            raise usage_error(f"column {quote(part)} has no unit that fits it: write, for example, {example}")
+        columns.append(Column(part.strip(), quantity, unit, SIDE_WORDS.get(prefix, "both")))
+    return columns

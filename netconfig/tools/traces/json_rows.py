@@ -7,12 +7,11 @@ from itertools import chain, islice
 from typing import Any
 
 from netconfig.shared.errors import quote
-from netconfig.tools.traces.cells import Dialect
-from netconfig.tools.traces.columns import MAX_COLUMNS, TOO_WIDE, parse_columns, read_header
-from netconfig.tools.traces.lines import Padding
+from netconfig.tools.files import Padding
+from netconfig.tools.tables import Dialect, read_header
+from netconfig.tools.traces.hints import MAX_COLUMNS, TOO_WIDE, parse_columns
 from netconfig.tools.traces.source import Source
-from netconfig.tools.traces.table import Rows, Table
-from netconfig.tools.traces.table_series import read_series
+from netconfig.tools.traces.table import Rows, Table, read_series
 from netconfig.tools.traces.trace import Trace
 
 FORMAT = "JSON time series"

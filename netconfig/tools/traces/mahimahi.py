@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 from netconfig.shared.errors import quote
+from netconfig.tools.files import Batch
+from netconfig.tools.tables import is_blank
 from netconfig.tools.traces import deliveries
-from netconfig.tools.traces.cells import is_blank
-from netconfig.tools.traces.lines import Batch
 from netconfig.tools.traces.recording import EntryError
 from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.trace import Trace, recorded
@@ -47,7 +47,7 @@ def _times(source: Source, first: int, lines: list[str]) -> tuple[Sequence[int],
 
 
 def _other_readings(source: Source, line: int) -> str:
-    """A fault in the first lines suggests that the column never was Mahimahi's."""
+    """Suggest other formats, since a fault in the first lines hints that the column never was Mahimahi's."""
     if source.hints.format or line > 100:
         return ""
     delays = source.command({"--from": "delays"})

@@ -1,17 +1,17 @@
 """Recognises a trace's format by its content, and hands it to that format's reader."""
 
-import codecs
 import re
 import shlex
 from collections.abc import Iterator
 from itertools import chain
 
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.text import decode_stream, is_utf16
 from netconfig.tools import pcapng
+from netconfig.tools.files import MAX_BYTES, Batch, open_chunks, split_lines, starting_at
+from netconfig.tools.tables import Line, is_blank
 from netconfig.tools.traces import action_files, actions, engine_text, json_rows, states, table_layout
-from netconfig.tools.traces.cells import is_blank
 from netconfig.tools.traces.hints import Hints
-from netconfig.tools.traces.lines import MAX_BYTES, Batch, decode, open_chunks, split_lines, starting_at
 from netconfig.tools.traces.recording import Recording
 from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.trace import ENGINE_FORMAT, Trace
@@ -37,7 +37,7 @@ _JSON = re.compile(r'\s*(?:\{\s*["}]|\[\s*(?:[\[\]{]|$))')
 
 
 def read_trace(path: str, hints: Hints | None = None, *, content: bytes | None = None) -> Trace:
-    """With `content`, `path` is only a name for messages, and no file is opened by name.
+    """Read a trace in any format. With `content`, `path` is only a name for messages, and no file is opened.
 
     For a file that is a measurement or a capture, the error's details["holds"] says so.
     """
@@ -59,7 +59,7 @@ def read_trace(path: str, hints: Hints | None = None, *, content: bytes | None =
                 command = source.command({"--from": "rpltrc"})
                 problem = "it is neither UTF-8 text nor likely to be RplTrc's actions"
                 raise source.refusal(f"{problem}: save it as UTF-8, or if it is RplTrc's, run: {command}")
-        return _read_text(source, decode(chunks))
+        return _read_text(source, decode_stream(chunks))
 
 
 def may_be_binary(head: bytes) -> bool:
@@ -67,7 +67,7 @@ def may_be_binary(head: bytes) -> bool:
     tops = set(head[3::4])
     if tops <= {0x00, 0x40, 0x80} and 0x40 in tops:
         return True
-    return not head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) and _CONTROL.search(head) is not None
+    return not is_utf16(head) and _CONTROL.search(head) is not None
 
 
 def _read_text(source: Source, texts: Iterator[str]) -> Trace:
@@ -104,10 +104,10 @@ def _limited(source: Source, batches: Iterator[Batch]) -> Iterator[Batch]:
         yield first, lines
 
 
-def _take_sample(source: Source, batches: Iterator[Batch]) -> tuple[list[table_layout.Line], Iterator[Batch]]:
+def _take_sample(source: Source, batches: Iterator[Batch]) -> tuple[list[Line], Iterator[Batch]]:
     """Return the first lines with data, the comment before them, and the batches as they were."""
-    sample: list[table_layout.Line] = []
-    comment: list[table_layout.Line] = []
+    sample: list[Line] = []
+    comment: list[Line] = []
     taken, size = [], 0
     for first, lines in batches:
         taken.append((first, lines))
@@ -126,7 +126,7 @@ def _take_sample(source: Source, batches: Iterator[Batch]) -> tuple[list[table_l
     return comment + sample, chain(taken, batches)
 
 
-def _find_actions(source: Source, lines: list[table_layout.Line]) -> int | None:
+def _find_actions(source: Source, lines: list[Line]) -> int | None:
     """Return the line at which actions as text start, after any title."""
     texts = [line for _, line in lines]
     # A table of actions or of delays may hold the word drop, too.

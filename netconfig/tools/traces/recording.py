@@ -11,14 +11,14 @@ from contextlib import suppress
 from typing import BinaryIO, Literal, NamedTuple
 
 from netconfig.shared.errors import NetconfigError
-from netconfig.tools.traces.lines import CHUNK_BYTES
+from netconfig.tools.files import CHUNK_BYTES
 
 # One side of a preview: "x", and "rate_bps", "delay_ms" and "loss" where the trace has them.
 Curves = dict[str, list[float | None] | None]
 
 
 class EntryError(ValueError):
-    """`index` counts within the entries just given, or is None if the fault is the whole trace's."""
+    """A fault in a trace. `index` counts within the entries just given, or is None for the whole trace."""
 
     def __init__(self, problem: str, index: int | None = None) -> None:
         super().__init__(problem)
@@ -38,7 +38,7 @@ class Side(NamedTuple):
 
 
 class Recording:
-    """Its file has no name, and is closed when the object is collected. Threads may read at once."""
+    """A trace's entries in a temporary file, which closes when the object is collected. Threads may read at once."""
 
     def __init__(self) -> None:
         try:

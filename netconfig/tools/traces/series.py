@@ -5,26 +5,26 @@ from array import array
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 
+from netconfig.shared.units import BILLION, DAY_SECONDS, LINK_RANGES, SECOND
 from netconfig.tools.traces.recording import Curves, EntryError, Recording, Side, pack, unpack
 
 ENTRY_BYTES = 32
 MAX_ENTRIES = 4_000_000
-BILLION = 10**9
-MAX_LENGTH_NS = 365 * 86400 * BILLION
+MAX_LENGTH_NS = 365 * DAY_SECONDS * SECOND
 QUANTITIES = ("bw", "delay", "loss")
 # In nanoseconds, bit/s and billionths, in the order of a row.
 LIMITS = {
-    "duration": (1, 30 * 86400 * BILLION, "1 ns to 30 days"),
+    "duration": (1, 30 * DAY_SECONDS * SECOND, "1 ns to 30 days"),
     "bw": (0, 10**12, "0 to 1000 Gbit/s"),
-    "delay": (0, 3600 * BILLION, "0 to 3600 s"),
-    "loss": (0, BILLION, "0 to 100 %"),
+    "delay": LINK_RANGES["delay"],
+    "loss": LINK_RANGES["loss"],
 }
 
 Row = tuple[int, int, int, int]
 
 
 class Builder:
-    """`quantities` are those of QUANTITIES that the trace has."""
+    """Checks rows and writes them to a recording. `quantities` are those of QUANTITIES that the trace has."""
 
     def __init__(self, quantities: Collection[str]) -> None:
         self.recording = Recording()
@@ -138,7 +138,7 @@ def binned(steps: Iterable[Row], length_ns: int, points: int, quantities: Collec
                 rate_sum = delay_sum = loss_sum = 0
                 room = width = next(widths, 0)
     return {
-        "x": [edge / BILLION for edge in edges[:-1]],
+        "x": [edge / SECOND for edge in edges[:-1]],
         "rate_bps": rates if "bw" in quantities else None,
         "delay_ms": delays if "delay" in quantities else None,
         "loss": losses if "loss" in quantities else None,

@@ -5,14 +5,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from netconfig.shared.errors import InvalidInputError
+from netconfig.tools.files import refusal
 from netconfig.tools.traces.hints import Hints
-from netconfig.tools.traces.lines import refusal
 from netconfig.tools.traces.recording import EntryError
 
 
 @dataclass
 class Source:
-    """`is_named` is False for content that came without a file, beside which nothing may be opened."""
+    """The file being read. `is_named` is False for an upload, beside which nothing may be opened."""
 
     path: str
     hints: Hints

@@ -7,9 +7,11 @@ from itertools import pairwise, takewhile
 from typing import Any
 
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.links.ipfw_program import trace_course
 from netconfig.shared.text import read_text
+from netconfig.shared.units import BILLION
+from netconfig.tools.files import Batch, numbered, refusal
 from netconfig.tools.traces import series
-from netconfig.tools.traces.lines import Batch, numbered, refusal
 from netconfig.tools.traces.recording import Curves
 from netconfig.tools.traces.source import Source
 
@@ -24,7 +26,7 @@ _TABLE_WORD = re.compile(r"(?<!\S)(?:distribution|airtime)\s+(?=(\S+))", re.IGNO
 
 
 def is_states(sample: list[str]) -> bool:
-    """Most lines decide, since a table's title or header may start with 'at' or 'state' too."""
+    """Say whether most lines are statements. One is not enough, as a table's header may start with 'at' too."""
     lines = list(takewhile(lambda line: not _TABLE_START.match(line), sample))
     statements = sum(_STATEMENT.match(line + " ") is not None for line in lines)
     return any(map(_FIRST_STATEMENT.match, lines)) and 2 * statements >= len(lines)
@@ -53,9 +55,6 @@ def _bundle(source: Source, batches: Iterable[Batch], skipped: Container[int]) -
 
 
 def courses(path: str, text: str) -> dict[str, dict[str, Any]]:
-    # Reading a trace must not need the engine's program, nor the cost of importing what finds it.
-    from netconfig.api.offline import trace_course
-
     try:
         return dict(trace_course(text))
     except InvalidInputError as error:
@@ -77,7 +76,7 @@ def _curves(course: dict[str, Any], points: int) -> Curves:
     durations = [end - start for start, end in pairwise([*(min(length, step["start_ns"]) for step in steps), length])]
     timed = list(zip(durations, steps, strict=True))
     rows = [
-        (duration, step["rate_bps"] or 0, step["delay_ns"] or 0, round((step["loss"] or 0) * series.BILLION))
+        (duration, step["rate_bps"] or 0, step["delay_ns"] or 0, round((step["loss"] or 0) * BILLION))
         for duration, step in timed
     ]
     found = series.binned(rows, length, points, series.QUANTITIES)

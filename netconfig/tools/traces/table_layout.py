@@ -1,25 +1,30 @@
-"""Finds a text table's title, header and first row, and from those what the table is."""
+"""Tells from a text table's header and first rows which kind of trace it is, and streams its rows to that reader."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 
 from netconfig.shared.errors import quote
+from netconfig.tools.files import Batch, starting_at
+from netconfig.tools.tables import (
+    CellError,
+    Column,
+    Dialect,
+    Line,
+    find_dialect,
+    find_header,
+    is_blank,
+    read_header,
+)
 from netconfig.tools.traces import action_files, mahimahi
-from netconfig.tools.traces.cells import CellError, Dialect, find_dialect, is_blank, is_number
-from netconfig.tools.traces.columns import MAX_COLUMNS, TOO_WIDE, USUAL_UNITS, Column, parse_columns, read_header
-from netconfig.tools.traces.lines import Batch, starting_at
+from netconfig.tools.traces.hints import MAX_COLUMNS, TOO_WIDE, parse_columns
 from netconfig.tools.traces.source import Source
-from netconfig.tools.traces.table import Rows, Table
-from netconfig.tools.traces.table_series import read_series
+from netconfig.tools.traces.table import Rows, Table, read_series
 from netconfig.tools.traces.trace import Trace
-from netconfig.tools.traces.units import is_moment, split_unit, unit_size
 
-MAX_TITLE_LINES = 50
 STARLINK_COLUMNS = "up-bw:Mbit/s,down-bw:Mbit/s,up-delay:ms,down-delay:ms,up-loss:fraction,down-loss:fraction,time:ms"
 NO_TRACE = "it is in no format of a trace: see 'netconfig trace --help' for those"
 
-Line = tuple[int, str]
 
 _STARLINK_STEP_MS = 100
 _PADDED_ROWS_AT_ONCE = 2048
@@ -28,14 +33,22 @@ _MAHIMAHI_HEADERS = (("time", ""), ("time", "ms"), ("unclear", ""))
 
 
 def read(source: Source, sample: list[Line], batches: Iterable[Batch]) -> Trace:
-    """`sample` has the first lines that are not empty, with the comments, and `batches` has the whole file."""
+    """Read a table. `sample` has its first lines that are not empty, and `batches` has the whole file."""
     hints = source.hints
     for number, line in sample:
         if not is_blank(line) and max(len(line.split()), *map(line.count, ",;\t|")) > 2 * MAX_COLUMNS:
             raise source.refusal(TOO_WIDE, number)
     decimal = {"point": ".", "comma": ",", None: None}[hints.decimal]
     dialect = find_dialect([line for _, line in sample], decimal)
-    header_line, columns, start = _find_header(source, sample, dialect)
+    header_line, names, start, titles = find_header(sample, dialect)
+    if start is None and names:
+        raise source.refusal("no rows of numbers follow the header: add some", header_line)
+    if start is None:
+        raise source.refusal(NO_TRACE, next(number for number, line in sample if not is_blank(line)))
+    if titles:
+        more = f", and so are {len(titles) - 1} more lines" if len(titles) > 1 else ""
+        source.notes.append(f"{quote(titles[0])} is skipped as a title{more}")
+    columns = read_header(names)
     rows = [dialect.split(line) for number, line in sample if number >= start and not is_blank(line)]
     batches = starting_at(batches, start)
     width = len(columns) if header_line else len(rows[0])
@@ -65,65 +78,8 @@ def read(source: Source, sample: list[Line], batches: Iterable[Batch]) -> Trace:
     return read_series(source, table, name)
 
 
-def _find_header(source: Source, sample: list[Line], dialect: Dialect) -> tuple[int | None, list[Column], int]:
-    """Return the header's line and columns, if there is one, and the line of the first row."""
-    rows = [(number, dialect.split(line)) for number, line in sample if not is_blank(line)]
-    first = next((row for row in rows[: MAX_TITLE_LINES + 1] if _is_data(row[1])), None)
-    end, width = (first[0], len(first[1])) if first else (rows[:MAX_TITLE_LINES][-1][0] + 1, 0)
-    best: tuple[int, int, list[str]] = (0, 0, [])
-    for number, line in sample:
-        if number >= end:
-            break
-        is_comment = is_blank(line)
-        names = dialect.split(line.lstrip('#" \t') if is_comment else line)
-        known = sum(column.quantity != "skip" and not column.is_guess for column in read_header(names))
-        # Prose may hold a column's name, but seldom has just a word for each column.
-        fits = len(names) == width or not (is_comment or (dialect.delimiter == " " and known < 2) or len(names) == 1)
-        if known and fits and not _are_units(names) and known >= best[0]:
-            best = (known, number, names)
-    _, header_line, names = best
-    if not names and first is None:
-        raise source.refusal(NO_TRACE, rows[0][0])
-    if not names:
-        above = [row for row in rows if row[0] < end]
-        # Names that we do not know, or units alone, are still a header.
-        if above and len(above[-1][1]) == width and (width > 1 or _are_units(above[-1][1])):
-            header_line, names = above[-1]
-    below = [row for row in rows if row[0] > header_line] if names else [row for row in rows if row[0] >= end]
-    if below and names and _are_units(below[0][1]):
-        units = below.pop(0)[1]
-        names = [f"{name} {unit}".strip() for name, unit in zip(names, units + [""] * len(names), strict=False)]
-    if not below:
-        raise source.refusal("no rows of numbers follow the header: add some", header_line)
-    if titles := [line for number, line in sample if number < (header_line or end) and not is_blank(line)]:
-        more = f", and so are {len(titles) - 1} more lines" if len(titles) > 1 else ""
-        source.notes.append(f"{quote(titles[0])} is skipped as a title{more}")
-    return header_line or None, read_header(names), below[0][0]
-
-
-def _is_data(cells: list[str]) -> bool:
-    values = [_is_value(cell) for cell in cells]
-    if len(cells) == 1:
-        # A mistyped number must be refused, and not skipped as a title.
-        return values[0] or cells[0].lower() in ("drop", "lost", "nan") or bool(re.fullmatch(r"-?[0-9]\S*", cells[0]))
-    return 2 * sum(values) + any(values[:1]) > len(values)
-
-
-def _is_value(cell: str) -> bool:
-    number, unit = split_unit(cell)
-    return is_number(cell) or is_moment(cell) or (is_number(number) and _is_unit(unit))
-
-
-def _is_unit(text: str) -> bool:
-    return any(unit_size(quantity, text) for quantity in USUAL_UNITS)
-
-
-def _are_units(cells: list[str]) -> bool:
-    return any(cells) and all(_is_unit(cell.strip("()[]")) for cell in cells if cell not in ("", "-"))
-
-
 def _is_starlink(rows: list[list[str]], dialect: Dialect) -> bool:
-    """Two rows decide, so that a fault further down gets its own message."""
+    """Recognise the Starlink emulator's CSV by two rows, so that a fault further down gets its own message."""
     if len(rows) < 2 or any(len(cells) != 7 for cells in rows[:2]):
         return False
     try:
@@ -148,7 +104,7 @@ def _without_header(source: Source, width: int) -> str:
 
 
 def _rows(source: Source, batches: Iterable[Batch], dialect: Dialect, width: int) -> Iterator[Rows]:
-    """Every row gets `width` cells."""
+    """Split the lines into rows of `width` cells each."""
     delimiter = dialect.delimiter
     for first, lines in batches:
         if re.fullmatch(r"[-+0-9.,;|\t eE]*", "".join(lines)):

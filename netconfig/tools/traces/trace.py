@@ -16,7 +16,7 @@ RECORDED_KINDS = {"deliveries": deliveries, "series": series, "actions": actions
 
 @dataclass(frozen=True)
 class Trace:
-    """`kind` is deliveries, series, actions or states, and `format` names the file's format in words.
+    """A trace that has been read. `kind` is deliveries, series, actions or states; `format` is the file's, in words.
 
     `text` is what the engine's parser gets, and `recordings` are those that it cites, by their SHA-256. `notes` say
     what was assumed. `sides` has "both", or "downlink" and "uplink"; it is empty for states.
@@ -60,7 +60,7 @@ def recorded(kind: str, format_name: str, sides: dict[str, Side], found: list[Re
 
 
 def _means(side: Side) -> Curves:
-    """Without its recording, a side is one bin."""
+    """Return a side's means as one bin, for a side whose recording is missing."""
     delay = None if side.delay_ns is None else side.delay_ns / 1e6
     means = {"x": 0, "rate_bps": side.rate_bps, "delay_ms": delay, "loss": side.loss}
     return {name: None if mean is None else [mean] for name, mean in means.items()}

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice, pairwise, repeat
 
 from netconfig.shared.flags import usage_error
+from netconfig.shared.units import MILLISECOND, SECOND, format_decimal
 from netconfig.tools.traces import actions, deliveries, series
 from netconfig.tools.traces.recording import EntryError, Recording, Side
 from netconfig.tools.traces.trace import Trace, recorded
@@ -18,7 +19,6 @@ FORMATS_BY_SUFFIX = {
 FORMATS = tuple(dict.fromkeys(FORMATS_BY_SUFFIX.values()))
 DEFAULT_BIN_NS = 100 * 10**6
 
-_MILLISECOND = 10**6
 _AT_ONCE = 8192
 # Each column's name, and how many decimal places keep its whole nanoseconds, bit/s or billionths.
 _COLUMNS = {"bw": ("bandwidth_mbps", 6), "delay": ("delay_ms", 6), "loss": ("loss_pct", 7)}
@@ -62,7 +62,7 @@ def convert(trace: Trace, to: str, *, side: str | None = None, bin_ns: int | Non
 
 
 def encode(trace: Trace, to: str) -> Iterator[bytes]:
-    """`trace` is what convert() gave for the same format. For engine, the recordings are the caller's to write."""
+    """Give the bytes of what convert() returned for this format. For engine, the caller writes the recordings."""
     if to == "engine":
         return _text([trace.text.rstrip("\n")])
     if trace.kind == "series":
@@ -87,13 +87,13 @@ def _are_in_step(trace: Trace) -> bool:
 
 
 def _deliveries_to_series(recording: Recording, side: Side, bin_ns: int) -> tuple[series.Builder, str]:
-    if bin_ns % _MILLISECOND:
+    if bin_ns % MILLISECOND:
         raise usage_error("deliveries are timed in milliseconds: give --bin a whole number of those")
     if side.length_ns > bin_ns * series.MAX_ENTRIES:
         raise EntryError(f"it would have more than the limit of {series.MAX_ENTRIES} rows: give a longer --bin")
 
     def rows() -> Iterator[tuple[int, int]]:
-        width, length = bin_ns // _MILLISECOND, side.length_ns // _MILLISECOND
+        width, length = bin_ns // MILLISECOND, side.length_ns // MILLISECOND
         times = deliveries.times(recording)
         time = next(times)
         for start, end in pairwise(chain(range(0, length, width), [length])):
@@ -101,7 +101,7 @@ def _deliveries_to_series(recording: Recording, side: Side, bin_ns: int) -> tupl
             while time <= end:
                 count, time = count + 1, next(times, length + 1)
             # Rounded up, so that the way back gives every opportunity again.
-            yield (end - start) * _MILLISECOND, -(-count * deliveries.OPPORTUNITY_BITS * 1000 // (end - start))
+            yield (end - start) * MILLISECOND, -(-count * deliveries.OPPORTUNITY_BITS * 1000 // (end - start))
 
     builder, remaining = series.Builder(["bw"]), rows()
     while some := list(islice(remaining, _AT_ONCE)):
@@ -111,7 +111,7 @@ def _deliveries_to_series(recording: Recording, side: Side, bin_ns: int) -> tupl
 
 def _series_to_deliveries(recording: Recording, side: Side) -> tuple[deliveries.Builder, str]:
     # In bit/s times nanoseconds.
-    cost = deliveries.OPPORTUNITY_BITS * series.BILLION
+    cost = deliveries.OPPORTUNITY_BITS * SECOND
     total = sum(duration * rate for duration, rate, _, _ in series.rows(recording)) // cost
     if not 1 <= total <= deliveries.MAX_ENTRIES:
         problem = f"it carries {total} packets of 1500 bytes, and the limits are 1 and {deliveries.MAX_ENTRIES}"
@@ -121,11 +121,11 @@ def _series_to_deliveries(recording: Recording, side: Side) -> tuple[deliveries.
         start = credit = 0
         for duration, rate, _, _ in series.rows(recording):
             for owed in range(cost - credit, duration * rate + 1, cost):
-                yield -(-(start * rate + owed) // (rate * _MILLISECOND))
+                yield -(-(start * rate + owed) // (rate * MILLISECOND))
             start, credit = start + duration, (credit + duration * rate) % cost
 
     # Mahimahi loops at the last opportunity, so that one moves to the end, or a final outage would vanish.
-    remaining = chain(islice(times(), total - 1), repeat(-(-side.length_ns // _MILLISECOND), 1))
+    remaining = chain(islice(times(), total - 1), repeat(-(-side.length_ns // MILLISECOND), 1))
     builder = deliveries.Builder()
     while some := list(islice(remaining, _AT_ONCE)):
         builder.add(some)
@@ -151,7 +151,7 @@ def _series_lines(trace: Trace) -> Iterator[str]:
             columns.append((at, 1 + series.QUANTITIES.index(quantity), places))
     yield ",".join(names)
     for rows in zip(*(series.rows(trace.recordings[side.sha256]) for side in trace.sides.values()), strict=True):
-        yield ",".join([_decimal(rows[side][place], places) for side, place, places in columns])
+        yield ",".join([format_decimal(rows[side][place], places) for side, place, places in columns])
 
 
 def _action_lines(recording: Recording, drop: str, separator: str, unit: str) -> Iterator[str]:
@@ -161,11 +161,6 @@ def _action_lines(recording: Recording, drop: str, separator: str, unit: str) ->
         else:
             action = "delay" if word < actions.DUPLICATE else "duplicate"
             yield f"{action}{separator}{(word & actions.MAX_MICROSECONDS) / 1000:.3f}{unit}"
-
-
-def _decimal(value: int, places: int) -> str:
-    digits = str(value).rjust(places + 1, "0")
-    return f"{digits[:-places]}.{digits[-places:]}".rstrip("0").rstrip(".")
 
 
 def _text(lines: Iterable[str]) -> Iterator[bytes]:

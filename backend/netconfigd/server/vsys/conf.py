@@ -1,21 +1,17 @@
 """Which sliver has which directory: vsys's own `vsys.conf`, and an ACL like those of its backends."""
 
 import re
-import stat
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from netconfig.shared.errors import quote
+from netconfig.shared.text import parse_file
 
-MAX_FILE_BYTES = 1024 * 1024
 MAX_DIRECTORIES = 4096
 
 _NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.@-]{0,63}")
 _DEFAULTS = {"conf": "vsys.conf", "acl": "vsys.acl"}
-
-Parsed = TypeVar("Parsed")
 
 
 @dataclass(frozen=True)
@@ -56,9 +52,9 @@ def conf_notes(settings: VsysSettings) -> list[str]:
 def _read_both(settings: VsysSettings) -> tuple[dict[str, str], set[str]]:
     if not settings.is_required and not settings.conf.exists():
         return {}, set()
-    listed = read_file(settings.conf, parse_conf)
+    listed = parse_file(settings.conf, parse_conf)
     # As in vsys, without an ACL nobody is served.
-    return listed, set(read_file(settings.acl, parse_acl) if settings.is_required or settings.acl.exists() else [])
+    return listed, set(parse_file(settings.acl, parse_acl) if settings.is_required or settings.acl.exists() else [])
 
 
 def parse_conf(text: str) -> dict[str, str]:
@@ -84,24 +80,6 @@ def check_name(name: str, where: str) -> str:
     if not _NAME.fullmatch(name):
         raise ValueError(f"{where}: {quote(name)} is not a sliver's name: write one, of up to 64 letters, digits, _.@-")
     return name
-
-
-def read_file(path: Path, parse: Callable[[str], Parsed]) -> Parsed:
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):
-            raise ValueError("it is not a regular file")
-        with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
-        if len(content) > MAX_FILE_BYTES:
-            raise ValueError(f"it is larger than the limit of {MAX_FILE_BYTES} bytes")
-        return parse(content.decode("utf-8-sig"))
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise ValueError(f"{path}: line {line} is not UTF-8: save the file as that") from None
-    except OSError as error:
-        raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except ValueError as error:
-        raise ValueError(f"{path}: {error}") from None
 
 
 def _lines(text: str) -> Iterator[tuple[str, list[str]]]:

@@ -5,7 +5,8 @@ import shlex
 from importlib import resources
 from pathlib import Path
 
-from netconfigd.server.vsys.conf import parse_acl, read_file
+from netconfig.shared.text import parse_file
+from netconfigd.server.vsys.conf import parse_acl
 
 BACKENDS = ("ipfw-be", "fd_netconfig")
 
@@ -15,7 +16,7 @@ _SIGNATURE = b"\n# Installed by netconfig."
 
 def install(directory: Path, acl: Path, command: list[str]) -> list[str]:
     """Return the slices that get the backends. `command` is what the backends are to run."""
-    slices = read_file(acl, parse_acl)
+    slices = parse_file(acl, parse_acl)
     _check_ours(directory)
     os.umask(0o022)
     for name in BACKENDS:

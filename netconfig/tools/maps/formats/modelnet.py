@@ -7,10 +7,9 @@ from xml.etree.ElementTree import Element
 from netconfig.shared.errors import quote
 from netconfig.tools.maps.draft import Draft
 from netconfig.tools.maps.formats.attributes import plane_position
-from netconfig.tools.maps.formats.quantities import read_quantity
 from netconfig.tools.maps.link_text import Words, option_words
 from netconfig.tools.maps.map import Map, Node
-from netconfig.tools.traces.cells import CellError
+from netconfig.tools.tables import CellError, read_quantity
 
 _FIGURES = (("bw", "dbl_kbps", "kbit/s"), ("delay", "int_delayms", "ms"), ("loss", "dbl_plr", "fraction"))
 _ZERO = re.compile(r"0*\.?0*")

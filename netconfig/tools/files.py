@@ -1,6 +1,5 @@
-"""Opens a user's file and streams it as bytes, text or lines, whichever way it was saved."""
+"""Opens a user's data file, which may be gzipped or a pipe, and streams it as bytes or lines within limits."""
 
-import codecs
 import gzip
 import io
 import os
@@ -13,7 +12,7 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from netconfig.shared.errors import InvalidInputError, quote
-from netconfig.tools.traces.cells import is_blank
+from netconfig.tools.tables import is_blank
 
 MAX_BYTES = 16 * 2**30
 MAX_LINE_CHARACTERS = 65536
@@ -33,16 +32,18 @@ Batch = tuple[int, list[str]]
 
 # With the flags, which tell it from an action trace that happens to start alike.
 _GZIP = tuple(b"\x1f\x8b\x08" + bytes([flags]) for flags in range(32))
-_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 _STANDARD_INPUT = ("-", "/dev/stdin")
 # A shell gives such a name for <(command), so that pipe is no mistake.
 _OPEN_STREAMS = ("/dev/fd/", "/proc/self/fd/")
 
 
+def file_name(path: str) -> str:
+    return "standard input" if path == "-" else f"file {quote(path)}"
+
+
 def refusal(path: str, problem: str, line: int | None = None) -> InvalidInputError:
-    """`problem` gives the cause, a colon and the remedy."""
-    name = "standard input" if path == "-" else f"file {quote(path)}"
-    return InvalidInputError("bad_trace", f"{name}{'' if line is None else f', line {line}'}: {problem}")
+    """Return the error for a fault in a file. `problem` gives the cause, a colon and the remedy."""
+    return InvalidInputError("bad_trace", f"{file_name(path)}{'' if line is None else f', line {line}'}: {problem}")
 
 
 @contextmanager
@@ -53,18 +54,10 @@ def open_chunks(path: str, *, content: bytes | None = None, max_bytes: int = MAX
         yield _chunks(file, path, max_bytes)
 
 
-def decode(chunks: Iterable[bytes]) -> Iterator[str]:
-    """Bytes that are not UTF-8 become U+FFFD, which is harmless in a title and is refused in a number."""
-    chunks = iter(chunks)
-    head = next(chunks, b"")
-    text = codecs.getincrementaldecoder("utf-16" if head.startswith(_UTF_16) else "utf-8-sig")("replace")
-    decoder = io.IncrementalNewlineDecoder(text, translate=True)
-    yield from map(decoder.decode, chain([head], chunks))
-    yield decoder.decode(b"", final=True)
-
-
 def split_lines(texts: Iterable[str], path: str) -> Iterator[Batch]:
-    number, rest, padding = 1, "", Padding(path)
+    number = 1
+    rest = ""
+    padding = Padding(path)
     for text in texts:
         if "\0" in text:
             line = number + text.count("\n", 0, text.index("\0"))
@@ -112,8 +105,10 @@ def count_filled(lines: list[str]) -> int:
 def without_padding(
     lines: Iterable[tuple[int, str]], path: str, count_entries: Callable[[], int]
 ) -> Iterator[tuple[int, str]]:
-    """For a reader that skips other lines than blank ones. `count_entries` says how many it has found so far."""
-    padding, lines, entries = Padding(path), iter(lines), 0
+    """Pass lines on to a reader that skips some, and refuse padding. `count_entries` says what it has found so far."""
+    padding = Padding(path)
+    lines = iter(lines)
+    entries = 0
     while some := list(islice(lines, _LINES_BETWEEN_COUNTS)):
         yield from some
         before, entries = entries, count_entries()
@@ -170,7 +165,7 @@ def _unzipped(head: bytes, file: BinaryIO) -> Iterator[bytes]:
 
 
 class _Rejoined(io.BytesIO):
-    """What was read to recognise a file, and then the rest of it. A pipe cannot be rewound."""
+    """Gives the bytes that were read to recognise a file, and then the rest, since a pipe cannot be rewound."""
 
     def __init__(self, head: bytes, rest: BinaryIO) -> None:
         super().__init__(head)
