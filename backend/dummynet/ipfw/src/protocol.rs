@@ -1,17 +1,19 @@
 //! The messages of the engine's control socket, as `docs/engine-protocol.md` gives them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::{self, BufRead, Read, Write};
 use std::path::PathBuf;
 
 use dummynet_model::rule::PipeNumber;
-use dummynet_model::trace::Progress;
+use dummynet_model::trace::{Progress, Side};
 use dummynet_model::{Footprint, Forecast, Nanos, QueueLimit, Totals};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::fidelity::{Cause, Episode, Faults, JudgedLink};
 use crate::listing::Style;
+use crate::script::Script;
+use crate::tables::recorded;
 use crate::{Course, Files, Refusal, Status, options_text, parse_link_options};
 
 pub const VERSION: u32 = 1;
@@ -49,7 +51,7 @@ pub enum Request {
         #[serde(default)]
         course: bool,
     },
-    /// Builds a pipe for each text of options, for the batches that name this `stock`. It lasts as long as the connection.
+    /// Builds pipes ahead of time, for the batches that give the same `stock` id. They last as long as the connection.
     Prepare {
         stock: u64,
         pipes: Vec<String>,
@@ -62,6 +64,10 @@ pub enum Request {
         text: Option<String>,
         #[serde(default)]
         check: bool,
+    },
+    /// Names the recordings that a saved ruleset plays, and the directories in which it looks for them.
+    RulesetRecordings {
+        text: String,
     },
     /// Starts a capture of each pipe, goes on with it or stops it, and gives what it has gathered.
     Capture {
@@ -81,7 +87,7 @@ pub enum Request {
     Moved {
         ruleset: RulesetName,
     },
-    /// A page of those whose text holds `search`, the most specific first.
+    /// Lists a page of the router entries whose text holds `search`, the most specific first.
     Entries {
         #[serde(default)]
         search: String,
@@ -102,10 +108,10 @@ pub struct Batch {
     pub quiet: bool,
     #[serde(default)]
     pub replace: bool,
-    /// It goes on with what a batch with `replace` began, and is as lenient.
+    /// Continues what a batch with `replace` began, and is as lenient.
     #[serde(default)]
     pub continues: bool,
-    /// By pipe number, which JSON can only carry as text.
+    /// The counters that new pipes start from, by pipe number, which JSON can only carry as text.
     #[serde(default)]
     pub restore: BTreeMap<String, PipeStats>,
     /// How to judge the pipes that the commands make or change.
@@ -125,7 +131,7 @@ pub struct Batch {
     pub more_recordings: Vec<PathBuf>,
     #[serde(default)]
     pub style: Style,
-    /// Pipes whose options are in it need no `files`.
+    /// The id of pipes that `Prepare` has built. Their options need no `files`.
     #[serde(default)]
     pub stock: Option<u64>,
 }
@@ -166,6 +172,7 @@ pub enum Answer {
     LinkOptions { text: String, options: OptionValues, files: BTreeMap<String, String>, course: Option<Course> },
     Captured { captured: BTreeMap<PipeNumber, Captured> },
     Stats { pipes: BTreeMap<PipeNumber, PipeStats>, faults: Faults },
+    RulesetRecordings { recordings: BTreeSet<String>, directories: Vec<PathBuf> },
     Moved { moved: Vec<PipeNumber> },
     Entries { entries: Vec<EntryReport>, total: usize, enabled: bool, persists: bool },
     Status(EngineStatus),
@@ -202,6 +209,14 @@ pub struct OptionValues {
     pub wants_trace_seed: bool,
     pub replaced_by_states: Vec<String>,
     pub fits_radio: bool,
+    pub spill: bool,
+    /// The name of the trace's table.
+    pub trace: Option<String>,
+    pub trace_seed: Option<u64>,
+    /// The name and the canonical value of each option that is not at its default.
+    pub stated: Vec<(String, String)>,
+    /// The recordings that the request's files describe, in either direction.
+    pub described_recordings: BTreeSet<String>,
 }
 
 /// What a pipe's capture has gathered since it was last asked.
@@ -219,6 +234,11 @@ pub struct Captured {
 }
 
 impl Answer {
+    pub fn ruleset_recordings(text: &str) -> Result<Self, Refusal> {
+        let script = Script::parse(text)?;
+        Ok(Self::RulesetRecordings { recordings: described_recordings(&script.files), directories: script.recordings })
+    }
+
     pub fn link_options(
         words: &[String],
         texts: &BTreeMap<String, String>,
@@ -247,10 +267,21 @@ impl Answer {
                 && config.replay.graph().is_some_and(|graph| graph.is_random()),
             replaced_by_states: crate::options::replaced_by_states(config),
             fits_radio: config.beside_radio().is_some(),
+            spill: config.spill,
+            trace: config.replay.trace.as_ref().map(|trace| trace.name.clone()),
+            trace_seed: config.replay.seed,
+            stated: crate::options::stated_options(config),
+            described_recordings: described_recordings(texts),
         };
         let course = with_course.then(|| Course::of(config)).flatten();
         Ok(Self::LinkOptions { text: options_text(config), options, files: files.cited_by(config), course })
     }
+}
+
+/// Returns the hashes of the recordings that these files describe. The backend checks that a sliver owns each one.
+pub fn described_recordings(files: &BTreeMap<String, String>) -> BTreeSet<String> {
+    let sides = files.values().flat_map(|text| [Side::Downlink, Side::Uplink].map(|side| (text, side)));
+    sides.filter_map(|(text, side)| recorded::parse(text, Some(side)).ok()).map(|(_, found)| found.hash).collect()
 }
 
 /// What the model did (`totals`) and what the machine did (the rest).
@@ -262,11 +293,11 @@ pub struct PipeStats {
     pub queued_packets: u64,
     pub queued_bytes: u64,
     pub overload_drops: u64,
-    /// Those of them that the owner's own quota caused.
+    /// The overload drops that the owner's own quota caused.
     pub quota_drops: u64,
-    /// And those that a qdisc of the node's did.
+    /// The overload drops that a qdisc of the node's caused.
     pub real_queue_drops: u64,
-    /// The last that has dropped packets or made them late.
+    /// The last qdisc that has dropped packets or made them late.
     pub real_queue: Option<String>,
     pub unemulated: u64,
     pub unemulated_by_cause: BTreeMap<Cause, u64>,
@@ -303,9 +334,10 @@ pub struct EngineStatus {
     pub interfaces: Vec<String>,
     #[serde(flatten)]
     pub faults: Faults,
-    /// Those of the administrator's own ruleset, and the packets that went past it unseen.
+    /// The problems of the administrator's own ruleset.
     #[serde(default)]
     pub admin_problems: Vec<String>,
+    /// The packets that went past the administrator's ruleset unseen.
     #[serde(default)]
     pub unseen: u64,
     #[serde(flatten)]

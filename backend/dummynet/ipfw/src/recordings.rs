@@ -18,29 +18,30 @@ const WORD_BYTES: u64 = 4;
 const ROW_BYTES: u64 = 32;
 
 type Loaded = HashMap<(PathBuf, Kind, u64), Recording>;
-type Order = (Arc<File>, u64, Page);
+/// A file, the index of a page in it, and the page to fill.
+type PageRequest = (Arc<File>, u64, Page);
 
-/// Pipes that play the same recording share it.
+/// The recordings that are in memory. Pipes that play the same one share it.
 #[derive(Default)]
 pub struct Recordings {
-    /// It is never locked while a file is read.
+    /// The cache. Its lock is never held while a file is read.
     loaded: Mutex<Loaded>,
-    /// Without it, a page is read when it is asked for, as suits a simulation.
-    reader: Option<Sender<Order>>,
+    /// The thread that reads pages. Without one, a page is read when it is asked for, as suits a simulation.
+    reader: Option<Sender<PageRequest>>,
 }
 
 impl Recordings {
     pub fn with_reader_thread() -> io::Result<Self> {
-        let (reader, orders) = mpsc::channel::<Order>();
+        let (reader, requests) = mpsc::channel::<PageRequest>();
         let serve = move || {
-            let is_still_wanted = |(_, _, page): &Order| Arc::strong_count(page) > 1;
-            orders.iter().filter(is_still_wanted).for_each(|(file, index, page)| fill(&file, index, &page));
+            let is_still_wanted = |(_, _, page): &PageRequest| Arc::strong_count(page) > 1;
+            requests.iter().filter(is_still_wanted).for_each(|(file, index, page)| fill(&file, index, &page));
         };
         std::thread::Builder::new().name("traces".into()).spawn(serve)?;
         Ok(Self { loaded: Mutex::default(), reader: Some(reader) })
     }
 
-    /// From the first of the directories that has it.
+    /// Loads a recording from the first of the directories that has it.
     pub fn load(&self, directories: &[PathBuf], recorded: &Recorded) -> Result<Recording, Refusal> {
         let mut paths = directories.iter().map(|directory| directory.join(&recorded.hash));
         let path = paths.clone().find(|path| path.exists()).or(paths.next()).unwrap_or_default();
@@ -56,7 +57,7 @@ impl Recordings {
         Ok(self.loaded().entry(key).or_insert(recording).clone())
     }
 
-    /// Frees those that no pipe plays. Until then they are held here, so that no packet thread has to do that.
+    /// Frees the recordings that no pipe plays. Until then they are held here, so that no packet thread has to do that.
     pub fn sweep(&self) {
         self.loaded().retain(|_, recording| match recording {
             Recording::Curve(curve) => Arc::strong_count(curve) > 1,
@@ -110,7 +111,7 @@ fn row(bytes: [u8; ROW_BYTES as usize]) -> Option<Row> {
 #[derive(Debug)]
 struct ActionFile {
     file: Arc<File>,
-    reader: Option<Sender<Order>>,
+    reader: Option<Sender<PageRequest>>,
 }
 
 impl Pages for ActionFile {

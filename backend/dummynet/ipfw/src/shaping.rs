@@ -21,7 +21,8 @@ const MASK_FIELDS: [&str; 9] =
 
 const FQ_CODEL: [&str; 3] = ["fq_codel", "queue", "10240"];
 
-/// As the original shows it. QFQ, which approximates WF²Q+, gets the real thing.
+/// A scheduler's name as the original shows it, and its order of service.
+/// QFQ, which approximates WF²Q+, gets the real thing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SchedulerType(pub &'static str, pub Order);
 
@@ -51,9 +52,9 @@ impl SchedulerType {
 /// All that a `config` says. What it leaves at `None` is remembered from the last, except for `buckets`.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Shaping {
-    /// The running pipe shares it.
+    /// The link options, which the running pipe shares.
     pub config: Arc<PipeConfig>,
-    /// It is only shown.
+    /// The size of the original's hash table, which is shown but has no effect.
     pub buckets: Option<u32>,
     pub scheduler: Option<SchedulerType>,
     pub parent: Option<PipeNumber>,
@@ -81,7 +82,9 @@ impl Part {
 
 impl Shaping {
     pub(crate) fn parse(part: Part, words: &mut Words, files: &Files) -> Result<Self, Refusal> {
-        let (mut shaping, mut mask, mut options) = (Self::default(), None, Vec::new());
+        let mut shaping = Self::default();
+        let mut mask = None;
+        let mut options = Vec::new();
         while let Some(word) = words.next() {
             match (word, part) {
                 ("mask", _) => read_mask(words, mask.get_or_insert_default())?,
@@ -144,7 +147,7 @@ impl Shaping {
         parse_options(&mut Words::new(&FQ_CODEL), Dialect::Ipfw, &Files::default()).expect("these are options")
     }
 
-    /// With what the original remembers of the settings before.
+    /// Fills in what the original remembers of the earlier settings.
     pub fn after(self, earlier: Option<&Self>) -> Self {
         let Some(earlier) = earlier else { return self };
         Self {
@@ -157,7 +160,7 @@ impl Shaping {
         }
     }
 
-    /// Words that read back as the same.
+    /// Returns words that read back as the same settings.
     pub fn text(&self) -> String {
         let numbers = [
             ("pipe", self.parent),

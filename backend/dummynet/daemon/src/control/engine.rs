@@ -73,7 +73,10 @@ impl Engine {
     pub(super) fn answer(&mut self, request: Request) -> Result<Answer, Refusal> {
         self.path.recordings.sweep();
         Ok(match request {
-            Request::Run(_) | Request::LinkOptions { .. } | Request::Prepare { .. } => unreachable!("see the socket"),
+            Request::Run(_)
+            | Request::LinkOptions { .. }
+            | Request::Prepare { .. }
+            | Request::RulesetRecordings { .. } => unreachable!("see the socket"),
             Request::RestoreRuleset { text, check } => {
                 let mut saved = text.as_deref().map_or_else(|| Ok(SavedBatch::empty()), SavedBatch::parse)?;
                 saved.batch.check = check;

@@ -78,6 +78,7 @@ pub(crate) fn serve_requests(
             ids.insert(id);
             prebuilt_sets.add(id, pipes, &files, recordings).map(|()| Answer::Output { output: String::new() })
         }
+        Request::RulesetRecordings { text } => Answer::ruleset_recordings(&text),
         Request::Run(batch) => prebuilt_sets.lend(batch.stock, |prebuilt| lock(engine).run_batch(batch, prebuilt)),
         other => lock(engine).answer(other),
     });

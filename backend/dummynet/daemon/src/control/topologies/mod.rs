@@ -144,6 +144,11 @@ impl<'a> Reader<'a> {
         let settings = Settings::new(config, recording.transpose()?)?;
         Ok(self.known.entry(text.into()).or_insert(settings.into()).clone())
     }
+
+    /// Tells the backend what to charge for, and which tables and recordings the options cite.
+    fn check_reply(&self, bytes: u64) -> Value {
+        json!({ "bytes": bytes, "files": self.cited, "recordings": ipfw::protocol::described_recordings(&self.cited) })
+    }
 }
 
 /// Lines of JSON, as on the main socket. The hub of an `up` comes with the connection's first byte.
@@ -213,7 +218,8 @@ impl Topologies {
         let read = &mut |text: &str| reader.read(text);
         let mut design = Design::new(Plan::parse(&plan)?, seed, cluster.as_ref().map(|cluster| &*cluster.0), read)?;
         let checked = design.check(change_set.changes, read)?;
-        let reply = json!({ "bytes": checked.footprint, "outline": design.outline(), "files": reader.cited });
+        let mut reply = reader.check_reply(checked.footprint);
+        reply["outline"] = json!(design.outline());
         if change_set.check {
             return Ok(reply);
         }
@@ -242,9 +248,8 @@ impl Topologies {
     ) -> Result<Value, Refusal> {
         let mut reader = Reader::new(&change_set.files, &self.recordings, change_set.recordings);
         let checked = topology.design.check(change_set.changes, &mut |text| reader.read(text))?;
-        let bytes = checked.footprint;
         if change_set.check {
-            return Ok(json!({ "bytes": bytes, "files": reader.cited }));
+            return Ok(reader.check_reply(checked.footprint));
         }
         let (began, offset) = (now(), unix_at_zero());
         let wanted = at_unix_ns.map_or(began, |at| at.saturating_sub(offset).max(0) as Nanos);
