@@ -5,7 +5,6 @@ from collections.abc import Callable
 from netconfig.shared.links.library import ProfileLibrary
 from netconfig.shared.record import Json
 from netconfigd.access.policy import Policy
-from netconfigd.access.tokens import TokenService
 from netconfigd.engine.client import Engine
 from netconfigd.engine.emulation import Emulation
 from netconfigd.linux.clock import Clock
@@ -20,8 +19,9 @@ from netconfigd.services.overview import Overview
 from netconfigd.services.profiles import ProfileService
 from netconfigd.services.reports import ReportService
 from netconfigd.services.runs import RunService
+from netconfigd.services.tokens import TokenService
 from netconfigd.services.topologies.records import TopologyRecords
-from netconfigd.services.traces import Recordings
+from netconfigd.services.traces import RecordingService
 from netconfigd.services.transactions import Transactions
 from netconfigd.store.recording_files import RecordingFiles
 from netconfigd.store.store import Store
@@ -47,7 +47,7 @@ class Core:
         self.clock = clock
         self.emulation = emulation = Emulation(store, engine, policy, clock)
         self.reports = ReportService(store, emulation, policy, clock)
-        self.recordings = Recordings(store, RecordingFiles(engine.recordings_dir), policy, clock)
+        self.recordings = RecordingService(store, RecordingFiles(engine.recordings_dir), policy, clock)
         self.captures = Captures(store, engine, clock)
         self.transactions = transactions = Transactions(
             store, engine, emulation, self.reports, self.recordings, policy, clock, announce

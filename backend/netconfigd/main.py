@@ -31,10 +31,10 @@ from netconfigd.linux import cgroups
 from netconfigd.linux.clock import Clock, SteadyClock, wall_ms
 from netconfigd.server.channel_server import ChannelServer
 from netconfigd.server.dispatch import Handler
+from netconfigd.server.reloader import Reloader, warnings
 from netconfigd.server.vsys.channels import VsysChannels
 from netconfigd.server.vsys.conf import load_directories
 from netconfigd.services.hook import Hook
-from netconfigd.services.reloader import Reloader, warnings
 from netconfigd.store.backup import write_backup
 from netconfigd.store.database import open_database, read_migrations
 from netconfigd.store.directories import DATABASE, ENGINE_STATE, TRACES, claim_directories
@@ -130,7 +130,7 @@ async def serve(
         worker, aside = parts.enter_context(closing(Worker())), parts.enter_context(closing(Threads()))
         clock, engine = SteadyClock(store, cgroups.boot_id(), wall_clock), _engine_of(state_dir, run_dir)
         core = Core(store, engine, policy, clock, hook.announce, worker, aside)
-        core.recordings.take_stock()
+        core.recordings.check_files()
         engine_process = EngineProcess(run_dir, state_dir / ENGINE_STATE)
         supervisor = Supervisor(
             worker, core, clock, engine_process, engine.socket_path, may_start=not arguments.separate_engine

@@ -2,7 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, get_args
+from typing import Any, Literal, get_args
 
 from netconfig.shared.errors import quote
 from netconfig.shared.links.model import Direction, PipeSettings, round_trip_ns
@@ -12,13 +12,11 @@ from netconfigd.errors import RequestError
 from netconfigd.linux.cgroups import Cgroup
 from netconfigd.selector import Selector, parse_selector
 
-if TYPE_CHECKING:
-    from netconfigd.engine.client import Stock
-
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
 # No engine ran, the sliver was suspended, the engine was not told what its packets are known by, the kernel did not
-# tell a socket's cgroup, an interface lacked the classifier, or a backup has brought back what had changed since.
-GapCause = Literal["engine", "suspended", "unbound", "cgroups", "interface", "restored"]
+# tell a socket's cgroup, an interface lacked the classifier, a backup has brought back what had changed since, or a
+# topology's thread did not answer.
+GapCause = Literal["engine", "suspended", "unbound", "cgroups", "interface", "restored", "unresponsive"]
 
 # A run's link lasts as long as its command.
 NEVER_MS = 2**62
@@ -73,7 +71,7 @@ class Binding:
 
 @dataclass(frozen=True)
 class Token:
-    """An administrator's belongs to root's sliver, and acts for any."""
+    """Lets the dashboard act for someone. An administrator's token belongs to root's sliver, and acts for any."""
 
     id: int
     sha256: str
@@ -101,8 +99,10 @@ class Caller:
     is_contained: bool = False
     # With one, the request is its owner's, whoever carries it.
     token: Token | None = None
-    # Those that came with the request in hand. They are closed after it.
+    # The descriptors that came with the request in hand. They are closed after it.
     descriptors: tuple[int, ...] = ()
+    # How many bytes of ordinary JSON take as long to read as that request.
+    reading_cost: int = 0
 
     def __str__(self) -> str:
         process = f"uid {self.uid} (pid {self.pid})" + (f" with token {self.token.id}" if self.token else "")
@@ -167,7 +167,7 @@ class LinkKey:
 
     @property
     def id(self) -> str:
-        """A name that fits in a URL. It is the same for the same key, and means nothing outside the sliver."""
+        """Return a name that fits in a URL. The same key has the same one, which means nothing outside the sliver."""
         return hashlib.sha256(str(self).encode()).hexdigest()[:16]
 
     def __str__(self) -> str:
@@ -183,7 +183,7 @@ def link_key(written_type: str, selector: str) -> LinkKey:
 
 @dataclass(frozen=True)
 class Link:
-    """Times are milliseconds since the Unix epoch."""
+    """A selector with its pipes. Times are milliseconds since the Unix epoch."""
 
     key: LinkKey
     pipes: dict[Direction, Pipe]
@@ -215,18 +215,31 @@ class Link:
         return {name for pipe in self.pipes.values() for name in pipe.settings.table_names}
 
     @property
+    def recordings(self) -> set[str]:
+        return {pipe.settings.recording for pipe in self.pipes.values() if pipe.settings.recording}
+
+    @property
     def settings_text(self) -> str:
         return " ".join(f"{direction.upper()} {pipe.settings.options}" for direction, pipe in self.pipes.items())
 
 
 @dataclass(frozen=True)
 class StoredProfile:
-    """`tables` maps the names that the definition cites to those of the sliver's stored tables."""
-
     name: str
     definition: Json
+    # Maps the names that the definition cites to those of the sliver's stored tables.
     tables: dict[str, str]
     summary: Profile
+    # The hashes of the recordings that those tables describe.
+    recordings: list[str]
+
+
+@dataclass(frozen=True)
+class PrebuiltPipes:
+    """The pipes that the engine has built ahead for one request, by their options. The protocol calls them a stock."""
+
+    id: int
+    options: set[str] = field(default_factory=set)
 
 
 @dataclass(frozen=True)
@@ -238,8 +251,7 @@ class Context:
     dry_run: bool = False
     # The administrator asks, and names no sliver.
     is_whole_node: bool = False
-    # The pipes that the engine has built for this request.
-    stock: "Stock | None" = None
+    prebuilt: PrebuiltPipes | None = None
 
     @property
     def scope(self) -> Owner | None:

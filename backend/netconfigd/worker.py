@@ -152,7 +152,7 @@ class Worker:
             job.start()
 
     def _may_come_between(self, job: _Job) -> bool:
-        """The backend's own jobs touch any sliver, and so must wait until no job is half done."""
+        """Say whether a job may run while another is half done. The backend's own may not: they touch any sliver."""
         if job in self._giving_way:
             return True
         use = self._uses.get(job.party)
@@ -207,7 +207,7 @@ class Worker:
 
 
 class Threads:
-    """For what blocks and needs no turn. Each job has a thread, so that none waits for another."""
+    """Runs jobs that block and need no turn. Each has a thread, so that none waits for another."""
 
     def __init__(self) -> None:
         self._threads = ThreadPoolExecutor(_MOST_THREADS, "aside")
@@ -236,7 +236,7 @@ def stepping_aside() -> Iterator[None]:
 
 
 def pause() -> None:
-    """In a long job that has read nothing of the database or the engine, let any other job run now and then."""
+    """Let any other job run now and then. Only a job that has read nothing of the database or engine may call this."""
     job: _Job | None = getattr(_this_thread, "job", None)
     if job and job.is_keeping_others():
         with stepping_aside():

@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import os
 import time
+from collections.abc import Sequence
 from contextlib import suppress
+from typing import BinaryIO
 
-from netconfig.api.backend import link_words, numeric
+from netconfig.api.backend import Backend, numeric
 from netconfig.api.output_file import OutputFile
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import InvalidInputError, NetconfigError, UnavailableError, quote
+from netconfig.shared.links.words import link_words
 from netconfig.shared.names import resolve_sliver
 from netconfig.shared.protocol import unavailable
 from netconfig.shared.records import (
@@ -25,13 +28,6 @@ from netconfig.shared.records import (
     Ruleset,
     SliverChange,
 )
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-    from typing import BinaryIO
-
-    from netconfig.api.backend import Backend
 
 _COPY_BYTES = 1024 * 1024
 # A backup may hold many gigabytes of traces.
@@ -161,7 +157,7 @@ class Admin:
 
 
 def _is_in_state(file: str | os.PathLike[str], backup: str) -> bool:
-    """A copy put over the live database would lose every later change."""
+    """Say whether a file is in the state directory, where a copy could replace the live database."""
     state_directory = os.path.dirname(os.path.dirname(os.path.realpath(backup)))
     return os.path.dirname(os.path.realpath(file)) == state_directory
 

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, TypeAlias
+
 from netconfig.api.channel import exchange
-from netconfig.shared.errors import InvalidInputError, NetconfigError, backend_error
+from netconfig.shared.errors import NetconfigError, backend_error
 from netconfig.shared.names import resolve_selector
 from netconfig.shared.operations import Reply, Request
 from netconfig.shared.protocol import explaining_silence
 from netconfig.shared.records import Change, ProfileChange
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping, Sequence
     from datetime import timedelta
 
     from netconfig.api.transfer import OnProgress, ReadPart
     from netconfig.api.user_files import UserFiles
 
-    Lifetime = str | int | timedelta
+Lifetime: TypeAlias = "str | int | timedelta"
 
 
 class Backend:
@@ -76,15 +77,6 @@ class Backend:
         upload(self, sha256, size, read, self.on_progress)
 
 
-def link_words(link: str | Sequence[str]) -> list[str]:
-    words = _split_words(link) if isinstance(link, str) else list(map(str, link))
-    if "netem" not in map(str.lower, words):
-        return words
-    from netconfig.shared.links.netem import expand_netem
-
-    return expand_netem(words)
-
-
 def numeric(selector: str | int) -> str:
     return resolve_selector(str(selector))
 
@@ -94,13 +86,3 @@ def lifetime_text(lifetime: Lifetime | None) -> str | None:
         return lifetime
     seconds = lifetime if isinstance(lifetime, int | float) else lifetime.total_seconds()
     return f"{seconds:.0f}s"
-
-
-def _split_words(link: str) -> list[str]:
-    import shlex
-
-    try:
-        return shlex.split(link)
-    except ValueError as error:
-        message = f"the link cannot be split into words ({error}): mend its quotes, or pass a list of words"
-        raise InvalidInputError("bad_link", message) from None

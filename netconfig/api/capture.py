@@ -14,10 +14,6 @@ from netconfig.shared.errors import LinkNotFoundError, NetconfigError
 from netconfig.tools import pcapng
 from netconfig.tools.pcapng import DIRECTIONS, Capacity, CapturedPacket
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    pass
-
 _WHOLE_PACKETS = 65_535
 _RECORD = struct.Struct("<QQQIIBB")
 _FATES = ("delivered", "duplicate", "loss", "queue", "aqm", "channel", "overload", "mtu")

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import socket
 import struct
+from collections.abc import Sequence
 
 from netconfig.shared.errors import BadTokenError, NotPermittedError, UnavailableError, quote
 from netconfig.shared.protocol import (
@@ -20,12 +21,7 @@ from netconfig.shared.protocol import (
     encode_line,
     unavailable,
 )
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Sequence
-
-    from netconfig.shared.record import Json
+from netconfig.shared.record import Json
 
 DEFAULT_SOCKET = "/run/netconfig/netconfig.sock"
 VSYS_DIRECTORY = "/vsys"

@@ -5,10 +5,12 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, TextIO
 
 from netconfig.api.admin import Admin
-from netconfig.api.backend import Backend, lifetime_text, link_words, numeric
+from netconfig.api.backend import Backend, Lifetime, lifetime_text, numeric
 from netconfig.api.channel import find_socket, is_vsys
 from netconfig.api.experiments import Experiments
 from netconfig.api.load import Load
@@ -25,19 +27,15 @@ from netconfig.shared.errors import (
     UnavailableError,
     quote,
 )
+from netconfig.shared.links.words import link_words
 from netconfig.shared.names import resolve_sliver
 from netconfig.shared.records import Change, Fate, Link, Profile, ProfileChange, Simulation
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping, Sequence
-    from typing import TextIO
-
-    from netconfig.api.backend import Lifetime
     from netconfig.api.offline import OfflineLink
     from netconfig.api.topologies import Topologies
 
-    OnOffline = Callable[[NetconfigError], object]
+OnOffline = Callable[[NetconfigError], object]
 
 
 class Client(Experiments, Monitoring, Logins, Tracing):
@@ -211,7 +209,7 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         """Offer a load to each of a link's pipes, in virtual time. It needs no backend, except for stored profiles."""
         from netconfig.api.simulation import simulate
 
-        return simulate(self._settle(link, seed), load or Load())
+        return simulate(self._resolve(link, seed), load or Load())
 
     def fates(self, link: str | Sequence[str], load: Load | None = None, *, seed: int | None = None) -> Iterator[Fate]:
         """Simulate, and give each packet's fate as it comes: pipe by pipe, in order of sending."""
@@ -219,7 +217,7 @@ class Client(Experiments, Monitoring, Logins, Tracing):
 
         return (
             Fate.from_dict(json.loads(line))
-            for line in fate_lines(self._settle(link, seed), load or Load(), as_json=True)
+            for line in fate_lines(self._resolve(link, seed), load or Load(), as_json=True)
         )
 
     def write_fates(
@@ -234,14 +232,14 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         """Write the fates as lines of CSV or JSON, which is much faster. Return each pipe's options, with its seed."""
         from netconfig.api.simulation import fate_lines
 
-        settled = self._settle(link, seed)
-        file.writelines(fate_lines(settled, load or Load(), as_json=as_json))
-        return {direction: settings.options for direction, settings in settled.pipes.items()}
+        resolved = self._resolve(link, seed)
+        file.writelines(fate_lines(resolved, load or Load(), as_json=as_json))
+        return {direction: settings.options for direction, settings in resolved.pipes.items()}
 
-    def _settle(self, link: str | Sequence[str], seed: int | None) -> OfflineLink:
-        from netconfig.api.offline import settle_link
+    def _resolve(self, link: str | Sequence[str], seed: int | None) -> OfflineLink:
+        from netconfig.api.offline import resolve_link
 
-        return settle_link(link_words(link), seed, self._backend)
+        return resolve_link(link_words(link), seed, self._backend)
 
     def _configure(self, request: ops.Configure, link: str | Sequence[str]) -> Change:
         words = link_words(link)

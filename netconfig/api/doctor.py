@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import os
 
+from netconfig.api.backend import Backend
 from netconfig.api.channel import exchange
 from netconfig.shared import operations as ops
 from netconfig.shared.checks import check, engine_checks, kernel_checks
 from netconfig.shared.errors import NetconfigError, UnavailableError
 from netconfig.shared.records import Check
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.api.backend import Backend
-
 
 _ENGINE_TIMEOUT_SECONDS = 3
 
@@ -59,7 +55,7 @@ def _congestion_checks() -> list[Check]:
 
 
 def _limit_checks() -> list[Check]:
-    """A run's cgroup has no controllers, since its parent has processes. The parent's limits hold all the same."""
+    """Check the limits of the parent cgroup, which also hold for a run, whose own cgroup has no controllers."""
     paths = [line[3:] for line in _read("/proc/self/cgroup").splitlines() if line.startswith("0::")]
     directories = [mount + path for mount in _cgroup_mounts()[:1] for path in paths]
     return [

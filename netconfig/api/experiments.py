@@ -3,21 +3,17 @@
 from __future__ import annotations
 
 import sys
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
 
-from netconfig.api.backend import lifetime_text, numeric
-from netconfig.api.runs import Plan, command_words, own_link, run_command
+from netconfig.api.backend import Backend, Lifetime, lifetime_text, numeric
+from netconfig.api.runs import CompletedRun, FilePath, Plan, Run, command_words, own_link, run_command
 from netconfig.shared import operations as ops
 from netconfig.shared.records import Applied, Check, Report, ReportSummary, Usage
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterator, Sequence
     from datetime import timedelta
-    from typing import Any
-
-    from netconfig.api.backend import Backend, Lifetime
-    from netconfig.api.runs import CompletedRun, FilePath, Run
 
 
 class Experiments:
@@ -80,7 +76,7 @@ class Experiments:
         """Return the sliver's standing links, stored profiles, tables and traces, as a document to save as JSON."""
         from netconfig.api.export_recordings import add_recordings
 
-        return add_recordings(self._backend.call(ops.Export()).document, self._backend)
+        return add_recordings(self._backend.call(ops.Export()), self._backend)
 
     def apply(
         self,

@@ -7,23 +7,24 @@ from contextlib import suppress
 from netconfig.api.backend import Backend
 from netconfig.api.transfer import download
 from netconfig.shared.errors import InvalidInputError
-from netconfig.shared.links.model import cited_recordings
+from netconfig.shared.operations import Exported
 from netconfig.shared.record import Json
 from netconfig.shared.records import Applied
 
 MAX_RECORDINGS_BYTES = 32 * 1024 * 1024
 
 
-def add_recordings(document: Json, backend: Backend) -> Json:
-    """One that does not fit in, or that the node has lost, is null."""
-    recordings, room = {}, MAX_RECORDINGS_BYTES
-    for sha256 in cited_recordings(document["tables"].values()):
+def add_recordings(exported: Exported, backend: Backend) -> Json:
+    """Return the document with its recordings. One that does not fit, or that the node has lost, is null."""
+    recordings = {}
+    room = MAX_RECORDINGS_BYTES
+    for sha256 in exported.recordings:
         content = b""
         with suppress(InvalidInputError):
             content = b"".join(download(backend, sha256, room))
         recordings[sha256] = base64.b64encode(content).decode() or None
         room -= len(content)
-    return document | {"recordings": recordings} if recordings else document
+    return exported.document | ({"recordings": recordings} if recordings else {})
 
 
 def send_with_recordings(document: Json, backend: Backend, send: Callable[[Json], Applied]) -> Applied:

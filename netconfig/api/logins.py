@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from netconfig.api.backend import lifetime_text
+from netconfig.api.backend import Backend, Lifetime, lifetime_text
 from netconfig.shared import operations as ops
 from netconfig.shared.records import Token
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.api.backend import Backend, Lifetime
 
 
 class Logins:

@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
+from netconfig.api.backend import Backend
 from netconfig.shared import operations as ops
 from netconfig.shared.records import AuditPage, LinkDigest, LinkPage, Node, OwnedLink, Series
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.api.backend import Backend
 
 
 class Monitoring:

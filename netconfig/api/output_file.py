@@ -6,15 +6,11 @@ import errno
 import json
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 
 from netconfig.shared.errors import InvalidInputError, NetconfigError, quote
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Iterable
-
-    from netconfig.shared.record import Json
+from netconfig.shared.record import Json
 
 # These name a stream that is already open, whose file must not be replaced under its other writers.
 _STREAMS = {"-": 1, "/dev/stdout": 1, "/dev/stderr": 2}
@@ -22,7 +18,7 @@ _STREAM_DIRECTORIES = ("/dev/fd/", "/proc/self/fd/")
 
 
 class OutputFile:
-    """`kind` names the result in messages. `mode` is for a new file, before the umask."""
+    """A file for a result. `kind` names the result in messages. `mode` is for a new file, before the umask."""
 
     def __init__(self, path: str | os.PathLike[str], kind: str, mode: int = 0o666) -> None:
         self._name = os.fspath(path)

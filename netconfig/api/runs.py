@@ -5,28 +5,25 @@ from __future__ import annotations
 import json
 import os
 import time
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import TYPE_CHECKING, Any
 
-from netconfig.api.backend import link_words
+from netconfig.api.backend import Backend
 from netconfig.api.channel import carries_pid
 from netconfig.api.output_file import OutputFile
 from netconfig.api.user_files import UserFiles
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import FidelityError, InvalidInputError, NetconfigError, UnavailableError, backend_error
+from netconfig.shared.links.words import link_words
 from netconfig.shared.names import resolve_selector
-from netconfig.shared.records import Report
+from netconfig.shared.record import Json
+from netconfig.shared.records import Link, Report
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Sequence
     from datetime import timedelta
-    from typing import Any
 
-    from netconfig.api.backend import Backend
-    from netconfig.shared.record import Json
-    from netconfig.shared.records import Link
-
-    FilePath = str | os.PathLike[str]
+FilePath = str | os.PathLike[str]
 
 # How long the end of a run waits for a backend that is restarting.
 PATIENCE_SECONDS = 20

@@ -9,7 +9,7 @@ from netconfig.api.load import Load
 from netconfig.api.offline import OfflineLink
 from netconfig.shared.errors import InvalidInputError, NetconfigError, quote
 from netconfig.shared.links.ipfw_program import simulation_lines
-from netconfig.shared.links.model import Direction, cited_recordings, round_trip_ns
+from netconfig.shared.links.model import Direction, round_trip_ns
 from netconfig.shared.records import SimulatedPipe, Simulation
 
 
@@ -39,15 +39,16 @@ def _run(link: OfflineLink, direction: Direction, load: Load, flags: list[str]) 
     if load.arrivals is not None and not os.path.isfile(load.arrivals):
         message = f'there is no regular file {quote(load.arrivals)}: give a file of arrivals, in lines "time_ms bytes"'
         raise InvalidInputError("bad_load", message)
-    words = link.pipes[direction].options.split()
-    if not link.pipes[direction].table_names:
+    pipe = link.pipes[direction]
+    words = pipe.options.split()
+    if not pipe.table_names:
         yield from _offer(load, [*flags, *words])
         return
     try:
         with tempfile.TemporaryDirectory(prefix="netconfig-") as directory:
-            tables = {name: link.tables[name] for name in link.pipes[direction].table_names}
-            contents: dict[str, Iterable[bytes]] = {name: [text.encode()] for name, text in tables.items()}
-            contents |= {sha256: link.read_recording(sha256) for sha256 in cited_recordings(tables.values())}
+            contents: dict[str, Iterable[bytes]] = {name: [link.tables[name].encode()] for name in pipe.table_names}
+            if pipe.recording:
+                contents[pipe.recording] = link.read_recording(pipe.recording)
             for name, parts in contents.items():
                 with open(os.path.join(directory, name), "wb") as file:
                     file.writelines(parts)

@@ -7,25 +7,22 @@ import os
 import secrets
 import shlex
 import time
-from contextlib import contextmanager, nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from functools import partial
+from typing import TYPE_CHECKING
 
-from netconfig.api.backend import lifetime_text
+from netconfig.api.backend import Backend, Lifetime, lifetime_text
 from netconfig.api.channel import carries_pid
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import NotPermittedError, UnavailableError
+from netconfig.shared.record import Json
 from netconfig.shared.records import Route, Topology
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator, Mapping, Sequence
-    from contextlib import AbstractContextManager
-
-    from netconfig.api.backend import Backend, Lifetime
-    from netconfig.shared.record import Json
     from netconfig.tools.maps.pipes import EdgePipes
     from netconfig.topology.changes import Changer
-    from netconfig.topology.plan import Standing
+    from netconfig.topology.plan import TopologyState
     from netconfig.topology.timeline import Step
 
 # A timed change is sent this early, so that it is on disk by its time. The engine waits out the rest.
@@ -56,8 +53,8 @@ class Topologies:
         `on_progress` is called with the hosts that have been made, and their total.
         """
         from netconfig.tools.maps.reading import MapOptions, load_map
-        from netconfig.topology.keeping import new_keeper
-        from netconfig.topology.plan import cited_tables, make_plan, plan_text
+        from netconfig.topology.keeping import ETHERNET_MTU, new_keeper
+        from netconfig.topology.plan import make_plan, plan_text
 
         if not carries_pid(self._backend.path):
             message = "a topology needs a socket, and this sliver has FIFOs: ask the administrator for fd_netconfig"
@@ -65,12 +62,14 @@ class Topologies:
         with self.pipes() as pipes:
             network = load_map(os.fspath(path), MapOptions.from_flags(options or {}), pipes)
             plan = make_plan(network, pipes)
-        document = {"plan": plan_text(plan), "tables": cited_tables(plan["options"], pipes.tables)}
+        document = {"plan": plan_text(plan), "tables": pipes.tables_of(plan["options"])}
+        # No router fragments, so every host keeps to what the narrowest pipe takes.
+        mtu = min((pipes.parse(text).mtu for text in plan["options"]), default=ETHERNET_MTU)
         seed = secrets.randbits(_SEED_BITS) if seed is None else seed
         request = ops.StartTopology(name=name, document=document | {"seed": seed}, lifetime=lifetime_text(lifetime))
         reply = self._backend.call(request.replace(dry_run=True))
         if not dry_run:
-            with new_keeper(plan, name, reply.machine, self._backend.path, on_progress) as (keeper, descriptors):
+            with new_keeper(plan, mtu, name, reply.machine, self._backend.path, on_progress) as (keeper, descriptors):
                 request.document["keeper"] = keeper
                 send = partial(self._backend.call, request, descriptors)
                 reply = self._backend.with_uploads(send, pipes.files.recordings)
@@ -89,35 +88,35 @@ class Topologies:
         ).topology
 
     def all(self, *, with_ended: bool = False) -> list[Topology]:
-        """For root, who names no sliver, those that are up on the whole node."""
+        """List your topologies. Root, if it names no sliver, gets those that are up on the whole node."""
         found = self._backend.call(ops.ListTopologies()).topologies
         return [topology for topology in found if with_ended or not topology.end]
 
     def show(self, name: str) -> Topology:
-        """If none of that name is up, the final report of the last."""
+        """Describe a topology. If none of that name is up, return the final report of the last one."""
         return self._backend.call(ops.ShowTopology(name=name)).topology
 
     def layout(self, name: str) -> Json:
-        """Its `nodes`, `edges`, `radio` and `cross_traffic` as they stand."""
-        return self._standing(name).to_dict()
+        """Return a topology's `nodes`, `edges`, `radio` and `cross_traffic` as they stand."""
+        return self._state(name).to_dict()
 
     def route(self, name: str, source: str, destination: str) -> Route | None:
-        standing = self._standing(name)
-        request = ops.FindPath(name=name, source=standing.find(source), destination=standing.find(destination))
+        state = self._state(name)
+        request = ops.FindPath(name=name, source=state.find(source), destination=state.find(destination))
         found = self._backend.call(request).path
-        return Route.from_dict(found | {"nodes": list(map(standing.name, found["nodes"]))}) if found else None
+        return Route.from_dict(found | {"nodes": list(map(state.name, found["nodes"]))}) if found else None
 
     def change(self, name: str, *changes: str | Sequence[str], dry_run: bool = False) -> list[Json]:
         """Make changes such as "fail NL DE" together. Return them, or nothing if all was so already."""
         with self.changer(name) as changer:
-            before = _states(changer.standing)
+            before = _states(changer.state)
             made = [
                 each
                 for words in changes
                 for each in changer.changes(shlex.split(words) if isinstance(words, str) else words)
             ]
         self._send(name, made, changer, dry_run=dry_run)
-        return made if _states(changer.standing) != before else []
+        return made if _states(changer.state) != before else []
 
     def play(
         self,
@@ -147,13 +146,13 @@ class Topologies:
         from netconfig.topology.changes import Changer
 
         with self.pipes() as pipes:
-            yield Changer(self._standing(name), pipes, directory)
+            yield Changer(self._state(name), pipes, directory)
 
     def keeper(self, name: str) -> str:
         return self._backend.call(ops.FindKeeper(name=name)).keeper
 
     def pipes(self) -> AbstractContextManager[EdgePipes]:
-        from netconfig.tools.maps.pipes import edge_pipes
+        from netconfig.api.offline import edge_pipes
 
         if self._backend.token:
             raise NotPermittedError(
@@ -161,26 +160,24 @@ class Topologies:
             )
         return edge_pipes(self._backend)
 
-    def _standing(self, name: str) -> Standing:
-        from netconfig.topology.plan import Standing
+    def _state(self, name: str) -> TopologyState:
+        from netconfig.topology.plan import TopologyState
 
         reply = self._backend.call(ops.FetchPlan(name=name))
-        return Standing(json.loads(reply.plan), reply.changes, reply.keeper)
+        return TopologyState(json.loads(reply.plan), reply.changes, reply.keeper)
 
     def _send(
         self, name: str, made: list[Json], changer: Changer, *, dry_run: bool = False, at_unix_ns: int = 0
     ) -> int | None:
-        from netconfig.topology.plan import cited_tables
-
         pipes = changer.pipes
-        tables = cited_tables((text for each in made for text in each.get("pipes", ())), pipes.tables)
-        document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns, "keeper": changer.standing.keeper}
+        tables = pipes.tables_of(text for each in made for text in each.get("pipes", ()))
+        document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns, "keeper": changer.state.keeper}
         request = ops.ChangeTopology(name=name, document=document, dry_run=dry_run)
         return self._backend.with_uploads(lambda: self._backend.call(request), pipes.files.recordings).late_ns
 
 
 def _patiently(send: Callable[[], int | None]) -> int | None:
-    """A change says what is to be, so one that was made already may be sent again."""
+    """Send a change again while the node is unavailable. That is safe, since a change states the wanted result."""
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while time.monotonic() < deadline:
         with suppress(UnavailableError):
@@ -189,5 +186,5 @@ def _patiently(send: Callable[[], int | None]) -> int | None:
     return send()
 
 
-def _states(standing: Standing) -> str:
-    return json.dumps([standing.nodes, [(edge.pipes, edge.is_up) for edge in standing.edges], standing.demands])
+def _states(state: TopologyState) -> str:
+    return json.dumps([state.nodes, [(edge.pipes, edge.is_up) for edge in state.edges], state.demands])

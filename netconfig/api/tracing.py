@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import os
+from typing import TYPE_CHECKING
 
-from netconfig.api.backend import numeric
+from netconfig.api.backend import Backend, numeric
 from netconfig.shared import operations as ops
 
-TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from netconfig.api.backend import Backend
     from netconfig.api.capture import Capture
     from netconfig.tools.traces.hints import Hints
     from netconfig.tools.traces.trace import Trace

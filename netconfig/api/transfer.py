@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import base64
+from collections.abc import Callable, Iterator
 
+from netconfig.api.backend import Backend
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import UnavailableError
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
-
-    from netconfig.api.backend import Backend
-
-    # Takes an offset and a count.
-    ReadPart = Callable[[int, int], bytes]
-    # Takes the bytes that have arrived, and those of the whole.
-    OnProgress = Callable[[int, int], object]
+# Takes an offset and a count.
+ReadPart = Callable[[int, int], bytes]
+# Takes the bytes that have arrived, and those of the whole.
+OnProgress = Callable[[int, int], object]
 
 # The backend starts an upload over when it restarts.
 _MAX_RESTARTS = 3

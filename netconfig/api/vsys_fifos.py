@@ -12,11 +12,8 @@ from contextlib import ExitStack
 
 from netconfig.shared.errors import NetconfigError, NotPermittedError, UnavailableError
 from netconfig.shared.protocol import ask_patiently, decode_reply, unanswered, unavailable
+from netconfig.shared.record import Json
 from netconfig.shared.vsys_frames import GET_TICKET, MAX_FRAME_BYTES, UNKNOWN_TICKET, USE_TICKET, pack, unpack
-
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from netconfig.shared.record import Json
 
 # vsys reopens NAME.in after each backend ends, and a call that comes meanwhile goes astray.
 _SETTLE_SECONDS = 0.02

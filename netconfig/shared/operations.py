@@ -185,6 +185,8 @@ class FetchCapture(Request[Captured], LinkOrRun, op="capture", access=READ_ON_NO
 
 class Exported(Record):
     document: Json
+    # The hashes of the recordings that the document's tables describe.
+    recordings: list[str]
 
 
 class Export(Request[Exported], op="export", access=READ): ...

@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import netconfig
 from netconfig.shared.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
-from netconfig.topology.plan import Json, least_mtu
+from netconfig.topology.plan import Json
 
 MAX_MESSAGE_BYTES = 8192
 
@@ -32,9 +32,12 @@ def tell(channel: socket.socket, message: Json, descriptors: Sequence[int] = ())
     socket.send_fds(channel, [json.dumps(message).encode()], descriptors)
 
 
+ETHERNET_MTU = 1500
+
+
 @contextmanager
 def new_keeper(
-    plan: Json, name: str, machine: str | None, backend: str, on_progress: Callable[[int, int], object]
+    plan: Json, mtu: int, name: str, machine: str | None, backend: str, on_progress: Callable[[int, int], object]
 ) -> Iterator[tuple[str, list[int]]]:
     """Give its address, and the descriptors for the backend. It lives on only if the block succeeds."""
     nodes, keeper = plan["nodes"], secrets.token_hex(16)
@@ -49,7 +52,7 @@ def new_keeper(
         "hosts": hosts,
         "elsewhere": elsewhere,
     }
-    order |= {"names": [each["name"] for each in nodes], "mtu": least_mtu(plan), "has_radio": bool(plan["radio"])}
+    order |= {"names": [each["name"] for each in nodes], "mtu": mtu, "has_radio": bool(plan["radio"])}
     channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with channel:
         with far_end:
@@ -78,7 +81,7 @@ def probe() -> str | None:
     """Say what keeps this user from making a topology's namespaces, if anything does."""
     plan = {"nodes": [{"name": "probe", "host": True, "machine": None}], "options": [], "radio": None}
     try:
-        with new_keeper(plan, "probe", None, "", lambda *_: None):
+        with new_keeper(plan, ETHERNET_MTU, "probe", None, "", lambda *_: None):
             raise _ProbedError
     except _ProbedError:
         return None

@@ -28,7 +28,7 @@ def store(database):
 
 STATUS = {
     **{"release": "0.1.0", "attach": "tcx", "realtime": True, "socket_cgroups": True, "interfaces": []},
-    **{"problems": [], "admin_problems": [], "held_bytes": {}, "spilled_bytes": {}},
+    **{"problems": [], "lost_hook": None, "admin_problems": [], "held_bytes": {}, "spilled_bytes": {}},
     **dict.fromkeys(("pid", "pipes", "rules", "taken", "returned"), 0),
 }
 
@@ -39,6 +39,7 @@ class ParsingEngine(Engine):
     def __init__(self, read_options, directory):
         super().__init__(Path("absent.sock"), directory / "traces")
         self.read_options = read_options
+        self.faults = STATUS
         self.configured = []
         self.stocks = {}
         # For each batch that is to be refused, whether it is a check.
@@ -54,10 +55,9 @@ class ParsingEngine(Engine):
     def second_connection(self):
         return self
 
-    def prepare(self, stock, pipes, tables, builds):
-        self.stocks.setdefault(stock, set()).update(self.read_options(text.split(), tables).text for text in pipes)
-
-    def _call(self, op, commands=(), files=None, check=False, stock=None, **_):
+    def _call(self, op, commands=(), files=None, check=False, stock=None, pipes=(), **_):
+        if op == "prepare":
+            self.stocks.setdefault(stock, set()).update(self.read_options(text.split(), files).text for text in pipes)
         if op == "run" and self.refusals[:1] == [check]:
             self.refusals.pop(0)
             raise RequestError("engine_refused", "the classifier's table of selectors is full")
@@ -68,7 +68,7 @@ class ParsingEngine(Engine):
                 self.configured.append(self.read_options(command.split()[3:], files).text)
         if op == "status":
             return STATUS.copy()
-        return {"output": "", "pipes": {}, "faults": {}}
+        return {"output": "", "pipes": {}, "faults": STATUS}
 
 
 @pytest.fixture

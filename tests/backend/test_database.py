@@ -3,6 +3,7 @@ from contextlib import closing
 
 import pytest
 
+from netconfig.shared.links.model import PipeSettings
 from netconfigd.engine.rules import MAX_SLIVER_ID
 from netconfigd.errors import RequestError, StartupError
 from netconfigd.model import Gap
@@ -168,3 +169,42 @@ def test_the_whole_audit_log_keeps_its_newest_entries(store, database, monkeypat
         for uid in range(1000):
             store.audit.add(uid, None, sliver(uid=uid).owner, "expired", ("client 80", ""))
     assert [row["time_ms"] for row in database.execute("SELECT time_ms FROM audit")] == [997, 998, 999]
+
+
+def test_a_version_6_database_gains_what_the_parser_says_of_its_pipes_profiles_and_topologies(tmp_path):
+    path = tmp_path / "db"
+    played, in_profile, in_topology, unused = (digit * 64 for digit in "abcd")
+    trace, shape, edge = (f"table:{digit * 32}" for digit in "123")
+    options = f"jitter 1ms distribution {shape} spill trace {trace} trace-seed 0 seed {2**64 - 1}"
+    open_database(path, {6: read_migrations()[6]}).close()
+    with closing(sqlite3.connect(path)) as old, old:
+        old.executescript(
+            f"""
+            INSERT INTO slivers VALUES (1, 'uid', '{ALICE.uid}', NULL, NULL, NULL);
+            INSERT INTO links VALUES (1, 1, '', 'client', '80', 1000, 9000000000000, 1000, 0, '[]', '{{}}');
+            INSERT INTO pipes VALUES (10000, 1, 'in', '{options}', NULL, 0, NULL, NULL, NULL, 5, 400);
+            INSERT INTO pipes VALUES (10001, 1, 'out', 'seed 7', NULL, 0, NULL, NULL, NULL, NULL, 0);
+            INSERT INTO profiles VALUES (1, 'mine', '{{}}', '{{"a.down": "file:1"}}', '{{}}');
+            INSERT INTO topologies VALUES (1, 1, 'net', '', 0, '', '{{}}', 0, 0, 0, 0, 0, '{{}}', '[]', NULL, NULL);
+            INSERT INTO topology_parts VALUES (1, 1, 'table', '{edge}', '');
+            INSERT INTO tables VALUES (1, '{shape}', 5, '1 2 3');
+            """
+        )
+        for name, sha256 in {trace: played, "file:1": in_profile, edge: in_topology}.items():
+            text = f'{{"format":"netconfig-trace","sides":{{"both":{{"sha256":"{sha256}"}}}}}}'
+            old.execute("INSERT INTO tables VALUES (1, ?, ?, ?)", (name, len(text), text))
+        for sha256 in (played, in_profile, in_topology, unused):
+            old.execute("INSERT INTO recordings VALUES (1, ?, 400, 1, 0)", (sha256,))
+    with closing(open_database(path, read_migrations())) as connection:
+        store = Store(connection)
+        (migrated,) = store.links(sliver())
+        typed = {"recording": played, "trace": trace, "seed": 2**64 - 1, "trace_seed": 0, "spills": True}
+        assert [pipe.settings for pipe in migrated.pipes.values()] == [
+            PipeSettings(options, None, 0, None, 5, 400, table_names=frozenset({trace, shape}), **typed),
+            PipeSettings("seed 7", None, 0, None, seed=7),
+        ]
+        save(store, sliver(), migrated)
+        assert store.links(sliver()) == [migrated]
+        store.save_tables(sliver(), {})
+        assert len(store.tables(sliver(), [trace, shape, edge, "file:1"])) == 4
+        assert {sha256 for _, sha256, _ in store.recordings.all()} == {played, in_profile, in_topology}

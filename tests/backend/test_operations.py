@@ -117,7 +117,7 @@ def test_the_classes_above_cover_the_table():
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_a_suspended_user_is_refused_what_grants_and_nothing_else(backend, store, op):
     async def accept(*_, **__):
-        return {"survey": {}, "topologies": [], "path": None}
+        return {"survey": {}, "loads": [], "topologies": [], "path": None}
 
     backend.ask(ALICE, "config", type="client", selector="80")
     outline = dict.fromkeys(("hosts", "routers", "edges", "pipes"), 0) | {"machines": []}

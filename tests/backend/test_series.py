@@ -27,7 +27,8 @@ def counters(rounds):
         "carried_packets": 100 * rounds,
         "carried_bytes": 100_000 * rounds,
         "queue_wait_ns": 500_000_000 * rounds,
-        "drops": {"queue": 10 * rounds},
+        "drops": {"loss": 0, "queue": 10 * rounds, "aqm": 0, "channel": 0},
+        "overload_drops": 0,
         # Only the first round has late packets.
         "lateness_buckets": [[16, 90 * rounds], [64, 10 * min(1, rounds)]],
         "lateness_us": {"max": 2000},

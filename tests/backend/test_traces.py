@@ -12,6 +12,7 @@ import pytest
 import netconfig
 from netconfig import InvalidInputError, NotPermittedError
 from netconfigd.services.traces import GRACE_MS
+from netconfigd.store.backup import ruleset_recordings
 from tests.backend.builders import ALICE, BOB, Backend
 
 RANDOM_STATES = "state a\nlink delay 1ms\ndwell exponential 1s\nstate b\nlink delay 2ms\ndwell exponential 1s\n"
@@ -84,7 +85,7 @@ def test_a_new_backend_keeps_what_is_used_and_sets_the_rest_aside(alice, backend
     upload(backend, ALICE, bytes(40))
     later = Backend(store, tmp_path, engine)
     later.now_ms += 2 * GRACE_MS
-    later.core.recordings.take_stock()
+    later.core.recordings.check_files()
     later.core.recordings.sweep()
     assert stored_sizes() == [400]
     assert sorted(file.stat().st_size for file in Path("orphans").glob("*/traces/*")) == [15, 40]
@@ -229,3 +230,26 @@ def test_both_directions_take_one_random_way_and_keep_it_through_a_change(alice)
 )
 def test_an_option_that_states_replace_gets_a_note(alice, link, note):
     assert [each.partition(",")[0] for each in alice.configure("client", 1, link).notes] == ([note] if note else [])
+
+
+def description(sha256):
+    """A trace's description, spelt otherwise than the client and the engine spell it."""
+    figures = {"sha256": sha256, "entries": 1, "length_ns": 10**6, "rate_bps": 12_000_000, "least_delay_ns": 0}
+    return json.dumps({"version": 1, "format": "netconfig-trace", "kind": "deliveries", "sides": {"both": figures}})
+
+
+def test_a_profile_cites_only_its_own_recordings_however_its_table_is_spelt(backend):
+    content = (1).to_bytes(4, "little")
+    assert upload(backend, BOB, content)["ok"]
+    files = {"t": description(hashlib.sha256(content).hexdigest())}
+    request = {"name": "mine", "profile_files": {"p.toml": 'in = "trace t"'}, "files": files}
+    assert backend.ask(ALICE, "profile_add", **request)["error"]["code"] == "bad_trace"
+    assert backend.ask(BOB, "profile_add", **request)["ok"]
+
+
+def test_a_backup_finds_the_recordings_of_a_saved_ruleset(tmp_path):
+    here, lost = "a" * 64, "b" * 64
+    (tmp_path / here).touch()
+    lines = [f"file table:{sha256[:32]} {json.dumps(description(sha256))}" for sha256 in (here, lost)]
+    ruleset = "\n".join([*lines, f"recordings {json.dumps(str(tmp_path))}", ""])
+    assert ruleset_recordings(ruleset) == {here: tmp_path / here, lost: None}

@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 
 from netconfig.shared.errors import InvalidInputError
-from netconfig.shared.links.model import option_value
 from netconfig.tools.maps.reading import MapOptions, load_map
 from netconfig.topology.changes import Changer
 from netconfig.topology.cross_traffic import read_demands
-from netconfig.topology.plan import Standing, make_plan
+from netconfig.topology.plan import TopologyState, make_plan
 from netconfig.topology.timeline import random_steps, read_steps
 
 MAP = """
@@ -27,13 +26,13 @@ hosts = { a = { router = "west" }, b = { router = "west" }, c = { router = "east
 def changer(client):
     Path("map").write_text(MAP)
     with client.topologies.pipes() as pipes:
-        yield Changer(Standing(make_plan(load_map("map", MapOptions(), pipes), pipes)), pipes)
+        yield Changer(TopologyState(make_plan(load_map("map", MapOptions(), pipes), pipes)), pipes)
 
 
 def demands(directory, text, names=("a", "b", "c")):
     (path := directory / "cross").write_text(text)
-    standing = Standing({"nodes": [{"name": name} for name in names], "edges": []})
-    return sorted(read_demands(str(path), standing))
+    state = TopologyState({"nodes": [{"name": name} for name in names], "edges": []})
+    return sorted(read_demands(str(path), state))
 
 
 @pytest.mark.parametrize(
@@ -100,7 +99,8 @@ def test_of_parallel_edges_the_one_in_use_is_varied(changer):
 
 def test_a_default_queue_follows_the_rate_and_a_stated_one_stays(changer):
     def queues(words):
-        return [[option_value(text, "queue") for text in each["pipes"]] for each in changer.changes(words.split())]
+        changes = changer.changes(words.split())
+        return [[changer.pipes.parse(text).stated["queue"] for text in each["pipes"]] for each in changes]
 
     assert queues("set west east bw 80Mbit/s") == [["600000B", "600000B"], ["200000B", "200000B"]]
     assert queues("set west east OUT queue 9000B") == [["9000B", "600000B"], ["200000B", "9000B"]]

@@ -94,7 +94,7 @@ class Accounts:
     def find(self, user: str) -> Account | None:
         return self._known.get(user)
 
-    def is_settled(self, user: str) -> bool:
+    def has_answer(self, user: str) -> bool:
         """Say whether the name service has ever answered for this user, if only that there is none."""
         return user in self._known
 
@@ -102,7 +102,7 @@ class Accounts:
         return [self._changed.get() for _ in range(self._changed.qsize())]
 
     def forget(self, uid: int) -> None:
-        """For a uid that has passed to another account. The old name must no longer lead to it."""
+        """Drop what is cached of a uid that has passed to another account, so that the old name does not lead to it."""
         for user, account in list(self._known.items()):
             if user == str(uid) or (account and account.uid == uid):
                 self._known.pop(user, None)
@@ -116,7 +116,7 @@ class Accounts:
         """Start a lookup if one is due. Wait a moment for it if nothing is known yet, or if told to."""
         if user not in self._lookups and time.monotonic() >= self._fresh_until.get(user, 0):
             self._lookups[user] = asyncio.create_task(self._refresh(user))
-        if user in self._lookups and (wait or not self.is_settled(user)):
+        if user in self._lookups and (wait or not self.has_answer(user)):
             with suppress(asyncio.TimeoutError):
                 await asyncio.wait_for(asyncio.shield(self._lookups[user]), FIRST_WAIT_SECONDS)
 

@@ -9,12 +9,13 @@ from typing import Any
 
 from netconfig.shared.errors import quote
 from netconfig.shared.protocol import DEFAULT_DASHBOARD_URL
+from netconfig.shared.text import parse_file
 from netconfig.shared.toml_text import parse_toml
 from netconfig.shared.units import DAY_SECONDS
 from netconfigd.access import config_values as values
+from netconfigd.access.fleet import Fleet, parse_fleet
 from netconfigd.access.limits import MIB, Limits
-from netconfigd.server.vsys.conf import VsysSettings, check_name, parse_settings, read_file
-from netconfigd.services.topologies.tunnel import Fleet, parse_fleet
+from netconfigd.server.vsys.conf import VsysSettings, check_name, parse_settings
 
 # /etc/netconfig is taken: it is libtirpc's file.
 DEFAULT_CONFIG_FILE = Path("/etc/netconfigd/netconfigd.toml")
@@ -78,7 +79,7 @@ class Definition:
 
 @dataclass(frozen=True)
 class Config:
-    """Times are in seconds, and sizes in bytes. `path` is None if there is no file."""
+    """The node's policy. Times are in seconds, and sizes in bytes. `path` is None if there is no file."""
 
     path: Path | None
     site_profile_dir: Path
@@ -122,7 +123,7 @@ def load_config(named_file: Path | None) -> Config:
     if named_file is None and not path.exists():
         return replace(parse_config("", path), path=None)
     # /dev/null is a way to ask for the defaults.
-    return parse_config("", path) if path.is_char_device() else read_file(path, lambda text: parse_config(text, path))
+    return parse_config("", path) if path.is_char_device() else parse_file(path, lambda text: parse_config(text, path))
 
 
 def parse_config(text: str, path: Path) -> Config:
@@ -145,7 +146,7 @@ def parse_config(text: str, path: Path) -> Config:
 
 def _read_slivers(tables: Mapping[str, object]) -> tuple[dict[str, Overrides], dict[str, Definition]]:
     by_sliver, definitions = {}, {}
-    holders: dict[tuple[str, object], str] = {}
+    named_by: dict[tuple[str, object], str] = {}
     for name, table in tables.items():
         where = _heading("slivers", check_name(name, "[slivers]"))
         if name.isdigit() and name != str(int(name)):
@@ -159,8 +160,8 @@ def _read_slivers(tables: Mapping[str, object]) -> tuple[dict[str, Overrides], d
         if "uid" in identities and len(identities) > 1:
             raise ValueError(f"{where}: uid cannot go with cgroup or interface: keep one")
         for key, value in identities.items():
-            if (holder := holders.setdefault((key, value), name)) != name:
-                raise ValueError(f"{where}: {key} {quote(str(value))} is {holder}'s already: give each its own")
+            if (other := named_by.setdefault((key, value), name)) != name:
+                raise ValueError(f"{where}: {key} {quote(str(value))} is {other}'s already: give each its own")
         definitions[name] = Definition(name, **identities)
     return by_sliver, definitions
 

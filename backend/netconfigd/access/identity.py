@@ -118,7 +118,7 @@ def _is_unlisted_system_uid(owner: Owner, policy: Policy) -> bool:
 
 
 def _require_answer(user: str, policy: Policy) -> None:
-    if not policy.accounts.is_settled(user):
+    if not policy.accounts.has_answer(user):
         raise RequestError(
             "account_unavailable",
             f"the node's name service has not said who {quote(user)} is, and the policy depends on it, so nothing was "

@@ -13,17 +13,17 @@ class Coverage:
         self._lost_hook_ms = last_heard_ms
 
     def note(self, faults: Json, now_ms: int) -> list[Gap]:
-        """Take the engine's word, and return the gaps that have ended since the last."""
+        """Take in the faults that the engine reports, and return the gaps that have ended since its last report."""
         ended = []
-        lost_ms, regained_ms = faults.get("lost_hook") or (0, 0)
-        problems = faults.get("problems", [])
+        lost_ms, regained_ms = faults["lost_hook"] or (0, 0)
+        problems = faults["problems"]
         if self.problems and not problems:
             ended.append(Gap(self._covered_ms, now_ms, "interface"))
         elif regained_ms > self._lost_hook_ms and not problems:
             ended.append(Gap(lost_ms, regained_ms + 1, "interface"))
         self._lost_hook_ms = max(self._lost_hook_ms, regained_ms)
         self.problems = problems
-        self._has_cgroups = faults.get("socket_cgroups", True)
+        self._has_cgroups = faults["socket_cgroups"]
         if not problems:
             self._covered_ms = now_ms
         if self._has_cgroups:

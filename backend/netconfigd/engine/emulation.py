@@ -11,14 +11,14 @@ from dataclasses import replace
 from netconfig.shared import records
 from netconfig.shared.record import Json
 from netconfigd.access.policy import Policy
-from netconfigd.engine.client import Engine, EngineDownError, RulesetPart, Stock
+from netconfigd.engine.client import Engine, EngineDownError, RulesetPart
 from netconfigd.engine.coverage import Coverage
 from netconfigd.engine.link_state import describe_link
 from netconfigd.engine.rules import binding_command, change_commands, dispatch_commands
 from netconfigd.engine.series import Series
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
-from netconfigd.model import Binding, Counters, Gap, Link, Owner, Sliver
+from netconfigd.model import Binding, Counters, Gap, Link, Owner, PrebuiltPipes, Sliver
 from netconfigd.store.store import Store
 from netconfigd.worker import in_parts
 
@@ -134,7 +134,7 @@ class Emulation:
             return
         if old and binding.identity not in (None, old.identity):
             self._unsaved_gaps.append((sliver, Gap(right_at_ms, now_ms, "unbound")))
-        is_still_undefined = old == binding and self._is_undefined(sliver)
+        is_still_undefined = old == binding and self._policy.known_by(sliver.owner)[0] == "nothing"
         self._bound[sliver.owner] = binding, right_at_ms if is_still_undefined else now_ms
 
     def follow(
@@ -142,11 +142,11 @@ class Emulation:
         commands: Sequence[str],
         tables: Mapping[str, str] | None = None,
         links: Sequence[Link] = (),
-        stock: Stock | None = None,
+        prebuilt: PrebuiltPipes | None = None,
     ) -> None:
         """Tell the engine of a change that is already durable. An engine that misses it is reconciled instead."""
         try:
-            self._engine.run(commands, tables, links, stock=stock)
+            self._engine.run(commands, tables, links, prebuilt=prebuilt)
         except EngineDownError:
             pass
         except RequestError as error:
@@ -177,7 +177,7 @@ class Emulation:
         self._note_faults(self.status)
 
     def checkpoint(self, *, final: bool = False) -> None:
-        """In a job of the backend's own, it gives way."""
+        """Save the counters and gaps that the database lacks. In a job of the backend's own, this gives way."""
         has_news = self._unsaved or self._unsaved_gaps or self._instance != self._saved_instance
         overdue = abs(self._seen_ms - self._saved_seen_ms) >= _IDLE_CHECKPOINT_MS
         if has_news or ((final or overdue) and self._store.next_expiry_ms() is not None):
@@ -220,7 +220,7 @@ class Emulation:
             self.series.forget(number)
 
     def counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
-        """Return the engine's or, if it is down, the last that it gave."""
+        """Return the engine's counters or, if it is down, the last that it gave."""
         try:
             counters = self._engine.counters(pipe_numbers)
         except EngineDownError:
@@ -232,7 +232,7 @@ class Emulation:
     def describe(
         self, sliver: Sliver, links: Sequence[Link], *, ended: bool = False, counters: dict[int, Counters] | None = None
     ) -> list[records.Link]:
-        """`counters` spare a call to the engine, if the caller has just read them."""
+        """Describe links to their owner. `counters` spare a call to the engine, if the caller has just read them."""
         described: list[records.Link] = []
         for part in in_parts(links, _LINKS_IN_PART, sliver.owner):
             numbers = [number for link in part for number in link.pipe_numbers]
@@ -241,14 +241,9 @@ class Emulation:
             described += (describe_link(link, known, self._gaps(sliver, link, ended), problems) for link in part)
         return described
 
-    def is_lacking(self, owner: Owner, *, is_run: bool) -> bool:
+    def has_lasting_fault(self, owner: Owner, *, is_run: bool) -> bool:
         """Say whether something that still lasts, and so is not in the database, degrades the owner's link."""
-        if not self._engine.connected:
-            return True
-        if owner.kind == "uid":
-            return bool(self._coverage.lasting_gaps(needs_cgroups=is_run))
-        gaps = self._coverage.lasting_gaps(needs_cgroups=is_run or self._policy.known_by(owner)[0] == "cgroup")
-        return bool(gaps or self._problems(owner)) or self._policy.known_by(owner)[0] == "nothing"
+        return bool(self._lasting_gaps(owner, None, is_run=is_run) or self._problems(owner))
 
     def _note_faults(self, faults: Json) -> None:
         self._unsaved_gaps += ((None, gap) for gap in self._coverage.note(faults, self._clock()))
@@ -266,27 +261,28 @@ class Emulation:
         end_ms = now_ms if ended else None
         gaps = self._store.gaps(sliver, link)
         gaps += (gap for whose, gap in self._unsaved_gaps if whose is None or whose.id == sliver.id)
-        if self._engine.connected:
-            needs_cgroups = bool(link.run) or self._policy.known_by(sliver.owner)[0] == "cgroup"
-            gaps += self._coverage.lasting_gaps(needs_cgroups=needs_cgroups, end_ms=end_ms)
-        else:
-            gaps.append(Gap(self._seen_ms, end_ms))
+        gaps += self._lasting_gaps(sliver.owner, end_ms, is_run=bool(link.run))
         if sliver.suspension:
             gaps.append(Gap(sliver.suspension.since_ms, end_ms, "suspended"))
-        if self._is_undefined(sliver):
-            gaps.append(Gap(self._bound.get(sliver.owner, (None, now_ms))[1], end_ms, "unbound"))
         # A gap is dated from the engine's last sign of life, which may be older than the link.
         return [
             replace(gap, start_ms=min(max(gap.start_ms, link.counted_since_ms), gap.end_ms or now_ms)) for gap in gaps
         ]
 
+    def _lasting_gaps(self, owner: Owner, end_ms: int | None, *, is_run: bool) -> list[Gap]:
+        kind, _ = self._policy.known_by(owner)
+        if self._engine.connected:
+            gaps = self._coverage.lasting_gaps(needs_cgroups=is_run or kind == "cgroup", end_ms=end_ms)
+        else:
+            gaps = [Gap(self._seen_ms, end_ms)]
+        if kind == "nothing":
+            gaps.append(Gap(self._bound.get(owner, (None, self._clock()))[1], end_ms, "unbound"))
+        return gaps
+
     def _baseline(self, pipe_number: int) -> Counters:
         with suppress(sqlite3.Error):
             return self._polled.get(pipe_number) or self._store.counters([pipe_number]).get(pipe_number, {})
         return {}
-
-    def _is_undefined(self, sliver: Sliver) -> bool:
-        return self._policy.known_by(sliver.owner)[0] == "nothing"
 
     def _last_known_counters(self, pipe_numbers: Sequence[int]) -> dict[int, Counters]:
         unsaved = {number: self._unsaved[number] for number in pipe_numbers if number in self._unsaved}

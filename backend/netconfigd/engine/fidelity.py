@@ -27,6 +27,10 @@ _GAP_WORDS: dict[GapCause, tuple[str, str]] = {
     ),
     "interface": ("traffic on an interface may not be emulated", "while an interface lacked the classifier"),
     "restored": ("a backup is being restored", "between a backup and its restoring"),
+    "unresponsive": (
+        "this topology's thread does not answer, so its packets may be held up or lost",
+        "while this topology's thread did not answer",
+    ),
 }
 
 # For each cause of the engine's: why packets went on unemulated, and what the doctor advises.
@@ -117,7 +121,7 @@ def left_the_run(processes: int, now_ms: int) -> Counters:
 
 
 def verdict(totals: Counters, gaps: Sequence[Gap], other_reasons: Sequence[str]) -> records.Verdict:
-    """`totals` are from `add_up`."""
+    """Judge a link or a topology by its gaps, and by its counters as `add_up` has summed them."""
     reasons = [*_gap_reasons(gaps), *other_reasons, *_counter_reasons(totals), *_lateness_reasons(totals)]
     listed_gaps = gaps[-MAX_GAPS_LISTED:]
     episodes = [_episode(**each) for each in totals["episodes"]]
@@ -163,8 +167,8 @@ def _gap_reasons(gaps: Sequence[Gap]) -> Iterator[str]:
 
 
 def _covered_ms(spans: list[tuple[int, int]]) -> int:
-    """Spans may overlap."""
-    covered_ms, reached_ms = 0, 0
+    """Return the time that the spans cover, counting an overlap once."""
+    covered_ms = reached_ms = 0
     for start_ms, end_ms in sorted(spans):
         covered_ms += max(0, end_ms - max(start_ms, reached_ms))
         reached_ms = max(reached_ms, end_ms)

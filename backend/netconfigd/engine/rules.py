@@ -27,8 +27,8 @@ def binding_command(sliver: Sliver, binding: Binding) -> str:
     return f"sliver {sliver.id} config{identity} {quotas}"
 
 
-def entry_command(sliver: Sliver, *, is_open: bool) -> str:
-    """Without its entry in the dispatch table, no packet reaches a sliver's rules."""
+def dispatch_entry_command(sliver: Sliver, *, is_open: bool) -> str:
+    """Add or remove a sliver's entry in the dispatch table, without which no packet reaches its rules."""
     return f"table 1 add {sliver.id} {block(sliver)[0]}" if is_open else f"table 1 delete {sliver.id}"
 
 
@@ -81,7 +81,7 @@ def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link
         if old_pipes.get(number) is not pipe
     ]
     if before and not after and not sliver.suspension:
-        commands.append(entry_command(sliver, is_open=False))
+        commands.append(dispatch_entry_command(sliver, is_open=False))
     if _routes(old) != _routes(new):
         old_rules, new_rules = _rules(sliver, before), _rules(sliver, after)
         # Writing the whole block anew is the simple way to renumber: the engine carries the counters over.
@@ -89,7 +89,7 @@ def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link
             commands.append("delete " + " ".join(str(number) for number in old_rules))
         commands += [f"add {number} {rule}" for number, rules in new_rules.items() for rule in rules]
     if after and not before and not sliver.suspension:
-        commands.append(entry_command(sliver, is_open=True))
+        commands.append(dispatch_entry_command(sliver, is_open=True))
     commands += [f"sliver {sliver.id} run {run.number} delete" for run in old_runs - new_runs]
     commands += [f"pipe {number} delete" for number in old_pipes if number not in new_pipes]
     if before and not after:

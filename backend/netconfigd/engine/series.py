@@ -56,7 +56,7 @@ class Series:
         self._last_ms = now_ms
 
     def record(self, now_ms: int, moved: Iterable[tuple[int, Counters]], baseline: Baseline) -> None:
-        """`moved` may come slowly. Until it ends, readers see the series as they were."""
+        """Add a sample for each pipe whose counters moved. Until `moved` ends, readers see the series as they were."""
         last_ms, self._last_ms = self._last_ms, now_ms
         seconds, tick = 0 if last_ms is None else (now_ms - last_ms) / 1000, self._tick + 1
         while self._tracks and self._tracks[oldest := next(iter(self._tracks))].last_tick <= tick - SLOTS:
@@ -104,9 +104,9 @@ class Series:
 
 def _sample(old: Counters, new: Counters, seconds: float) -> "array[float]":
     def gained(name: str) -> int:
-        return int(max(0, new.get(name, 0) - old.get(name, 0)))
+        return int(max(0, new[name] - old.get(name, 0)))
 
-    drops = [max(0, new["drops"].get(cause, 0) - old.get("drops", {}).get(cause, 0)) for cause in _CAUSES]
+    drops = [max(0, new["drops"][cause] - old.get("drops", {}).get(cause, 0)) for cause in _CAUSES]
     totals = [8 * gained("carried_bytes"), gained("carried_packets"), *drops, gained("overload_drops")]
     waited = gained("carried_packets") + drops[_CAUSES.index("channel")]
     earlier = dict(old.get("lateness_buckets", []))

@@ -99,7 +99,7 @@ class Supervisor:
 
     async def keep_ending_links(self) -> None:
         while True:
-            await asyncio.sleep(await self._worker.run(self._tend) / 1000)
+            await asyncio.sleep(await self._worker.run(self._run_due_jobs) / 1000)
 
     async def keep_watching_runs(self) -> None:
         has_started = asyncio.Event()
@@ -134,7 +134,7 @@ class Supervisor:
             raise
         # Only now, so that the reports of links that fell due meanwhile have the engine's last counters.
         self._attempt("end runs", lambda: self._core.runs.reap(at_once=True))
-        while self._tend() == 0:
+        while self._run_due_jobs() == 0:
             pass
         status = self._emulation.status
         log.info("engine %s (pid %s) holds the links, attached by %s", *map(status.get, ("release", "pid", "attach")))
@@ -142,7 +142,7 @@ class Supervisor:
             log.warning("%s", problem)
         return True
 
-    def _tend(self) -> int:
+    def _run_due_jobs(self) -> int:
         """Do what has fallen due, and return the milliseconds until the next time."""
         self._attempt("follow the clock", self._follow_clock)
         self._attempt("end runs", self._core.runs.reap)

@@ -30,9 +30,10 @@ _MAX_DESCENDANTS = 1000
 
 @dataclass(frozen=True)
 class Cgroup:
-    """`path` is as /proc/PID/cgroup gives it, percent-encoded, since its names can be any bytes.
+    """A cgroup, by its path and its inode.
 
-    `id` is its inode, or None for one that may not have been made yet.
+    `path` is as /proc/PID/cgroup gives it, percent-encoded, since its names can be any bytes. `id` is the inode, or
+    None for a cgroup that may not have been made yet.
     """
 
     path: str
@@ -312,7 +313,7 @@ def _return_strangers(directory: int) -> None:
 
 
 def _remove_empty_descendants(directory: int) -> None:
-    """Root's command may make cgroups. A nested run's is left to that run, as it is empty for a moment at first."""
+    """Remove the cgroups that root's command has made. A nested run's is spared, since it starts out empty."""
     found: list[str] = []
     for path, children, _, _ in os.fwalk(dir_fd=directory):
         is_enough = path.count("/") >= MAX_DEPTH or len(found) >= _MAX_DESCENDANTS
@@ -338,7 +339,9 @@ def _stat_fields(stat: bytes) -> list[bytes]:
 
 def _started(stat: bytes) -> str:
     fields = _stat_fields(stat)
-    state, threads, ticks = fields[0], int(fields[17]), int(fields[19])
+    state = fields[0]
+    threads = int(fields[17])
+    ticks = int(fields[19])
     # A program whose first thread has ended shows as a zombie while the others go on.
     if state in b"ZX" and threads <= 1:
         return ""

@@ -54,6 +54,8 @@ class SteadyClock:
 
     def _read_boot_ms(self) -> int:
         while True:
-            before, wall, after = self._uptime(), self._wall(), self._uptime()
+            before = self._uptime()
+            wall = self._wall()
+            after = self._uptime()
             if after - before <= _LONGEST_READING_MS:
                 return wall - after

@@ -14,12 +14,21 @@ _DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
 _DIAG_INFO, _DIAG_CGROUP_ID = 2, 21
 # In `struct tcp_info`: the milliseconds since data was last sent and received, and the segments of data each way.
 _TCP_INFO = struct.Struct("44xI4xI96xII")
-_TCP_ESTABLISHED, _TCP_TIME_WAIT, _TCP_SYN_RECV = 1, 6, 3
-_TCP_FIN_WAIT1, _TCP_LAST_ACK, _TCP_CLOSING = 4, 9, 11
+_TCP_ESTABLISHED = 1
+_TCP_TIME_WAIT = 6
+_TCP_SYN_RECV = 3
+_TCP_FIN_WAIT1 = 4
+_TCP_LAST_ACK = 9
+_TCP_CLOSING = 11
 
 _NETLINK_NETFILTER, _CONNTRACK_GET = 12, 0x101
-_TUPLE_ORIGINAL, _TUPLE_REPLY, _TUPLE_IP, _TUPLE_PROTOCOL = 1, 2, 1, 2
-_PROTOCOL_NUMBER, _SOURCE_PORT, _DESTINATION_PORT = 1, 2, 3
+_TUPLE_ORIGINAL = 1
+_TUPLE_REPLY = 2
+_TUPLE_IP = 1
+_TUPLE_PROTOCOL = 2
+_PROTOCOL_NUMBER = 1
+_SOURCE_PORT = 2
+_DESTINATION_PORT = 3
 _ADDRESS_ATTRIBUTES = {4: (1, 2), 6: (3, 4)}
 
 _GET_LINK, _GET_NAMESPACE_ID = 18, 90
@@ -47,7 +56,7 @@ class Activity:
 
 @dataclass(frozen=True)
 class Socket:
-    """`remote` is None for one that listens, or is not connected."""
+    """A socket as the kernel lists it. `remote` is None for one that listens, or is not connected."""
 
     protocol: str
     local: End

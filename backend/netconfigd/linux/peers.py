@@ -37,7 +37,7 @@ def _is_contained(pid: int) -> bool:
 
 
 def _confines(process: str) -> tuple[object, ...]:
-    """A mount or network namespace alone confines nobody: many services have their own."""
+    """Return what confines a process. Mount and network namespaces do not count: many services have their own."""
     root = os.stat(f"/proc/{process}/root")
     return root.st_dev, root.st_ino, *(os.readlink(f"/proc/{process}/{name}") for name in ("root", "ns/pid", "ns/user"))
 

@@ -10,10 +10,10 @@ from weakref import WeakValueDictionary
 
 from netconfig.shared.errors import NetconfigError
 from netconfigd.errors import RequestError
+from netconfigd.linux.descriptors import Descriptors
 from netconfigd.linux.peers import caller_of
 from netconfigd.model import Caller, ChannelLimits
 from netconfigd.server.connections import Connection, Connections, refuse
-from netconfigd.server.descriptors import Descriptors
 from netconfigd.server.listener import Listener, listen_in_run_dir
 from netconfigd.server.request_rate import RequestRates
 from netconfigd.server.requests import encode_refusal, reading_cost
@@ -153,17 +153,16 @@ class ChannelServer:
         except RequestError as refusal:
             await asyncio.sleep(_REFUSAL_SECONDS)
             return encode_refusal(refusal)
+        cost = reading_cost(line)
         async with self._turns.setdefault(limits.key, asyncio.Lock()):
             try:
-                self._rates.charge(limits, asyncio.get_running_loop().time(), reading_cost(line))
+                self._rates.charge(limits, asyncio.get_running_loop().time(), cost)
             except NetconfigError as refusal:
                 await asyncio.sleep(0 if caller.token else _REFUSAL_SECONDS)
                 return encode_refusal(refusal)
             connection.in_hand = True
             try:
-                return await answer(
-                    replace(caller, descriptors=(*connection.passed,)) if connection.passed else caller, line
-                )
+                return await answer(replace(caller, descriptors=tuple(connection.passed), reading_cost=cost), line)
             finally:
                 connection.in_hand = False
 

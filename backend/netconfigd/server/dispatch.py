@@ -12,18 +12,13 @@ from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfig.shared.errors import NetconfigError
 from netconfigd.access import identity
-from netconfigd.access.account_watch import AccountWatch
-from netconfigd.access.admission import admit, check_not_on_hold
 from netconfigd.access.policy import NOBODY, ROOT
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller, Context
-from netconfigd.server.requests import (
-    decode_request,
-    encode_refusal,
-    encode_reply,
-    reading_cost,
-)
+from netconfigd.server.admission import admit, check_not_on_hold
+from netconfigd.server.requests import decode_request, encode_refusal, encode_reply
+from netconfigd.services.account_watch import AccountWatch
 from netconfigd.services.backups import BackupService
 from netconfigd.services.doctor import HOLD_FILE, Doctor
 from netconfigd.services.topologies.emulation import TopologyEmulation
@@ -92,7 +87,7 @@ class Handler:
 
     async def _decode(self, caller: Caller, line: bytes) -> ops.Request[Any]:
         """Read a request. A long one is read in its sliver's turns."""
-        if reading_cost(line) <= _SHORT_REQUEST_BYTES:
+        if caller.reading_cost <= _SHORT_REQUEST_BYTES:
             return decode_request(line)
         party = identity.channel_limits(caller, self._core.policy).key
         return await self._core.worker.run_for(party, partial(decode_request, line, pause))

@@ -1,4 +1,4 @@
-"""The channel's wire format: one line of JSON each way. Nothing past here sees a value of the wrong type or size."""
+"""The channel's encoding: one line of JSON each way. Nothing past here sees a value of the wrong type or size."""
 
 import json
 from collections.abc import Callable
@@ -10,24 +10,23 @@ from netconfig.shared.operations import OPERATIONS, Request
 from netconfig.shared.protocol import PROTOCOL_VERSION
 from netconfig.shared.record import Json, Record, alternatives, json_fields
 from netconfig.shared.text import MAX_FILE_BYTES
+from netconfigd.access.request_limits import (
+    MAX_COMMAND_CHARACTERS,
+    MAX_NUMBER,
+    MAX_PART_BYTES,
+    MAX_PROFILE_FILES,
+    MAX_TABLE_FILES,
+    MAX_TEXT_CHARACTERS,
+    MAX_VALUES,
+    MAX_WORDS,
+)
 from netconfigd.errors import RequestError
-
-MAX_WORDS = 200
-MAX_TEXT_CHARACTERS = 4096
-MAX_PROFILE_FILES = 3
-MAX_TABLE_FILES = 8
-MAX_COMMAND_CHARACTERS = 20_000
-MAX_NUMBER = 2**48
-# Nothing else runs while texts and lists are read. This is room for the largest matrix of cross traffic.
-MAX_VALUES = 1_100_000
-# Of a recording, in one request or reply.
-MAX_PART_BYTES = 1024 * 1024
 
 _DATA_MARK = b'"data": "'
 
 
 def decode_request(line: bytes, pause: Callable[[], None] | None = None) -> Request[Any]:
-    """`pause` is called at each number and object, since Python lets no other thread run while it reads plain JSON."""
+    """Read and check a request. `pause` is called at each number and object, so that other threads can run."""
     if _count_values(line) > MAX_VALUES:
         raise _malformed(f"the request holds more than the limit of {MAX_VALUES} values: send fewer")
     try:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -16,7 +16,7 @@ from netconfigd.access.limits import Storage
 from netconfigd.access.policy import Policy
 from netconfigd.engine.client import Engine, EngineDownError
 from netconfigd.engine.emulation import Emulation
-from netconfigd.engine.rules import block, entry_command
+from netconfigd.engine.rules import block, dispatch_entry_command
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Context, Gap, Owner, Suspension
@@ -38,24 +38,15 @@ _NEARLY_FULL = 0.8
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class AdminService:
-    def __init__(
-        self,
-        store: Store,
-        engine: Engine,
-        emulation: Emulation,
-        transactions: Transactions,
-        policy: Policy,
-        clock: Clock,
-        worker: Worker,
-    ) -> None:
-        self._worker = worker
-        self._store = store
-        self._engine = engine
-        self._emulation = emulation
-        self._transactions = transactions
-        self._policy = policy
-        self._clock = clock
+    _store: Store
+    _engine: Engine
+    _emulation: Emulation
+    _transactions: Transactions
+    _policy: Policy
+    _clock: Clock
+    _worker: Worker
 
     def engine_state(self) -> tuple[Json | None, str | None]:
         """Return the engine's status, or why there is none."""
@@ -148,13 +139,13 @@ class AdminService:
         else:
             since_ms = old.suspension.since_ms if old.suspension else now_ms
             new = replace(old, suspension=None if reason is None else Suspension(since_ms, reason))
-            with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as entries:
+            with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as events:
                 self._store.save_sliver(new, self._policy.account(new.owner))
                 if reason is None:
                     self._store.add_gap(Gap(since_ms, now_ms, "suspended"), new)
-                entries.append(AuditEvent(new.owner, action, settings=reason or ""))
+                events.append(AuditEvent(new.owner, action, settings=reason or ""))
             if is_switch and self._store.links(new) and not context.dry_run:
-                self._emulation.follow([entry_command(new, is_open=reason is None)])
+                self._emulation.follow([dispatch_entry_command(new, is_open=reason is None)])
         return records.SliverChange(action=action, dry_run=context.dry_run, sliver=self.usage([context.owner])[0])
 
     def make_room(self) -> None:

@@ -28,7 +28,9 @@ class BackupService:
 
     @serves(ops.BackUp)
     async def back_up(self, context: Context, request: ops.BackUp) -> records.Backup:
-        recordings, now_ms, most_bytes = self._core.recordings, self._core.clock(), self._core.policy.config.disk
+        recordings = self._core.recordings
+        now_ms = self._core.clock()
+        most_bytes = self._core.policy.config.disk
         async with self._one_at_a_time:
             # On the worker, so that no removal is under way.
             await self._worker.run(recordings.pin_files)
@@ -41,7 +43,7 @@ class BackupService:
 
     @serves(ops.RestoreBackup)
     async def restore(self, context: Context, request: ops.RestoreBackup) -> records.Restore:
-        """The caller has opened the file, and passes it with the request."""
+        """Restore a backup from the open file that the caller passes with the request."""
         if len(context.caller.descriptors) != 1:
             raise RequestError("bad_request", "admin_restore needs the backup's open file: use the netconfig command")
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from netconfig.shared import operations as ops
 from netconfig.shared.record import Json
 from netconfigd.access.limits import room_for
+from netconfigd.access.request_limits import MAX_NUMBER
 from netconfigd.engine.client import Engine
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Context, LinkKey, Owner, link_key
-from netconfigd.server.requests import MAX_NUMBER
 from netconfigd.serving import serves
 from netconfigd.store.store import Store
 
@@ -37,7 +37,10 @@ class Captures:
     @serves(ops.FetchCapture)
     def fetch(self, context: Context, request: ops.FetchCapture) -> ops.Captured:
         """Give what a link or a run has carried. A capture that starts ends any other of that link."""
-        owner, capture_id, snap, stop = context.owner, request.id, request.limit, request.stop
+        owner = context.owner
+        capture_id = request.id
+        snap = request.limit
+        stop = request.stop
         which = link_key(request.type, request.selector) if request.run is None else request.run
         if snap is not None and not 20 <= snap <= MAX_SNAP_BYTES:
             raise RequestError("bad_request", f"a capture keeps 20 to {MAX_SNAP_BYTES} bytes of a packet: ask for that")

@@ -3,21 +3,22 @@
 import logging
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import PurePosixPath
 
 from netconfig.shared import records
 from netconfig.shared.units import DAY_SECONDS
 from netconfigd.access.accounts import PasswdEntry
 from netconfigd.access.policy import ROOT, Policy
-from netconfigd.access.tokens import TokenService
 from netconfigd.engine.emulation import Emulation
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Context, Owner
 from netconfigd.services.runs import RunService
-from netconfigd.services.traces import Recordings
+from netconfigd.services.tokens import TokenService
+from netconfigd.services.traces import RecordingService
 from netconfigd.services.transactions import AuditEvent, Transactions
-from netconfigd.store.accounts import Holder
+from netconfigd.store.accounts import KnownAccount
 from netconfigd.store.store import Store
 
 # A directory that is down often says that it has no such account. After this long, that is believed.
@@ -27,38 +28,30 @@ _MAX_NAME_CHARACTERS = 64
 log = logging.getLogger(__name__)
 
 
+@dataclass
 class Departures:
-    def __init__(
-        self,
-        store: Store,
-        emulation: Emulation,
-        transactions: Transactions,
-        recordings: Recordings,
-        runs: RunService,
-        tokens: TokenService,
-        policy: Policy,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._emulation = emulation
-        self._transactions = transactions
-        self._recordings = recordings
-        self._runs = runs
-        self._tokens = tokens
-        self._policy = policy
-        self._clock = clock
+    _store: Store
+    _emulation: Emulation
+    _transactions: Transactions
+    _recordings: RecordingService
+    _runs: RunService
+    _tokens: TokenService
+    _policy: Policy
+    _clock: Clock
+
+    def __post_init__(self) -> None:
         # Any thread may read these.
-        self.holders = store.owners.holders()
-        self.uids_at_start = store.owners.uids_with_data() - {0}
+        self.known_accounts = self._store.owners.known_accounts()
+        self.uids_at_start = self._store.owners.uids_with_data() - {0}
 
     def has_gone(self, owner: Owner) -> bool:
-        holder = self.holders.get(owner.uid or 0)
-        return bool(holder and holder.name and holder.missing_since_ms)
+        known = self.known_accounts.get(owner.uid or 0)
+        return bool(known and known.name and known.missing_since_ms)
 
     def owner_called(self, name: str) -> Owner | None:
         """Find the data of an account that the name service no longer knows."""
-        for uid, holder in list(self.holders.items()):
-            if holder.name == name:
+        for uid, known in list(self.known_accounts.items()):
+            if known.name == name:
                 return Owner("uid", str(uid))
             if self._store.find_sliver(former := _former_owner(uid, name)):
                 return former
@@ -68,21 +61,21 @@ class Departures:
         """Follow the name service's answers. `aliases` has the uids that earlier names still have."""
         news = {}
         for uid, entry in found.items():
-            old = self.holders.get(uid)
+            old = self.known_accounts.get(uid)
             if entry is None:
-                news[uid] = Holder(old.name if old else None, (old and old.missing_since_ms) or self._clock())
+                news[uid] = KnownAccount(old.name if old else None, (old and old.missing_since_ms) or self._clock())
             elif old and old.name and aliases.get(old.name) == uid:
-                news[uid] = Holder(old.name)
+                news[uid] = KnownAccount(old.name)
             elif old and self._is_another(old, entry):
                 self._hand_over(uid, old.name or "unnamed", entry.name)
             else:
-                news[uid] = Holder(entry.name)
-        if news := {uid: holder for uid, holder in news.items() if holder != self.holders.get(uid)}:
+                news[uid] = KnownAccount(entry.name)
+        if news := {uid: known for uid, known in news.items() if known != self.known_accounts.get(uid)}:
             # Tokens must stop even if this cannot be written.
-            self.holders |= news
+            self.known_accounts |= news
             with self._store.transaction(is_removal=True):
-                for uid, holder in news.items():
-                    self._store.owners.save(uid, holder)
+                for uid, known in news.items():
+                    self._store.owners.save(uid, known)
 
     def forget(self, context: Context) -> records.Forgotten:
         """Remove everything of a sliver's. Its topologies have been ended."""
@@ -91,10 +84,10 @@ class Departures:
         sliver, tokens = self._store.sliver_for(owner), self._store.tokens.of(owner)
         if self._store.topologies.living(sliver) and not context.dry_run:
             raise RequestError("on_hold", f"{name} has just brought up another topology: suspend the sliver first")
-        holder = self.holders.get(owner.uid or 0)
-        account = (holder and holder.name) or name
+        known = self.known_accounts.get(owner.uid or 0)
+        account = (known and known.name) or name
         traces, _ = self._store.recordings.use(sliver)
-        with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as entries:
+        with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as events:
             for link in self._store.links(sliver):
                 self._store.delete_link(sliver, link.key)
             for token in tokens:
@@ -102,10 +95,10 @@ class Departures:
             self._store.recordings.drop_all(sliver.id)
             counts = self._store.owners.erase(sliver)
             if links or tokens or traces or any(counts.values()):
-                entries.append(AuditEvent(ROOT, "sliver forgotten", account))
+                events.append(AuditEvent(ROOT, "sliver forgotten", account))
         if not context.dry_run:
             self._tokens.forget(tokens)
-            self.holders.pop(owner.uid or 0, None)
+            self.known_accounts.pop(owner.uid or 0, None)
             self._recordings.remove_files()
         removed = {kind: counts[kind] for kind in ("profiles", "topologies", "reports")}
         removed |= {"links": len(links), "traces": traces, "tokens": len(tokens), "audit_entries": counts["audit"]}
@@ -113,7 +106,7 @@ class Departures:
         notes = [f"the sliver {other} is kept apart: 'netconfig admin forget {other}' removes it" for other in others]
         return records.Forgotten(sliver=name, removed=removed, notes=notes, dry_run=context.dry_run)
 
-    def _is_another(self, old: Holder, entry: PasswdEntry) -> bool:
+    def _is_another(self, old: KnownAccount, entry: PasswdEntry) -> bool:
         if old.name is None:
             return entry.is_local or self._clock() - (old.missing_since_ms or 0) > _LONGEST_OUTAGE_MS
         # An account that is only renamed keeps its home directory.
@@ -126,15 +119,15 @@ class Departures:
         sliver, tokens = self._store.sliver_for(owner), self._store.tokens.of(owner)
         while self._store.find_sliver(former):
             former = Owner("name", f"{former.identity[: _MAX_NAME_CHARACTERS - 8]}-{sliver.id}")
-        with self._transactions.audited(None, is_removal=True) as entries:
+        with self._transactions.audited(None, is_removal=True) as events:
             self._store.save_sliver(sliver)
             self._store.owners.transfer(owner, former)
             self._store.owners.transfer(returning, owner)
-            self._store.owners.save(uid, Holder(new_name))
+            self._store.owners.save(uid, KnownAccount(new_name))
             for token in tokens:
                 self._store.tokens.delete(token)
-            entries.append(AuditEvent(former, "account replaced", f"uid {uid}", f"is now {new_name}"))
-        self.holders[uid] = Holder(new_name)
+            events.append(AuditEvent(former, "account replaced", f"uid {uid}", f"is now {new_name}"))
+        self.known_accounts[uid] = KnownAccount(new_name)
         self._tokens.forget(tokens)
         self._policy.accounts.forget(uid)
         self._emulation.follow_new_owners([(owner, former), (returning, owner)])

@@ -25,7 +25,7 @@ class _Link:
         return f"{self.type} {self.selector}" if self.run is None else f"run {self.run}: {self.type} {self.selector}"
 
     def takes(self, socket: Socket) -> bool:
-        """A socket with no peer may hear from anywhere, but does not say where it will send."""
+        """Say whether the link matches a socket. One with no peer may hear from anywhere, but names no destination."""
         selector, remote = self.selector, socket.remote
         if selector.protocol not in ("", socket.protocol):
             return False
@@ -37,7 +37,7 @@ class _Link:
 
 
 class Explainer:
-    """`links` are the sliver's, as `show` gives them: in order of precedence."""
+    """Explains which traffic a sliver's links match. `links` are in order of precedence, as `show` gives them."""
 
     def __init__(self, links: Sequence[records.Link], survey: Survey) -> None:
         self._links = [_Link(link.type, parse_selector(link.selector), link.run) for link in links]

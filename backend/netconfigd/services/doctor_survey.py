@@ -27,9 +27,10 @@ class Container:
 
 @dataclass
 class Survey:
-    """`owned` sockets are the sliver's to the classifier. `borrowed` ones are in its processes' hands, and are not.
+    """The sockets that a sliver's processes hold.
 
-    `in_runs` has the inodes of those that a run's process holds.
+    The classifier counts the `owned` ones as the sliver's, and the `borrowed` ones as somebody else's. `in_runs` has
+    the inodes of those that a run's process holds.
     """
 
     owned: list[Socket] = field(default_factory=list)
@@ -41,7 +42,7 @@ class Survey:
 
 
 def survey(kind: str, identity: str) -> Survey:
-    """`kind` is "uid" or "cgroup"."""
+    """Find the sockets of a sliver that is known by its "uid" or its "cgroup", as `kind` says."""
     deadline = time.monotonic() + MAX_SECONDS
     uid = int(identity) if kind == "uid" else None
     directory = None if kind == "uid" else _cgroup_directory(identity)

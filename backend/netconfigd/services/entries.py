@@ -4,6 +4,7 @@ Each command starts with words of ours, and no file goes with it. So a caller's 
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
@@ -19,11 +20,11 @@ from netconfigd.store.paging import read_page
 from netconfigd.store.reserve import Reserve
 
 
+@dataclass
 class EntryService:
-    def __init__(self, engine: Engine, transactions: Transactions, reserve: Reserve) -> None:
-        self._reserve = reserve
-        self._engine = engine
-        self._transactions = transactions
+    _engine: Engine
+    _transactions: Transactions
+    _reserve: Reserve
 
     @serves(ops.ListEntries)
     def listing(self, context: Context, request: ops.ListEntries) -> records.EntryPage:
@@ -43,7 +44,8 @@ class EntryService:
     def set(self, context: Context, request: ops.SetEntry) -> records.EntryChange:
         """Add an entry, or change it in place. The one that it `replaces` goes in the same step."""
         match, replaces = request.match, request.replaces
-        is_known, options = self._engine.has_entries(match), self._read_options(request.words)
+        is_known = self._engine.has_entries(match)
+        options = self._read_options(request.words)
         commands = [f"entry add {match} {options}".rstrip()]
         if replaces is not None:
             self._require(replaces)
@@ -81,7 +83,7 @@ class EntryService:
             raise RequestError("entry_not_found", f"there is no entry {quote(match)}: it may have been deleted")
 
     def _read_options(self, words: Sequence[str]) -> str:
-        """The canonical text starts with an option's name, so none of it can be taken for more of the match."""
+        """Return the canonical text. It starts with an option's name, so it cannot be read as part of the match."""
         try:
             return self._engine.read_options(words, {}).text
         except InvalidInputError as error:
@@ -96,7 +98,7 @@ class EntryService:
     def _change(
         self, context: Context, action: records.EntryAction, commands: list[str], name: str = "", options: str = ""
     ) -> records.EntryChange:
-        """The record comes first, so that no change is made without one."""
+        """Change the router's table. The audit log is written first, so that no change is missing from it."""
         self._engine.run_admin(commands, check=True)
         if not context.dry_run:
             self._record(context, f"{'entry' if name else 'entries'} {action}", name, options)
@@ -108,5 +110,5 @@ class EntryService:
         return records.EntryChange(action=action, dry_run=context.dry_run, commands=commands)
 
     def _record(self, context: Context, action: str, name: str, settings: str) -> None:
-        with self._transactions.audited(context.caller) as entries:
-            entries.append(AuditEvent(ROOT, action, name, settings))
+        with self._transactions.audited(context.caller) as events:
+            events.append(AuditEvent(ROOT, action, name, settings))

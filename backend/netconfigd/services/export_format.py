@@ -10,9 +10,9 @@ from netconfig.shared.errors import NetconfigError, quote
 from netconfig.shared.links.model import DIRECTIONS, Direction, ProfileOrigin
 from netconfig.shared.record import Json
 from netconfig.shared.text import MAX_FILE_BYTES
+from netconfigd.access.request_limits import MAX_TABLE_FILES, MAX_TEXT_CHARACTERS, MAX_WORDS
 from netconfigd.errors import RequestError
 from netconfigd.model import Link, LinkKey, StoredProfile, link_key
-from netconfigd.server.requests import MAX_TABLE_FILES, MAX_TEXT_CHARACTERS, MAX_WORDS
 
 FORMAT = "netconfig-export"
 VERSION = 1
@@ -137,7 +137,9 @@ def _read_pipe(place: str, written: object) -> WantedPipe:
         return WantedPipe(words, None)
     place += "/profile"
     profile = _object(place, pipe["profile"], ("name", "origin", "sha256"))
-    name, origin, digest = _text(f"{place}/name", profile.get("name")), profile.get("origin"), profile.get("sha256")
+    name = _text(f"{place}/name", profile.get("name"))
+    origin = profile.get("origin")
+    digest = profile.get("sha256")
     if origin not in get_args(ProfileOrigin) or not (digest is None or re.fullmatch("[0-9a-f]{64}", f"{digest!s:.99}")):
         raise _refusal(place, '"profile" has an altered origin or sha256: leave it as it was exported, or remove it')
     return WantedPipe(words, {"name": name, "origin": origin, "sha256": digest})

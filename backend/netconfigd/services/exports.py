@@ -2,21 +2,20 @@
 
 import secrets
 from collections.abc import Iterable
-from contextlib import closing
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfig.shared.errors import InvalidInputError
 from netconfig.shared.links.grammar import LinkWords, Section
-from netconfig.shared.links.model import Direction, PipeSettings, ProfileUse, cited_recordings
+from netconfig.shared.links.model import Direction, PipeSettings, ProfileUse
 from netconfig.shared.links.options import read_with_tables
-from netconfig.shared.links.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.shared.links.pipes import SEED_BITS, ResolvedLink, resolve_pipes
 from netconfig.shared.links.profiles import Profile, parse_profile
 from netconfigd.access.limits import check_counts
 from netconfigd.access.policy import Policy
-from netconfigd.engine.client import Engine, Stock
+from netconfigd.engine.client import Engine
 from netconfigd.engine.emulation import Emulation
 from netconfigd.engine.fidelity import count_of
 from netconfigd.engine.rules import by_precedence, free_pipe_numbers
@@ -33,39 +32,29 @@ from netconfigd.worker import Threads, Worker
 PreparedProfile = tuple[StoredProfile, dict[str, str]]
 
 
+@dataclass
 class ExportService:
-    """A document is applied in two stages. Its parts are prepared one by one, so that others are served in between."""
+    """Exports and applies documents. A document's parts are prepared one by one, with other requests in between."""
 
-    def __init__(
-        self,
-        store: Store,
-        engine: Engine,
-        emulation: Emulation,
-        transactions: Transactions,
-        links: LinkService,
-        policy: Policy,
-        clock: Clock,
-        worker: Worker,
-        aside: Threads,
-    ) -> None:
-        self._store = store
-        self._engine = engine
-        self._emulation = emulation
-        self._transactions = transactions
-        self._links = links
-        self._policy = policy
-        self._clock = clock
-        self._worker = worker
-        self._aside = aside
+    _store: Store
+    _engine: Engine
+    _emulation: Emulation
+    _transactions: Transactions
+    _links: LinkService
+    _policy: Policy
+    _clock: Clock
+    _worker: Worker
+    _aside: Threads
 
     @serves(ops.Export)
     def export(self, context: Context, request: ops.Export) -> ops.Exported:
         if (sliver := self._store.find_sliver(context.owner)) is None:
-            return ops.Exported(document=write_document([], [], {}))
+            return ops.Exported(document=write_document([], [], {}), recordings=[])
         links, profiles = list(self._standing_links(context.owner).values()), self._store.profiles(sliver)
         names = {name for link in links for name in link.table_names}
         names |= {name for profile in profiles for name in profile.tables.values()}
-        return ops.Exported(document=write_document(by_precedence(links), profiles, self._store.tables(sliver, names)))
+        document = write_document(by_precedence(links), profiles, self._store.tables(sliver, names))
+        return ops.Exported(document=document, recordings=sorted(_recordings_of(links, profiles)))
 
     @serves(ops.Apply)
     async def apply(self, context: Context, request: ops.Apply) -> records.Applied:
@@ -79,11 +68,11 @@ class ExportService:
             for index, link in enumerate(document.links)
         }
         profiles = [await run(owner, partial(self._prepare_profile, document, name)) for name in document.profiles]
-        with closing(Stock(self._engine)) as stock:
-            context = replace(context, stock=stock)
-            built: list[SettledLink] = []
-            for key, settled in links.items():
-                await run(owner, partial(self._prepare_pipes, context, settled, standing.get(key), built))
+        with self._engine.prebuilding() as prebuilt:
+            context = replace(context, prebuilt=prebuilt)
+            built: list[ResolvedLink] = []
+            for key, resolved in links.items():
+                await run(owner, partial(self._prepare_pipes, context, resolved, standing.get(key), built))
             return await run(owner, partial(self._commit, context, links, profiles, lifetime, prune=request.prune))
 
     def _check_counts(self, owner: Owner, document: Document) -> None:
@@ -95,34 +84,33 @@ class ExportService:
         sliver = self._store.find_sliver(owner)
         return {link.key: link for link in self._store.links(sliver) if not link.run} if sliver else {}
 
-    def _prepare_link(self, document: Document, index: int, old: Link | None) -> SettledLink:
+    def _prepare_link(self, document: Document, index: int, old: Link | None) -> ResolvedLink:
         wanted = document.links[index]
         had = {direction: pipe.settings for direction, pipe in old.pipes.items()} if old else {}
-        if {side: pipe.words for side, pipe in wanted.pipes.items()} == {
-            side: had[side].options.split() for side in had
-        }:
-            settled = SettledLink({side: replace(settings, profile=None) for side, settings in had.items()}, {})
+        words = {side: pipe.words for side, pipe in wanted.pipes.items()}
+        if words == {side: settings.options.split() for side, settings in had.items()}:
+            resolved = ResolvedLink({side: replace(settings, profile=None) for side, settings in had.items()}, {})
         else:
-            settled = self._settle(document, index, had)
+            resolved = self._resolve(document, index, had)
         for direction, pipe in wanted.pipes.items():
             if pipe.profile:
                 use = ProfileUse(pipe.profile["name"], pipe.profile["origin"])
-                settled.pipes[direction] = replace(settled.pipes[direction], profile=use)
-                settled.profiles.extend([] if pipe.profile in settled.profiles else [pipe.profile])
-        return settled
+                resolved.pipes[direction] = replace(resolved.pipes[direction], profile=use)
+                resolved.profiles.extend([] if pipe.profile in resolved.profiles else [pipe.profile])
+        return resolved
 
     def _prepare_pipes(
-        self, context: Context, settled: SettledLink, old: Link | None, earlier: list[SettledLink]
+        self, context: Context, resolved: ResolvedLink, old: Link | None, earlier: list[ResolvedLink]
     ) -> None:
         """Have the engine build a link that differs from the old one, and add it to those `earlier` in the document."""
-        if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == settled.pipes:
+        if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == resolved.pipes:
             return
-        names = {name for pipe in settled.pipes.values() for name in pipe.table_names} - settled.tables.keys()
-        settled.tables.update(self._store.tables(self._store.sliver_for(context.owner), names))
-        self._transactions.prepare(context, settled, earlier)
-        earlier.append(settled)
+        names = {name for pipe in resolved.pipes.values() for name in pipe.table_names} - resolved.tables.keys()
+        resolved.tables.update(self._store.tables(self._store.sliver_for(context.owner), names))
+        self._transactions.prepare(context, resolved, earlier)
+        earlier.append(resolved)
 
-    def _settle(self, document: Document, index: int, had: dict[Direction, PipeSettings]) -> SettledLink:
+    def _resolve(self, document: Document, index: int, had: dict[Direction, PipeSettings]) -> ResolvedLink:
         pipes, sections = document.links[index].pipes, {}
         for direction, pipe in pipes.items():
             # A pipe without a seed keeps the one that it has, or the same file would be a change each time.
@@ -130,7 +118,7 @@ class ExportService:
             sections[direction] = Section(options=([] if seed is None else ["seed", str(seed)]) + pipe.words)
         with blaming(f"links/{index}"):
             try:
-                return settle_pipes(
+                return resolve_pipes(
                     LinkWords(None, sections),
                     find_profile=_no_profile,
                     find_table=document.tables.get,
@@ -158,13 +146,13 @@ class ExportService:
     def _commit(
         self,
         context: Context,
-        links: dict[LinkKey, SettledLink],
+        links: dict[LinkKey, ResolvedLink],
         profiles: list[PreparedProfile],
         lifetime_seconds: int,
         *,
         prune: bool,
     ) -> records.Applied:
-        """Stored profiles and traces that the document lacks are deleted only with `prune`."""
+        """Apply the prepared parts together. Profiles and traces that the document lacks go only with `prune`."""
         sliver = self._store.sliver_for(context.owner)
         before = self._store.links(sliver)
         standing = {link.key: link for link in before if not link.run}
@@ -172,17 +160,17 @@ class ExportService:
         saved: list[tuple[Action, Link]] = []
         tables: dict[str, str] = {}
         last_gap = self._emulation.last_gap_id()
-        for key, settled in links.items():
+        for key, resolved in links.items():
             old = standing.get(key)
-            if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == settled.pipes:
+            if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == resolved.pipes:
                 continue
-            new = self._links.draft(key, old, settled, free_numbers, expires_ms, last_gap)
+            new = self._links.draft(key, old, resolved, free_numbers, expires_ms, last_gap)
             # The very same pipe gets no command, and so its random sequence goes on.
             new.pipes.update(
                 {side: pipe for side, pipe in (old.pipes if old else {}).items() if pipe == new.pipes.get(side)}
             )
             saved.append(("changed" if old else "created", new))
-            tables |= self._store.tables(sliver, new.table_names - tables.keys()) | settled.tables
+            tables |= self._store.tables(sliver, new.table_names - tables.keys()) | resolved.tables
 
         stored = {profile.name: profile for profile in self._store.profiles(sliver)}
         events = []
@@ -221,16 +209,13 @@ class ExportService:
 
     def _traces_left_out(self, edit: Edit) -> set[str]:
         """Return the recordings that the sliver's links and profiles cite now, and will not after the edit."""
-
-        def cited(links: Iterable[Link], profiles: Iterable[StoredProfile]) -> set[str]:
-            names = {name for link in links for name in link.table_names}
-            names |= {name for profile in profiles for name in profile.tables.values()}
-            tables = self._store.tables(edit.sliver, names - edit.tables.keys())
-            return set(cited_recordings([*tables.values(), *(edit.tables[name] for name in names - tables.keys())]))
-
         profiles = {profile.name: profile for profile in self._store.profiles(edit.sliver)}
         later = profiles | {profile.name: profile for _, profile in edit.profiles}
-        return cited(edit.links, profiles.values()) - cited(edit.after, later.values())
+        return _recordings_of(edit.links, profiles.values()) - _recordings_of(edit.after, later.values())
+
+
+def _recordings_of(links: Iterable[Link], profiles: Iterable[StoredProfile]) -> set[str]:
+    return set[str]().union(*(link.recordings for link in links), *(profile.recordings for profile in profiles))
 
 
 def _kept_notes(profiles: list[str], traces: set[str]) -> list[str]:

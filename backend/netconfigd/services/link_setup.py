@@ -2,8 +2,8 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from netconfig.shared import operations as ops
@@ -11,12 +11,12 @@ from netconfig.shared import records
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.links.grammar import split_link
 from netconfig.shared.links.model import PipeSettings
-from netconfig.shared.links.pipes import SEED_BITS, SettledLink, settle_pipes
+from netconfig.shared.links.pipes import SEED_BITS, ResolvedLink, resolve_pipes
 from netconfig.shared.links.summary import figures
 from netconfigd.access.lifetime import parse_lifetime
 from netconfigd.access.limits import quota_notes
 from netconfigd.access.policy import Policy
-from netconfigd.engine.client import Engine, Stock
+from netconfigd.engine.client import Engine
 from netconfigd.errors import RequestError
 from netconfigd.model import Context, LinkKey, Owner, link_key
 from netconfigd.selector import parse_selector
@@ -32,44 +32,36 @@ _REQUEST_SECONDS = 15
 AnyChange = TypeVar("AnyChange", bound=records.Change)
 
 
+@dataclass
 class LinkSetup:
-    def __init__(
-        self,
-        engine: Engine,
-        transactions: Transactions,
-        links: LinkService,
-        runs: RunService,
-        profiles: ProfileService,
-        policy: Policy,
-    ) -> None:
-        self._engine = engine
-        self._transactions = transactions
-        self._links = links
-        self._runs = runs
-        self._profiles = profiles
-        self._policy = policy
+    _engine: Engine
+    _transactions: Transactions
+    _links: LinkService
+    _runs: RunService
+    _profiles: ProfileService
+    _policy: Policy
 
     @serves(ops.Configure)
     def configure(self, context: Context, request: ops.Configure) -> records.Change:
         owner, key = context.owner, link_key(request.type, request.selector)
         seconds = self._kept_lifetime(owner, key, request.lifetime) or self._policy.lifetime(owner, request.lifetime)
-        with closing(Stock(self._engine)) as stock:
-            context = replace(context, stock=stock)
-            settled = self._settle(context, request, lambda: self._links.settings_of(owner, key))
+        with self._engine.prebuilding() as prebuilt:
+            context = replace(context, prebuilt=prebuilt)
+            resolved = self._resolve(context, request, lambda: self._links.settings_of(owner, key))
             change = self._links.configure(
-                context, key, settled, seconds, with_replaced_tables=request.with_replaced_files
+                context, key, resolved, seconds, with_replaced_tables=request.with_replaced_files
             )
-        return self._with_outlook(context, settled, change)
+        return self._with_forecast(context, resolved, change)
 
     @serves(ops.StartRun)
     def start_run(self, context: Context, request: ops.StartRun) -> ops.RunStarted:
         selector = parse_selector(request.selector or "any")
-        with closing(Stock(self._engine)) as stock:
-            context = replace(context, stock=stock)
-            settled = self._settle(context, request)
+        with self._engine.prebuilding() as prebuilt:
+            context = replace(context, prebuilt=prebuilt)
+            resolved = self._resolve(context, request)
             order = RunOrder(request.command, request.guard, self._tolerance_ns(request.tolerance))
-            change = self._runs.start(context, selector, settled, order)
-        return self._with_outlook(context, settled, change)
+            change = self._runs.start(context, selector, resolved, order)
+        return self._with_forecast(context, resolved, change)
 
     def _kept_lifetime(self, owner: Owner, key: LinkKey, lifetime: str | None) -> int | None:
         """Let a change ask for what the link has left, even under a stricter policy. It is never extended."""
@@ -88,11 +80,11 @@ class LinkSetup:
         problem = f"the tolerance {quote(text)} is not a time above zero and within an hour"
         raise RequestError("bad_link", f"{problem}: write, for example, 5ms")
 
-    def _settle(
+    def _resolve(
         self, context: Context, request: ops.Configure | ops.StartRun, earlier: Callable[[], list[PipeSettings]] = list
-    ) -> SettledLink:
+    ) -> ResolvedLink:
         owner = context.owner
-        settled = settle_pipes(
+        resolved = resolve_pipes(
             split_link(request.words),
             find_profile=lambda name: self._profiles.find(owner, name, request.profile_files, request.files),
             find_table=lambda name: self._profiles.find_table(owner, name) or request.files.get(name),
@@ -101,25 +93,23 @@ class LinkSetup:
             earlier=earlier,
         )
         # Without tables, a link is built in a moment.
-        if settled.tables:
-            self._transactions.prepare(context, settled)
-        return settled
+        if resolved.tables:
+            self._transactions.prepare(context, resolved)
+        return resolved
 
-    def _with_outlook(self, context: Context, settled: SettledLink, change: AnyChange) -> AnyChange:
-        if not settled.pipes:
+    def _with_forecast(self, context: Context, resolved: ResolvedLink, change: AnyChange) -> AnyChange:
+        if not resolved.pipes:
             change.notes.append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
-        change.notes += quota_notes(self._policy.limits(context.owner), settled.pipes.values())
-        change.notes += _trace_notes(settled, change.links[0])
+        change.notes += quota_notes(self._policy.limits(context.owner), resolved.pipes.values())
+        change.notes += _trace_notes(resolved, change.links[0])
         if context.dry_run:
-            read = self._engine.read_options
-            pipes = {side: read(pipe.options.split(), settled.tables) for side, pipe in settled.pipes.items()}
-            change.delivers = figures(pipes).to_dict()
+            change.delivers = figures(resolved.parsed).to_dict()
         return change
 
 
-def _trace_notes(settled: SettledLink, link: records.Link) -> Iterator[str]:
-    yield from settled.notes
-    for direction in settled.pipes:
+def _trace_notes(resolved: ResolvedLink, link: records.Link) -> Iterator[str]:
+    yield from resolved.notes
+    for direction in resolved.pipes:
         side, progress = direction.upper(), link.pipes[direction].trace
         if progress and link.expires and (progress.started or 0) >= link.expires:
             yield f"the link expires before {side}'s trace starts: give it a longer lifetime with -t"

@@ -1,12 +1,12 @@
 """What a sliver can do with its links. Each operation is all or nothing, and durable when it returns."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfig.shared.links.model import PipeSettings
-from netconfig.shared.links.pipes import SettledLink
+from netconfig.shared.links.pipes import ResolvedLink
 from netconfigd.access.policy import Policy
 from netconfigd.engine.client import Engine
 from netconfigd.engine.emulation import Emulation
@@ -26,36 +26,34 @@ _MAX_LINKS_SUGGESTED = 5
 _PIPES_SHOWN_AT_ONCE = 20
 
 
+@dataclass
 class LinkService:
-    def __init__(
-        self,
-        store: Store,
-        engine: Engine,
-        emulation: Emulation,
-        transactions: Transactions,
-        policy: Policy,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._engine = engine
-        self._emulation = emulation
-        self._transactions = transactions
-        self._policy = policy
-        self._clock = clock
+    _store: Store
+    _engine: Engine
+    _emulation: Emulation
+    _transactions: Transactions
+    _policy: Policy
+    _clock: Clock
 
     def configure(
-        self, context: Context, key: LinkKey, settled: SettledLink, lifetime_seconds: int, *, with_replaced_tables: bool
+        self,
+        context: Context,
+        key: LinkKey,
+        resolved: ResolvedLink,
+        lifetime_seconds: int,
+        *,
+        with_replaced_tables: bool,
     ) -> records.Change:
         """Create a link, or change it in place. The old link's tables may go with it, so they can be asked for."""
         sliver = self._store.sliver_for(context.owner)
         before = self._store.links(sliver)
         old = next((link for link in before if link.key == key), None)
-        new = self.draft(key, old, settled, free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000)
+        new = self.draft(key, old, resolved, free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000)
         action: Action = "changed" if old else "created"
         counters = self._emulation.counters(old.pipe_numbers) if old else {}
         replaced = self._emulation.describe(sliver, [old], counters=counters)[0] if old else None
         old_tables = self._store.tables(sliver, old.table_names) if old and with_replaced_tables else {}
-        edit = Edit(sliver, before, [(action, new)], tables=settled.tables, set_aside=old if old_tables else None)
+        edit = Edit(sliver, before, [(action, new)], tables=resolved.tables, set_aside=old if old_tables else None)
         commands = self._transactions.apply(context, edit)
         # Only the engine knows where a trace now stands.
         plays = any(pipe.settings.trace for link in filter(None, (old, new)) for pipe in link.pipes.values())
@@ -74,7 +72,7 @@ class LinkService:
         self,
         key: LinkKey,
         old: Link | None,
-        settled: SettledLink,
+        resolved: ResolvedLink,
         free_numbers: Iterator[int],
         expires_ms: int,
         last_gap: int | None = None,
@@ -86,24 +84,22 @@ class LinkService:
         kept = old.pipes if old else {}
         pipes = {
             direction: Pipe(kept[direction].number if direction in kept else next(free_numbers), pipe_settings)
-            for direction, pipe_settings in settled.pipes.items()
+            for direction, pipe_settings in resolved.pipes.items()
         }
         if old is None:
             now_ms = self._clock()
             last_gap = self._emulation.last_gap_id() if last_gap is None else last_gap
-            return Link(key, pipes, now_ms, expires_ms, now_ms, last_gap, settled.profiles)
+            return Link(key, pipes, now_ms, expires_ms, now_ms, last_gap, resolved.profiles)
         # Leaving a direction out must not wipe away what went wrong in it.
         dropped = [pipe.number for direction, pipe in kept.items() if direction not in pipes]
         retired = add_up(old.retired, *self._emulation.counters(dropped).values()) if dropped else old.retired
-        return replace(old, pipes=pipes, expires_ms=expires_ms, profiles=settled.profiles, retired=retired)
+        return replace(old, pipes=pipes, expires_ms=expires_ms, profiles=resolved.profiles, retired=retired)
 
     @serves(ops.Refresh)
     def refresh(self, context: Context, request: ops.Refresh) -> records.Change:
         """Start a link's lifetime again. The engine knows nothing of lifetimes, so this works without it."""
-        key, lifetime_seconds = (
-            link_key(request.type, request.selector),
-            self._policy.lifetime(context.owner, request.lifetime),
-        )
+        key = link_key(request.type, request.selector)
+        lifetime_seconds = self._policy.lifetime(context.owner, request.lifetime)
         sliver, links, old = self._find(context.owner, key)
         new = replace(old, expires_ms=self._clock() + lifetime_seconds * 1000)
         self._transactions.apply(context, Edit(sliver, links, [("refreshed", new)]), commands=[])

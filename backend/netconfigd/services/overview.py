@@ -4,6 +4,7 @@ import json
 import os
 import sqlite3
 from bisect import bisect
+from dataclasses import dataclass
 from itertools import groupby
 
 from netconfig.shared import operations as ops
@@ -31,24 +32,15 @@ _ENGINE_FIELDS = tuple(records.EngineState.field_types())
 _ENGINE_DETAILS = ("pid", "interfaces", "pipes", "rules", "taken", "returned", "admin_problems")
 
 
+@dataclass
 class Overview:
-    def __init__(
-        self,
-        store: Store,
-        engine: Engine,
-        emulation: Emulation,
-        links: LinkService,
-        admin: AdminService,
-        policy: Policy,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._engine = engine
-        self._emulation = emulation
-        self._links = links
-        self._admin = admin
-        self._policy = policy
-        self._clock = clock
+    _store: Store
+    _engine: Engine
+    _emulation: Emulation
+    _links: LinkService
+    _admin: AdminService
+    _policy: Policy
+    _clock: Clock
 
     @serves(ops.ListLinks)
     def links(self, context: Context, request: ops.ListLinks) -> records.LinkPage:
@@ -126,13 +118,13 @@ class Overview:
         return records.Ruleset(administrator=own, dispatch=dispatch, slivers=blocks, total=total)
 
     def _is_degraded(self, row: sqlite3.Row) -> bool:
-        """The database has the counters, the gaps that have ended and the suspensions, but nothing else that lasts."""
+        """Judge a link by what the database has (counters, ended gaps, suspension), and then by what still lasts."""
         if row["has_fault"] or row["has_gap"] or (row["retired"] != "{}" and has_fault(json.loads(row["retired"]))):
             return True
-        return self._emulation.is_lacking(Owner(row["kind"], row["identity"]), is_run=bool(row["scope"]))
+        return self._emulation.has_lasting_fault(Owner(row["kind"], row["identity"]), is_run=bool(row["scope"]))
 
     def _by_ids(self, found: list[tuple[int, int]]) -> list[records.OwnedLink]:
-        """`found` has the ids of slivers and links, by sliver."""
+        """Describe links, given as pairs of a sliver's id and a link's id that are sorted by sliver."""
         listed: list[records.OwnedLink] = []
         for sliver_id, rows in groupby(found, key=lambda row: row[0]):
             sliver = self._store.sliver(sliver_id)

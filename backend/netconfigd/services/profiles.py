@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
@@ -25,14 +25,12 @@ MAX_NAME_CHARACTERS = 64
 _OWNERS = {"site": "this site's", "shipped": "a shipped"}
 
 
+@dataclass
 class ProfileService:
-    def __init__(
-        self, store: Store, library: ProfileLibrary, transactions: Transactions, read_options: ReadOptions
-    ) -> None:
-        self._store = store
-        self._library = library
-        self._read_options = read_options
-        self._transactions = transactions
+    _store: Store
+    _library: ProfileLibrary
+    _transactions: Transactions
+    _read_options: ReadOptions
 
     def find(self, owner: Owner, name: str, profiles: Mapping[str, Definition], tables: Mapping[str, str]) -> Profile:
         """Find what a name stands for. `profiles` and `tables` are the user's files that came with the request."""
@@ -121,7 +119,9 @@ def prepare_profile(name: str, profile: Profile, read_options: ReadOptions) -> t
     summary = summarise(profile, read_options, cited).replace(name=name, origin="stored")
     names = {written: f"file:{hashlib.sha256(text.encode()).hexdigest()}" for written, text in cited.items()}
     tables = {names[written]: text for written, text in cited.items()}
-    return StoredProfile(name, profile.definition(), names, summary), tables
+    # A link may play either direction of a profile's trace, so the profile holds the recordings of both.
+    recordings = read_options([], tables).described_recordings if tables else []
+    return StoredProfile(name, profile.definition(), names, summary, recordings), tables
 
 
 def _checked_name(name: str) -> str:

@@ -18,7 +18,7 @@ class KeptConnections:
         self._kept: dict[tuple[int, str], dict[int, Socket]] = {}
 
     def count_used(self, run: Run, selector: Selector, duration_ms: int) -> int:
-        """For a run that ends now. Those that it leaves open are remembered for its process's next."""
+        """Count the earlier runs' connections that an ending run has used, and remember those that it leaves open."""
         self._kept = {key: kept for key, kept in self._kept.items() if cgroups.start_of(key[0]) == key[1]}
         if cgroups.start_of(run.pid) != run.started:
             return 0

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
-from netconfig.shared.links.pipes import SettledLink
+from netconfig.shared.links.pipes import ResolvedLink
 from netconfigd.access.policy import Policy
 from netconfigd.engine.emulation import Emulation
 from netconfigd.engine.fidelity import add_up, left_the_run
@@ -45,31 +45,24 @@ class RunOrder:
     tolerance_ns: int | None = None
 
 
+@dataclass
 class RunService:
-    def __init__(
-        self,
-        store: Store,
-        emulation: Emulation,
-        transactions: Transactions,
-        links: LinkService,
-        reports: ReportService,
-        policy: Policy,
-        clock: Clock,
-    ) -> None:
-        self._store = store
-        self._emulation = emulation
-        self._transactions = transactions
-        self._links = links
-        self._reports = reports
-        self._policy = policy
-        self._clock = clock
+    _store: Store
+    _emulation: Emulation
+    _transactions: Transactions
+    _links: LinkService
+    _reports: ReportService
+    _policy: Policy
+    _clock: Clock
+
+    def __post_init__(self) -> None:
         self._heard_of_at: dict[int, float] = {}
         self._members: dict[int, Members] = {}
         # Those that `watch` has yet to look at in this round, each with its sliver's id.
         self._unwatched: deque[tuple[int, Run]] = deque()
         self.on_start: Callable[[], object] = lambda: None
 
-    def start(self, context: Context, selector: Selector, settled: SettledLink, order: RunOrder) -> ops.RunStarted:
+    def start(self, context: Context, selector: Selector, resolved: ResolvedLink, order: RunOrder) -> ops.RunStarted:
         """Move the calling process into a new cgroup, and give that a link."""
         sliver = self._store.sliver_for(context.owner)
         with self._caller(context, sliver) as process:
@@ -79,13 +72,13 @@ class RunService:
             if context.dry_run:
                 used = {link.run.number for link in self._store.links(sliver) if link.run}
                 number = next(number for number in range(1, MAX_RUN_NUMBER) if number not in used)
-                return self._link(context, sliver, replace(run, number=number), selector, settled, None)
+                return self._link(context, sliver, replace(run, number=number), selector, resolved, None)
             with self._store.transaction():
                 self._store.save_sliver(sliver, self._policy.account(sliver.owner))
                 run = self._store.runs.add(sliver, run, order.command)
             try:
                 run = replace(run, cgroup=cgroups.make(named))
-                change = self._link(context, sliver, run, selector, settled, process)
+                change = self._link(context, sliver, run, selector, resolved, process)
             except Exception:
                 with suppress(sqlite3.Error):
                     self._clear_away(run)
@@ -176,7 +169,7 @@ class RunService:
         return has_runs
 
     def _abandon(self, sliver_id: int, run: Run) -> None:
-        """A batch system that ends a job may kill the guard, and never look into the run's cgroup."""
+        """End a run whose guard has died. A batch system may kill the guard and never look into the run's cgroup."""
         cgroups.kill(run.cgroup)
         if not cgroups.members(run.cgroup):
             self._end_link(sliver_id, run)
@@ -193,7 +186,7 @@ class RunService:
             self._note_loss(sliver_id, run, processes)
 
     def _note_change_of_sliver(self, sliver: Sliver, inner: Run) -> None:
-        """A packet has one sliver, so a run that is started with sudo leaves those around it."""
+        """Note that a run started with sudo has left the runs around it, since a packet has only one sliver."""
         for sliver_id, run, has_link in self._store.runs.all():
             if has_link and sliver_id != sliver.id and run.contains(inner.cgroup):
                 self._note_loss(sliver_id, run, 1)
@@ -229,7 +222,7 @@ class RunService:
         sliver: Sliver,
         run: Run,
         selector: Selector,
-        settled: SettledLink,
+        resolved: ResolvedLink,
         process: cgroups.Process | None,
     ) -> ops.RunStarted:
         def move_in() -> None:
@@ -238,8 +231,8 @@ class RunService:
                 process.move_to(run.cgroup)
 
         before, key = self._store.links(sliver), LinkKey("client", selector, run.id)
-        link = replace(self._links.draft(key, None, settled, free_pipe_numbers(sliver, before), NEVER_MS), run=run)
-        edit = Edit(sliver, before, [("created", link)], tables=settled.tables)
+        link = replace(self._links.draft(key, None, resolved, free_pipe_numbers(sliver, before), NEVER_MS), run=run)
+        edit = Edit(sliver, before, [("created", link)], tables=resolved.tables)
         commands = self._transactions.apply(context, edit, last_step=move_in)
         change = describe_change(context, "created", self._emulation.describe(sliver, [link]), commands)
         return ops.RunStarted(**vars(change), run=run.id if process else None)

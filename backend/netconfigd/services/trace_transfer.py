@@ -4,10 +4,10 @@ import base64
 from functools import partial
 
 from netconfig.shared import operations as ops
+from netconfigd.access.request_limits import MAX_PART_BYTES
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.model import Context
-from netconfigd.server.requests import MAX_PART_BYTES
 from netconfigd.serving import serves
 
 _UPLOAD_FIELDS_BYTES = 1024
@@ -20,7 +20,10 @@ class TraceTransfer:
 
     @serves(ops.UploadTrace)
     async def upload(self, context: Context, request: ops.UploadTrace) -> ops.Uploaded:
-        core, owner, sha256, size = self._core, context.owner, request.name, request.size
+        core = self._core
+        owner = context.owner
+        sha256 = request.name
+        size = request.size
         sliver, is_whole = await core.worker.run_for(
             owner, lambda: core.transactions.reserve_upload(owner, sha256, size)
         )

@@ -10,14 +10,14 @@ from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Owner, Sliver
 from netconfigd.store.recording_files import RecordingFiles
-from netconfigd.store.recordings import Recording
+from netconfigd.store.recordings import StoredRecording
 from netconfigd.store.store import Store
 
 # An upload is kept this long for the request that is to use it.
 GRACE_MS = 10 * 60_000
 
 
-class Recordings:
+class RecordingService:
     def __init__(self, store: Store, files: RecordingFiles, policy: Policy, clock: Clock) -> None:
         self.files = files
         self._store = store
@@ -27,10 +27,10 @@ class Recordings:
         # The database may be an older one, so what falls due at a start is set aside, and not deleted.
         self.is_starting = False
 
-    def take_stock(self) -> None:
+    def check_files(self) -> None:
         """Do this at a start."""
         self.is_starting = True
-        self.files.take_stock(self._store.recordings.all())
+        self.files.check_files(self._store.recordings.all())
 
     def pin_files(self) -> None:
         """Remove none until `unpin_files`, since a backup reads them."""
@@ -54,7 +54,7 @@ class Recordings:
         if old is None or old.kept_until_ms < now_ms + GRACE_MS // 2:
             with self._store.transaction():
                 self._store.save_sliver(sliver, self._policy.account(sliver.owner))
-                rows.save(sliver, Recording(sha256, size, bool(old and old.is_whole), now_ms + GRACE_MS))
+                rows.save(sliver, StoredRecording(sha256, size, bool(old and old.is_whole), now_ms + GRACE_MS))
         return self._is_usable(old)
 
     def complete(self, sliver: Sliver, sha256: str) -> None:
@@ -87,7 +87,7 @@ class Recordings:
         rows = self._store.recordings
         while rows.dropped and not self._are_files_pinned:
             sliver_id, sha256 = rows.dropped.pop()
-            self.files.remove(sliver_id, sha256, rows.holders(sha256), for_good=not self.is_starting)
+            self.files.remove(sliver_id, sha256, rows.stated_sizes(sha256), for_good=not self.is_starting)
 
-    def _is_usable(self, recording: Recording | None) -> bool:
+    def _is_usable(self, recording: StoredRecording | None) -> bool:
         return recording is not None and recording.is_whole and self.files.has(recording.sha256, recording.bytes)

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from netconfig.shared import records
-from netconfig.shared.links.model import cited_recordings, trace_memory_bytes
-from netconfig.shared.links.pipes import SettledLink
+from netconfig.shared.links.model import trace_memory_bytes
+from netconfig.shared.links.pipes import ResolvedLink
 from netconfig.shared.record import Json
 from netconfigd.access.limits import (
     check_links,
@@ -26,7 +26,7 @@ from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Action, Caller, Context, Link, Owner, Sliver, StoredProfile, round_up_to_seconds
 from netconfigd.services.reports import ReportService
-from netconfigd.services.traces import Recordings
+from netconfigd.services.traces import RecordingService
 from netconfigd.store.store import Store
 
 _HOOK_EVENTS = {"created": "create", "expired": "expire"} | dict.fromkeys(("deleted", "finished", "removed"), "delete")
@@ -51,14 +51,16 @@ class AuditEvent:
 
 @dataclass(frozen=True)
 class Edit:
-    """`links` are the sliver's as they are now. `tables` are those that the saved links and profiles cite."""
+    """A change to one sliver's links and profiles."""
 
     sliver: Sliver
+    # All of the sliver's links, as they are before the change.
     links: Sequence[Link] = ()
     saved: Sequence[tuple[Action, Link]] = ()
     ended: Sequence[Link] = ()
     # Each with its action: added, replaced or deleted.
     profiles: Sequence[tuple[str, StoredProfile]] = ()
+    # The tables that the saved links and profiles cite. A link whose pipes stay as they are brings none.
     tables: Mapping[str, str] = field(default_factory=dict)
     # A link that is replaced, and whose recordings are kept until it would have expired, so that it can come back.
     set_aside: Link | None = None
@@ -69,32 +71,29 @@ class Edit:
     def is_removal(self) -> bool:
         return not self.saved and all(action == "deleted" for action, _ in self.profiles)
 
+    @property
+    def recordings(self) -> list[str]:
+        """Return the recordings that the edit's tables describe, as the engine's parser has named them."""
+        pipes = (pipe.settings for _, link in self.saved for pipe in link.pipes.values())
+        played = [pipe.recording for pipe in pipes if pipe.recording and pipe.trace in self.tables]
+        return played + [sha256 for action, each in self.profiles if action != "deleted" for sha256 in each.recordings]
+
     @cached_property
     def after(self) -> list[Link]:
         gone = {link.key for link in self.ended} | {link.key for _, link in self.saved}
         return [*(link for link in self.links if link.key not in gone), *(link for _, link in self.saved)]
 
 
+@dataclass
 class Transactions:
-    def __init__(
-        self,
-        store: Store,
-        engine: Engine,
-        emulation: Emulation,
-        reports: ReportService,
-        recordings: Recordings,
-        policy: Policy,
-        clock: Clock,
-        announce: Callable[[Json], None],
-    ) -> None:
-        self._store = store
-        self._engine = engine
-        self._emulation = emulation
-        self._reports = reports
-        self._recordings = recordings
-        self._policy = policy
-        self._clock = clock
-        self._announce = announce
+    _store: Store
+    _engine: Engine
+    _emulation: Emulation
+    _reports: ReportService
+    _recordings: RecordingService
+    _policy: Policy
+    _clock: Clock
+    _announce: Callable[[Json], None]
 
     def check_not_suspended(self, sliver: Sliver) -> None:
         if sliver.suspension:
@@ -108,20 +107,21 @@ class Transactions:
         self.check_not_suspended(sliver)
         return sliver, self._recordings.reserve(sliver, sha256, size)
 
-    def prepare(self, context: Context, settled: SettledLink, earlier: Sequence[SettledLink] = ()) -> None:
-        """Have the engine build a link's pipes ahead of `apply`. `earlier` are those that the request has had built.
+    def prepare(self, context: Context, resolved: ResolvedLink, earlier: Sequence[ResolvedLink] = ()) -> None:
+        """Have the engine build a link's pipes ahead of `apply`. `earlier` are the request's links before this one.
 
         Other jobs run meanwhile, so read the sliver's links only afterwards.
         """
-        if context.stock is None or not settled.pipes:
+        if context.prebuilt is None or not resolved.pipes:
             return
-        owner, pipes = context.owner, [pipe for link in (*earlier, settled) for pipe in link.pipes.values()]
+        owner, pipes = context.owner, [pipe for link in (*earlier, resolved) for pipe in link.pipes.values()]
         # Nothing is built that `apply` would then refuse for its size.
         in_use = self._store.recordings.memory_bytes(block(self._store.sliver_for(owner)))
         check_trace_memory(self._policy.limits(owner), in_use, trace_memory_bytes(pipes))
         if not context.dry_run:
-            self._recordings.require(owner, cited_recordings(settled.tables.values()))
-        context.stock.add([pipe.options for pipe in settled.pipes.values()], settled.tables, builds=not context.dry_run)
+            self._recordings.require(owner, (pipe.recording for pipe in resolved.pipes.values() if pipe.recording))
+        options = [pipe.options for pipe in resolved.pipes.values()]
+        self._engine.prebuild(context.prebuilt, options, resolved.tables, check=context.dry_run)
 
     def apply(
         self,
@@ -135,30 +135,34 @@ class Transactions:
 
         The engine checks it before the commit, and makes it only afterwards, so no packet meets one that is refused.
         """
-        sliver, after, binding = edit.sliver, edit.after, self._policy.binding(edit.sliver.owner)
+        sliver = edit.sliver
+        after = edit.after
+        binding = self._policy.binding(edit.sliver.owner)
         if not edit.is_removal:
             self.check_not_suspended(sliver)
         check_links(self._policy.limits(sliver.owner), edit.links, after)
         if commands is None:
             commands = change_commands(sliver, edit.links, after, binding)
-        stocked = context.stock.options if context.stock else set()
+        built = context.prebuilt.options if context.prebuilt else set()
         pipes = (pipe.settings for _, link in edit.saved for pipe in link.pipes.values())
-        cited = {name for pipe in pipes if pipe.options not in stocked for name in pipe.table_names}
+        cited = {name for pipe in pipes if pipe.options not in built for name in pipe.table_names}
         tables = {name: text for name, text in edit.tables.items() if name in cited}
         if not context.dry_run:
-            self._recordings.require(sliver.owner, cited_recordings(edit.tables.values()))
+            self._recordings.require(sliver.owner, edit.recordings)
         reports = self._reports.final(sliver, list(edit.ended), "deleted") if edit.ended else []
-        with self.audited(context.caller, dry_run=context.dry_run, is_removal=edit.is_removal) as entries:
-            self._write(edit, reports, entries)
+        with self.audited(context.caller, dry_run=context.dry_run, is_removal=edit.is_removal) as events:
+            self._write(edit, reports, events)
             if commands:
-                self._engine.run(commands, tables, check=True, with_recordings=not context.dry_run, stock=context.stock)
+                self._engine.run(
+                    commands, tables, check=True, with_recordings=not context.dry_run, prebuilt=context.prebuilt
+                )
             last_step()
         if commands and not context.dry_run:
             kept = {number for link in after for number in link.pipe_numbers}
             self._emulation.forget({number for link in edit.links for number in link.pipe_numbers} - kept)
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
-            self._emulation.follow(commands, tables, [link for _, link in edit.saved], context.stock)
+            self._emulation.follow(commands, tables, [link for _, link in edit.saved], context.prebuilt)
         self._recordings.remove_files()
         return commands
 
@@ -176,9 +180,9 @@ class Transactions:
             for command in change_commands(edit.sliver, edit.links, edit.after, self._policy.binding(edit.sliver.owner))
         ]
         if not dry_run:
-            with self.audited(caller, is_removal=True) as entries:
+            with self.audited(caller, is_removal=True) as events:
                 for edit, finals in zip(edits, reports, strict=True):
-                    self._write_endings(edit, action, finals, entries)
+                    self._write_endings(edit, action, finals, events)
                     if any(link.table_names for link in edit.ended):
                         self._store.save_tables(edit.sliver, {})
             for edit in edits:
@@ -193,43 +197,42 @@ class Transactions:
     def audited(
         self, caller: Caller | None, *, dry_run: bool = False, is_removal: bool = False
     ) -> Iterator[list[AuditEvent]]:
-        """Give a transaction, and a list for its entries. Once it is committed, the log and the hook hear of them."""
-        entries: list[AuditEvent] = []
+        """Give a transaction, and a list for its events. Once it is committed, the log and the hook hear of them."""
+        events: list[AuditEvent] = []
         now_ms = self._clock()
         with self._store.transaction(dry_run=dry_run, is_removal=is_removal):
-            yield entries
-            for entry in entries:
-                what = (entry.name, entry.settings)
-                self._store.audit.add(now_ms, caller, entry.owner, entry.action, what, _expiry_ms(entry.link))
-        for entry in [] if dry_run else entries:
+            yield events
+            for event in events:
+                what = (event.name, event.settings)
+                self._store.audit.add(now_ms, caller, event.owner, event.action, what, _expiry_ms(event.link))
+        for event in [] if dry_run else events:
             by = f" by {caller}" if caller else ""
-            audit_log.info("%s for %s%s: %s %s", entry.action, entry.owner, by, entry.name, entry.settings)
-            if entry.link:
-                self._announce(self._event(now_ms, caller, entry, entry.link))
+            audit_log.info("%s for %s%s: %s %s", event.action, event.owner, by, event.name, event.settings)
+            if event.link:
+                self._announce(self._hook_event(now_ms, caller, event, event.link))
 
-    def _write(self, edit: Edit, reports: list[records.Report], entries: list[AuditEvent]) -> None:
+    def _write(self, edit: Edit, reports: list[records.Report], events: list[AuditEvent]) -> None:
         store, sliver = self._store, edit.sliver
         storage = store.storage(sliver)
         store.save_sliver(sliver, self._policy.account(sliver.owner))
-        self._write_endings(edit, "deleted", reports, entries)
+        self._write_endings(edit, "deleted", reports, events)
         for action, link in edit.saved:
             store.save_link(sliver, link)
             if action == "reset":
                 store.clear_counters(link.pipe_numbers)
             if action != "refreshed":
                 store.add_change(sliver, link, self._clock(), action)
-            entries.append(AuditEvent.about(sliver, action, link))
-        for event, profile in edit.profiles:
-            if event == "deleted":
+            events.append(AuditEvent.about(sliver, action, link))
+        for change, profile in edit.profiles:
+            if change == "deleted":
                 store.delete_profile(sliver, profile.name)
             else:
                 store.save_profile(sliver, profile)
             settings = " ".join(f"{side.upper()} {options}" for side, options in profile.summary.pipes.items())
-            entries.append(AuditEvent(sliver.owner, f"profile {event}", profile.name, settings))
-        store.recordings.keep_until(sliver, cited_recordings(edit.tables.values()), 0)
+            events.append(AuditEvent(sliver.owner, f"profile {change}", profile.name, settings))
+        store.recordings.keep_until(sliver, edit.recordings, 0)
         if old := edit.set_aside:
-            hashes = cited_recordings(store.tables(sliver, old.table_names).values())
-            store.recordings.keep_until(sliver, hashes, old.expires_ms)
+            store.recordings.keep_until(sliver, old.recordings, old.expires_ms)
         for sha256, time_ms in edit.kept_recordings.items():
             store.recordings.keep_until(sliver, [sha256], time_ms)
         store.save_tables(sliver, edit.tables)
@@ -241,26 +244,26 @@ class Transactions:
             check_node_disk(store.disk_bytes(sliver), store.used_bytes(), self._policy.config.disk)
 
     def _write_endings(
-        self, edit: Edit, action: Action, reports: list[records.Report], entries: list[AuditEvent]
+        self, edit: Edit, action: Action, reports: list[records.Report], events: list[AuditEvent]
     ) -> None:
         sliver = edit.sliver
         for link, report in zip(edit.ended, reports, strict=True):
             report.id = self._store.reports.keep(sliver.owner, report, self._policy.limits(sliver.owner).reports)
             self._store.delete_link(sliver, link.key)
-            entries.append(AuditEvent.about(sliver, action, link))
+            events.append(AuditEvent.about(sliver, action, link))
 
-    def _event(self, now_ms: int, caller: Caller | None, entry: AuditEvent, link: Link) -> Json:
+    def _hook_event(self, now_ms: int, caller: Caller | None, event: AuditEvent, link: Link) -> Json:
         return {
-            "event": _HOOK_EVENTS.get(entry.action, "change"),
-            "action": entry.action,
+            "event": _HOOK_EVENTS.get(event.action, "change"),
+            "action": event.action,
             "time": now_ms // 1000,
-            "sliver": self._policy.name(entry.owner),
-            "uid": entry.owner.uid,
+            "sliver": self._policy.name(event.owner),
+            "uid": event.owner.uid,
             "caller_uid": caller and caller.uid,
             "run": link.key.run,
             "type": link.key.type,
             "selector": str(link.key.selector),
-            "settings": entry.settings,
+            "settings": event.settings,
             "expires": round_up_to_seconds(_expiry_ms(link)) or None,
         }
 

@@ -9,7 +9,7 @@ _OF_OWNER = "sliver_kind = ? AND sliver_identity = ?"
 
 
 @dataclass(frozen=True)
-class Holder:
+class KnownAccount:
     """The account that a uid's data belongs to. `name` is None for a uid that has had none."""
 
     name: str | None
@@ -20,11 +20,11 @@ class AccountStore:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._db = connection
 
-    def holders(self) -> dict[int, Holder]:
-        return {uid: Holder(*rest) for uid, *rest in self._db.execute("SELECT * FROM accounts")}
+    def known_accounts(self) -> dict[int, KnownAccount]:
+        return {uid: KnownAccount(*rest) for uid, *rest in self._db.execute("SELECT * FROM accounts")}
 
-    def save(self, uid: int, holder: Holder) -> None:
-        self._db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)", (uid, *astuple(holder)))
+    def save(self, uid: int, known: KnownAccount) -> None:
+        self._db.execute("INSERT OR REPLACE INTO accounts VALUES (?, ?, ?)", (uid, *astuple(known)))
 
     def uids_with_data(self) -> set[int]:
         query = (

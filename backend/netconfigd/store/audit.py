@@ -54,7 +54,7 @@ class AuditStore:
     def add(
         self, time_ms: int, caller: Caller | None, owner: Owner, action: str, what: tuple[str, str], expires_ms: int = 0
     ) -> None:
-        """`what` is the name of a link or profile, and its settings."""
+        """Append to the audit log. `what` is the name of a link or profile, and its settings."""
         who, whose = (caller.uid, caller.pid) if caller else (None, None), (owner.kind, owner.identity)
         of_sliver = "sliver_kind = ? AND sliver_identity = ?"
         (last,) = self._db.execute(f"SELECT coalesce(max(ordinal), 0) FROM audit WHERE {of_sliver}", whose).fetchone()
@@ -70,7 +70,7 @@ class AuditStore:
             self._trim()
 
     def _trim(self) -> None:
-        """Those who have most make room, so that a few busy slivers cannot push out everyone's entries."""
+        """Drop the oldest entries of the slivers that have most, so that a busy few cannot push out everyone's."""
         excess = self._db.execute("SELECT count(*) FROM audit").fetchone()[0] - ENTRIES_KEPT
         for entries, *owner in self._db.execute(_BY_SLIVER).fetchall() if excess > 0 else []:
             if excess > 0 and entries > _ALWAYS_KEPT:

@@ -1,7 +1,5 @@
 """Writes a backup: a copy of the database, with a table that holds the traces and root's saved ruleset."""
 
-import json
-import re
 import shutil
 import sqlite3
 from collections.abc import Iterator
@@ -9,6 +7,8 @@ from contextlib import closing
 from functools import partial
 from pathlib import Path
 
+from netconfig.shared.errors import UnavailableError
+from netconfig.shared.links.ipfw_program import ask_offline
 from netconfig.shared.records import Backup
 from netconfigd.errors import RequestError
 from netconfigd.store.directories import DATABASE, SAVED_RULESET, TRACES, sync
@@ -63,9 +63,14 @@ def write_backup(state_dir: Path, path: Path) -> list[str]:
 
 
 def ruleset_recordings(ruleset: str) -> dict[str, Path | None]:
-    """Return the file of each recording that a saved ruleset plays, by its hash."""
-    directories = [Path(json.loads(text)) for text in re.findall("^recordings (.*)", ruleset, re.MULTILINE)]
-    hashes = re.findall(r'\\"sha256\\":\\"([0-9a-f]{64})\\"', ruleset)
+    """Return the file of each recording that a saved ruleset plays, by its hash. No engine need be running."""
+    try:
+        with ask_offline() as ask:
+            reply = ask(op="ruleset_recordings", text=ruleset)
+    except UnavailableError as error:
+        raise OSError(str(error)) from None
+    # A ruleset that cannot be read plays nothing, and the engine says why when it is restored.
+    hashes, directories = (reply["recordings"], list(map(Path, reply["directories"]))) if reply["ok"] else ([], [])
     return {name: next((each / name for each in directories if (each / name).is_file()), None) for name in hashes}
 
 

@@ -29,12 +29,12 @@ def read_migrations() -> dict[int, str]:
 
 
 def database_files(path: Path) -> list[Path]:
-    """The log comes first, since one that is left behind would spoil the next database."""
+    """Return a database's files. The log is first, since one that is left behind would spoil the next database."""
     return [path.with_name(path.name + suffix) for suffix in ("-wal", "-shm", "")]
 
 
 def is_backup(path: Path) -> bool:
-    """A database that has been in use keeps a log, and a backup does not. One without tables is neither."""
+    """Say whether a file is a backup, which has tables but, unlike a database that has been in use, no log."""
     if not path.is_file():
         return False
     with open(path, "rb") as file:

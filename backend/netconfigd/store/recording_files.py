@@ -69,15 +69,15 @@ class RecordingFiles:
             raise RequestError("storage_failed", f"{message}: tell the administrator") from None
         return length
 
-    def remove(self, sliver_id: int, sha256: str, holders: Mapping[int, int], *, for_good: bool) -> None:
-        """Follow the dropping of a row. `holders` has the size that each remaining row of that hash states.
+    def remove(self, sliver_id: int, sha256: str, stated_sizes: Mapping[int, int], *, for_good: bool) -> None:
+        """Follow the dropping of a row. `stated_sizes` has the size that each remaining row of that hash states.
 
         One that states another size has not paid for the file.
         """
-        unused = [] if sliver_id in holders else [_unfinished_name(sliver_id, sha256)]
+        unused = [] if sliver_id in stated_sizes else [_unfinished_name(sliver_id, sha256)]
         for name in unused:
             self._unfinished.pop(name, None)
-        if not any(self.has(sha256, size) for size in holders.values()):
+        if not any(self.has(sha256, size) for size in stated_sizes.values()):
             unused.append(sha256)
         paths = [self._directory / name for name in unused]
         try:
@@ -88,7 +88,7 @@ class RecordingFiles:
         except OSError as error:
             log.error("cannot remove an unused trace from %s: %s", self._directory, error.strerror)
 
-    def take_stock(self, rows: Sequence[tuple[int, str, int]]) -> None:
+    def check_files(self, rows: Sequence[tuple[int, str, int]]) -> None:
         """Set aside the files that no row names, and bring back those that one does.
 
         A row is a sliver, a hash and a size.

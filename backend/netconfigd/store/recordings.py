@@ -7,13 +7,16 @@ from dataclasses import dataclass
 from netconfigd.model import NEVER_MS, Sliver
 
 _IS_CITED = (
-    "EXISTS (SELECT 1 FROM tables WHERE tables.sliver_id = recordings.sliver_id "
-    "AND tables.bytes < 65536 AND instr(content, sha256))"
+    "sha256 IN (SELECT recording FROM links JOIN pipes ON link_id = links.id "
+    "WHERE sliver_id = ?1 AND recording IS NOT NULL "
+    "UNION SELECT value FROM profiles, json_each(profiles.recordings) WHERE sliver_id = ?1 "
+    "UNION SELECT topology_parts.name FROM topologies JOIN topology_parts ON topology_id = topologies.id "
+    "WHERE topologies.sliver_id = ?1 AND kind = 'recording')"
 )
 
 
 @dataclass(frozen=True)
-class Recording:
+class StoredRecording:
     sha256: str
     bytes: int
     is_whole: bool
@@ -26,12 +29,12 @@ class RecordingStore:
         # The sliver and the hash of each row that a transaction has dropped, or would have.
         self.dropped: set[tuple[int, str]] = set()
 
-    def find(self, sliver: Sliver, sha256: str) -> Recording | None:
+    def find(self, sliver: Sliver, sha256: str) -> StoredRecording | None:
         query = "SELECT sha256, bytes, is_whole, kept_until_ms FROM recordings WHERE sliver_id = ? AND sha256 = ?"
         row = self._db.execute(query, (sliver.id, sha256)).fetchone()
-        return Recording(*row) if row else None
+        return StoredRecording(*row) if row else None
 
-    def save(self, sliver: Sliver, recording: Recording) -> None:
+    def save(self, sliver: Sliver, recording: StoredRecording) -> None:
         self._db.execute(
             "INSERT OR REPLACE INTO recordings VALUES (?, ?, ?, ?, ?)", (sliver.id, *vars(recording).values())
         )
@@ -60,7 +63,7 @@ class RecordingStore:
     def all(self) -> list[tuple[int, str, int]]:
         return [tuple(row) for row in self._db.execute("SELECT sliver_id, sha256, bytes FROM recordings")]
 
-    def holders(self, sha256: str) -> dict[int, int]:
+    def stated_sizes(self, sha256: str) -> dict[int, int]:
         """Return the size that each sliver has stated for it."""
         return dict(map(tuple, self._db.execute("SELECT sliver_id, bytes FROM recordings WHERE sha256 = ?", (sha256,))))
 
@@ -85,7 +88,7 @@ class RecordingStore:
 
     def _drop(self, sliver_id: int, test: str) -> None:
         found = self._db.execute(
-            f"SELECT sliver_id, sha256 FROM recordings WHERE sliver_id = ? AND {test}", (sliver_id,)
+            f"SELECT sliver_id, sha256 FROM recordings WHERE sliver_id = ?1 AND {test}", (sliver_id,)
         )
         rows = list(map(tuple, found))
         self._db.executemany("DELETE FROM recordings WHERE sliver_id = ? AND sha256 = ?", rows)

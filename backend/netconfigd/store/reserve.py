@@ -19,7 +19,7 @@ class Reserve:
 
     @contextmanager
     def drawn_on(self) -> Iterator[None]:
-        """If the disk is nearly full, let the block have the room, and then take back what it has left."""
+        """Lend the reserved space to the block if the disk is nearly full, and then take back what is left."""
         if not self._path or shutil.disk_usage(self._path.parent).free >= RESERVE_BYTES:
             yield
             return

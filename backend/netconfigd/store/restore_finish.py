@@ -41,7 +41,7 @@ def restore_offline(state_dir: Path, engine: Engine, backup: Path) -> Restore:
 
 
 def finish_any_restore(state_dir: Path, engine: Engine) -> None:
-    """For a start. A backup that has been put in the database's place is restored as any other."""
+    """Finish a decided restore, at a start. A backup that was put in the database's place is restored too."""
     try:
         finish_restore(state_dir, engine)
         if is_backup(state_dir / DATABASE):
@@ -108,7 +108,7 @@ def _carry_tokens_and_ids(database: sqlite3.Connection) -> None:
 
 
 def _carry_suspensions(database: sqlite3.Connection) -> None:
-    """Only the administrator's own word lifts one."""
+    """Keep the current suspensions, since only the administrator may lift one."""
     database.execute(
         "INSERT INTO main.slivers SELECT NULL, kind, identity, suspended_ms, suspended_for, account "
         "FROM current.slivers WHERE suspended_ms IS NOT NULL ON CONFLICT (kind, identity) DO UPDATE "
@@ -117,7 +117,7 @@ def _carry_suspensions(database: sqlite3.Connection) -> None:
 
 
 def _carry_gaps(database: sqlite3.Connection) -> None:
-    """A link that has ended or changed since the backup has not been emulated all along, and must say so."""
+    """Add a gap to each link that has ended or changed since the backup, as it was not emulated all along."""
     database.execute("INSERT OR IGNORE INTO main.gaps SELECT * FROM current.gaps")
     database.execute(
         "INSERT INTO main.gaps SELECT DISTINCT NULL, coalesce((SELECT min(seen_ms, ?1) FROM main.engine), 0), ?1, "

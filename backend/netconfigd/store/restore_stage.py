@@ -29,7 +29,7 @@ _FILE_NAME = re.compile(rf"{re.escape(SAVED_RULESET)}|(?:{TRACES}|{RULESET_RECOR
 
 
 class StagedRestore:
-    """Nothing that is in use changes before `decide`. Closing it discards what has not been decided."""
+    """A backup that is unpacked beside the state in use. Nothing changes before `decide`, and `close` discards it."""
 
     def __init__(self, state_dir: Path) -> None:
         self._state_dir = state_dir

@@ -49,13 +49,15 @@ _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
 _LINK_ROWS = (
     "SELECT links.sliver_id, links.id, type, selector, created_ms, expires_ms, counted_since_ms, last_earlier_gap, "
     "profiles, retired, direction, pipes.number, options, bandwidth_bps, delay_ns, profile_name, profile_origin, "
-    f"mean_rate_bps, trace_memory_bytes, recording, recording_bytes, {run_store.COLUMNS} "
+    "mean_rate_bps, trace_memory_bytes, recording, recording_bytes, trace, seed, trace_seed, spills, table_names, "
+    f"{run_store.COLUMNS} "
     "FROM links LEFT JOIN pipes ON link_id = links.id LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
 )
 _Rows = tuple[tuple[Any, ...], ...]
 # So few are read in a moment, and are not worth a place in the cache.
 _FEW_PIPES = 8
-_LINK_COLUMNS, _PIPE_COLUMNS = slice(2, 10), slice(10, 21)
+_LINK_COLUMNS = slice(2, 10)
+_PIPE_COLUMNS = slice(10, 26)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
     "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
@@ -92,7 +94,7 @@ class Store:
 
     @contextmanager
     def checkpointing(self) -> Iterator[None]:
-        """A transaction that waits for no disk. A power cut may undo it, unless a durable one has followed."""
+        """Give a transaction that waits for no disk. A power cut may undo it, unless a durable one has followed."""
         self._db.execute("PRAGMA synchronous = NORMAL")
         try:
             with self.transaction():
@@ -239,28 +241,13 @@ class Store:
             if number not in link.pipe_numbers:
                 self._db.execute("DELETE FROM pipes WHERE number = ?", (number,))
         for direction, pipe in link.pipes.items():
-            settings = pipe.settings
-            profile = (settings.profile.name, settings.profile.origin) if settings.profile else (None, None)
+            values = _pipe_columns(pipe.settings)
+            names = ", ".join(values)
+            marks = ", ".join(f":{name}" for name in values)
             self._db.execute(
-                "INSERT INTO pipes VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?, ?, ?, ?) "
-                "ON CONFLICT (number) DO UPDATE SET "
-                "recording = excluded.recording, recording_bytes = excluded.recording_bytes, "
-                "options = excluded.options, bandwidth_bps = excluded.bandwidth_bps, delay_ns = excluded.delay_ns, "
-                "profile_name = excluded.profile_name, profile_origin = excluded.profile_origin, "
-                "mean_rate_bps = excluded.mean_rate_bps, trace_memory_bytes = excluded.trace_memory_bytes",
-                (
-                    pipe.number,
-                    link_id,
-                    direction,
-                    settings.options,
-                    settings.bandwidth_bps,
-                    settings.delay_ns,
-                    *profile,
-                    settings.mean_rate_bps,
-                    settings.trace_memory_bytes,
-                    settings.recording,
-                    settings.recording_bytes,
-                ),
+                f"INSERT INTO pipes (number, link_id, direction, {names}) VALUES (:number, :link, :direction, {marks}) "
+                f"ON CONFLICT (number) DO UPDATE SET ({names}) = ({marks})",
+                values | {"number": pipe.number, "link": link_id, "direction": direction},
             )
 
     def delete_link(self, sliver: Sliver, key: LinkKey) -> None:
@@ -272,7 +259,7 @@ class Store:
         return expiry
 
     def add_change(self, sliver: Sliver, link: Link, time_ms: int, action: str) -> None:
-        """Of a long history, the creation and the latest changes are kept."""
+        """Add to a link's history. Of a long one, only the creation and the latest changes are kept."""
         link_id, last = self._db.execute(
             f"SELECT id, (SELECT coalesce(max(ordinal), 0) FROM changes WHERE link_id = id) FROM links "
             f"WHERE {_LINK_BY_KEY}",
@@ -312,14 +299,8 @@ class Store:
         return _profile(row) if row else None
 
     def save_profile(self, sliver: Sliver, profile: StoredProfile) -> None:
-        self._db.execute(
-            "INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?, ?)",
-            (
-                sliver.id,
-                profile.name,
-                *map(json.dumps, (profile.definition, profile.tables, profile.summary.to_dict())),
-            ),
-        )
+        texts = map(json.dumps, (profile.definition, profile.tables, profile.summary.to_dict(), profile.recordings))
+        self._db.execute("INSERT OR REPLACE INTO profiles VALUES (?, ?, ?, ?, ?, ?)", (sliver.id, profile.name, *texts))
 
     def delete_profile(self, sliver: Sliver, name: str) -> None:
         self._db.execute("DELETE FROM profiles WHERE sliver_id = ? AND name = ?", (sliver.id, name))
@@ -342,7 +323,7 @@ class Store:
         ).rowcount
         self._db.execute(
             "DELETE FROM tables WHERE sliver_id = ?1 AND NOT EXISTS (SELECT 1 FROM links JOIN pipes "
-            "ON link_id = links.id WHERE links.sliver_id = ?1 AND instr(options, tables.name)) AND NOT EXISTS "
+            "ON link_id = links.id WHERE links.sliver_id = ?1 AND instr(table_names, tables.name)) AND NOT EXISTS "
             "(SELECT 1 FROM profiles WHERE profiles.sliver_id = ?1 AND instr(profiles.tables, tables.name)) "
             "AND name NOT IN (SELECT name FROM topology_parts WHERE sliver_id = ?1 AND kind = 'table')",
             (sliver.id,),
@@ -436,13 +417,37 @@ def _links(rows: Iterable[sqlite3.Row], make: Callable[[_Rows], Link]) -> list[L
     return [make(tuple(map(tuple, own_rows))) for _, own_rows in groupby(rows, itemgetter(1))]
 
 
+def _pipe_columns(settings: PipeSettings) -> dict[str, object]:
+    columns = vars(settings) | {
+        "profile_name": settings.profile and settings.profile.name,
+        "profile_origin": settings.profile and settings.profile.origin,
+        "seed": None if settings.seed is None else str(settings.seed),
+        "trace_seed": None if settings.trace_seed is None else str(settings.trace_seed),
+        "table_names": " ".join(sorted(settings.table_names)),
+    }
+    del columns["profile"]
+    return columns
+
+
+def _pipe_settings(columns: list[Any]) -> PipeSettings:
+    options, bandwidth, delay, name, origin, rate, memory, recording, size, trace, *rest = columns
+    seed, trace_seed, spills, table_names = rest
+    profile = ProfileUse(name, origin) if name else None
+    return PipeSettings(
+        *(options, bandwidth, delay, profile, rate, memory, recording, size, trace),
+        seed=seed and int(seed),
+        trace_seed=trace_seed and int(trace_seed),
+        spills=bool(spills),
+        table_names=frozenset(table_names.split()),
+    )
+
+
 def _link(rows: _Rows) -> Link:
     pipes = {}
     for row in rows:
-        direction, number, options, bandwidth, delay, name, origin, *figures = row[_PIPE_COLUMNS]
+        direction, number, *settings = row[_PIPE_COLUMNS]
         if number is not None:
-            profile = ProfileUse(name, origin) if name else None
-            pipes[direction] = Pipe(number, PipeSettings(options, bandwidth, delay, profile, *figures))
+            pipes[direction] = Pipe(number, _pipe_settings(settings))
     link_type, selector, created, expires, counted_since, last_gap, profiles, retired = rows[0][_LINK_COLUMNS]
     of_run = rows[0][_PIPE_COLUMNS.stop :]
     run = None if of_run[0] is None else run_store.read_run(of_run)
@@ -455,7 +460,7 @@ _recent_link = lru_cache(maxsize=2048)(_link)
 
 
 def _without_zeros(counters: Counters) -> Counters:
-    """Most are zero, and a new engine would have to read every one. It is told the tolerance anew."""
+    """Leave out the zeros, which a new engine would otherwise have to read, and the tolerance, which it is told."""
     return {
         name: value
         for name, value in counters.items()
@@ -465,4 +470,4 @@ def _without_zeros(counters: Counters) -> Counters:
 
 def _profile(row: sqlite3.Row) -> StoredProfile:
     definition, tables, summary = (json.loads(row[column]) for column in ("definition", "tables", "summary"))
-    return StoredProfile(row["name"], definition, tables, Profile.from_dict(summary))
+    return StoredProfile(row["name"], definition, tables, Profile.from_dict(summary), json.loads(row["recordings"]))

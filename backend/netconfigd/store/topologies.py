@@ -13,7 +13,7 @@ ENDED_KEPT = 20
 
 @dataclass
 class Topology:
-    """Times are milliseconds since the Unix epoch. `id` is 0 until it is saved."""
+    """A topology's row. Times are milliseconds since the Unix epoch. `id` is 0 until it is saved."""
 
     id: int
     sliver_id: int

@@ -78,7 +78,7 @@ class ProfileLibrary:
 
 
 def table_path(profile_path: str, table: str) -> str:
-    """A profile's tables are named from the profile's own directory."""
+    """Return the path of a table that a profile cites, which is relative to the profile's directory."""
     return os.path.join(os.path.dirname(profile_path), table.removeprefix("./"))
 
 

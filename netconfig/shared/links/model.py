@@ -1,7 +1,6 @@
-"""What a link's words come to."""
+"""The settings of a link's pipes, as the backend stores them and the client simulates them."""
 
-import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -21,34 +20,23 @@ class ProfileUse:
 
 @dataclass(frozen=True)
 class PipeSettings:
-    """`options` is the engine's canonical text, and is all that gets installed. The rest is for reports."""
+    """A pipe's options as canonical text, which is all that gets installed, and what the engine's parser read in it."""
 
     options: str
     bandwidth_bps: int | None
     delay_ns: int
     profile: ProfileUse | None
     mean_rate_bps: int | None = None
-    # What its trace takes, besides a recording. Pipes that play the same one share that.
+    # The memory that its trace takes, besides a recording. Pipes that play the same recording share its memory.
     trace_memory_bytes: int = 0
     recording: str | None = None
     recording_bytes: int = 0
-
-    @property
-    def table_names(self) -> list[str]:
-        return [word for word in self.options.split() if word.startswith("table:")]
-
-    @property
-    def seed(self) -> int | None:
-        seed = option_value(self.options, "seed")
-        return None if seed is None else int(seed)
-
-    @property
-    def spills(self) -> bool:
-        return " spill " in f" {self.options} "
-
-    @property
-    def trace(self) -> str | None:
-        return option_value(self.options, "trace")
+    # The name of its trace's table.
+    trace: str | None = None
+    seed: int | None = None
+    trace_seed: int | None = None
+    spills: bool = False
+    table_names: frozenset[str] = frozenset()
 
     def describe(self) -> records.PipeSetup:
         return records.PipeSetup(
@@ -62,20 +50,9 @@ class PipeSettings:
         )
 
 
-def option_value(canonical_options: str, name: str) -> str | None:
-    words = canonical_options.split()
-    return words[words.index(name) + 1] if name in words else None
-
-
 def trace_memory_bytes(pipes: Collection[PipeSettings]) -> int:
-    recordings = {pipe.recording: pipe.recording_bytes for pipe in pipes}
-    return sum(pipe.trace_memory_bytes for pipe in pipes) + sum(recordings.values())
-
-
-def cited_recordings(tables: Iterable[str]) -> list[str]:
-    """Return the hashes that those tables name which describe a recorded trace."""
-    described = (text for text in tables if text.startswith('{"format":"netconfig-trace"'))
-    return list(dict.fromkeys(found for text in described for found in re.findall('"sha256":"([0-9a-f]{64})"', text)))
+    recordings = {(pipe.recording, pipe.recording_bytes) for pipe in pipes}
+    return sum(pipe.trace_memory_bytes for pipe in pipes) + sum(size for _, size in recordings)
 
 
 def round_trip_ns(delays_ns: dict[Direction, int]) -> int:

@@ -1,10 +1,10 @@
-"""Link options as the engine's parser understood them. Nothing in Python reads their values."""
+"""Link options as the engine's parser understood them. Nothing in Python looks inside their canonical text."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 
 from netconfig.shared.errors import InvalidInputError
-from netconfig.shared.links.model import Direction
+from netconfig.shared.links.model import Direction, PipeSettings, ProfileUse
 from netconfig.shared.record import Json
 
 MAX_TABLES_PER_PIPE = 4
@@ -14,9 +14,13 @@ _TRACE_SIDES = {"in": ["trace-side", "downlink"], "out": ["trace-side", "uplink"
 
 @dataclass(frozen=True)
 class LinkOptions:
+    """The engine's reply to `link_options`. docs/engine-protocol.md describes the fields."""
+
     text: str
     # The canonical form of the tables that `text` cites, by the names that it gives them.
     tables: dict[str, str]
+    # The canonical value of each option that is not at its default, by its name.
+    stated: dict[str, str]
     bandwidth_bps: int | None
     mean_rate_bps: int | None
     mean_goodput_bps: int | None
@@ -24,14 +28,21 @@ class LinkOptions:
     delay_ns: int
     mtu: int
     least_queue_bytes: int
-    has_queue: bool
-    has_seed: bool
+    seed: int | None
+    spill: bool
+    trace: str | None
+    trace_seed: int | None
     trace_memory_bytes: int
     recording: str | None
     recording_bytes: int
+    described_recordings: list[str]
     wants_trace_seed: bool
     replaced_by_states: list[str]
     fits_radio: bool
+
+    def settings(self, profile: ProfileUse | None) -> PipeSettings:
+        same = {each.name: vars(self)[each.name] for each in fields(PipeSettings) if each.name in vars(self)}
+        return PipeSettings(self.text, profile=profile, spills=self.spill, table_names=frozenset(self.tables), **same)
 
 
 # Takes words, and the texts of the tables that they cite.
@@ -48,30 +59,13 @@ def decode_options(reply: Json) -> LinkOptions:
         raise InvalidInputError(
             "bad_link", error["message"], **wanted, **({"kind": "trace"} if error.get("is_trace") else {})
         )
-    options = reply["options"]
-    return LinkOptions(
-        text=reply["text"],
-        tables=reply["files"],
-        bandwidth_bps=options["bandwidth_bps"],
-        mean_rate_bps=options["mean_rate_bps"],
-        mean_goodput_bps=options["mean_goodput_bps"],
-        mean_loss=options["mean_loss"],
-        delay_ns=options["delay_ns"],
-        mtu=options["mtu"],
-        least_queue_bytes=options["least_queue_bytes"],
-        has_queue=options["queue"] is not None,
-        has_seed=options["seed"] is not None,
-        trace_memory_bytes=options["trace_memory_bytes"],
-        recording=options["recording"],
-        recording_bytes=options["recording_bytes"],
-        wants_trace_seed=options["wants_trace_seed"],
-        replaced_by_states=options["replaced_by_states"],
-        fits_radio=options["fits_radio"],
-    )
+    values = reply["options"] | {"text": reply["text"], "tables": reply["files"]}
+    values["stated"] = dict(values["stated"])
+    return LinkOptions(**{each.name: values[each.name] for each in fields(LinkOptions)})
 
 
 def for_direction(words: Sequence[str], direction: Direction) -> list[str]:
-    """Of a trace with two directions, IN plays the downlink and OUT the uplink, unless the words say otherwise."""
+    """Have IN play the downlink of a two-way trace, and OUT its uplink, unless the words say otherwise."""
     has_trace = any(word.lower() == "trace" for word in words)
     return [*(_TRACE_SIDES.get(direction, []) if has_trace else []), *words]
 
@@ -79,7 +73,7 @@ def for_direction(words: Sequence[str], direction: Direction) -> list[str]:
 def read_with_tables(
     words: Sequence[str], read_options: ReadOptions, find_table: FindTable, tables: dict[str, str]
 ) -> LinkOptions:
-    """Add to `tables` each one that the parser asks for, since only it knows which words name files."""
+    """Read the words, and add to `tables` each table that the parser asks for. Only it knows which words name files."""
     while True:
         try:
             return read_options(words, tables)

@@ -1,11 +1,11 @@
 """Works out each pipe's full settings: a profile's options, the user's, and then the defaults."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.links.grammar import LinkWords, Section
-from netconfig.shared.links.model import DIRECTIONS, Direction, PipeSettings, option_value, round_trip_ns
+from netconfig.shared.links.model import DIRECTIONS, Direction, PipeSettings, round_trip_ns
 from netconfig.shared.links.options import FindTable, LinkOptions, ReadOptions, for_direction, read_with_tables
 from netconfig.shared.links.profiles import Profile
 from netconfig.shared.record import Json
@@ -16,16 +16,20 @@ SEED_BITS = 32
 
 
 @dataclass(frozen=True)
-class SettledLink:
+class ResolvedLink:
+    """A link's pipes with every setting decided."""
+
     pipes: dict[Direction, PipeSettings]
     # The tables that the pipes cite, by the names in their options.
     tables: dict[str, str]
     # The fingerprints of the profiles that the pipes were set from.
     profiles: list[Json] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # All that the parser said of each pipe that it was asked about.
+    parsed: dict[Direction, LinkOptions] = field(default_factory=dict)
 
 
-def settle_pipes(
+def resolve_pipes(
     link: LinkWords,
     *,
     find_profile: Callable[[str], Profile],
@@ -34,10 +38,11 @@ def settle_pipes(
     draw_seed: Callable[[], int],
     replace_seeds: bool = False,
     earlier: Callable[[], Iterable[PipeSettings]] = list,
-) -> SettledLink:
-    """`find_table` serves the link's own words. A profile brings its tables with it.
+) -> ResolvedLink:
+    """Work out a link's pipes from its words, and give each a queue and seeds unless they are stated.
 
-    `earlier` gives the pipes that these replace, so that a random trace goes on along the same way.
+    `find_table` serves the link's own words, since a profile brings its tables with it. `earlier` gives the pipes
+    that these replace, so that a random trace keeps its sequence of states.
     """
     profiles = choose_profiles(link, find_profile)
     stated = {
@@ -47,54 +52,46 @@ def settle_pipes(
         for direction, profile in profiles.items()
     }
     round_trip = round_trip_ns({direction: options.delay_ns for direction, options in stated.items()})
-    settled = SettledLink({}, {})
-    trace_seed: str | None = None
+    resolved = ResolvedLink({}, {})
+    trace_seed: int | None = None
     for direction, options in stated.items():
         words = options.text.split()
-        settled.notes.extend(_trace_notes(direction.upper(), options))
-        if options.mean_rate_bps is not None and not options.has_queue:
+        resolved.notes.extend(_trace_notes(direction.upper(), options))
+        if options.mean_rate_bps is not None and "queue" not in options.stated:
             room = default_queue_bytes(options.mean_rate_bps, round_trip, options.mtu)
             words += ["queue", f"{max(room, options.least_queue_bytes)}B"]
-        if replace_seeds or not options.has_seed:
+        if replace_seeds or options.seed is None:
             words += ["seed", str(draw_seed())]
         if options.wants_trace_seed:
             # One for the whole link, so that its directions are always in the same state.
-            known = None if replace_seeds else _known_trace_seed(options, stated.values(), earlier())
-            trace_seed = trace_seed or known or str(draw_seed())
-            words += ["trace-seed", trace_seed]
-        full, profile = read_options(words, options.tables), profiles[direction]
-        settled.pipes[direction] = PipeSettings(
-            full.text,
-            full.bandwidth_bps,
-            full.delay_ns,
-            profile.use if profile else None,
-            full.mean_rate_bps,
-            full.trace_memory_bytes,
-            full.recording,
-            full.recording_bytes,
-        )
-        settled.tables.update(full.tables)
-        if profile and profile.fingerprint() not in settled.profiles:
-            settled.profiles.append(profile.fingerprint())
-    return settled
+            if trace_seed is None:
+                known = None if replace_seeds else _known_trace_seed(options, stated.values(), earlier())
+                trace_seed = draw_seed() if known is None else known
+            words += ["trace-seed", str(trace_seed)]
+        profile = profiles[direction]
+        full = resolved.parsed[direction] = read_options(words, options.tables)
+        resolved.pipes[direction] = full.settings(profile.use if profile else None)
+        resolved.tables.update(full.tables)
+        if profile and profile.fingerprint() not in resolved.profiles:
+            resolved.profiles.append(profile.fingerprint())
+    return resolved
 
 
 def _trace_notes(side: str, options: LinkOptions) -> Iterator[str]:
-    """Not refusals, since such an option may be a profile's."""
+    """Warn of options that a trace overrides. They are not refused, since they may come from a profile."""
     for name in options.replaced_by_states:
         yield f"{side}'s {name} has no effect, since each of its trace's states replaces it: change those instead"
     is_exceeded = options.bandwidth_bps and (options.mean_rate_bps or 0) > options.bandwidth_bps
-    if is_exceeded and option_value(options.text, "trace") and "bw" not in options.replaced_by_states:
+    if is_exceeded and options.trace and "bw" not in options.replaced_by_states:
         yield f"{side}'s bw is no cap, since its trace's states replace it: lower their rates instead"
 
 
-def _known_trace_seed(own: LinkOptions, stated: Iterable[LinkOptions], earlier: Iterable[PipeSettings]) -> str | None:
-    """The other direction's, else the one that the trace has been played with, else the link's first stated seed."""
-    texts = [options.text for options in stated]
-    trace = option_value(own.text, "trace")
-    same = [text for text in (*texts, *(pipe.options for pipe in earlier)) if option_value(text, "trace") == trace]
-    seeds = [*(option_value(text, "trace-seed") for text in same), *(option_value(text, "seed") for text in texts)]
-    return next(filter(None, seeds), None)
+def _known_trace_seed(own: LinkOptions, stated: Collection[LinkOptions], earlier: Iterable[PipeSettings]) -> int | None:
+    """Return the other direction's trace seed, else the one that the trace was played with, else a stated seed."""
+    seeds = [options.trace_seed for options in stated if options.trace == own.trace]
+    seeds += (pipe.trace_seed for pipe in earlier if pipe.trace == own.trace)
+    seeds += (options.seed for options in stated)
+    return next((seed for seed in seeds if seed is not None), None)
 
 
 def default_queue_bytes(rate_bps: int, round_trip: int, mtu: int) -> int:

@@ -11,7 +11,7 @@ from netconfig.shared.links.model import DIRECTIONS, Direction, ProfileOrigin, P
 from netconfig.shared.links.options import FindTable
 from netconfig.shared.links.profile_formats import MAX_PROFILE_BYTES
 from netconfig.shared.record import Json
-from netconfig.shared.text import is_plain_text
+from netconfig.shared.text import is_plain_text, without_bom
 from netconfig.shared.toml_text import parse_toml
 
 MAX_TEXT_CHARACTERS = 1000
@@ -43,7 +43,7 @@ class Profile:
         return {"name": self.use.name, "origin": self.use.origin, "sha256": digest}
 
     def blame(self, words: list[str], error: InvalidInputError) -> InvalidInputError:
-        """Lay the parser's refusal of one side's words at this profile's door."""
+        """Return the parser's refusal of one side's words as an error in this profile, with its line."""
         key = "one-way" if self.one_way else next(side for side in self.sides if self.sides[side] is words)
         blamed = _malformed(self.use.name, self.lines.get(key), str(error))
         if "file" in error.details and self.use.origin == "file":
@@ -54,7 +54,7 @@ class Profile:
 def parse_profile(
     name: str, origin: ProfileOrigin, definition: str | Mapping[str, object], find_table: FindTable = lambda _: None
 ) -> Profile:
-    """`definition` is TOML, or the keys that it would hold."""
+    """Read a profile from its TOML, or from the keys that the TOML would hold."""
     table, lines = _read_toml(name, definition) if isinstance(definition, str) else (definition, {})
     values: dict[str, list[str]] = {}
     for written, value in table.items():
@@ -94,7 +94,7 @@ def _read_toml(name: str, text: str) -> tuple[Json, dict[str, int]]:
         line = int(place[1]) if place else text.rstrip().count("\n") + 1
         cause = str(error).partition(" (at ")[0][:200]
         raise _malformed(name, line, f"this is not TOML ({cause}): write lines such as {_EXAMPLE}") from None
-    starts = (re.match(r"""[\s\ufeff\["']*([\w-]+)["']?\s*[=.\]]""", line) for line in text.split("\n"))
+    starts = (re.match(r"""[\s\["']*([\w-]+)["']?\s*[=.\]]""", line) for line in without_bom(text).split("\n"))
     return table, {start[1]: number for number, start in reversed(list(enumerate(starts, 1))) if start}
 
 

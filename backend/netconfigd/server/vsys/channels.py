@@ -38,7 +38,7 @@ class VsysChannels:
         self._keeper: asyncio.Task[None] | None = None
 
     async def start(self, wanted: dict[str, str]) -> None:
-        """`wanted` gives each directory's sliver."""
+        """Serve the directories in `wanted`, which gives the sliver of each."""
         self._reception.start()
         await self._serve(wanted)
 
@@ -122,7 +122,7 @@ class VsysChannels:
 
 
 def unreachable(wanted: dict[str, str]) -> list[str]:
-    """What a reload would say of directories that cannot be opened."""
+    """Return what a reload would say of the directories that cannot be opened."""
     problems = []
     for path, sliver in wanted.items():
         try:

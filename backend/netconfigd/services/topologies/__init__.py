@@ -1,6 +1,6 @@
 """Slivers' topologies.
 
-- `service` answers requests and keeps the engine in step. It runs on the event loop, and `records` on the worker.
-- `engine` talks to the engine's socket for topologies, and `tunnel` sets up the way to other machines.
-- `store` has the queries, `documents` checks what a request brings, and `report` is what a user is told.
+- `service` answers requests, and `emulation` keeps the engine in step. Both run on the event loop.
+- `records` reads and writes the database, on the worker.
+- `documents` checks what a request brings, `report` is what a user is told, and `tunnel` reaches other machines.
 """

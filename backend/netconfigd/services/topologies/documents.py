@@ -49,7 +49,7 @@ def read_document(fields: Json, *known: str) -> Document:
 
 
 def key_of(change: Json) -> str:
-    """A change that the engine has accepted replaces the earlier one with the same key."""
+    """Return the key under which an accepted change is stored. It replaces an earlier change with that key."""
     return f"{change['kind']} {change.get('edge', change.get('node', ''))}"
 
 

@@ -13,12 +13,11 @@ from weakref import WeakValueDictionary
 from netconfig.shared.errors import quote
 from netconfig.shared.record import Json
 from netconfigd.core import Core
-from netconfigd.engine.client import EngineDownError
+from netconfigd.engine.client import EngineDownError, TopologyEngine, TopologyStalledError
 from netconfigd.errors import RequestError
+from netconfigd.linux.descriptors import close_in_background
 from netconfigd.model import Caller, Context, Gap, GapCause, Owner, Sliver
-from netconfigd.server.descriptors import let_go
 from netconfigd.services.topologies.documents import Document
-from netconfigd.services.topologies.engine import TopologyEngine
 from netconfigd.services.topologies.tunnel import Tunnel
 from netconfigd.store.topologies import Topology
 
@@ -50,8 +49,8 @@ class LastSurvey:
     survey: Json
     seen_ms: int
     loads: list[list[int]] = field(default_factory=list)
-    # Why it has not been emulated since.
-    absence: GapCause | None = None
+    # The cause of the gap that has lasted since then, if there is one.
+    gap_cause: GapCause | None = None
 
 
 class TopologyEmulation:
@@ -124,27 +123,37 @@ class TopologyEmulation:
             restore=last.survey,
             **self.request_fields(sliver.owner, topology),
         )
-        self._ended_gaps[topology.id] = self.unsaved_gaps(topology, last, self._core.clock())
-        self._last_surveys[topology.id] = LastSurvey(last.survey, self._core.clock())
+        self._end_gap(topology, last)
 
-    async def look(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> LastSurvey:
-        """Ask the engine. If it does not have the topology, say since when."""
-        last = self._last_survey(topology)
+    async def survey(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> LastSurvey:
+        """Ask the engine for the topology's counters. Without an answer, return the last ones and the reason."""
         try:
             reply = await self.engine.call("survey", id=topology.id, loads=with_loads, quota=self._quota(sliver.owner))
-            last = LastSurvey(reply["survey"], self._core.clock())
+        except TopologyStalledError:
+            return self.note_gap(topology, "unresponsive")
         except EngineDownError:
-            reply, last = {}, replace(last, absence=last.absence or "engine")
-        self._last_surveys[topology.id] = last
-        return replace(last, loads=reply.get("loads", []))
+            is_suspended = self._last_survey(topology).gap_cause == "suspended"
+            return self.note_gap(topology, "suspended" if is_suspended else "engine")
+        if self.is_stalled(topology):
+            self._end_gap(topology, self._last_survey(topology))
+        last = self._last_surveys[topology.id] = LastSurvey(reply["survey"], self._core.clock())
+        return replace(last, loads=reply["loads"])
+
+    def is_stalled(self, topology: Topology) -> bool:
+        return self._last_survey(topology).gap_cause == "unresponsive"
+
+    def note_gap(self, topology: Topology, cause: GapCause) -> LastSurvey:
+        """Note that a gap has lasted since the last survey."""
+        last = self._last_surveys[topology.id] = replace(self._last_survey(topology), gap_cause=cause)
+        return last
 
     def unsaved_gaps(self, topology: Topology, last: LastSurvey, end_ms: int | None) -> list[Gap]:
-        """`end_ms` is for one that still lasts."""
-        lasting = [Gap(last.seen_ms, end_ms, last.absence)] if last.absence else []
+        """Return the gaps that the database lacks. One that still lasts is given `end_ms` as its end."""
+        lasting = [Gap(last.seen_ms, end_ms, last.gap_cause)] if last.gap_cause else []
         return [gap for gap in self._ended_gaps.get(topology.id, []) if gap not in topology.gaps] + lasting
 
     async def end(self, caller: Caller | None, sliver: Sliver, topology: Topology, ending: str, dry_run: bool) -> None:
-        last = await self.look(sliver, topology)
+        last = await self.survey(sliver, topology)
         topology.survey = last.survey
         topology.gaps += self.unsaved_gaps(topology, last, self._core.clock())
         await self._worker.run_for(
@@ -168,33 +177,35 @@ class TopologyEmulation:
         self._started_at = time.monotonic()
         while True:
             self._has_news.clear()
-            living, is_settled = [], False
+            living = []
+            is_in_step = False
             with suppress(sqlite3.Error):
-                living, is_settled = await self._worker.run(self._records.living), True
+                living = await self._worker.run(self._records.living)
+                is_in_step = True
             for _, topology in living:
                 # Each has a task, so that one whose thread is stalled keeps no other waiting.
                 if topology.id not in self._upkeep:
-                    self._upkeep[topology.id] = asyncio.create_task(self._tend(topology.id))
+                    self._upkeep[topology.id] = asyncio.create_task(self._maintain(topology.id))
             try:
                 await self._set_up_node()
             except (RequestError, sqlite3.Error):
-                is_settled = False
+                is_in_step = False
             with suppress(asyncio.TimeoutError):
-                await asyncio.wait_for(self._has_news.wait(), None if is_settled and not living else _ROUND_SECONDS)
+                await asyncio.wait_for(self._has_news.wait(), None if is_in_step and not living else _ROUND_SECONDS)
 
     async def stop(self, *, engine_goes_on: Callable[[], bool]) -> None:
         for task in list(self._upkeep.values()):
             task.cancel()
         with suppress(sqlite3.Error):
             for sliver, topology in await self._worker.run(self._records.living):
-                await self._checkpoint(topology, await self.look(sliver, topology), is_due=True)
+                await self._checkpoint(topology, await self.survey(sliver, topology), is_due=True)
         if not engine_goes_on():
             self._tunnel.close()
 
-    async def _tend(self, topology_id: int) -> None:
+    async def _maintain(self, topology_id: int) -> None:
         try:
             async with self.holding(topology_id, _ROUNDS) as (sliver, topology):
-                await self._tend_held(sliver, topology)
+                await self._maintain_locked(sliver, topology)
             self._problems.pop(topology_id, None)
         except (RequestError, sqlite3.Error) as error:
             is_told = isinstance(error, EngineDownError) or getattr(error, "code", "") == "topology_not_found"
@@ -204,20 +215,19 @@ class TopologyEmulation:
         finally:
             del self._upkeep[topology_id]
 
-    async def _tend_held(self, sliver: Sliver, topology: Topology) -> None:
+    async def _maintain_locked(self, sliver: Sliver, topology: Topology) -> None:
         attachment, now_ms = self._attachments.get(topology.id), self._core.clock()
         is_lost = attachment.is_cut if attachment else time.monotonic() - self._started_at > KEEPER_GRACE_SECONDS
         if is_lost or topology.expires_ms <= now_ms:
             return await self.end(None, sliver, topology, "lost" if is_lost else "expired", False)
-        last = await self.look(sliver, topology)
+        last = await self.survey(sliver, topology)
         if sliver.suspension:
             await self._checkpoint(topology, last, is_due=True)
-            self._last_surveys[topology.id] = replace(last, absence="suspended")
+            self.note_gap(topology, "suspended")
             await self.engine.call("down", id=topology.id)
-        elif last.absence and attachment and self._core.engine.connected:
-            await self.install(
-                sliver, topology, await self._worker.run(lambda: self._records.contents(sliver, topology))
-            )
+        elif last.gap_cause in ("engine", "suspended") and attachment and self._core.engine.connected:
+            contents = await self._worker.run(lambda: self._records.contents(sliver, topology))
+            await self.install(sliver, topology, contents)
             await self._checkpoint(topology, self._last_survey(topology), is_due=True)
         else:
             await self._checkpoint(topology, last, is_due=now_ms - topology.seen_ms > _IDLE_CHECKPOINT_MS)
@@ -227,7 +237,7 @@ class TopologyEmulation:
             return survey.get("counters"), [(each["state"], each["outages"]) for each in survey.get("machines", [])]
 
         gaps = self.unsaved_gaps(topology, last, None)
-        if not last.absence and (is_due or gaps or news(last.survey) != news(topology.survey)):
+        if not last.gap_cause and (is_due or gaps or news(last.survey) != news(topology.survey)):
             await self._worker.run_for(_ROUNDS, lambda: self._records.checkpoint(topology, last.survey, gaps))
             self._ended_gaps.pop(topology.id, None)
 
@@ -235,7 +245,7 @@ class TopologyEmulation:
         """Give the engine the node's settings, and take from it the topologies that have ended."""
         async with self._node_lock:
             config, living = self._core.policy.config, await self._worker.run(self._records.living)
-            tunnel, failure = None, None
+            tunnel = failure = None
             try:
                 if config.fleet and any(topology.outline["machines"] for _, topology in living):
                     tunnel = await asyncio.to_thread(self._tunnel.open, config.fleet)
@@ -249,6 +259,10 @@ class TopologyEmulation:
             if failure:
                 raise failure
 
+    def _end_gap(self, topology: Topology, last: LastSurvey) -> None:
+        self._ended_gaps[topology.id] = self.unsaved_gaps(topology, last, self._core.clock())
+        self._last_surveys[topology.id] = LastSurvey(last.survey, self._core.clock())
+
     def _last_survey(self, topology: Topology) -> LastSurvey:
         return self._last_surveys.get(topology.id) or LastSurvey(topology.survey, topology.seen_ms)
 
@@ -259,4 +273,4 @@ class TopologyEmulation:
     def _detach(self, topology_id: int) -> None:
         if attachment := self._attachments.pop(topology_id, None):
             asyncio.get_running_loop().remove_reader(attachment.lifeline)
-            let_go([attachment.lifeline, attachment.hub])
+            close_in_background([attachment.lifeline, attachment.hub])

@@ -4,9 +4,9 @@ import hashlib
 import json
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 from netconfig.shared.errors import quote
-from netconfig.shared.links.model import cited_recordings
 from netconfig.shared.record import Json
 from netconfigd.access import limits
 from netconfigd.access.policy import Policy
@@ -15,7 +15,7 @@ from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Caller, Context, Gap, Owner, Sliver
 from netconfigd.services.topologies.documents import Document, key_of
-from netconfigd.services.traces import Recordings
+from netconfigd.services.traces import RecordingService
 from netconfigd.services.transactions import AuditEvent, Transactions
 from netconfigd.store.store import Store
 from netconfigd.store.topologies import Topology
@@ -24,16 +24,16 @@ from netconfigd.worker import stepping_aside
 MAX_CHANGE_BYTES = 32 * limits.MIB
 
 
+@dataclass
 class TopologyRecords:
-    def __init__(
-        self, store: Store, transactions: Transactions, recordings: Recordings, policy: Policy, clock: Clock
-    ) -> None:
-        self._store = store
-        self._rows = store.topologies
-        self._transactions = transactions
-        self._recordings = recordings
-        self._policy = policy
-        self._clock = clock
+    _store: Store
+    _transactions: Transactions
+    _recordings: RecordingService
+    _policy: Policy
+    _clock: Clock
+
+    def __post_init__(self) -> None:
+        self._rows = self._store.topologies
 
     def living(self) -> list[tuple[Sliver, Topology]]:
         return [(self._store.sliver(each.sliver_id), each) for each in self._rows.living()]
@@ -43,7 +43,7 @@ class TopologyRecords:
         return [(sliver, each) for each in self._rows.of_sliver(sliver)] if sliver else []
 
     def by_id(self, topology_id: int) -> tuple[Sliver, Topology] | None:
-        """Only a living one."""
+        """Return the topology with its sliver, unless it has ended."""
         topology = self._rows.by_id(topology_id)
         return (self._store.sliver(topology.sliver_id), topology) if topology and not topology.ended_ms else None
 
@@ -74,16 +74,16 @@ class TopologyRecords:
         limits.check_topologies(self._policy.limits(owner), len(names))
 
     def create(self, context: Context, name: str, document: Document, checked: Json, lifetime: int) -> Topology:
-        """`checked` is the engine's reply."""
+        """Store a new topology. `checked` is the engine's reply to a check of its plan."""
         self.check_room(context.owner, name)
         sliver, now_ms = self._store.sliver_for(context.owner), self._clock()
         sha256, outline = hashlib.sha256(document.plan.encode()).hexdigest(), checked["outline"]
         times = (now_ms, now_ms + lifetime * 1000, now_ms)
         topology = Topology(0, sliver.id, name, document.keeper, document.seed, sha256, outline, 0, 0, *times)
         size = ", ".join(f"{outline[kind]} {kind}" for kind in ("hosts", "routers", "edges"))
-        with self._growing(context, sliver, topology, document.tables, checked) as entries:
+        with self._growing(context, sliver, topology, document.tables, checked) as events:
             self._rows.save_parts(topology, "plan", [("", document.plan)])
-            entries.append(AuditEvent(sliver.owner, "topology up", name, size))
+            events.append(AuditEvent(sliver.owner, "topology up", name, size))
         return topology
 
     def change(self, context: Context, topology: Topology, document: Document, checked: Json) -> None:
@@ -92,21 +92,21 @@ class TopologyRecords:
         sliver = self._store.sliver(topology.sliver_id)
         self._transactions.check_not_suspended(sliver)
         topology.changes += 1
-        with self._growing(context, sliver, topology, document.tables, checked) as entries:
+        with self._growing(context, sliver, topology, document.tables, checked) as events:
             self._rows.save_parts(topology, "change", changes.items())
             if self._rows.change_bytes(topology) > MAX_CHANGE_BYTES:
                 message = f"a topology's changes may take {MAX_CHANGE_BYTES} bytes: put them in its map instead"
                 raise RequestError("limit_exceeded", message)
             # A node that moves does so ten times a second, which would push all else out of the log.
             if told := [text for key, text in changes.items() if not key.startswith("move")]:
-                entries.append(AuditEvent(sliver.owner, "topology changed", topology.name, " ".join(told[:10])[:1000]))
+                events.append(AuditEvent(sliver.owner, "topology changed", topology.name, " ".join(told[:10])[:1000]))
 
     def refresh(self, context: Context, topology: Topology, lifetime: int) -> None:
         self._transactions.check_not_suspended(self._store.sliver(topology.sliver_id))
         topology.expires_ms = self._clock() + lifetime * 1000
-        with self._transactions.audited(context.caller, dry_run=context.dry_run) as entries:
+        with self._transactions.audited(context.caller, dry_run=context.dry_run) as events:
             self._rows.save(topology)
-            entries.append(AuditEvent(context.owner, "topology refreshed", topology.name))
+            events.append(AuditEvent(context.owner, "topology refreshed", topology.name))
 
     def checkpoint(self, topology: Topology, survey: Json, gaps: list[Gap]) -> None:
         topology.survey, topology.seen_ms = survey, self._clock()
@@ -116,10 +116,10 @@ class TopologyRecords:
 
     def end(self, caller: Caller | None, sliver: Sliver, topology: Topology, ending: str, *, dry_run: bool) -> None:
         topology.ended_ms, topology.ending = self._clock(), ending
-        with self._transactions.audited(caller, dry_run=dry_run, is_removal=True) as entries:
+        with self._transactions.audited(caller, dry_run=dry_run, is_removal=True) as events:
             self._rows.retire(topology)
             self._store.save_tables(sliver, {})
-            entries.append(AuditEvent(sliver.owner, "topology down", topology.name, ending))
+            events.append(AuditEvent(sliver.owner, "topology down", topology.name, ending))
         self._recordings.remove_files()
 
     @contextmanager
@@ -127,23 +127,26 @@ class TopologyRecords:
         self, context: Context, sliver: Sliver, topology: Topology, tables: Mapping[str, str], checked: Json
     ) -> Iterator[list[AuditEvent]]:
         """Give a transaction in which the topology is saved with its new size and tables, if there is room."""
-        store, allowed, config = self._store, self._policy.limits(sliver.owner), self._policy.config
+        store = self._store
+        allowed = self._policy.limits(sliver.owner)
+        config = self._policy.config
         # Tables are shared by name, so a name must be that of the content.
         if checked["files"] != tables:
             raise RequestError("bad_topology", "the tables must be those that the options cite, in canonical form")
-        recordings = cited_recordings(tables.values())
+        recordings = checked["recordings"]
         if not context.dry_run:
             self._recordings.require(sliver.owner, recordings)
         own, added = sum(each.bytes for each in self._rows.living(sliver)), checked["bytes"] - topology.bytes
         limits.check_topology_bytes(allowed, own, added, self._rows.node_bytes(), config.topology_memory)
         topology.bytes = checked["bytes"]
-        with self._transactions.audited(context.caller, dry_run=context.dry_run) as entries:
+        with self._transactions.audited(context.caller, dry_run=context.dry_run) as events:
             storage, used = store.storage(sliver), store.used_bytes()
             store.save_sliver(sliver, self._policy.account(sliver.owner))
             self._rows.save(topology)
-            yield entries
+            yield events
             if tables:
                 self._rows.save_parts(topology, "table", ((name, "") for name in tables))
+                self._rows.save_parts(topology, "recording", ((sha256, "") for sha256 in recordings))
                 store.recordings.keep_until(sliver, recordings, 0)
                 store.save_tables(sliver, tables)
                 limits.check_storage(allowed, storage, store.storage(sliver))

@@ -9,16 +9,18 @@ from functools import partial
 from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfigd.core import Core
-from netconfigd.engine.client import EngineDownError
+from netconfigd.engine.client import EngineDownError, TopologyStalledError
 from netconfigd.errors import RequestError
+from netconfigd.linux.descriptors import families
 from netconfigd.model import Context, Sliver
-from netconfigd.server.descriptors import families
 from netconfigd.services.topologies.documents import check_name, read_document
 from netconfigd.services.topologies.emulation import TopologyEmulation
 from netconfigd.services.topologies.report import describe
 from netconfigd.serving import serves
 from netconfigd.store.topologies import Topology
 from netconfigd.worker import Result
+
+_STALLED = "this topology's thread did not answer, so {}: try again, or take the topology down"
 
 
 class TopologyService:
@@ -110,6 +112,9 @@ class TopologyService:
         """Return how late the change was made, in nanoseconds, if that is known."""
         document = read_document(request.document, "changes", "tables", "at_unix_ns", "keeper")
         _check_is_same(topology, document.keeper or topology.keeper)
+        if self._emulation.is_stalled(topology):
+            # The thread's queue may be full, and a change that misses it would be stored but never made.
+            raise TopologyStalledError("engine_unavailable", _STALLED.format("nothing was changed"))
         call = partial(
             self._emulation.engine.call, "change", id=topology.id, changes=document.changes, files=document.tables
         )
@@ -119,6 +124,10 @@ class TopologyService:
             return None
         try:
             made = await call(recordings=str(self._core.engine.recordings_dir), at_unix_ns=document.at_unix_ns or None)
+        except TopologyStalledError:
+            self._emulation.note_gap(topology, "unresponsive")
+            outcome = "the change is stored, and is made when the thread goes on"
+            raise TopologyStalledError("engine_unavailable", _STALLED.format(outcome)) from None
         except RequestError:
             # The change is durable, so the topology is set up anew from the database, and tells of the gap.
             with suppress(EngineDownError):
@@ -130,7 +139,7 @@ class TopologyService:
     async def _describe(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> records.Topology:
         gaps, loads = [], []
         if not topology.ended_ms:
-            last = await self._emulation.look(sliver, topology, with_loads=with_loads)
+            last = await self._emulation.survey(sliver, topology, with_loads=with_loads)
             topology, loads = replace(topology, survey=last.survey), last.loads
             gaps = self._emulation.unsaved_gaps(topology, last, None)
         described = describe(topology, self._core.policy.name(sliver.owner), gaps)
@@ -155,7 +164,7 @@ def _check_is_same(topology: Topology, keeper: str) -> None:
 
 
 def _descriptors(context: Context) -> tuple[int, int]:
-    """The engine does with the hub only what its holder could, so it matters not whose namespace it is in."""
+    """Return the hub and the lifeline. Any namespace will do, since the engine does only what the caller could."""
     passed = context.caller.descriptors
     if families(passed) != [socket.AF_PACKET, socket.AF_UNIX]:
         message = "a topology needs its hub's socket and its keeper's, and vsys's FIFOs carry neither: use a socket"

@@ -3,70 +3,23 @@
 import hashlib
 import socket
 import struct
-from collections.abc import Mapping
 from contextlib import closing, suppress
-from dataclasses import dataclass, field
-from ipaddress import ip_address
 from pathlib import Path
 
 from netconfig.shared import netlink
-from netconfig.shared.errors import quote
 from netconfig.shared.record import Json
-from netconfigd.access import config_values as values
+from netconfigd.access.fleet import Fleet
 from netconfigd.errors import RequestError
 
 DEVICE = "netconfig0"
-DEFAULT_PORT = 8471
 
 _NETWORK_ID = 0x4E43
 # A message is one frame, however long. The kernel fragments what the path cannot carry.
 _MTU = 65_000
-_LEAST_KEY_CHARACTERS = 32
-_VXLAN_ID, _VXLAN_LEARNING, _VXLAN_PORT, _VXLAN_LOCAL6 = 1, 7, 15, 17
-
-
-@dataclass(frozen=True)
-class Fleet:
-    """The policy's table [fleet]. `machines` includes this one."""
-
-    name: str
-    machines: Mapping[str, netlink.Address]
-    port: int
-    key: bytes = field(repr=False)
-
-    def id_of(self, sliver: str, topology: str, plan_sha256: str) -> list[int]:
-        """Return what a topology is known by on every machine. No other sliver's can have the same."""
-        return list(hashlib.sha256(f"{sliver} {topology} {plan_sha256}".encode()).digest()[:16])
-
-
-def parse_fleet(table: object, directory: Path) -> Fleet:
-    settings = values.table("[fleet]", table, ("name", "machines", "port", "key_file"))
-    machines = {}
-    for name, address in values.table("[fleet.machines]", settings.get("machines", {})).items():
-        try:
-            machines[name] = ip_address(address if isinstance(address, str) else "")
-        except ValueError:
-            raise ValueError(
-                f'[fleet.machines] {quote(name)} must be an address in quotes, such as "192.0.2.1"'
-            ) from None
-    if len({address.version for address in machines.values()}) > 1:
-        raise ValueError("[fleet.machines] must be all IPv4 or all IPv6")
-    if not isinstance(own := settings.get("name"), str) or own not in machines:
-        raise ValueError("[fleet] name must say which of [fleet.machines] this one is")
-    port = values.number("[fleet] port", settings.get("port", DEFAULT_PORT), 1, 65_535)
-    return Fleet(own, machines, port, _read_key(directory / str(settings.get("key_file", "fleet.key"))))
-
-
-def _read_key(path: Path) -> bytes:
-    remedy = f"give each machine the same {_LEAST_KEY_CHARACTERS} or more random characters there, with mode 600"
-    try:
-        is_private = path.is_file() and not path.stat().st_mode & 0o077
-        secret = path.read_bytes().strip() if is_private else b""
-    except OSError:
-        secret = b""
-    if len(secret) < _LEAST_KEY_CHARACTERS:
-        raise ValueError(f"[fleet] key_file {quote(str(path))} is missing, short or open to others: {remedy}")
-    return hashlib.sha256(secret).digest()[:16]
+_VXLAN_ID = 1
+_VXLAN_LEARNING = 7
+_VXLAN_PORT = 15
+_VXLAN_LOCAL6 = 17
 
 
 class Tunnel:

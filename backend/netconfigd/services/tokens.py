@@ -87,14 +87,14 @@ class TokenService:
         return self._revoke(context, request.id)
 
     def _revoke(self, context: Context, token_id: int | None) -> ops.Revoked:
-        """With None for an id, revoke all of the sliver's."""
+        """Revoke one token or, with None for its id, all of the sliver's."""
         doomed = [token for token in self._within_reach(context) if token_id in (None, token.id)]
         if token_id is not None and not doomed:
             raise RequestError("token_not_found", f"you have no token {token_id}: 'netconfig login --list' shows yours")
-        with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as entries:
+        with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as events:
             for token in doomed:
                 self._store.tokens.delete(token)
-                entries.append(_entry(token, "token revoked"))
+                events.append(_audit_event(token, "token revoked"))
         self.forget([] if context.dry_run else doomed)
         return ops.Revoked(revoked=[self._describe(token) for token in doomed], dry_run=context.dry_run)
 
@@ -116,7 +116,7 @@ class TokenService:
         return self._by_hash.get(sha256)
 
     def _within_reach(self, context: Context) -> list[Token]:
-        """Root's sliver also holds the administrators' tokens, which its plain ones must not touch."""
+        """Return the tokens that the caller may manage. A plain token of root's cannot touch the administrators'."""
         is_administrator = context.caller.token is None or context.caller.token.administrator
         return [token for token in self._living(context.owner) if is_administrator or not token.administrator]
 
@@ -132,13 +132,13 @@ class TokenService:
             raise RequestError("limit_exceeded", message)
         now_ms, secret = self._clock(), f"nc_{secrets.token_urlsafe(_SECRET_BYTES)}"
         gone = [*spent, *peers[: 1 - MAX_OF_EACH_KIND], *self._store.tokens.expired(now_ms)]
-        with self._transactions.audited(caller) as entries:
+        with self._transactions.audited(caller) as events:
             for old in gone:
                 self._store.tokens.delete(old)
             fresh = replace(draft, sha256=_hash(secret.encode()), created_ms=now_ms, expires_ms=now_ms + seconds * 1000)
             token = self._store.tokens.add(fresh)
             if token.kind != "code":
-                entries.append(_entry(token, "logged in" if token.kind == "session" else "token created"))
+                events.append(_audit_event(token, "logged in" if token.kind == "session" else "token created"))
         self.forget(gone)
         self._by_hash[token.sha256] = token
         return self._describe(token).replace(token=secret)
@@ -154,6 +154,6 @@ def _hash(secret: bytes) -> str:
     return hashlib.sha256(secret).hexdigest()
 
 
-def _entry(token: Token, action: str) -> AuditEvent:
+def _audit_event(token: Token, action: str) -> AuditEvent:
     traits = (token.name, "administrator" * token.administrator, "read-only" * token.read_only)
     return AuditEvent(token.owner, action, f"token {token.id}", ", ".join(filter(None, traits)))

@@ -30,19 +30,19 @@ class AccountWatch:
         # While it does not answer, or nobody asks it, no request waits for it.
         self._is_answering = False
 
-    async def settle(self, uid: int, *, must_know: bool = False) -> None:
+    async def refresh(self, uid: int, *, must_know: bool = False) -> None:
         """Return once the uid's data is known to be its present account's, or the name service has taken too long.
 
         A uid that is new has nothing to inherit, and waits only with `must_know`.
         """
         self._follow_passwd()
-        holder = self._departures.holders.get(uid)
-        patience = RETRY_SECONDS if holder and holder.missing_since_ms and holder.name else _STALE_SECONDS
+        account = self._departures.known_accounts.get(uid)
+        patience = RETRY_SECONDS if account and account.missing_since_ms and account.name else _STALE_SECONDS
         if time.monotonic() < self._asked_at.get(uid, -patience) + patience:
             return
         answered = self._urgent.setdefault(uid, asyncio.Event())
         self._has_news.set()
-        if self._is_answering and (holder or must_know):
+        if self._is_answering and (account or must_know):
             try:
                 await asyncio.wait_for(answered.wait(), FIRST_WAIT_SECONDS)
             except asyncio.TimeoutError:
@@ -58,7 +58,7 @@ class AccountWatch:
             self._has_news.clear()
             self._follow_passwd()
             since = time.monotonic() - FRESH_SECONDS
-            known = {*self._departures.uids_at_start, *self._departures.holders}
+            known = {*self._departures.uids_at_start, *self._departures.known_accounts}
             due = [uid for uid in known if self._asked_at.get(uid, since) <= since]
             if uids := list(dict.fromkeys([*self._urgent, *due]))[:_UIDS_IN_LOOKUP]:
                 await self._look_up(uids)
@@ -67,10 +67,10 @@ class AccountWatch:
                     await asyncio.wait_for(self._has_news.wait(), _WATCH_SECONDS)
 
     async def _look_up(self, uids: list[int]) -> None:
-        version, holders = self._passwd_version, self._departures.holders
+        version, known_accounts = self._passwd_version, self._departures.known_accounts
         try:
             by_uid = {entry.uid: entry for entry in await passwd_entries(list(map(str, uids)))}
-            old_names = {uid: holder.name for uid in by_uid if (holder := holders.get(uid))}
+            old_names = {uid: account.name for uid in by_uid if (account := known_accounts.get(uid))}
             changed = [name for uid, name in old_names.items() if name and name != by_uid[uid].name]
             aliases = {entry.name: entry.uid for entry in await passwd_entries(changed)}
             found = {uid: by_uid.get(uid) for uid in uids}
@@ -82,7 +82,7 @@ class AccountWatch:
             return
         self._is_answering = True
         self._departures.uids_at_start -= set(uids)
-        # An answer from before the file changed settles nothing.
+        # An answer from before the file changed is out of date.
         self._follow_passwd()
         for uid in uids if version == self._passwd_version else ():
             self._asked_at[uid] = time.monotonic()

@@ -7,11 +7,11 @@ from typing import Any
 
 from netconfig.shared import operations as ops
 from netconfigd.access import identity
-from netconfigd.access.account_watch import AccountWatch
 from netconfigd.access.policy import ROOT
 from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller, Context, Owner, Token
+from netconfigd.services.account_watch import AccountWatch
 
 _TRIAL_SELECTOR = re.compile(r"udp/\d+@127\.0\.0\.1")
 
@@ -22,7 +22,7 @@ async def admit(caller: Caller, request: ops.Request[Any], core: Core, watch: Ac
     if caller.sliver and not caller.token and identity.is_account_name(caller.sliver, policy):
         await policy.accounts.freshen(caller.sliver)
     if (own := identity.own_sliver(caller, policy)) and own.uid:
-        await watch.settle(own.uid, must_know=isinstance(request, ops.CreateToken))
+        await watch.refresh(own.uid, must_know=isinstance(request, ops.CreateToken))
         # A channel's name may no longer stand for that uid.
         own = identity.own_sliver(caller, policy)
     if caller.token:
@@ -35,7 +35,7 @@ async def admit(caller: Caller, request: ops.Request[Any], core: Core, watch: Ac
     if own is None:
         owner = await _named_by_root(request, core)
         if owner.uid:
-            await watch.settle(owner.uid)
+            await watch.refresh(owner.uid)
     elif access.who == "administrator":
         raise RequestError("not_permitted", "only root, on the node itself, may use 'netconfig admin'")
     elif request.sliver is not None and not (caller.token and request.sliver == policy.name(own)):
@@ -55,7 +55,7 @@ async def admit(caller: Caller, request: ops.Request[Any], core: Core, watch: Ac
 
 
 def check_not_on_hold(context: Context, request: ops.Request[Any], hold_file: Path) -> None:
-    """An upgrade may yet put the old database back, so meanwhile only its own trial, on root's sliver, is let in."""
+    """Refuse changes during an upgrade, which may yet put the old database back. Its own trial is let in."""
     is_trial = (
         context.owner == ROOT
         and not context.caller.token

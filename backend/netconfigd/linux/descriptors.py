@@ -17,7 +17,7 @@ _ROOM = socket.CMSG_LEN(2 * array("i").itemsize)
 _MAX_CLOSINGS = 8
 
 
-def let_go(descriptors: list[int], then: Callable[[], object] = lambda: None) -> None:
+def close_in_background(descriptors: list[int], then: Callable[[], object] = lambda: None) -> None:
     def close() -> None:
         for descriptor in descriptors:
             with suppress(OSError):
@@ -56,7 +56,7 @@ class Descriptors:
 
         if passed:
             count(1)
-            let_go(passed.copy(), lambda: count(-1))
+            close_in_background(passed.copy(), lambda: count(-1))
             passed.clear()
 
 

@@ -32,7 +32,7 @@ class Reloader:
         self._has_new_policy.set()
 
     def ask(self) -> None:
-        """For a signal handler."""
+        """Ask for a reload. A signal handler may call this."""
         self._is_asked.set()
 
     async def reload(self, dry_run: bool) -> records.Reload:
@@ -63,7 +63,7 @@ class Reloader:
                 log.error("%s", error)
 
     async def keep_accounts_fresh(self) -> None:
-        """A new policy's quotas must also reach the slivers that have links and make no request."""
+        """Keep looking up the accounts of slivers with links, so that new quotas reach those that make no request."""
         policy = self._core.policy
         while await self._has_new_policy.wait():
             self._has_new_policy.clear()
@@ -73,7 +73,7 @@ class Reloader:
 
 
 async def _unknown_names(config: Config, served: Iterable[str]) -> list[str]:
-    """A misspelt name would apply to nobody, without a word."""
+    """Warn of names in the policy that match nobody, since they may be misspelt."""
     users = [name for name in dict.fromkeys([*config.by_sliver, *served]) if name not in config.definitions]
     wanted = [("passwd", "user", users), ("group", "group", list(config.by_group))]
     notes: list[str] = []
