@@ -1,9 +1,9 @@
 """A topology that is up, as text."""
 
 from netconfig.api.render import fidelity_rows, format_moment, format_time_left, row, table, verdict_word
+from netconfig.shared.record import Json
 from netconfig.shared.records import Topology
 from netconfig.shared.units import format_rate, format_size
-from netconfig.topology.plan import Json
 
 _MOST_ROWS = 40
 

@@ -167,12 +167,18 @@ def format_size(size: float) -> str:
     return f"{size / unit:.4g} {name}"
 
 
+def fitting_rate_unit(bits_per_second: float) -> tuple[str, int]:
+    """Return the name and the size of the largest unit that a rate reaches."""
+    prefix = next((each for each in "GMk" if bits_per_second >= DECIMAL_PREFIXES[each.lower()]), "")
+    return f"{prefix}bit/s", DECIMAL_PREFIXES[prefix.lower()]
+
+
 def format_rate(bits_per_second: float | None) -> str:
     if bits_per_second is None:
         return "unlimited"
     rate = float(f"{bits_per_second:.4g}")
-    prefix, unit = next((each for each in (("G", 1e9), ("M", 1e6), ("k", 1e3)) if rate >= each[1]), ("", 1))
-    return f"{rate / unit:.4g} {prefix}bit/s"
+    unit, size = fitting_rate_unit(rate)
+    return f"{rate / size:.4g} {unit}"
 
 
 def format_milliseconds(nanoseconds: int) -> str:

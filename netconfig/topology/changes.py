@@ -9,10 +9,11 @@ from netconfig.shared.flags import refuse_extra, unknown_word, usage_error
 from netconfig.shared.links.grammar import Section, split_link
 from netconfig.shared.links.model import Direction
 from netconfig.shared.links.words import link_words
+from netconfig.shared.record import Json
 from netconfig.tools.maps.link_text import names_direction, with_absolute_paths
 from netconfig.tools.maps.pipes import EdgePipes
 from netconfig.topology.cross_traffic import read_demands
-from netconfig.topology.plan import EdgeState, Json, TopologyState
+from netconfig.topology.plan import EdgeState, TopologyState
 
 VERBS = ("set", "reset", "fail", "restore", "move", "cross")
 
@@ -43,7 +44,7 @@ class Changer:
             case _:
                 found = [{"kind": "cross", "demands": self._demands(rest)}]
         for change in found:
-            self.state.take_in(change)
+            self.state.apply(change)
         return found
 
     def _switch(self, names: list[str], *, is_up: bool) -> list[Json]:

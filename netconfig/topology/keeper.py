@@ -9,16 +9,17 @@ import select
 import signal
 import socket
 import time
+from collections.abc import Collection
 from contextlib import suppress
 
 from netconfig.api.backend import Backend
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import InvalidInputError, NetconfigError, UnavailableError, quote
+from netconfig.shared.record import Json
 from netconfig.topology import addresses
 from netconfig.topology.keeping import MAX_MESSAGE_BYTES, socket_address, tell, uid_of_peer
 from netconfig.topology.namespaces import Hub
-from netconfig.topology.plan import Json, find_node
-from netconfig.topology.sweeper import Sweeper
+from netconfig.topology.plan import find_node
 
 _PROGRESS_SECONDS = 0.2
 _RETRY_SECONDS = 0.5
@@ -26,10 +27,11 @@ _BACKEND_TIMEOUT_SECONDS = 10
 _VISIT_SECONDS = 2
 # A backend that has been away for this long is taken to be gone for good.
 _PATIENCE_SECONDS = 3600
+_GRACE_SECONDS = 2
 
 
 def main() -> None:
-    """Standard input has the order, and standard output is a socket to whoever gave it."""
+    """Run a keeper. Standard input has its settings, and standard output is a socket to whoever started it."""
     with open(0, closefd=False) as orders:
         order = json.load(orders)
     # So that it is nobody's child to wait for.
@@ -133,3 +135,53 @@ class Keeper:
             f"is on machine {machine}: run it there" if machine else "is a router, which runs no programs: name a host"
         )
         raise InvalidInputError("bad_topology", f"{quote(name)} {why}")
+
+
+class Sweeper:
+    """Ends the hosts' processes with the topology. It is a child process, so it works even if the keeper is killed."""
+
+    def __init__(self, namespaces: Collection[int]) -> None:
+        waited_on, self._held = os.pipe()
+        self._pid = os.fork()
+        if self._pid:
+            os.close(waited_on)
+            return
+        try:
+            for meant_for_keeper in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+                signal.signal(meant_for_keeper, signal.SIG_IGN)
+            # Others learn of the keeper's end by its sockets. The namespaces stay, or their numbers could be reused.
+            for descriptor in {*map(int, os.listdir("/proc/self/fd"))} - {waited_on, *namespaces}:
+                with suppress(OSError):
+                    os.close(descriptor)
+            os.read(waited_on, 1)
+            _end_processes({os.fstat(namespace).st_ino for namespace in namespaces})
+        finally:
+            os._exit(0)
+
+    def sweep(self) -> None:
+        os.close(self._held)
+        os.waitpid(self._pid, 0)
+
+
+def _end_processes(inodes: set[int]) -> None:
+    deadline = time.monotonic() + _GRACE_SECONDS
+    _signal_processes(inodes, signal.SIGTERM)
+    while _signal_processes(inodes, 0) and time.monotonic() < deadline:
+        time.sleep(0.02)
+    while _signal_processes(inodes, signal.SIGKILL) and time.monotonic() < deadline + _GRACE_SECONDS:
+        time.sleep(0.02)
+
+
+def _signal_processes(inodes: set[int], number: int) -> int:
+    count = 0
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with suppress(OSError):
+            # By its directory, so that a pid that is used again meanwhile is not hit.
+            process = os.open(f"/proc/{pid}", os.O_RDONLY)
+            try:
+                if os.stat("ns/net", dir_fd=process).st_ino in inodes:
+                    signal.pidfd_send_signal(process, number)
+                    count += 1
+            finally:
+                os.close(process)
+    return count

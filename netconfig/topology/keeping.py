@@ -12,7 +12,7 @@ from contextlib import contextmanager, suppress
 
 import netconfig
 from netconfig.shared.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
-from netconfig.topology.plan import Json
+from netconfig.shared.record import Json
 
 MAX_MESSAGE_BYTES = 8192
 
@@ -39,7 +39,7 @@ ETHERNET_MTU = 1500
 def new_keeper(
     plan: Json, mtu: int, name: str, machine: str | None, backend: str, on_progress: Callable[[int, int], object]
 ) -> Iterator[tuple[str, list[int]]]:
-    """Give its address, and the descriptors for the backend. It lives on only if the block succeeds."""
+    """Start a keeper, and give its address and the backend's descriptors. It lives on only if the block succeeds."""
     nodes, keeper = plan["nodes"], secrets.token_hex(16)
     homes = {node: each["machine"] for node, each in enumerate(nodes) if each["host"]}
     elsewhere = {node: plan["machines"][at] for node, at in homes.items() if at is not None}

@@ -28,7 +28,7 @@ def unmount(target: str) -> None:
 
 
 def keep_network_capabilities() -> None:
-    """Across exec. They count only within the user namespace."""
+    """Keep CAP_NET_ADMIN and CAP_NET_RAW across exec. They count only within the user namespace."""
     version_3, ambient, raise_one = 0x20080522, 47, 2
     held = 1 << _NET_ADMIN | 1 << _NET_RAW
     _check(_LIBC.capset((ctypes.c_uint32 * 2)(version_3, 0), (ctypes.c_uint32 * 6)(held, held, held)))

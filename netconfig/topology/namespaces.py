@@ -33,7 +33,7 @@ _SWITCHES = {
 
 
 class Hub:
-    """Making one moves the process into a user namespace for good. Its uid stays what it is."""
+    """The namespace in which all hosts' interfaces end. Making it moves the process to a user namespace for good."""
 
     def __init__(self, hosts: int) -> None:
         _allow_descriptors(hosts)

@@ -8,16 +8,16 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from netconfig.shared.errors import InvalidInputError, quote
+from netconfig.shared.record import Json
 from netconfig.tools.maps.map import Map, host_name
 from netconfig.topology import addresses
 
 if TYPE_CHECKING:
     from netconfig.tools.maps.pipes import EdgePipes
 
-Json = dict[str, Any]
 
 VERSION = 1
 
@@ -79,9 +79,9 @@ class TopologyState:
         ]
         self.demands: list[list[int]] = []
         for change in changes:
-            self.take_in(change)
+            self.apply(change)
 
-    def take_in(self, change: Json) -> None:
+    def apply(self, change: Json) -> None:
         match change["kind"]:
             case "link":
                 self.edges[change["edge"]].pipes = change["pipes"]

@@ -11,13 +11,14 @@ from operator import itemgetter
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import usage_error
 from netconfig.shared.links.model import PipeSettings
+from netconfig.shared.record import Json
 from netconfig.shared.units import TIME_UNITS, format_decimal
 from netconfig.tools.maps.link_text import both_ways, option_words
 from netconfig.tools.maps.map_file import refusal
 from netconfig.tools.tables import is_blank
 from netconfig.tools.traces.hints import duration_ns
 from netconfig.topology.changes import Changer, read_position
-from netconfig.topology.plan import Json, TopologyState
+from netconfig.topology.plan import TopologyState
 
 MAX_CHANGES = 1_000_000
 # A node that travels is put in a new place this often.

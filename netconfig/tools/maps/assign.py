@@ -4,8 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field, replace
 
 from netconfig.tools import extras
-from netconfig.tools.maps.graph import home_routers
-from netconfig.tools.maps.map import Edge, Map
+from netconfig.tools.maps.map import Edge, Map, home_routers
 from netconfig.tools.maps.map_file import refusal
 from netconfig.tools.maps.pipes import EdgePipes
 

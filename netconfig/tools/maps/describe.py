@@ -5,9 +5,8 @@ from collections import Counter
 from functools import cache
 
 from netconfig.shared.record import Json
-from netconfig.tools.maps.graph import neighbours, parts
 from netconfig.tools.maps.link_text import Words
-from netconfig.tools.maps.map import Map
+from netconfig.tools.maps.map import Map, neighbours, parts
 from netconfig.tools.maps.pipes import EdgePipes
 
 

@@ -13,9 +13,8 @@ from typing import TYPE_CHECKING, NamedTuple
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import usage_error
 from netconfig.shared.units import BILLION
-from netconfig.tools.maps.graph import frontiers, neighbours, parts
 from netconfig.tools.maps.link_text import Words, both_ways, option_words
-from netconfig.tools.maps.map import MAX_EDGES, Edge, Map
+from netconfig.tools.maps.map import MAX_EDGES, Edge, Map, frontiers, neighbours, parts
 from netconfig.tools.maps.map_file import refusal
 
 if TYPE_CHECKING:

@@ -1,7 +1,8 @@
-"""A network as data: nodes, and the edges between them."""
+"""A network as data: nodes, the edges between them, and which of them hang together."""
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 MAX_NODES = 200_000
@@ -59,3 +60,43 @@ def host_name(label: str) -> str:
     """Return what a resolver takes for the label, such as Sao-Paulo for "S\u00e3o Paulo". It may be empty."""
     plain = "".join(each for each in unicodedata.normalize("NFKD", label) if not unicodedata.combining(each))
     return re.sub("[^A-Za-z0-9_]+", "-", plain).strip("-")[:MAX_NAME_CHARACTERS].rstrip("-")
+
+
+def neighbours(count: int, edges: Iterable[Edge]) -> list[list[int]]:
+    """Return each node's neighbours, whichever way the edges lead."""
+    near: list[list[int]] = [[] for _ in range(count)]
+    for edge in edges:
+        near[edge.first].append(edge.second)
+        near[edge.second].append(edge.first)
+    return near
+
+
+def frontiers(near: list[list[int]], start: Iterable[int]) -> list[list[int]]:
+    """Return `start`, the nodes one hop from it, those two hops from it, and so on."""
+    found, frontier = [], list(start)
+    seen = set(frontier)
+    while frontier:
+        found.append(frontier)
+        frontier = list(dict.fromkeys(other for node in frontier for other in near[node] if other not in seen))
+        seen.update(frontier)
+    return found
+
+
+def parts(near: list[list[int]]) -> list[list[int]]:
+    found: list[list[int]] = []
+    seen: set[int] = set()
+    for node in range(len(near)):
+        if node not in seen:
+            found.append([each for frontier in frontiers(near, [node]) for each in frontier])
+            seen.update(found[-1])
+    return found
+
+
+def home_routers(network: Map) -> dict[int, int]:
+    """Return, for each host that has any, the first router that it is joined to."""
+    homes: dict[int, int] = {}
+    for edge in network.edges:
+        for host, router in ((edge.first, edge.second), (edge.second, edge.first)):
+            if network.nodes[host].is_host and not network.nodes[router].is_host:
+                homes.setdefault(host, router)
+    return homes

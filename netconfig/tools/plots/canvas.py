@@ -73,11 +73,6 @@ def panels(figure: Figure, rows: int, columns: int = 1) -> list[list[Axes]]:
     return [list(row) for row in figure.subplots(rows, columns, sharex=True, squeeze=False)]
 
 
-def rate_unit(most_bps: float) -> tuple[str, float]:
-    units = (("Gbit/s", 1e9), ("Mbit/s", 1e6), ("kbit/s", 1e3))
-    return next((unit for unit in units if most_bps >= 2 * unit[1]), ("bit/s", 1))
-
-
 def time_text(seconds: float) -> str:
     return f"{float(f'{seconds:.3g}'):g} s" if seconds >= 0.9995 else f"{seconds * 1000:.3g} ms"
 
@@ -95,7 +90,7 @@ def _shortened(title: str) -> str:
 
 @contextmanager
 def _configuration_directory() -> Iterator[None]:
-    """Matplotlib wants a directory for its font cache, and a sliver may have neither a home nor an account."""
+    """Give matplotlib a directory for its font cache, since a sliver may have neither a home nor an account."""
     if os.environ.get("MPLCONFIGDIR") or os.access(os.path.expanduser("~"), os.W_OK):
         yield
         return

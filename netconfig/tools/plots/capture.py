@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from netconfig.shared.units import fitting_rate_unit
 from netconfig.tools.plots import canvas
 
 if TYPE_CHECKING:
@@ -51,7 +52,7 @@ def draw(figure: Figure, summary: Summary) -> None:
 
 
 def _draw_rates(axes: Axes, edges: Floats, bins: Bins) -> None:
-    unit, size = canvas.rate_unit(max(bins.throughput_bps.max(), np.nan_to_num(bins.capacity_bps).max()))
+    unit, size = fitting_rate_unit(max(bins.throughput_bps.max(), np.nan_to_num(bins.capacity_bps).max()) / 2)
     if np.isfinite(bins.capacity_bps).any():
         axes.stairs(bins.capacity_bps / size, edges, fill=True, color="#cfcfcf", linewidth=0, label="capacity")
     axes.stairs(bins.throughput_bps / size, edges, baseline=None, color=canvas.BLUE, linewidth=0.9, label="throughput")

@@ -9,8 +9,7 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import shortest_path
 from scipy.spatial import KDTree
 
-from netconfig.tools.maps.graph import frontiers, neighbours, parts
-from netconfig.tools.maps.map import Map
+from netconfig.tools.maps.map import Map, frontiers, neighbours, parts
 
 Points = NDArray[np.float64]
 

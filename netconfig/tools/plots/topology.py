@@ -12,8 +12,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from netconfig.shared.units import format_rate
-from netconfig.tools.maps.graph import home_routers
-from netconfig.tools.maps.map import Map
+from netconfig.tools.maps.map import Map, home_routers
 from netconfig.tools.plots.canvas import BLUE, GREEN, GREY, ORANGE, PURPLE, SKY, VERMILION, WIDTH_INCHES
 from netconfig.tools.plots.map_layout import Points
 

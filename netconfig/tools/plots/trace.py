@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from netconfig.shared.units import fitting_rate_unit
 from netconfig.tools.plots import canvas
 from netconfig.tools.traces import states
 from netconfig.tools.traces.trace import MAX_POINTS, Trace
@@ -31,7 +32,7 @@ def draw(figure: Figure, trace: Trace, bin_ns: int | None = None) -> None:
         ends = {name: side.get("packets", side["entries"]) for name, side in trace.info()["sides"].items()}
 
     most_bps = max((rate or 0 for curves in sides.values() for rate in curves["rate_bps"] or []), default=0)
-    unit, size = canvas.rate_unit(most_bps)
+    unit, size = fitting_rate_unit(most_bps / 2)
     rows = {
         "rate_bps": (f"Capacity ({unit})", 1 / size),
         "delay_ms": ("One-way delay (ms)", 1),

@@ -1,7 +1,5 @@
 """Reads delays from a column of a table. The CSV that LENS makes from irtt is such a table."""
 
-from __future__ import annotations
-
 import math
 from array import array
 from collections.abc import Iterator

@@ -1,7 +1,5 @@
 """Chooses each direction's delay, jitter, shape and correlation, so that together they give a measurement's."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass, replace
 

@@ -1,7 +1,5 @@
 """Loss in bursts and duplication: their split between two directions, and drawing them."""
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 
@@ -41,7 +39,7 @@ class Faults:
 
 
 def least_burst(loss: float) -> float:
-    """Shorter bursts would need more gaps between them than there are delivered packets."""
+    """Return the least mean burst at a loss. Shorter ones would need more gaps than there are delivered packets."""
     return max(1.0, loss / (1 - loss))
 
 

@@ -1,7 +1,5 @@
 """A measurement's figures, each with its sampling error."""
 
-from __future__ import annotations
-
 import math
 from typing import NamedTuple
 

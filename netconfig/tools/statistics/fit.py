@@ -1,7 +1,5 @@
 """Turns a measurement into a profile."""
 
-from __future__ import annotations
-
 import json
 import math
 from dataclasses import dataclass

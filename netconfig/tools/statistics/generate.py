@@ -1,7 +1,5 @@
 """Draws a trace: a model's values, at the mean and deviation asked for, with each packet's fate."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 

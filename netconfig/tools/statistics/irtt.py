@@ -1,7 +1,5 @@
 """Reads the JSON that `irtt client -o` writes."""
 
-from __future__ import annotations
-
 import json
 import math
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """Gaussian series with long-range dependence, by circulant embedding (Davies and Harte), which is exact."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

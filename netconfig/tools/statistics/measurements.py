@@ -1,7 +1,5 @@
 """Tells a measurement's format from its content, and reads it."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Iterator
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """Reads the output of ping: iputils, BSD and macOS, busybox, and Windows."""
 
-from __future__ import annotations
-
 import math
 import re
 from array import array

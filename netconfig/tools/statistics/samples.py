@@ -1,7 +1,5 @@
 """What every kind of measurement is read into."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, field
 
 import numpy as np

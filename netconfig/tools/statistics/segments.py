@@ -4,8 +4,6 @@ A window advances until it differs from a reference window at the start of the p
 normal distributions explain the last two windows best.
 """
 
-from __future__ import annotations
-
 import math
 
 import numpy as np
@@ -43,7 +41,7 @@ def change_points(values: Floats) -> list[int]:
 
 
 def _normal_scores(values: Floats) -> Floats:
-    """Ranks keep a lone peak from passing for a change."""
+    """Replace values by the normal scores of their ranks, so that a lone peak does not pass for a change."""
     _, places, counts = np.unique(values, return_inverse=True, return_counts=True)
     scores: Floats = special.ndtri((np.cumsum(counts) - counts / 2) / len(values))[places]
     return scores

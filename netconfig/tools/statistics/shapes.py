@@ -1,7 +1,5 @@
 """The engine's model of jitter, as far as a fit must know it: its shapes, their limits, and their correlation."""
 
-from __future__ import annotations
-
 import math
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Writes a generated trace: as RplTrc's per-packet actions, in binary or as text, or as a time series."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

@@ -4,8 +4,6 @@ A block's mean is shared between its two halves by a random multiplier, and so o
 multipliers have a symmetric beta distribution, whose variance gives the measured energy of the Haar wavelet there.
 """
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 
 import numpy as np

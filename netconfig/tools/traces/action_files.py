@@ -8,8 +8,8 @@ from netconfig.shared.errors import quote
 from netconfig.tools.files import Batch
 from netconfig.tools.tables import Column, Dialect, is_blank
 from netconfig.tools.traces import actions
+from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import EntryError, pack, unpack
-from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.table import Reader, Rows, Table, ambiguous, note_skipped, settle
 from netconfig.tools.traces.trace import Trace, recorded
 

@@ -9,8 +9,8 @@ from typing import Any
 from netconfig.tools.files import open_chunks
 from netconfig.tools.tables import SIDES
 from netconfig.tools.traces import series
+from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import EntryError, Recording, Side
-from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.trace import ENGINE_FORMAT, ENGINE_VERSION, RECORDED_KINDS, Trace, recorded
 
 FORMAT = "the engine's description of a trace"

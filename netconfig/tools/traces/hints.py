@@ -1,14 +1,16 @@
-"""What a user can say about a file whose content does not tell."""
+"""What a user can say about a file whose content does not tell, and the file being read with those hints."""
 
 import shlex
-from collections.abc import Mapping
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 
-from netconfig.shared.errors import quote
+from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.shared.units import parse_time
+from netconfig.tools.files import refusal
 from netconfig.tools.tables import CLOCKS, QUANTITY_WORDS, SIDE_WORDS, USUAL_UNITS, Column, unit_size
+from netconfig.tools.traces.recording import EntryError
 from netconfig.tools.traces.series import LIMITS
 
 FORMATS = ("mahimahi", "csv", "starlink", "json", "rpltrc", "actions", "delays", "states", "engine")
@@ -87,3 +89,33 @@ def parse_columns(text: str) -> list[Column]:
             raise usage_error(f"column {quote(part)} has no unit that fits it: write, for example, {example}")
         columns.append(Column(part.strip(), quantity, unit, SIDE_WORDS.get(prefix, "both")))
     return columns
+
+
+@dataclass
+class Source:
+    """The file being read. `is_named` is False for an upload, beside which nothing may be opened."""
+
+    path: str
+    hints: Hints
+    is_named: bool
+    notes: list[str] = field(default_factory=list)
+
+    def refusal(self, problem: str, line: int | None = None) -> InvalidInputError:
+        return refusal(self.path, problem, line)
+
+    def command(self, flags: Mapping[str, str]) -> str:
+        return self.hints.command(self.path, flags)
+
+    def allow_only(self, format_name: str, *flags: str) -> None:
+        """Refuse a hint that would be ignored."""
+        for flag in self.hints.flags():
+            if flag not in ("--from", *flags):
+                raise self.refusal(f"{flag} has no meaning for this format ({format_name}): leave it out")
+
+    @contextmanager
+    def at_lines(self, numbers: Sequence[int] = ()) -> Iterator[None]:
+        """Give a builder's complaint the line of its entry."""
+        try:
+            yield
+        except EntryError as error:
+            raise self.refusal(str(error), None if error.index is None else numbers[error.index]) from None

@@ -7,8 +7,8 @@ from netconfig.shared.errors import quote
 from netconfig.tools.files import Batch
 from netconfig.tools.tables import is_blank
 from netconfig.tools.traces import deliveries
+from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import EntryError
-from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.trace import Trace, recorded
 
 FORMAT = "Mahimahi packet deliveries"

@@ -11,9 +11,8 @@ from netconfig.tools import pcapng
 from netconfig.tools.files import MAX_BYTES, Batch, open_chunks, split_lines, starting_at
 from netconfig.tools.tables import Line, is_blank
 from netconfig.tools.traces import action_files, actions, engine_text, json_rows, states, table_layout
-from netconfig.tools.traces.hints import Hints
+from netconfig.tools.traces.hints import Hints, Source
 from netconfig.tools.traces.recording import Recording
-from netconfig.tools.traces.source import Source
 from netconfig.tools.traces.trace import ENGINE_FORMAT, Trace
 
 __all__ = ["Hints", "Recording", "Trace", "read_trace"]

@@ -12,8 +12,8 @@ from netconfig.shared.text import read_text
 from netconfig.shared.units import BILLION
 from netconfig.tools.files import Batch, numbered, refusal
 from netconfig.tools.traces import series
+from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import Curves
-from netconfig.tools.traces.source import Source
 
 MAX_TEXT_BYTES = 2**20
 

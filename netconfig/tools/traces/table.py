@@ -27,8 +27,7 @@ from netconfig.tools.tables import (
     unit_size,
 )
 from netconfig.tools.traces import series
-from netconfig.tools.traces.hints import duration_ns, spelling
-from netconfig.tools.traces.source import Source
+from netconfig.tools.traces.hints import Source, duration_ns, spelling
 from netconfig.tools.traces.trace import Trace, recorded
 
 # The lines' numbers, and their cells.

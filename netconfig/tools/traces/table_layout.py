@@ -17,8 +17,7 @@ from netconfig.tools.tables import (
     read_header,
 )
 from netconfig.tools.traces import action_files, mahimahi
-from netconfig.tools.traces.hints import MAX_COLUMNS, TOO_WIDE, parse_columns
-from netconfig.tools.traces.source import Source
+from netconfig.tools.traces.hints import MAX_COLUMNS, TOO_WIDE, Source, parse_columns
 from netconfig.tools.traces.table import Rows, Table, read_series
 from netconfig.tools.traces.trace import Trace
 
