@@ -1,4 +1,4 @@
-//! A packet's way through the daemon's own header code, which is included by path because the daemon is no library.
+//! A packet's path through the daemon's own header code, which is included by path because the daemon is no library.
 //!
 //! The input is one byte of flags, four 16-bit numbers (see [`Circumstances`]), and the IP packet.
 
@@ -20,13 +20,14 @@ mod kernel {
 }
 
 #[allow(dead_code)]
-#[path = "../../../../daemon/src/packets"]
+#[path = "../../../../daemon/src/packets/core"]
 mod packets {
     mod changes;
-    #[path = "../../../fuzz/src/bin/packets/check.rs"]
+    #[path = "../../../../fuzz/src/bin/packets/check.rs"]
     pub(crate) mod check;
     mod checksum;
     mod frame;
+    mod prefetch;
 }
 
 /// What the kernel and the link's options add to a packet's bytes.
