@@ -132,7 +132,9 @@ def _settle(command: Command, words: list[str]) -> Command:
         raise unknown_word(f"{command.name} command", words[0], below)
     if not command.default:
         *others, last = below
-        raise usage_error(f"'{command.name}' needs {', '.join(others)} or {last} after it: add one")
+        raise usage_error(
+            f"'{command.name}' needs {', '.join(others)} or {last} after it: see 'netconfig {command.name} --help'"
+        )
     return below[command.default]
 
 

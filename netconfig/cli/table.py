@@ -282,8 +282,7 @@ examples:
 
     Command("topology", "", "run programs on the hosts of a whole network", default="list", details="""\
 Runs unmodified programs on the hosts of a map, with each hop's rate, delay, loss and queue. On a host, the other nodes
-resolve by name. A and B are nodes, and OUT leads away from A. The FILE of cross has lines such as A,B,5Mbit/s, and
-that of play has lines such as 'at 10s fail A B' or 'at 0s move A 90 0 speed 2m/s'. random --dry-run prints those.
+resolve by name.
 
 MAP is recognised by its content, also when compressed; - is standard input. It may be GML (Topology Zoo, Shadow),
 GraphML, ModelNet's XML, CAIDA's AS relationships, a matrix of measured pairs, or our TOML.
@@ -308,15 +307,18 @@ examples:
     Command("topology path", "TOPOLOGY A B", "the route from A to B", "topology.path", (SLIVER,)),
     Command("topology refresh", "TOPOLOGY", "start its lifetime again", "topology.refresh", (LIFETIME, *CHANGE_FLAGS)),
     Command("topology set", "TOPOLOGY A [B] LINK", "alter the edges between A and B, or all of A's", "topology.change",
-            CHANGE_FLAGS),
+            CHANGE_FLAGS, details="A and B are nodes, and OUT leads away from A."),
     Command("topology reset", "TOPOLOGY A [B]", "give them the map's options again", "topology.change", CHANGE_FLAGS),
     Command("topology fail", "TOPOLOGY A [B]", "fail an edge or a node; routes follow at once", "topology.change",
             CHANGE_FLAGS),
     Command("topology restore", "TOPOLOGY A [B]", "bring it back", "topology.change", CHANGE_FLAGS),
     Command("topology move", "TOPOLOGY A X Y", "move a node with a radio, in metres", "topology.change", CHANGE_FLAGS),
     Command("topology cross", "TOPOLOGY FILE|off", "load the pipes with traffic that has no packets", "topology.change",
-            CHANGE_FLAGS),
-    Command("topology play", "TOPOLOGY FILE", "make such changes in time", "topology.play", (_START, *CHANGE_FLAGS)),
+            CHANGE_FLAGS, details="The FILE of cross has lines such as A,B,5Mbit/s."),
+    Command("topology play", "TOPOLOGY FILE", "make such changes in time", "topology.play", (_START, *CHANGE_FLAGS),
+            details="""\
+The FILE of play has lines such as 'at 10s fail A B' or 'at 0s move A 90 0 speed 2m/s'.
+'netconfig topology random --dry-run' prints such lines."""),
     Command("topology random", "TOPOLOGY CHANGE", "make them at random", "topology.play", (
         _START, SEED, *CHANGE_FLAGS, *under(
             "for random",

@@ -111,10 +111,12 @@ def test_forget_removes_everything_of_one_whose_account_has_gone(node, alice, bo
     bob.netconfig(f"client 7001 {LINK}")
     set_account(node, None)
     assert "would have removed" in node.run("netconfig admin forget first --dry-run")
+    foreseen = json.loads(node.run("netconfig admin forget first --dry-run --json"))["removed"]
     assert holdings(alice) == [2, 1, 1, 1]
 
     removed = json.loads(node.run("netconfig admin forget first --json"))["removed"]
     assert [removed[kind] for kind in ("links", "profiles", "traces", "topologies", "tokens")] == [2, 1, 1, 1, 1]
+    assert (removed["reports"], removed) == (1, foreseen)
     running.terminate()
     wait_until("the topology's processes have ended", lambda: not processes_of(alice))
     assert (holdings(alice), refusal_of(node, token)) == ([0, 0, 0, 0], "bad_token")

@@ -44,7 +44,7 @@ def test_a_topology_is_seen_extended_and_ended_by_its_owner_or_an_administrator(
     flow = topology.flow("east", "west")
     send_burst(flow.client, 3, 972)
     arrivals(flow.server, 3)
-    assert [1, 3, 3000, 0, 0, 8_000_000] in checked("LoadedTopology", "GET /topologies/t")["loads"]
+    assert [1, 3, 3000, 0, 0, 8_000_000] in checked("Topology", "GET /topologies/t")["loads"]
     topology.command("fail", "west east")
     assert [edge["up"] for edge in checked("Layout", "GET /topologies/t/layout")["edges"]] == [False]
     metrics = [

@@ -82,8 +82,12 @@ class Handler:
     async def forget(self, context: Context, request: ops.Forget) -> records.Forgotten:
         if context.owner == ROOT:
             raise RequestError("bad_request", "root's sliver holds the administrators' own records: name another")
-        await self.topologies.end_all(context)
-        return await self._core.worker.run_for(context.owner, lambda: self._core.departures.forget(context))
+        departures = self._core.departures
+        stock = await self._core.worker.run_for(context.owner, lambda: departures.take_stock(context))
+        if not context.dry_run:
+            await self.topologies.end_all(context)
+            await self._core.worker.run_for(context.owner, lambda: departures.forget(context, stock))
+        return stock
 
     async def _decode(self, caller: Caller, line: bytes) -> ops.Request[Any]:
         """Read a request. A long one is read in its sliver's turns."""

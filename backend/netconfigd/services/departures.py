@@ -77,34 +77,41 @@ class Departures:
                 for uid, known in news.items():
                     self._store.owners.save(uid, known)
 
-    def forget(self, context: Context) -> records.Forgotten:
-        """Remove everything of a sliver's. Its topologies have been ended."""
-        owner, name = context.owner, self._policy.name(context.owner)
-        links = self._runs.end(context, None, by_force=True).links
-        sliver, tokens = self._store.sliver_for(owner), self._store.tokens.of(owner)
-        if self._store.topologies.living(sliver) and not context.dry_run:
-            raise RequestError("on_hold", f"{name} has just brought up another topology: suspend the sliver first")
-        known = self.known_accounts.get(owner.uid or 0)
-        account = (known and known.name) or name
+    def take_stock(self, context: Context) -> records.Forgotten:
+        """Count what forgetting a sliver would remove, before the end of its links adds reports and audit entries."""
+        owner = context.owner
+        sliver = self._store.sliver_for(owner)
         traces, _ = self._store.recordings.use(sliver)
-        with self._transactions.audited(context.caller, dry_run=context.dry_run, is_removal=True) as events:
+        removed = self._store.owners.count_rows(sliver)
+        removed |= {"traces": traces, "tokens": len(self._store.tokens.of(owner))}
+        others = self._store.owners.former_names(owner.uid, self._account_name(owner))
+        notes = [f"the sliver {other} is kept apart: 'netconfig admin forget {other}' removes it" for other in others]
+        return records.Forgotten(sliver=self._policy.name(owner), removed=removed, notes=notes, dry_run=context.dry_run)
+
+    def forget(self, context: Context, stock: records.Forgotten) -> None:
+        """Remove everything of a sliver's. Its topologies have been ended."""
+        owner = context.owner
+        self._runs.end(context, None, by_force=True)
+        sliver, tokens = self._store.sliver_for(owner), self._store.tokens.of(owner)
+        if self._store.topologies.living(sliver):
+            problem = f"{stock.sliver} has just brought up another topology"
+            raise RequestError("on_hold", f"{problem}: suspend the sliver first")
+        with self._transactions.audited(context.caller, is_removal=True) as events:
             for link in self._store.links(sliver):
                 self._store.delete_link(sliver, link.key)
             for token in tokens:
                 self._store.tokens.delete(token)
             self._store.recordings.drop_all(sliver.id)
-            counts = self._store.owners.erase(sliver)
-            if links or tokens or traces or any(counts.values()):
-                events.append(AuditEvent(ROOT, "sliver forgotten", account))
-        if not context.dry_run:
-            self._tokens.forget(tokens)
-            self.known_accounts.pop(owner.uid or 0, None)
-            self._recordings.remove_files()
-        removed = {kind: counts[kind] for kind in ("profiles", "topologies", "reports")}
-        removed |= {"links": len(links), "traces": traces, "tokens": len(tokens), "audit_entries": counts["audit"]}
-        others = self._store.owners.former_names(owner.uid, account)
-        notes = [f"the sliver {other} is kept apart: 'netconfig admin forget {other}' removes it" for other in others]
-        return records.Forgotten(sliver=name, removed=removed, notes=notes, dry_run=context.dry_run)
+            self._store.owners.erase(sliver)
+            if any(stock.removed.values()):
+                events.append(AuditEvent(ROOT, "sliver forgotten", self._account_name(owner)))
+        self._tokens.forget(tokens)
+        self.known_accounts.pop(owner.uid or 0, None)
+        self._recordings.remove_files()
+
+    def _account_name(self, owner: Owner) -> str:
+        known = self.known_accounts.get(owner.uid or 0)
+        return (known and known.name) or self._policy.name(owner)
 
     def _is_another(self, old: KnownAccount, entry: PasswdEntry) -> bool:
         if old.name is None:

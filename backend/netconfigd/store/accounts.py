@@ -47,13 +47,22 @@ class AccountStore:
         for table in ("reports", "audit"):
             self._db.execute(f"UPDATE {table} SET sliver_kind = ?, sliver_identity = ? WHERE {_OF_OWNER}", names)
 
-    def erase(self, sliver: Sliver) -> dict[str, int]:
-        """Delete all that is left of a sliver whose links and topologies have ended, and count it."""
+    def count_rows(self, sliver: Sliver) -> dict[str, int]:
         counts = {}
+        for table in ("links", "profiles", "topologies"):
+            query = f"SELECT count(*) FROM {table} WHERE sliver_id = ?"
+            (counts[table],) = self._db.execute(query, (sliver.id,)).fetchone()
+        for kind, table in (("reports", "reports"), ("audit_entries", "audit")):
+            query = f"SELECT count(*) FROM {table} WHERE {_OF_OWNER}"
+            (counts[kind],) = self._db.execute(query, astuple(sliver.owner)).fetchone()
+        return counts
+
+    def erase(self, sliver: Sliver) -> None:
+        """Delete all that is left of a sliver whose links and topologies have ended."""
         for table in ("reports", "audit"):
-            counts[table] = self._db.execute(f"DELETE FROM {table} WHERE {_OF_OWNER}", astuple(sliver.owner)).rowcount
+            self._db.execute(f"DELETE FROM {table} WHERE {_OF_OWNER}", astuple(sliver.owner))
         for table in ("profiles", "tables", "topologies", "gaps"):
-            counts[table] = self._db.execute(f"DELETE FROM {table} WHERE sliver_id = ?", (sliver.id,)).rowcount
+            self._db.execute(f"DELETE FROM {table} WHERE sliver_id = ?", (sliver.id,))
         self._db.execute("DELETE FROM accounts WHERE uid = ?", (sliver.owner.uid,))
         # A run's row must stay until its cgroup has been removed.
         if self._db.execute("UPDATE runs SET command = '[]' WHERE sliver_id = ?", (sliver.id,)).rowcount:
@@ -61,4 +70,3 @@ class AccountStore:
             self.transfer(sliver.owner, Owner("name", f"forgotten-{sliver.id}"))
         else:
             self._db.execute("DELETE FROM slivers WHERE id = ?", (sliver.id,))
-        return counts
