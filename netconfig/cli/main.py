@@ -1,11 +1,13 @@
 """The `netconfig` command."""
 
+import gc
 import os
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from itertools import takewhile
 
-from netconfig.cli.arguments import parse
 from netconfig.cli.printing import print_error
 from netconfig.shared.errors import NetconfigError
 
@@ -29,11 +31,25 @@ def main(argv: list[str] | None = None) -> int:
         return 1
 
 
+@contextmanager
+def _loading_code() -> Iterator[None]:
+    """Keep the garbage collector away from modules, now and at exit: it would add a fifth to a command's time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 def _run(arguments: list[str]) -> int:
     try:
-        invocation = parse(arguments)
-        module, function = invocation.command.handler.split(".")
-        handler = getattr(import_module(f"netconfig.cli.commands.{module}"), function)
+        with _loading_code():
+            from netconfig.cli.arguments import parse
+
+            invocation = parse(arguments)
+            module, function = invocation.command.handler.split(".")
+            handler = getattr(import_module(f"netconfig.cli.commands.{module}"), function)
         return handler(invocation) or 0
     except NetconfigError as error:
         # What follows `--` is the words of another program.

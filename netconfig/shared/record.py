@@ -5,6 +5,7 @@ It stands in for `dataclasses`, since importing that module and making its class
 
 import json
 from collections.abc import Callable
+from functools import cache
 from types import UnionType
 from typing import TYPE_CHECKING, Any, ClassVar, TypeVar, Union, get_args, get_origin
 
@@ -42,9 +43,10 @@ class Record:
     """
 
     def __init__(self, /, **fields: object) -> None:
-        if missing := self.required_fields().difference(fields):
-            raise TypeError(f"a {type(self).__name__} needs {', '.join(sorted(missing))}")
-        vars(self).update(fields)
+        required = _layout(type(self)).required
+        if not required <= fields.keys():
+            raise TypeError(f"a {type(self).__name__} needs {', '.join(sorted(required.difference(fields)))}")
+        self.__dict__ = fields
 
     @classmethod
     def field_types(cls) -> dict[str, Any]:
@@ -101,11 +103,7 @@ class _Layout:
         self.readers = {name: read for name, hint in self.types.items() if (read := _reader(hint))}
 
 
-_layouts: dict[type[Record], _Layout] = {}
-
-
-def _layout(cls: type[Record]) -> _Layout:
-    return _layouts.get(cls) or _layouts.setdefault(cls, _Layout(cls))
+_layout: Callable[..., _Layout] = cache(_Layout)
 
 
 def _reader(hint: Any) -> Callable[[Any], Any] | None:

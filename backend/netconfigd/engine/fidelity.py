@@ -1,6 +1,6 @@
 """The verdict on a link or a topology: whether its user got the experiment that they asked for, and if not, why."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from netconfig.shared import records
@@ -97,13 +97,18 @@ UNEMULATED = {
 
 def add_up(*pipes: Counters) -> Counters:
     """Sum all that a verdict rests on. The sum can be added to in turn."""
-    total: Counters = {name: sum(pipe.get(name, 0) for pipe in pipes) for name in _SUMMED}
-    by_cause = sum((Counter(pipe.get("unemulated_by_cause", {})) for pipe in pipes), Counter[str]())
+    total: Counters = dict.fromkeys(_SUMMED, 0)
+    by_cause: defaultdict[str, int] = defaultdict(int)
+    for pipe in pipes:
+        for name in _SUMMED:
+            total[name] += pipe.get(name, 0)
+        for cause, packets in pipe.get("unemulated_by_cause", {}).items():
+            by_cause[cause] += packets
     # The first release stored no causes, since it had only this one.
-    by_cause += Counter(stalled=total["unemulated"] - by_cause.total())
+    by_cause["stalled"] += total["unemulated"] - sum(by_cause.values())
     episodes = [episode for pipe in pipes for episode in pipe.get("episodes", [])]
     return total | {
-        "unemulated_by_cause": dict(by_cause),
+        "unemulated_by_cause": {cause: packets for cause, packets in by_cause.items() if packets > 0},
         "episodes": sorted(episodes, key=lambda episode: episode["start_ms"])[-MAX_EPISODES_LISTED:],
         "real_queue": next((pipe["real_queue"] for pipe in pipes if pipe.get("real_queue")), None),
     }
