@@ -27,7 +27,7 @@ from netconfigd.services.profiles import prepare_profile
 from netconfigd.services.transactions import Edit, Transactions
 from netconfigd.serving import serves
 from netconfigd.store.store import Store
-from netconfigd.worker import Threads, Worker
+from netconfigd.worker import Threads, Worker, give_way
 
 PreparedProfile = tuple[StoredProfile, dict[str, str]]
 
@@ -161,6 +161,9 @@ class ExportService:
         tables: dict[str, str] = {}
         last_gap = self._emulation.last_gap_id()
         for key, resolved in links.items():
+            # A sliver without links may have an id that is not saved yet, which another could take meanwhile.
+            if before:
+                give_way(context.owner)
             old = standing.get(key)
             if old and {direction: pipe.settings for direction, pipe in old.pipes.items()} == resolved.pipes:
                 continue

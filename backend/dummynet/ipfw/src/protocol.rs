@@ -329,16 +329,13 @@ pub struct EngineStatus {
     pub release: String,
     pub attach: String,
     pub realtime: bool,
-    #[serde(default)]
     pub workers: usize,
     pub interfaces: Vec<String>,
     #[serde(flatten)]
     pub faults: Faults,
     /// The problems of the administrator's own ruleset.
-    #[serde(default)]
     pub admin_problems: Vec<String>,
     /// The packets that went past the administrator's ruleset unseen.
-    #[serde(default)]
     pub unseen: u64,
     #[serde(flatten)]
     pub usage: Usage,
@@ -356,7 +353,6 @@ pub struct Usage {
     /// By owner, which JSON can only carry as text.
     pub held_bytes: BTreeMap<String, u64>,
     /// Likewise, what pipes with `spill` hold, on disk or on its way there.
-    #[serde(default)]
     pub spilled_bytes: BTreeMap<String, u64>,
     pub pipes: usize,
 }
