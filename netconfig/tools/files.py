@@ -12,7 +12,7 @@ from itertools import chain, islice
 from typing import BinaryIO
 
 from netconfig.shared.errors import InvalidInputError, quote
-from netconfig.tools.tables import is_blank
+from netconfig.tools.tables.cells import is_blank
 
 MAX_BYTES = 16 * 2**30
 MAX_LINE_CHARACTERS = 65536

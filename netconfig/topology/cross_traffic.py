@@ -7,22 +7,19 @@ from decimal import Decimal
 from netconfig.shared.errors import InvalidInputError
 from netconfig.tools.maps.map import MAX_EDGES
 from netconfig.tools.maps.map_file import open_map, refusal
-from netconfig.tools.tables import (
+from netconfig.tools.tables.cells import (
     CellError,
     Dialect,
     Line,
-    UnitError,
-    is_figure,
     is_number,
-    possible_headers,
-    read_heading,
-    read_quantity,
     settle_dialect,
     split_row,
     split_unit,
     unclear_mark,
-    unit_size,
 )
+from netconfig.tools.tables.columns import read_heading
+from netconfig.tools.tables.headers import possible_headers
+from netconfig.tools.tables.quantities import UnitError, is_figure, read_quantity, unit_size
 from netconfig.topology.plan import TopologyState
 
 MAX_PAIRS = 200_000

@@ -15,7 +15,7 @@ from netconfig.shared.record import Json
 from netconfig.shared.units import TIME_UNITS, format_decimal
 from netconfig.tools.maps.link_text import both_ways, option_words
 from netconfig.tools.maps.map_file import refusal
-from netconfig.tools.tables import is_blank
+from netconfig.tools.tables.cells import is_blank
 from netconfig.tools.traces.hints import duration_ns
 from netconfig.topology.changes import Changer, read_position
 from netconfig.topology.plan import TopologyState

@@ -14,7 +14,8 @@ import pytest
 
 from netconfig.shared.errors import InvalidInputError
 from netconfig.tools.files import CHUNK_BYTES, open_chunks
-from netconfig.tools.tables import read_header, read_name, unit_size
+from netconfig.tools.tables.columns import read_header, read_name
+from netconfig.tools.tables.quantities import unit_size
 from netconfig.tools.traces import deliveries, reading, series
 from netconfig.tools.traces.hints import spelling
 from netconfig.tools.traces.reading import Hints, read_trace

@@ -9,7 +9,7 @@ from netconfig.cli.render_trace import render_info
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.tools.files import is_same_file
-from netconfig.tools.tables import SIDES
+from netconfig.tools.tables.columns import SIDES
 from netconfig.tools.traces import writing
 from netconfig.tools.traces.hints import Hints, duration_ns
 from netconfig.tools.traces.reading import read_trace

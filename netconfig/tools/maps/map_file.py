@@ -10,7 +10,7 @@ from netconfig.shared.errors import InvalidInputError
 from netconfig.shared.text import decode_stream
 from netconfig.tools.files import CHUNK_BYTES, Padding, count_filled, file_name, open_chunks
 from netconfig.tools.maps.map import MAX_EDGES, MAX_NODES
-from netconfig.tools.tables import is_blank
+from netconfig.tools.tables.cells import is_blank
 
 MAX_FILE_BYTES = 128 * 2**20
 

@@ -17,7 +17,7 @@ from netconfig.tools.maps.map import Map
 from netconfig.tools.maps.map_file import MapFile, open_map, read_head, refusal
 from netconfig.tools.maps.map_options import MapOptions
 from netconfig.tools.maps.pipes import EdgePipes
-from netconfig.tools.tables import is_blank
+from netconfig.tools.tables.cells import is_blank
 
 __all__ = ["MapOptions", "check_flagged_links", "is_map", "load_map", "prepare", "read_map"]
 

@@ -20,17 +20,9 @@ from netconfig.tools.statistics.samples import (
     checked_delay,
     measured_shares,
 )
-from netconfig.tools.tables import (
-    CellError,
-    Dialect,
-    epoch_unit,
-    find_dialect,
-    is_blank,
-    is_number,
-    name_words,
-    names_above,
-    split_unit,
-)
+from netconfig.tools.tables.cells import CellError, Dialect, find_dialect, is_blank, is_number, split_unit
+from netconfig.tools.tables.headers import name_words, names_above
+from netconfig.tools.tables.quantities import epoch_unit
 
 _FIRST_ROWS = 1000
 _MOST_TITLE_ROWS = 20

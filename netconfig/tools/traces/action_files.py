@@ -6,7 +6,8 @@ from itertools import chain
 
 from netconfig.shared.errors import quote
 from netconfig.tools.files import Batch
-from netconfig.tools.tables import Column, Dialect, is_blank
+from netconfig.tools.tables.cells import Dialect, is_blank
+from netconfig.tools.tables.columns import Column
 from netconfig.tools.traces import actions
 from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import EntryError, pack, unpack

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from netconfig.tools.files import open_chunks
-from netconfig.tools.tables import SIDES
+from netconfig.tools.tables.columns import SIDES
 from netconfig.tools.traces import series
 from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import EntryError, Recording, Side

@@ -9,7 +9,8 @@ from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.shared.units import parse_time
 from netconfig.tools.files import refusal
-from netconfig.tools.tables import CLOCKS, QUANTITY_WORDS, SIDE_WORDS, USUAL_UNITS, Column, unit_size
+from netconfig.tools.tables.columns import CLOCKS, QUANTITY_WORDS, SIDE_WORDS, USUAL_UNITS, Column
+from netconfig.tools.tables.quantities import unit_size
 from netconfig.tools.traces.recording import EntryError
 from netconfig.tools.traces.series import LIMITS
 

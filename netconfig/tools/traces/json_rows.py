@@ -8,7 +8,8 @@ from typing import Any
 
 from netconfig.shared.errors import quote
 from netconfig.tools.files import Padding
-from netconfig.tools.tables import Dialect, read_header
+from netconfig.tools.tables.cells import Dialect
+from netconfig.tools.tables.columns import read_header
 from netconfig.tools.traces.hints import MAX_COLUMNS, TOO_WIDE, Source, parse_columns
 from netconfig.tools.traces.table import Rows, Table, read_series
 from netconfig.tools.traces.trace import Trace

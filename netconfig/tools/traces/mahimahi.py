@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 from netconfig.shared.errors import quote
 from netconfig.tools.files import Batch
-from netconfig.tools.tables import is_blank
+from netconfig.tools.tables.cells import is_blank
 from netconfig.tools.traces import deliveries
 from netconfig.tools.traces.hints import Source
 from netconfig.tools.traces.recording import EntryError

@@ -9,7 +9,7 @@ from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.text import decode_stream, is_utf16
 from netconfig.tools import pcapng
 from netconfig.tools.files import MAX_BYTES, Batch, open_chunks, split_lines, starting_at
-from netconfig.tools.tables import Line, is_blank
+from netconfig.tools.tables.cells import Line, is_blank
 from netconfig.tools.traces import action_files, actions, engine_text, json_rows, states, table_layout
 from netconfig.tools.traces.hints import Hints, Source
 from netconfig.tools.traces.recording import Recording

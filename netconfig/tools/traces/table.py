@@ -10,22 +10,9 @@ from typing import NamedTuple
 
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.units import BILLION
-from netconfig.tools.tables import (
-    CLOCKS,
-    DATE,
-    SIDES,
-    CellError,
-    Column,
-    Dialect,
-    epoch_unit,
-    find_decimal,
-    is_moment,
-    is_number,
-    moment_ns,
-    split_unit,
-    unclear_mark,
-    unit_size,
-)
+from netconfig.tools.tables.cells import CellError, Dialect, find_decimal, is_number, split_unit, unclear_mark
+from netconfig.tools.tables.columns import CLOCKS, DATE, SIDES, Column
+from netconfig.tools.tables.quantities import epoch_unit, is_moment, moment_ns, unit_size
 from netconfig.tools.traces import series
 from netconfig.tools.traces.hints import Source, duration_ns, spelling
 from netconfig.tools.traces.trace import Trace, recorded

@@ -6,16 +6,9 @@ from itertools import pairwise
 
 from netconfig.shared.errors import quote
 from netconfig.tools.files import Batch, starting_at
-from netconfig.tools.tables import (
-    CellError,
-    Column,
-    Dialect,
-    Line,
-    find_dialect,
-    find_header,
-    is_blank,
-    read_header,
-)
+from netconfig.tools.tables.cells import CellError, Dialect, Line, find_dialect, is_blank
+from netconfig.tools.tables.columns import Column, read_header
+from netconfig.tools.tables.headers import find_header
 from netconfig.tools.traces import action_files, mahimahi
 from netconfig.tools.traces.hints import MAX_COLUMNS, TOO_WIDE, Source, parse_columns
 from netconfig.tools.traces.table import Rows, Table, read_series

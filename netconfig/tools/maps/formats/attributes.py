@@ -9,7 +9,8 @@ from netconfig.tools.maps.draft import Draft
 from netconfig.tools.maps.formats.own_toml import MAX_COORDINATE
 from netconfig.tools.maps.link_text import Words, both_ways, loss_of_each_half, option_words
 from netconfig.tools.maps.map import Edge, Map, Node
-from netconfig.tools.tables import CellError, UnitError, read_quantity
+from netconfig.tools.tables.cells import CellError
+from netconfig.tools.tables.quantities import UnitError, read_quantity
 
 EARTH_RADIUS_KM = 6371
 # Light in glass, at two thirds of its speed in a vacuum.

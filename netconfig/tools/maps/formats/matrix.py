@@ -11,22 +11,10 @@ from netconfig.tools.maps.draft import Draft
 from netconfig.tools.maps.link_text import Words, loss_of_each_half, option_words
 from netconfig.tools.maps.map import MAX_EDGES, Map, Node
 from netconfig.tools.maps.map_file import MapFile, check_size
-from netconfig.tools.tables import (
-    CellError,
-    Dialect,
-    Heading,
-    Line,
-    UnitError,
-    is_figure,
-    is_number,
-    possible_headers,
-    read_heading,
-    read_quantity,
-    settle_dialect,
-    split_row,
-    unclear_mark,
-    unit_size,
-)
+from netconfig.tools.tables.cells import CellError, Dialect, Line, is_number, settle_dialect, split_row, unclear_mark
+from netconfig.tools.tables.columns import Heading, read_heading
+from netconfig.tools.tables.headers import possible_headers
+from netconfig.tools.tables.quantities import UnitError, is_figure, read_quantity, unit_size
 
 # By a column's role, the quantity that it gives and its usual unit.
 _MEASURES = {

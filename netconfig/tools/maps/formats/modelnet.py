@@ -9,7 +9,8 @@ from netconfig.tools.maps.draft import Draft
 from netconfig.tools.maps.formats.attributes import plane_position
 from netconfig.tools.maps.link_text import Words, option_words
 from netconfig.tools.maps.map import Map, Node
-from netconfig.tools.tables import CellError, read_quantity
+from netconfig.tools.tables.cells import CellError
+from netconfig.tools.tables.quantities import read_quantity
 
 _FIGURES = (("bw", "dbl_kbps", "kbit/s"), ("delay", "int_delayms", "ms"), ("loss", "dbl_plr", "fraction"))
 _ZERO = re.compile(r"0*\.?0*")
