@@ -4,10 +4,10 @@ from typing import Literal, NamedTuple
 
 
 class Access(NamedTuple):
-    # An owner acts on their own sliver, and root on any. For a named owner, root must say which. The caller's own
-    # processes are concerned, so root cannot act for another.
+    # An owner acts on their own sliver, and root on any. For a named owner, root must say which. With "caller", the
+    # operation concerns the calling process, so root cannot act for another.
     who: Literal["anyone", "owner", "named owner", "caller", "administrator"]
-    # What grants gives a sliver more than it has, and is refused to one that is shut out or suspended.
+    # An operation that grants gives a sliver more than it has, so one that is shut out or suspended may not use it.
     effect: Literal["reads", "changes", "grants"]
     # Which tokens may carry it: API tokens and sessions, only those that are not read-only, a login code, or none.
     tokens: Literal["any", "writing", "code", "none"]
