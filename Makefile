@@ -112,7 +112,9 @@ test-python: wheel network-tools ## Test the client and the backend, without roo
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools $(if $(KERNEL),guest-tools) ## Test real traffic; ARGS picks tests, and KERNEL=6.1 a guest to run them in
-	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark man:man-db openssl:openssl
+	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark man:man-db openssl:openssl \
+		ssh:openssh-client
+	@$(LOCKED) scripts/unpack-packages build/servers nginx openssh-server
 	@$(LOCKED) scripts/need-promtool
 ifdef KERNEL
 	$(IN_GUESTS) --with-tools --minutes 300 -- $(or $(ARGS),$(MEASURE_AGAIN) tests/live)

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from netconfig.api.topologies import Topologies
     from netconfig.shared.errors import (
         BadTokenError,
+        ConflictError,
         FidelityError,
         InvalidInputError,
         LinkNotFoundError,
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
         LinkDigest,
         LinkEvent,
         LinkPage,
+        LinkSettings,
         Node,
         NodeUsage,
         OwnedLink,
@@ -90,6 +92,7 @@ __all__ = [
     "Check",
     "Client",
     "CompletedRun",
+    "ConflictError",
     "Delay",
     "Entry",
     "EntryChange",
@@ -107,6 +110,7 @@ __all__ = [
     "LinkEvent",
     "LinkNotFoundError",
     "LinkPage",
+    "LinkSettings",
     "Load",
     "NetconfigError",
     "Node",

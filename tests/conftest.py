@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import pytest
 from xdist.workermanage import WorkerController
@@ -111,3 +112,13 @@ def dashboard(node: Node) -> Web:
     """The node's dashboard, asked without a token."""
     start_dashboard(node)
     return Web(node)
+
+
+@pytest.fixture
+def visit(node: Node) -> Iterator[Callable[..., Any]]:
+    """Opens a URL in a browser on the node."""
+    # Guests, which import this file too, have no browser.
+    from tests.support.browser import visiting
+
+    with visiting(node) as open_page:
+        yield open_page

@@ -18,6 +18,7 @@ Code = Literal[
     "bad_topology",
     "bad_trace",
     "capture_ended",
+    "conflict",
     "engine_refused",
     "engine_unavailable",
     "entry_not_found",

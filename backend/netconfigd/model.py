@@ -7,9 +7,10 @@ from typing import Any, Literal, get_args
 from netconfig.shared.errors import quote
 from netconfig.shared.links.model import Direction, PipeSettings, round_trip_ns
 from netconfig.shared.record import Json
-from netconfig.shared.records import LinkType, Profile, TokenKind
+from netconfig.shared.records import LinkType, Profile, TokenKind, Via
 from netconfigd.errors import RequestError
 from netconfigd.linux.cgroups import Cgroup
+from netconfigd.revisions import revision
 from netconfigd.selector import Selector, parse_selector
 
 Action = Literal["created", "changed", "refreshed", "reset", "deleted", "expired", "finished", "removed"]
@@ -70,6 +71,15 @@ class Binding:
 
 
 @dataclass(frozen=True)
+class Actor:
+    """The person behind a request. The name is None where the uid's account is to give it."""
+
+    uid: int | None
+    name: str | None
+    via: Via
+
+
+@dataclass(frozen=True)
 class Token:
     """Lets the dashboard act for someone. An administrator's token belongs to root's sliver, and acts for any."""
 
@@ -82,6 +92,8 @@ class Token:
     name: str
     created_ms: int
     expires_ms: int
+    # Whoever was given the secret, and answers for what it does.
+    maker: Actor
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,10 @@ class Caller:
     started: str | None = None
     # It is in a container or a chroot, or has gone and may have been.
     is_contained: bool = False
+    # Who has run it with sudo, if it is root's.
+    sudo_user: Actor | None = None
+    # Admission fills this in.
+    actor: Actor | None = None
     # With one, the request is its owner's, whoever carries it.
     token: Token | None = None
     # The descriptors that came with the request in hand. They are closed after it.
@@ -127,6 +143,27 @@ class Account:
     name: str
     uid: int
     groups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class KnownAccount:
+    """The account that a uid's data belongs to. `name` is None for a uid that has had none."""
+
+    name: str | None
+    missing_since_ms: int | None = None
+
+
+@dataclass(frozen=True)
+class SearchWord:
+    """One word of a search, in lower case, with the uids whose names have it. `is_user` means a whole name."""
+
+    text: str
+    uids: list[str]
+    is_user: bool
+
+    @property
+    def is_number(self) -> bool:
+        return self.text.isascii() and self.text.isdigit()
 
 
 @dataclass(frozen=True)
@@ -201,6 +238,11 @@ class Link:
     @property
     def pipe_numbers(self) -> list[int]:
         return [pipe.number for pipe in self.pipes.values()]
+
+    @property
+    def revision(self) -> str:
+        options = sorted((direction, pipe.settings.options) for direction, pipe in self.pipes.items())
+        return revision((self.key.id, self.created_ms), (options, self.expires_ms, self.counted_since_ms))
 
     @property
     def round_trip_ns(self) -> int:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import BinaryIO
 
-from netconfig.api.backend import Backend, numeric
+from netconfig.api.backend import Backend, IfMatch, numeric, revisions
 from netconfig.api.output_file import OutputFile
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import InvalidInputError, NetconfigError, UnavailableError, quote
@@ -41,9 +41,14 @@ class Admin:
         # Under sudo the client names the caller's sliver, which is not what an administrator's request is about.
         self._backend = backend.acting_for(None)
 
-    def slivers(self, *, search: str | None = None, offset: int | None = None, limit: int | None = None) -> NodeUsage:
-        """Return every sliver, or a page of them, with its use and limits, and the node's totals."""
-        return self._backend.call(ops.ListSlivers(search=search, offset=offset, limit=limit))
+    def slivers(
+        self, *, search: str | None = None, sort: str | None = None, offset: int | None = None, limit: int | None = None
+    ) -> NodeUsage:
+        """Return every sliver, or a page of them, with its load, use and limits, and the node's totals.
+
+        `sort` is "name", or "throughput" or "packets" for the greatest load first.
+        """
+        return self._backend.call(ops.ListSlivers(search=search, sort=sort, offset=offset, limit=limit))
 
     def ruleset(self, *, offset: int | None = None, limit: int | None = None) -> Ruleset:
         """Return the installed rules and pipes: the administrator's, and those of up to 20 slivers."""
@@ -55,13 +60,24 @@ class Admin:
         *,
         search: str | None = None,
         action: str | None = None,
+        actor: str | None = None,
+        link: str | None = None,
         since: float | None = None,
+        until: float | None = None,
         before: int | None = None,
         limit: int | None = None,
     ) -> AuditPage:
-        """Return a page of the audit log: 100 entries, or `limit` up to 1000. `since` is in Unix seconds."""
-        seconds = None if since is None else int(since)
-        request = ops.ShowAudit(search=search, action=action, since=seconds, before=before, limit=limit)
+        """Return a page of the audit log: 100 entries, or `limit` up to 1000. Times are in Unix seconds."""
+        request = ops.ShowAudit(
+            search=search,
+            action=action,
+            actor=actor,
+            link=link,
+            since=None if since is None else int(since),
+            until=None if until is None else int(until),
+            before=before,
+            limit=limit,
+        )
         return self._backend.call(request) if sliver is None else self._about(sliver, request)
 
     def remove(
@@ -71,13 +87,15 @@ class Admin:
         selector: str | int | None = None,
         *,
         run: int | None = None,
+        if_match: IfMatch = None,
         dry_run: bool = False,
     ) -> Change:
         """Remove one of a sliver's links, or one run's, or with neither all of them. No process is ended."""
         if (type is None) != (selector is None):
             raise InvalidInputError("usage", "a link is named by its type and its selector: give both")
         ports = "" if selector is None else numeric(selector)
-        return self._about(sliver, ops.Remove(type=type or "", selector=ports, run=run, dry_run=dry_run))
+        request = ops.Remove(type=type or "", selector=ports, run=run, if_match=revisions(if_match), dry_run=dry_run)
+        return self._about(sliver, request)
 
     def suspend(self, sliver: str | int, reason: str | None = None, *, dry_run: bool = False) -> SliverChange:
         """Stop emulating a sliver's links, and refuse it new ones. The sliver is shown the reason."""
@@ -86,20 +104,32 @@ class Admin:
     def resume(self, sliver: str | int, *, dry_run: bool = False) -> SliverChange:
         return self._about(sliver, ops.Resume(dry_run=dry_run))
 
-    def entries(self, *, search: str | None = None, offset: int | None = None, limit: int | None = None) -> EntryPage:
-        """Return 100 of the router's entries, or `limit` up to 200, the most specific first."""
-        return self._backend.call(ops.ListEntries(search=search, offset=offset, limit=limit))
+    def entries(
+        self,
+        *,
+        search: str | None = None,
+        match: str | None = None,
+        offset: int | None = None,
+        limit: int | None = None,
+    ) -> EntryPage:
+        """Return 100 of the router's entries, or `limit` up to 200, the most specific first. `match` picks one."""
+        return self._backend.call(ops.ListEntries(search=search, match=match, offset=offset, limit=limit))
 
     def set_entry(
-        self, match: str, options: str | Sequence[str], *, replaces: str | None = None, dry_run: bool = False
+        self,
+        match: str,
+        options: str | Sequence[str],
+        *,
+        replaces: str | None = None,
+        if_match: IfMatch = None,
+        dry_run: bool = False,
     ) -> EntryChange:
         """Add an entry, or change it in place. `replaces` is the match of an entry that goes in the same step."""
-        return self._backend.call(
-            ops.SetEntry(match=match, words=link_words(options), replaces=replaces, dry_run=dry_run)
-        )
+        request = ops.SetEntry(match=match, words=link_words(options), replaces=replaces, dry_run=dry_run)
+        return self._backend.call(request.replace(if_match=revisions(if_match)))
 
-    def delete_entry(self, match: str, *, dry_run: bool = False) -> EntryChange:
-        return self._backend.call(ops.DeleteEntry(match=match, dry_run=dry_run))
+    def delete_entry(self, match: str, *, if_match: IfMatch = None, dry_run: bool = False) -> EntryChange:
+        return self._backend.call(ops.DeleteEntry(match=match, if_match=revisions(if_match), dry_run=dry_run))
 
     def zero_entries(self, *, dry_run: bool = False) -> EntryChange:
         return self._backend.call(ops.ZeroEntries(dry_run=dry_run))

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from netconfig.api.user_files import UserFiles
 
 Lifetime: TypeAlias = "str | int | timedelta"
+# A revision or several, "*" for any, or "absent".
+IfMatch: TypeAlias = "str | Sequence[str] | None"
 
 
 class Backend:
@@ -79,6 +81,12 @@ class Backend:
 
 def numeric(selector: str | int) -> str:
     return resolve_selector(str(selector))
+
+
+def revisions(if_match: IfMatch) -> list[str] | None:
+    if if_match is None:
+        return None
+    return [if_match] if isinstance(if_match, str) else list(if_match)
 
 
 def lifetime_text(lifetime: Lifetime | None) -> str | None:

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
 from netconfig.api.admin import Admin
-from netconfig.api.backend import Backend, Lifetime, lifetime_text, numeric
+from netconfig.api.backend import Backend, IfMatch, Lifetime, lifetime_text, numeric, revisions
 from netconfig.api.channel import find_socket, is_vsys
 from netconfig.api.experiments import Experiments
 from netconfig.api.load import Load
@@ -91,38 +91,61 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         link: str | Sequence[str],
         *,
         lifetime: Lifetime | None = None,
+        if_match: IfMatch = None,
+        keeps_expiry: bool = False,
+        keeps_profile: bool = False,
         dry_run: bool = False,
     ) -> Change:
         """Create a link, or change it in place.
 
         `type` is "client", "server" or "service". `selector` and `link` are written as for the command, such as
         "80,443@example.org" and "IN bw 6Mbit/s OUT delay 20ms". `lifetime` is a text such as "2h", a number of
-        seconds or a timedelta.
+        seconds or a timedelta. With `if_match`, a link whose `revision` is another raises ConflictError.
+
+        `keeps_expiry` and `keeps_profile` let a link that exists keep its end and its profile's name, unless new
+        ones are given.
         """
-        return self._configure(
-            ops.Configure(type=type, selector=numeric(selector), lifetime=lifetime_text(lifetime), dry_run=dry_run),
-            link,
+        request = ops.Configure(
+            type=type,
+            selector=numeric(selector),
+            lifetime=lifetime_text(lifetime),
+            if_match=revisions(if_match),
+            keeps_expiry=keeps_expiry,
+            keeps_profile=keeps_profile,
+            dry_run=dry_run,
         )
+        return self._configure(request, link)
 
     def refresh(
-        self, type: str, selector: str | int, *, lifetime: Lifetime | None = None, dry_run: bool = False
+        self,
+        type: str,
+        selector: str | int,
+        *,
+        lifetime: Lifetime | None = None,
+        if_match: IfMatch = None,
+        dry_run: bool = False,
     ) -> Change:
         """Start a link's lifetime again."""
-        return self._backend.call(
-            ops.Refresh(type=type, selector=numeric(selector), lifetime=lifetime_text(lifetime), dry_run=dry_run)
-        )
+        request = ops.Refresh(type=type, selector=numeric(selector), lifetime=lifetime_text(lifetime), dry_run=dry_run)
+        return self._backend.call(request.replace(if_match=revisions(if_match)))
 
     def reset(
-        self, type: str, selector: str | int, *, lifetime: Lifetime | None = None, dry_run: bool = False
+        self,
+        type: str,
+        selector: str | int,
+        *,
+        lifetime: Lifetime | None = None,
+        if_match: IfMatch = None,
+        dry_run: bool = False,
     ) -> Change:
         """Start a link's counters and fidelity report again. Its expiry stays unless a lifetime is given."""
-        return self._backend.call(
-            ops.Reset(type=type, selector=numeric(selector), lifetime=lifetime_text(lifetime), dry_run=dry_run)
-        )
+        request = ops.Reset(type=type, selector=numeric(selector), lifetime=lifetime_text(lifetime), dry_run=dry_run)
+        return self._backend.call(request.replace(if_match=revisions(if_match)))
 
-    def delete(self, type: str, selector: str | int, *, dry_run: bool = False) -> Change:
+    def delete(self, type: str, selector: str | int, *, if_match: IfMatch = None, dry_run: bool = False) -> Change:
         """Remove a link. The change holds its last report."""
-        return self._backend.call(ops.Delete(type=type, selector=numeric(selector), dry_run=dry_run))
+        request = ops.Delete(type=type, selector=numeric(selector), if_match=revisions(if_match), dry_run=dry_run)
+        return self._backend.call(request)
 
     def delete_all(self, *, dry_run: bool = False) -> Change:
         """Remove all of the sliver's links, if it has any."""

@@ -12,7 +12,7 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext, supp
 from functools import partial
 from typing import TYPE_CHECKING
 
-from netconfig.api.backend import Backend, Lifetime, lifetime_text
+from netconfig.api.backend import Backend, IfMatch, Lifetime, lifetime_text, revisions
 from netconfig.api.channel import carries_pid
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import NotPermittedError, UnavailableError
@@ -75,17 +75,19 @@ class Topologies:
                 reply = self._backend.with_uploads(send, pipes.files.recordings)
         return reply.topology.replace(notes=[*network.notes, *pipes.files.notes])
 
-    def down(self, name: str, *, dry_run: bool = False) -> Topology:
+    def down(self, name: str, *, if_match: IfMatch = None, dry_run: bool = False) -> Topology:
         """End it, and the processes on its hosts. Return its final report."""
         from netconfig.topology.keeping import awaiting_end
 
+        request = ops.EndTopology(name=name, if_match=revisions(if_match), dry_run=dry_run)
         with nullcontext() if dry_run or self._backend.token else awaiting_end(self.keeper(name)):
-            return self._backend.call(ops.EndTopology(name=name, dry_run=dry_run)).topology
+            return self._backend.call(request).topology
 
-    def refresh(self, name: str, *, lifetime: Lifetime | None = None, dry_run: bool = False) -> Topology:
-        return self._backend.call(
-            ops.RefreshTopology(name=name, lifetime=lifetime_text(lifetime), dry_run=dry_run)
-        ).topology
+    def refresh(
+        self, name: str, *, lifetime: Lifetime | None = None, if_match: IfMatch = None, dry_run: bool = False
+    ) -> Topology:
+        request = ops.RefreshTopology(name=name, lifetime=lifetime_text(lifetime), dry_run=dry_run)
+        return self._backend.call(request.replace(if_match=revisions(if_match))).topology
 
     def all(self, *, with_ended: bool = False) -> list[Topology]:
         """List your topologies. Root, if it names no sliver, gets those that are up on the whole node."""

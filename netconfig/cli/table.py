@@ -415,12 +415,15 @@ examples:
   netconfig admin suspend alice --reason 'floods the node'
   netconfig admin backup /srv/backups/netconfig.db
   netconfig admin reload --dry-run"""),
-    Command("admin slivers", "", "every sliver, its use and its limits", "admin.slivers"),
+    Command("admin slivers", "", "every sliver with its use and limits, the greatest load first", "admin.slivers"),
     Command("admin audit", "[SLIVER]", "who changed what, and when", "admin.audit", (SLIVER, *under(
         "for audit",
         Flag("--since TIME", "such as 2h, 3days, 2026-01-31 or 2026-01-31T14:00", "2h"),
+        Flag("--until TIME", "only what is older, written as for --since", "1h"),
+        Flag("--actor USER", "only what this person did, by command, sudo or token", "alice"),
+        Flag("--link WORDS", "only entries about this link, port, topology or profile", "'client 80'"),
         Flag("--action ACTION", "only entries of this action, such as created", "deleted"),
-        Flag("--search TEXT", "only entries with this text", "443"),
+        Flag("--search TEXT", "only entries with all of these words", "443"),
         Flag("--limit N", "how many entries; by default 100, and at most 1000", "50"),
         Flag("--before ID", "for the page of older entries", "1200"),
     ))),

@@ -39,6 +39,10 @@ class LinkNotFoundError(NetconfigError):
     exit_status = 3
 
 
+class ConflictError(NetconfigError):
+    """The link, entry or topology is no longer as `if_match` says, so nothing was changed."""
+
+
 class NotPermittedError(NetconfigError):
     """The caller may not do this, or has reached a limit."""
 
@@ -78,6 +82,7 @@ _CLASS_BY_CODE: dict[str, type[NetconfigError]] = {
     "entry_not_found": InvalidInputError,
     "unknown_profile": InvalidInputError,
     "unknown_sliver": InvalidInputError,
+    "conflict": ConflictError,
     "link_not_found": LinkNotFoundError,
     "topology_not_found": LinkNotFoundError,
     "bad_token": BadTokenError,

@@ -28,6 +28,10 @@ Reply = TypeVar("Reply", bound=Record)
 
 OPERATIONS: "dict[str, type[Request[Any]]]" = {}
 
+# In `if_match`: the thing exists, in whatever state; it does not exist.
+ANY_REVISION = "*"
+ABSENT = "absent"
+
 
 class Request(Record, Generic[Reply]):
     op: ClassVar[str]
@@ -71,6 +75,12 @@ class DryRun(Record):
     dry_run: bool = False
 
 
+class Conditional(Record):
+    """The revisions that the thing may have for the change to be made. Without them, it is made in any case."""
+
+    if_match: list[str] | None = None
+
+
 class LinkName(Record):
     type: str
     selector: str
@@ -99,6 +109,12 @@ class Searched(Record):
     search: str | None = None
 
 
+class Sorted(Record):
+    """The order is "throughput" or "packets", the greatest load first, or for slivers "name"."""
+
+    sort: str | None = None
+
+
 class WithFiles(Record):
     """The user's files that the request names, since the backend opens no path of theirs."""
 
@@ -108,7 +124,10 @@ class WithFiles(Record):
 
 class AuditQuery(Searched):
     action: str | None = None
+    actor: str | None = None
+    link: str | None = None
     since: int | None = None
+    until: int | None = None
     before: int | None = None
     limit: int | None = None
 
@@ -120,21 +139,27 @@ class Done(Record):
 # Links
 
 
-class Configure(Request[records.Change], LinkName, Expiring, WithFiles, DryRun, op="config", access=GRANT_LINKS):
+class Configure(
+    Request[records.Change], LinkName, Expiring, WithFiles, Conditional, DryRun, op="config", access=GRANT_LINKS
+):
+    """`keeps_expiry` and `keeps_profile` hold for a link that exists, unless a lifetime or a profile is given."""
+
     words: list[str] = empty(list)
     with_replaced_files: bool = False
+    keeps_expiry: bool = False
+    keeps_profile: bool = False
 
 
-class Refresh(Request[records.Change], LinkName, Expiring, DryRun, op="refresh", access=GRANT_LINKS): ...
+class Refresh(Request[records.Change], LinkName, Expiring, Conditional, DryRun, op="refresh", access=GRANT_LINKS): ...
 
 
-class Reset(Request[records.Change], LinkName, Expiring, DryRun, op="reset", access=CHANGE):
+class Reset(Request[records.Change], LinkName, Expiring, Conditional, DryRun, op="reset", access=CHANGE):
     @property
     def needed_access(self) -> Access:
         return self.access if self.lifetime is None else Refresh.access
 
 
-class Delete(Request[records.Change], LinkName, DryRun, op="delete", access=CHANGE): ...
+class Delete(Request[records.Change], LinkName, Conditional, DryRun, op="delete", access=CHANGE): ...
 
 
 class DeleteAll(Request[records.Change], DryRun, op="delete_all", access=CHANGE): ...
@@ -374,10 +399,12 @@ class ChangeTopology(Request[TopologyChanged], Named, DryRun, op="topology_chang
     document: Json
 
 
-class RefreshTopology(Request[OneTopology], Named, Expiring, DryRun, op="topology_refresh", access=GRANT): ...
+class RefreshTopology(
+    Request[OneTopology], Named, Expiring, Conditional, DryRun, op="topology_refresh", access=GRANT
+): ...
 
 
-class EndTopology(Request[OneTopology], Named, DryRun, op="topology_down", access=CHANGE): ...
+class EndTopology(Request[OneTopology], Named, Conditional, DryRun, op="topology_down", access=CHANGE): ...
 
 
 # Monitoring
@@ -411,7 +438,7 @@ class OneNode(Record):
 class ShowNode(Request[OneNode], op="node", access=READ): ...
 
 
-class ListLinks(Request[records.LinkPage], Searched, Paged, op="link_list", access=READ): ...
+class ListLinks(Request[records.LinkPage], Searched, Sorted, Paged, op="link_list", access=READ): ...
 
 
 class DigestLinks(Request[records.LinkDigest], op="link_digest", access=READ):
@@ -423,6 +450,9 @@ class OneLink(Record):
 
 
 class FetchLink(Request[OneLink], Named, op="link_fetch", access=READ): ...
+
+
+class FetchSettings(Request[records.LinkSettings], Named, op="link_settings", access=READ): ...
 
 
 class FetchSeries(Request[records.Series], Named, op="link_series", access=READ):
@@ -474,13 +504,13 @@ class RevokeToken(Request[Revoked], DryRun, op="token_revoke", access=CHANGE):
 class ShowRuleset(Request[records.Ruleset], Paged, op="admin_ruleset", access=ADMIN_READ): ...
 
 
-class ListSlivers(Request[records.NodeUsage], Searched, Paged, op="admin_slivers", access=ADMIN_READ): ...
+class ListSlivers(Request[records.NodeUsage], Searched, Sorted, Paged, op="admin_slivers", access=ADMIN_READ): ...
 
 
 class ShowAudit(Request[records.AuditPage], AuditQuery, op="admin_audit", access=ADMIN_READ): ...
 
 
-class Remove(Request[records.Change], LinkOrRun, DryRun, op="admin_remove", access=ADMIN_CHANGE):
+class Remove(Request[records.Change], LinkOrRun, Conditional, DryRun, op="admin_remove", access=ADMIN_CHANGE):
     needs_sliver: ClassVar[bool] = True
 
 
@@ -498,16 +528,17 @@ class Forget(Request[records.Forgotten], DryRun, op="admin_forget", access=ADMIN
     needs_sliver: ClassVar[bool] = True
 
 
-class ListEntries(Request[records.EntryPage], Searched, Paged, op="admin_entries", access=ADMIN_READ): ...
+class ListEntries(Request[records.EntryPage], Searched, Paged, op="admin_entries", access=ADMIN_READ):
+    match: str | None = None
 
 
-class SetEntry(Request[records.EntryChange], DryRun, op="admin_entry_set", access=ADMIN_CHANGE):
+class SetEntry(Request[records.EntryChange], Conditional, DryRun, op="admin_entry_set", access=ADMIN_CHANGE):
     match: str = ""
     words: list[str] = empty(list)
     replaces: str | None = None
 
 
-class DeleteEntry(Request[records.EntryChange], DryRun, op="admin_entry_delete", access=ADMIN_CHANGE):
+class DeleteEntry(Request[records.EntryChange], Conditional, DryRun, op="admin_entry_delete", access=ADMIN_CHANGE):
     match: str = ""
 
 

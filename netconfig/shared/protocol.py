@@ -19,8 +19,6 @@ if TYPE_CHECKING:
 PROTOCOL_VERSION = 1
 # A request may start with this, a token and a blank.
 TOKEN_PREFIX = b"token "
-# Below it are names such as mail and backup, which a search more likely means as words.
-FIRST_USER_UID = 1000
 # The socket in a sliver's vsys directory.
 DIRECTORY_SOCKET = "netconfig.control"
 DEFAULT_DASHBOARD_URL = "http://127.0.0.1:8470"

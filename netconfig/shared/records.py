@@ -10,6 +10,7 @@ from netconfig.shared.record import Json, Record, empty
 Fidelity = Literal["ok", "degraded"]
 LinkType = Literal["client", "server", "service"]
 TokenKind = Literal["code", "session", "api"]
+Via = Literal["command", "sudo", "token"]
 
 # Pipes and links
 
@@ -20,6 +21,13 @@ class Lateness(Record):
     p50: int
     p99: int
     max: int
+
+
+class CurrentLoad(TypedDict):
+    """What has entered pipes or a topology in the last second or two, whether it was delivered or not."""
+
+    throughput_bps: int
+    packets_per_second: int
 
 
 class ProfileUse(Record):
@@ -138,8 +146,23 @@ class Link(Verdict):
     counted_since: int
     problems: list[str]
     pipes: dict[str, Pipe]
-    # Reports of the first release lack it.
+    # Reports of the first release lack these two.
     tolerance_ns: int | None = None
+    revision: str | None = None
+
+
+class PipeChoices(Record):
+    """A pipe's options by name, without a queue that is the default. `loss` is what theory expects of full packets."""
+
+    options: dict[str, str]
+    loss: float
+
+
+class LinkSettings(Record):
+    """What a form needs to change a link."""
+
+    link: Link
+    pipes: dict[str, PipeChoices]
 
 
 class Figures(Record):
@@ -284,6 +307,7 @@ class ReportSummary(Record):
     ended: int
     end: str
     fidelity: Fidelity
+    fidelity_reasons: list[str]
 
 
 # Simulations
@@ -352,6 +376,9 @@ class Topology(Verdict):
 
     name: str
     sliver: str
+    account: str | None
+    revision: str
+    load: CurrentLoad
     created: int
     expires: int
     ended: int | None
@@ -391,7 +418,11 @@ class Route(Record):
 
 
 class OwnedLink(Link):
+    """A link with its sliver, and the name of that sliver's account if it is known."""
+
     sliver: str
+    account: str | None
+    load: CurrentLoad
 
 
 class LinkPage(Record):
@@ -451,24 +482,32 @@ class Usage(Record):
     """A sliver, what it holds and what it may hold. `suspended` is the reason, or None."""
 
     name: str
+    account: str | None
     kind: str
     identity: str
     suspended: str | None
     runs: int
     use: dict[str, int]
-    load: dict[str, int]
+    load: CurrentLoad
     limits: dict[str, int | bool]
 
 
 class AuditEntry(Record):
-    """One change. What the backend did by itself has no caller."""
+    """One change. `actor` is the person who made it, and the caller is the process that carried their request.
+
+    What the backend did by itself has neither.
+    """
 
     id: int
     time: int
+    actor: str | None
+    actor_uid: int | None
+    via: Via | None
     caller_uid: int | None
     caller_pid: int | None
     token: int | None
     sliver: str
+    account: str | None
     action: str
     link: str
     settings: str
@@ -489,6 +528,8 @@ class Token(Record):
     kind: TokenKind
     name: str
     sliver: str | None
+    # The sliver's account or, for an administrator, the person who made the token.
+    account: str | None
     administrator: bool
     read_only: bool
     created: int
@@ -525,6 +566,7 @@ class Listing(TypedDict):
 
 class SliverListing(Listing):
     sliver: str
+    account: str | None
 
 
 class Ruleset(Record):
@@ -541,6 +583,7 @@ class Entry(Record):
 
     match: str
     options: str
+    revision: str
     counters: Annotated[dict[str, Any], PipeCounters]
 
 
@@ -557,7 +600,10 @@ EntryAction = Literal["added", "changed", "deleted", "zeroed", "enabled", "disab
 
 
 class EntryChange(Record):
+    """`revision` is that of the entry that was added or changed."""
+
     action: EntryAction
+    revision: str | None = None
     dry_run: bool
     commands: list[str]
 

@@ -208,3 +208,26 @@ def test_a_version_6_database_gains_what_the_parser_says_of_its_pipes_profiles_a
         store.save_tables(sliver(), {})
         assert len(store.tables(sliver(), [trace, shape, edge, "file:1"])) == 4
         assert {sha256 for _, sha256, _ in store.recordings.all()} == {played, in_profile, in_topology}
+
+
+def test_a_version_6_audit_log_gains_its_actors_and_only_sessions_end(tmp_path):
+    path = tmp_path / "db"
+    open_database(path, {6: read_migrations()[6]}).close()
+    account = '{"name": "ann", "uid": 1000, "groups": []}'
+    with closing(sqlite3.connect(path)) as old, old:
+        old.executescript(
+            f"""
+            INSERT INTO slivers VALUES (1, 'uid', '1000', NULL, NULL, '{account}');
+            INSERT INTO tokens VALUES (1, 'a', 'api', 'uid', '0', 1, 0, '', 0, 9);
+            INSERT INTO tokens VALUES (3, 'b', 'session', 'uid', '1000', 0, 0, '', 0, 9);
+            INSERT INTO audit VALUES
+                (1, 0, 1000, 7, 'uid', '1000', 'token created', 'token 2', '', 0, 1, NULL),
+                (2, 0, 990, 8, 'uid', '1000', 'created', 'client 80', '', 0, 2, 2),
+                (3, 0, 990, 8, 'uid', '1000', 'suspended', '', '', 0, 3, 1),
+                (4, 0, NULL, NULL, 'uid', '1000', 'expired', 'client 80', '', 0, 4, NULL);
+            """
+        )
+    with closing(open_database(path, read_migrations())) as connection:
+        actors = list(map(tuple, connection.execute("SELECT actor_uid, actor, via FROM audit ORDER BY id")))
+        assert actors == [(1000, "ann", "command"), (1000, "ann", "token"), (0, "root", "token"), (None, None, None)]
+        assert [(token.kind, token.maker.uid) for token in Store(connection).tokens.all()] == [("api", 0)]

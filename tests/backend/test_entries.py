@@ -13,7 +13,11 @@ KNOWN, OTHER, NEW = (f"udp from any to any {port}" for port in (1, 2, 3))
 def batches(engine, monkeypatch):
     """Those that an engine with the entries KNOWN and OTHER was told to carry out."""
     made = []
-    monkeypatch.setattr(engine, "has_entries", lambda *matches: len({KNOWN, OTHER} & set(matches)) == len(matches))
+
+    def entries(search, offset, limit, match):
+        return {"entries": [{"match": match, "options": "", "counters": {}}] if match in (KNOWN, OTHER) else []}
+
+    monkeypatch.setattr(engine, "entries", entries)
     monkeypatch.setattr(engine, "run_admin", lambda commands, check=False: check or made.append(commands))
     return made
 

@@ -18,7 +18,7 @@ DASHBOARD = Caller(uid=990, pid=14)
 # These are written out by hand, so that a change of access in the table must be made here too.
 READING = """health show_links show_rules show_pipes export profile_list profile_show profile_fetch table_fetch
     trace_fetch run_traffic report_list report_fetch topology_list topology_show topology_keeper topology_plan
-    topology_path doctor usage node link_list link_digest link_fetch link_series
+    topology_path doctor usage node link_list link_digest link_fetch link_settings link_series
     history whoami token_list"""
 GIVING_UP = "reset delete delete_all profile_delete run_finish topology_down token_revoke"
 GRANTING = "config refresh apply profile_add trace_upload topology_change topology_refresh"
@@ -117,7 +117,7 @@ def test_the_classes_above_cover_the_table():
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_a_suspended_user_is_refused_what_grants_and_nothing_else(backend, store, op):
     async def accept(*_, **__):
-        return {"survey": {}, "loads": [], "topologies": [], "path": None}
+        return {"survey": {"counters": {}}, "loads": [], "topologies": [], "path": None}
 
     backend.ask(ALICE, "config", type="client", selector="80")
     outline = dict.fromkeys(("hosts", "routers", "edges", "pipes"), 0) | {"machines": []}

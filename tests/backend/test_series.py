@@ -24,6 +24,9 @@ class Poller:
 
 def counters(rounds):
     return {
+        "packets": 100 * rounds,
+        "bytes": 100_000 * rounds,
+        "unemulated": 0,
         "carried_packets": 100 * rounds,
         "carried_bytes": 100_000 * rounds,
         "queue_wait_ns": 500_000_000 * rounds,
@@ -70,6 +73,8 @@ def test_an_idle_pipe_gives_its_room_to_an_active_one(monkeypatch):
     monkeypatch.setattr(series_module, "MAX_PIPES", 1)
     poller = Poller()
     poller.poll(1, 2)
-    assert poller.series.load([1, 2]) == {"throughput_bps": 400_000, "packets_per_second": 50}
+    assert [poller.read(number)["throughput_bps"] for number in (1, 2)] == [[400_000], [0]]
+    # A pipe without a chart still loads the node.
+    assert poller.series.loads.of([1, 2]) == (800_000, 100)
     poller.poll(2, times=320)
-    assert poller.series.load([2])["throughput_bps"] == 400_000
+    assert poller.read(2)["throughput_bps"][-1] == 400_000

@@ -15,7 +15,7 @@ from netconfigd.services.topologies.documents import Document
 from tests.backend.builders import ALICE, Backend, sliver
 
 OUTLINE = {"hosts": 2, "routers": 0, "edges": 1, "pipes": 2, "machines": []}
-CHECKED = {"bytes": 1, "files": {}, "recordings": [], "outline": OUTLINE}
+CHECKED = {"bytes": 1, "files": {}, "recordings": [], "outline": OUTLINE, "described": []}
 STALLED = {"status": 69, "message": "this topology's thread did not answer", "stalled": True}
 ABSENT = {"status": 69, "message": "no topology 1 is up"}
 
@@ -26,7 +26,7 @@ class TopologySocket(socketserver.StreamRequestHandler):
     def handle(self):
         request = json.loads(self.rfile.readline())
         self.server.ops.append(request["op"])
-        reply = {"ok": True, "survey": {}, "loads": [], "topologies": [], "late_ns": 0, **CHECKED}
+        reply = {"ok": True, "survey": {"counters": {}}, "loads": [], "topologies": [], "late_ns": 0, **CHECKED}
         if self.server.refusal and request["op"] in ("survey", "change") and not request.get("check"):
             reply = {"ok": False, "error": self.server.refusal}
         self.wfile.write(json.dumps(reply).encode() + b"\n")

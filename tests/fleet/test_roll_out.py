@@ -191,12 +191,23 @@ def test_bad_settings_leave_the_node_as_it_was(fleet, variables, message):
     assert fleet.machines[1].run(state) == before
 
 
+def test_nobody_can_listen_in_the_place_of_a_dashboard_that_is_stopped_or_killed(fleet):
+    machine = fleet.machines[2]
+    for command in ("stop", "kill --signal=KILL"):
+        machine.run(f"systemctl {command} netconfig-web.service")
+        for address in ("127.0.0.1", "0.0.0.0", "::1"):
+            with pytest.raises(OSError, match="in use"):
+                tcp_listener(machine.alice, address, 8470)
+        assert "netconfig_engine_up 1.0" in fetch(fleet, "192.0.2.3:8470", "/metrics")
+    assert machine.run("stat --format='%U %a' /run/netconfig-web.sock") == "root 666\n"
+
+
 def test_a_dashboard_that_cannot_start_leaves_the_node_working_and_can_be_turned_off(fleet):
     machine = fleet.machines[2]
-    machine.run("systemctl stop netconfig-web netconfigd")
+    machine.run("systemctl stop netconfig-web.socket netconfigd")
     with tcp_listener(machine.alice, "0.0.0.0", 8470):
         play = fleet.play("install", "--limit node3", check=False)
-        assert "back as it was, but netconfig-web.service did not start" in play.output, play.output
+        assert "back as it was, but netconfig-web.socket did not start" in play.output, play.output
         machine.run("netconfig refresh client udp/7000-7002", ALICE)
         fleet.play("install", "--limit node3", netconfig_dashboard=False, netconfig_fleet_hosts="node30")
     assert machine.run("ls /etc/systemd/system/netconfig* /etc/netconfigd/fleet.toml", check=False).count("\n") == 1

@@ -15,6 +15,7 @@ from tests.support.traffic import udp_flow
 
 UNIT = "lib/systemd/system/netconfigd.service"
 WEB_UNIT = "lib/systemd/system/netconfig-web.service"
+WEB_SOCKET = "lib/systemd/system/netconfig-web.socket"
 INSTALLED = [
     "bin/netconfig",
     "sbin/netconfigd",
@@ -25,6 +26,7 @@ INSTALLED = [
     "share/man/man8/ipfw.8",
     UNIT,
     WEB_UNIT,
+    WEB_SOCKET,
 ]
 
 
@@ -89,9 +91,11 @@ def test_with_systemd_it_starts_upgrades_and_stops_the_unit(machine, prefix):
         "daemon-reload",
         f"enable {prefix / UNIT}",
         "restart netconfigd.service",
+        f"link {prefix / WEB_SOCKET}",
         "try-restart netconfig-web.service",
     ]
-    verified = machine.root.run(f"systemd-analyze verify --recursive-errors=no {prefix / UNIT} {prefix / WEB_UNIT}")
+    units = " ".join(str(prefix / unit) for unit in (UNIT, WEB_UNIT, WEB_SOCKET))
+    verified = machine.root.run(f"systemd-analyze verify --recursive-errors=no {units}")
     assert verified.stdout + verified.stderr == ""
 
     systemd = machine.root.open_socket(socket.AF_UNIX, socket.SOCK_DGRAM)
@@ -106,6 +110,7 @@ def test_with_systemd_it_starts_upgrades_and_stops_the_unit(machine, prefix):
     calls.unlink()
     make(machine, "uninstall", prefix)
     assert calls.read_text().splitlines() == [
+        "disable --now netconfig-web.socket",
         "disable --now netconfig-web.service",
         "stop netconfigd.service",
         "disable netconfigd.service",

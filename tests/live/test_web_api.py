@@ -6,6 +6,7 @@ import json
 import sys
 import threading
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -50,9 +51,10 @@ def test_a_links_whole_life(as_alice, alice, peer):
     (link,) = created.json["links"]
     path = f"/links/{link['id']}"
     (changed,) = as_alice.ask(f"PUT {path}", {"link": LINK})["links"]
-    assert (created.status, abs(changed["expires"] - link["expires"]) <= 2) == (201, True)
+    assert (created.status, changed["expires"]) == (201, link["expires"])
     assert_delays(flow, AT_CLIENT)
-    assert as_alice.ask("GET /links") == {"links": [alice.link() | {"sliver": str(ALICE)}], "total": 1}
+    owned = {"sliver": str(ALICE), "account": None, "load": ANY}
+    assert as_alice.ask("GET /links") == {"links": [alice.link() | owned], "total": 1}
     assert as_alice.ask(f"POST {path}/refresh")["links"][0]["expires"] > link["expires"] + 80_000
     assert as_alice.ask(f"GET {path}/report")["link"]["matched"]
     as_alice.ask(f"POST {path}/reset")

@@ -1,12 +1,12 @@
 """The dashboard in Chromium, in front of a real backend with real traffic."""
 
+import json
 import re
 
-import pytest
 from playwright.sync_api import expect
 
 from netconfig_webui.pages import PAGES
-from tests.support.browser import browser_on, press
+from tests.support.browser import follow, press
 from tests.support.hosts import read_line
 from tests.support.installation import make_command
 from tests.support.lab import ALICE, PEER_V4
@@ -17,34 +17,6 @@ from tests.support.web import URL, login_url, token_of
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
-expect.set_options(timeout=20_000)
-
-
-@pytest.fixture
-def visit(node):
-    """Opens a login link. A script's error, a breach of the content policy or a request to elsewhere fails the test."""
-    complaints = []
-
-    def open_page(url, **options):
-        page = browser.new_context(**options).new_page()
-        page.on("pageerror", lambda error: complaints.append(str(error)))
-        page.on("console", lambda note: "Failed to load resource" in note.text or complaints.append(note.text))
-        page.on(
-            "request", lambda request: request.url.startswith("http://127.0.0.1:") or complaints.append(request.url)
-        )
-        page.goto(url)
-        return page
-
-    with browser_on(node) as browser:
-        yield open_page
-    assert complaints == []
-
-
-def follow(link):
-    """The new page's controls do nothing until its script has run."""
-    with link.page.expect_navigation():
-        link.click()
-
 
 def test_log_in_create_watch_edit_extend_and_delete(dashboard, visit, alice, peer):
     page, flow = visit(login_url(alice)), udp_flow(alice, peer.root, PEER_V4, 7000)
@@ -54,8 +26,8 @@ def test_log_in_create_watch_edit_extend_and_delete(dashboard, visit, alice, pee
     press(page, "New link")
     dialog.get_by_label("Ports and peers").fill("7000")
     down, up = (dialog.get_by_role("group", name=name) for name in ("Down", "Up"))
-    down.get_by_label("Loss").fill("5")
-    expect(dialog.locator("#preview")).to_contain_text("5%")
+    down.get_by_label("Loss").fill("500")
+    expect(dialog.locator("#preview")).to_contain_text("write 100% or less")
     down.get_by_label("Loss").fill("")
     down.get_by_label("Rate").fill("2 Mbit/s")
     up.get_by_label("Delay").fill("35ms")
@@ -179,16 +151,38 @@ def test_an_administrator_suspends_removes_and_searches(dashboard, visit, node, 
 
 def test_every_page_fits_a_phone_in_both_themes(dashboard, visit, node):
     node.run(f"netconfig client {','.join(map(str, range(1, 100, 2)))}@2001:db8:1:2:3:4:5:6 profile 3g --sliver root")
-    page = visit(login_url(node.root, "--read-only"), viewport={"width": 360, "height": 700}, color_scheme="dark")
+    name = "n" * 64
+    profile = node.write("p.toml", 'in = "delay 1"')
+    node.run(f"netconfig profile add {name} {profile}")
+    node.run(
+        f"netconfig client 1 profile {name} --sliver root",
+        "netconfig run IN delay 1 -- true",
+        "ipfw entry add from any to any",
+    )
+    page = visit(login_url(node.root), viewport={"width": 360, "height": 700}, color_scheme="dark")
     for each in PAGES:
         page.goto(URL + each.path)
         page.wait_for_selector("main :is(td, article, pre.listing, .empty):visible")
         assert page.locator("html").evaluate("html => html.scrollWidth") <= 360, each.path
-        expect(page.locator(".changes:visible")).to_have_count(0)
+        assert page.locator("button").evaluate_all(
+            "all => all.every(each => each.getBoundingClientRect().right <= 360)"
+        )
     expect(page.locator("body")).to_have_css("background-color", "rgb(14, 19, 27)")
     press(page, "Theme")
     page.reload()
     expect(page.locator("body")).to_have_css("background-color", "rgb(244, 246, 249)")
+
+
+def test_a_read_only_session_is_offered_no_change_and_a_user_no_page_of_the_administrators(dashboard, visit, alice):
+    alice.netconfig("client 80 profile 3g")
+    page = visit(login_url(alice, "--read-only"))
+    expect(page.locator("main").get_by_role("button")).to_have_text(["Report"])
+    with page.expect_download() as download:
+        press(page, "Report")
+    assert json.loads(download.value.path().read_text())["link"]["selector"] == "80"
+    expect(page.get_by_role("navigation").get_by_role("link")).to_have_count(4)
+    page.goto(f"{URL}/admin")
+    expect(page.get_by_role("alert")).to_contain_text("for administrators")
 
 
 def test_the_demo_prints_a_link_that_shows_live_traffic(visit, node):

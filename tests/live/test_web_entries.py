@@ -15,8 +15,6 @@ THERE = f"udp from {FAR_V4} to any 7000"
 BACK = f"udp from any 7000 to {FAR_V4}"
 MARKUP = "<img/src=x>"
 
-expect.set_options(timeout=20_000)
-
 
 @pytest.fixture
 def flow(lab, dashboard):

@@ -1,7 +1,8 @@
-"""Logging in, and what a token or a cookie does not reach."""
+"""Logging in, and what a token does not reach."""
 
 import json
 import re
+import socket
 
 import pytest
 
@@ -20,49 +21,34 @@ def log_in(web, user, headers=None):
     return web.send(f"GET {login_url(user).removeprefix(URL)}", headers=headers)
 
 
-def cookie_of(reply):
-    return {"Cookie": reply.headers["Set-Cookie"].partition(";")[0]}
-
-
 def routes(**values):
     for each in OPERATIONS:
         yield each, f"{each.method} /api/v1{each.path.format(**values)}"
 
 
-def test_a_login_link_works_once_and_sets_a_safe_cookie(dashboard, alice):
+def test_a_login_link_works_once_and_sets_no_cookie(dashboard, node, alice):
     path = login_url(alice).removeprefix(URL)
     for harmless in (("HEAD", {}), ("GET", {"Sec-Fetch-Site": "cross-site"}), ("GET", {"Sec-Purpose": "prefetch"})):
-        assert "Set-Cookie" not in dashboard.send(f"{harmless[0]} {path}", headers=harmless[1]).headers
+        assert "data-new-session" not in dashboard.send(f"{harmless[0]} {path}", headers=harmless[1]).text
     first, second = (dashboard.send(f"GET {path}") for _ in range(2))
-    assert (first.status, first.headers["Location"], second.status) == (303, "/", 401)
-    assert {"HttpOnly", "SameSite=Lax"} <= set(first.headers["Set-Cookie"].split("; "))
-    page = dashboard.send("GET /", headers=cookie_of(first))
-    assert (page.status, page.headers["Cache-Control"]) == (200, "no-store")
-    assert re.fullmatch("([a-z-]+ '(self|none)'(; )?)+", page.headers["Content-Security-Policy"])
+    assert (first.status, first.headers["Cache-Control"], first.headers["Set-Cookie"]) == (200, "no-store", None)
+    assert second.status == 401
+    assert re.fullmatch("([a-z-]+ '(self|none)'(; )?)+", first.headers["Content-Security-Policy"])
+    session = re.search(r"nc_[\w-]+", first.text)[0]
+    assert Web(node, session).ask("GET /session")["kind"] == "session"
+    assert dashboard.attempt("GET /session", headers={"Cookie": f"netconfig-8470={session}"}).status == 401
 
 
-def test_behind_a_trusted_tls_proxy_the_cookie_is_secure(node, alice):
-    start_dashboard(node, "--trusted-proxy 127.0.0.1")
-    cookie = log_in(Web(node), alice, {"X-Forwarded-Proto": "https", "Host": "node.example.org"}).headers["Set-Cookie"]
-    assert (cookie.startswith("__Host-netconfig="), "; Secure" in cookie) == (True, True)
-
-
-def test_a_cookie_changes_nothing_without_its_own_pages_csrf_token(dashboard, alice, bob):
-    cookies = [cookie_of(log_in(dashboard, user)) for user in (alice, bob)]
-    own, others = (re.search('data-csrf="(.*?)"', dashboard.send("GET /", headers=each).text)[1] for each in cookies)
-    for offered in ({}, {"X-CSRF-Token": others}, {"X-CSRF-Token": "\xe9"}):
-        assert dashboard.send("POST /api/v1/links", NEW, cookies[0] | offered).outcome == (403, "csrf")
-    assert alice.links() == []
-    assert dashboard.send("POST /api/v1/links", NEW, cookies[0] | {"X-CSRF-Token": own}).status == 201
-    assert dashboard.send("DELETE /api/v1/session", headers=cookies[0] | {"X-CSRF-Token": own}).status == 200
-    assert dashboard.send("GET /", headers=cookies[0]).status == 401
-
-
-def test_everything_but_the_health_check_needs_a_token(dashboard):
+def test_everything_but_the_health_check_and_the_empty_pages_needs_a_token(dashboard, alice):
     names = dict.fromkeys(("link_id", "profile_name", "report_id", "token_id", "sliver_name", "topology_name"), "1")
-    closed = [*(route for _, route in routes(**names)), "GET /metrics", *(f"GET {page.path}" for page in PAGES)]
-    assert {dashboard.send(route).status for route in closed} == {401}
+    assert {dashboard.send(route).status for route in (*(route for _, route in routes(**names)), "GET /metrics")} == {
+        401
+    }
     assert dashboard.send("GET /healthz").status == 200
+    for page in PAGES:
+        frame = dashboard.send(f"GET {page.path}").text
+        assert frame == Web(dashboard.host, token_of(alice)).send(f"GET {page.path}?sliver={BOB}").text
+        assert socket.gethostname() not in re.findall(r"[\w.-]+", frame)
 
 
 def test_one_slivers_token_reaches_anothers_data_by_no_route(dashboard, node, alice, bob):
@@ -87,9 +73,6 @@ def test_one_slivers_token_reaches_anothers_data_by_no_route(dashboard, node, al
         assert reply.status in ((403,) if each.for_administrators else (404,) if each.path_parameters else (200, 201))
         assert not re.search(rf"\b4242\b|\b{BOB}\b", reply.text), route
         assert web.send(f"{route}?sliver={BOB}", body).status in (400, 403), route
-    for page in PAGES:
-        reply = web.send(f"GET {page.path}?sliver={BOB}")
-        assert (reply.status, str(BOB) in reply.text) == (403 if page.for_administrators else 200, False)
     assert bobs_state() == before
 
 
@@ -114,7 +97,7 @@ def test_failed_logins_are_throttled_and_lock_nobody_out(dashboard, node, alice)
     statuses = [dashboard.send(f"GET /login?code=nc_{number}").status for number in range(11)]
     assert statuses == [401] * 10 + [429]
     assert Web(node, "not a token").attempt("GET /links").headers["Retry-After"] == "60"
-    assert log_in(dashboard, alice).status == 303
+    assert log_in(dashboard, alice).status == 200
 
 
 def test_a_token_spends_its_own_slivers_rate_and_no_others(lab):

@@ -29,8 +29,6 @@ SHOWS_FULL = """(canvas) => {
     return data.some((_, at) => at % 4 === 0 && wanted.every((value, part) => data[at + part] == value));
 }"""
 
-expect.set_options(timeout=20_000)
-
 
 def test_a_topology_is_seen_extended_and_ended_by_its_owner_or_an_administrator(dashboard, node, alice, bob):
     topology = Topology(alice, LINE)
@@ -103,11 +101,11 @@ def test_watch_load_and_a_failure_on_the_map_then_extend_and_take_down(dashboard
         canvas.press("n")
         expect(details).to_contain_text(topology.nodes["west"]["address"])
         canvas.press("e")
+        expect(details).to_contain_text(re.compile(r"west and east\s*Failed"))
         press(page, "Extend")
         page.get_by_label("Time from now").fill("3days")
         press(page.get_by_role("dialog"), "Extend")
         expect(page.locator("#summary")).to_contain_text("ends in 3 d")
-        expect(details).to_contain_text(re.compile(r"west and east\s*Failed"))
         assert not canvas.evaluate(SHOWS_FULL)
 
         press(page, "Take down")

@@ -65,9 +65,9 @@ class Web:
             response = connection.getresponse()
             return Reply(response.status, response.headers, response.read().decode())
 
-    def attempt(self, route: str, body: object = None) -> Reply:
+    def attempt(self, route: str, body: object = None, headers: Mapping[str, str] | None = None) -> Reply:
         """Like `send`, below /api/v1."""
-        return self.send(route.replace(" /", " /api/v1/", 1), body)
+        return self.send(route.replace(" /", " /api/v1/", 1), body, headers)
 
     def ask(self, route: str, body: object = None) -> Any:
         reply = self.attempt(route, body)

@@ -24,7 +24,7 @@ def create_app(fleet: Fleet) -> Flask:
     app = Flask(__name__)
     app.config.update(MAX_CONTENT_LENGTH=MAX_BODY_BYTES, MAX_FORM_MEMORY_SIZE=4096, PROVIDE_AUTOMATIC_OPTIONS=False)
     app.url_map.merge_slashes = False
-    app.extensions.update(fleet=fleet, throttle=Throttle())
+    app.extensions.update(fleet=fleet, throttle=Throttle(), health=monitoring.Health())
     app.before_request(auth.require_token)
     app.after_request(_secure)
     app.register_error_handler(Exception, errors.respond)

@@ -1,36 +1,35 @@
-"""Finds a request's token. The backend judges it, at every call."""
+"""Finds a request's token. The backend judges it, at every call.
 
-import hmac
+No cookie is ever set or read. A browser would send it to every port of the host, and other users listen on those.
+"""
+
 from collections.abc import Callable, Mapping
 from typing import TypeVar
-from urllib.parse import urlsplit
 
-from flask import Response, current_app, g, request
+from flask import current_app, g, request
 
 from netconfig import BadTokenError, Client, NotPermittedError, Token
 
 BACKEND_SECONDS = 10
-
-_PUBLIC = ("static", "pages.login", "monitoring.healthz")
+# The pages use this one, which leaves Authorization to a proxy in front.
+TOKEN_HEADER = "X-Netconfig-Token"
 
 T = TypeVar("T")
 
 
 def require_token() -> None:
-    if request.endpoint in _PUBLIC:
+    # A page is an empty frame, the same for everyone.
+    if request.blueprint == "pages" or request.endpoint in ("static", "monitoring.healthz"):
+        return
+    if request.endpoint is None and not request.path.startswith("/api/"):
         return
     scheme, _, bearer = request.headers.get("Authorization", "").partition(" ")
-    # A proxy in front may use another scheme for its own purposes.
-    by_header = scheme.lower() == "bearer"
-    secret = bearer.strip() if by_header else request.cookies.get(_cookie_name())
+    secret = request.headers.get(TOKEN_HEADER) or (bearer.strip() if scheme.lower() == "bearer" else None)
     if not secret:
         message = "this needs a token: make one with 'netconfig login --token', and send 'Authorization: Bearer TOKEN'"
         raise BadTokenError("no_token", message)
-    g.who, g.secret = try_token(secret, Client.whoami), secret
-    if not by_header and request.method not in ("GET", "HEAD"):
-        offered = request.headers.get("X-CSRF-Token", "")
-        if not hmac.compare_digest(offered.encode(errors="replace"), csrf_token().encode()):
-            raise NotPermittedError("csrf", "this request did not come from the dashboard's own page: load that again")
+    g.who = try_token(secret, Client.whoami)
+    g.secret = secret
 
 
 def try_token(secret: str, use: Callable[[Client], T]) -> T:
@@ -58,11 +57,6 @@ def require_administrator() -> None:
         raise NotPermittedError("not_permitted", "this is for administrators: log in with 'sudo netconfig login'")
 
 
-def csrf_token() -> str:
-    """Only a page that was served for this session can know it, and it needs no key of ours."""
-    return hmac.new(g.secret.encode(), b"csrf", "sha256").hexdigest()
-
-
 def is_own_navigation() -> bool:
     """Say whether the user or our own page started this. Another site must not log them in as someone else."""
     if "prefetch" in request.headers.get("Sec-Purpose", ""):
@@ -71,17 +65,3 @@ def is_own_navigation() -> bool:
         return site in ("none", "same-origin")
     source = request.headers.get("Origin") or request.headers.get("Referer")
     return source is None or source.partition("://")[2].partition("/")[0] == request.host
-
-
-def set_session(response: Response, session: Token | None) -> None:
-    secret, seconds = (session.token or "", session.expires - session.created) if session else ("", 0)
-    response.set_cookie(_cookie_name(), secret, seconds, secure=request.is_secure, httponly=True, samesite="Lax")
-
-
-def _cookie_name() -> str:
-    """Cookies ignore ports, and tunnels to several nodes all end on localhost."""
-    try:
-        port = urlsplit(f"//{request.host}").port
-    except ValueError:
-        port = None
-    return ("__Host-" if request.is_secure else "") + "netconfig" + (f"-{port}" if port else "")

@@ -17,6 +17,7 @@ from netconfig import (
 
 _STATUS_BY_CODE = {
     "engine_refused": 409,
+    "conflict": 412,
     "throttled": 429,
     "entry_not_found": 404,
     "token_not_found": 404,
@@ -44,7 +45,7 @@ def respond(error: Exception) -> Response:
     if request.path.startswith("/api/") or request.path in ("/metrics", "/healthz"):
         response = jsonify(error={"code": code, "message": message})
     elif status in (401, 429):
-        response = make_response(render_template("login.html", problem=None if code == "no_token" else message))
+        response = make_response(render_template("login.html", problem=message))
     else:
         response = make_response(render_template("error.html", status=status, message=message))
         if status == 503:

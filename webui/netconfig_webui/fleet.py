@@ -113,10 +113,15 @@ def _ask(member: Member) -> Json:
         return _failure("dead" if status >= 500 else "refused", str(reply["error"]["message"])[:200])
     if not (reply["token"]["read_only"] and reply["token"]["administrator"]):
         return _failure("refused", "its token must be root's and read-only: 'sudo netconfig login --token --read-only'")
-    problem = reply["engine_problem"] or "; ".join(reply["engine"]["problems"])
+    problem = reply["engine_problem"] or "; ".join(_problems(reply["engine"]))
     health = {name: name for name in ("ok", "warning", "down")}[reply["health"]]
     facts = {"release": str(reply["release"])[:40], "kernel": str(reply["kernel"])[:80], "links": int(reply["links"])}
     return {"health": health, "problem": str(problem)[:200] or None, **facts}
+
+
+def _problems(engine: Json) -> list[str]:
+    priority = [] if engine["realtime"] else ["the engine has no real-time priority"]
+    return [*engine["problems"], *engine["admin_problems"], *priority]
 
 
 def _failure(health: str, problem: str | None) -> Json:

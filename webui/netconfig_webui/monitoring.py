@@ -1,8 +1,10 @@
 """`/healthz` and `/metrics`."""
 
+import threading
+import time
 from collections.abc import Iterator
 
-from flask import Blueprint, Response, jsonify
+from flask import Blueprint, Response, current_app, jsonify
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, InfoMetricFamily, Metric
 from prometheus_client.registry import Collector, CollectorRegistry
@@ -11,20 +13,46 @@ from netconfig import Client, NetconfigError, OwnedLink, UnavailableError
 from netconfig_webui import auth
 
 MAX_LINKS_LABELLED = 100
+MAX_SLIVERS_LABELLED = 100
 
 _HEALTH_SECONDS = 2
+_HEALTH_FRESH_SECONDS = 0.2
 _MAX_LABEL_CHARACTERS = 80
 _LINK_LABELS = ("sliver", "id", "link")
 
 blueprint = Blueprint("monitoring", __name__)
 
 
+class Health:
+    """Whether the backend and the engine run. Every open page asks, and so may anyone, so the backend is spared."""
+
+    def __init__(self) -> None:
+        self._asking = threading.Lock()
+        self._fresh_until = 0.0
+        self._found: tuple[bool, bool] | None = None
+
+    def check(self) -> tuple[bool, bool]:
+        # While the backend is slow to answer, only one thread waits for it.
+        if self._asking.acquire(blocking=self._found is None):
+            try:
+                if time.monotonic() >= self._fresh_until:
+                    self._found = self._ask()
+                    self._fresh_until = time.monotonic() + _HEALTH_FRESH_SECONDS
+            finally:
+                self._asking.release()
+        return self._found or (False, False)
+
+    @staticmethod
+    def _ask() -> tuple[bool, bool]:
+        try:
+            return True, Client(timeout=_HEALTH_SECONDS).is_emulating()
+        except NetconfigError:
+            return False, False
+
+
 @blueprint.get("/healthz")
 def healthz() -> tuple[Response, int]:
-    try:
-        backend, engine = True, Client(timeout=_HEALTH_SECONDS).is_emulating()
-    except NetconfigError:
-        backend, engine = False, False
+    backend, engine = current_app.extensions["health"].check()
     return jsonify(status="ok" if engine else "down", backend=backend, engine=engine), 200 if engine else 503
 
 
@@ -63,6 +91,23 @@ class _Scrape(Collector):
         yield GaugeMetricFamily("netconfig_links_unlabelled", "Those with no series of their own.", unlabelled)
         yield from _about_links(digest.links)
         yield from _about_topologies(self._client)
+        yield from _about_slivers(self._client)
+
+
+def _about_slivers(client: Client) -> Iterator[Metric]:
+    if auth.who().administrator:
+        slivers = client.admin.slivers(sort="throughput", limit=MAX_SLIVERS_LABELLED).slivers
+    else:
+        slivers = [client.quota()]
+    labels = ("sliver", "account")
+    meaning = "What enters a sliver's links, runs and topologies."
+    throughput = GaugeMetricFamily("netconfig_sliver_throughput_bytes_per_second", meaning, labels=labels)
+    packets = GaugeMetricFamily("netconfig_sliver_packets_per_second", meaning, labels=labels)
+    for sliver in slivers:
+        names = [sliver.name, sliver.account or ""]
+        throughput.add_metric(names, sliver.load["throughput_bps"] / 8)
+        packets.add_metric(names, sliver.load["packets_per_second"])
+    yield from (throughput, packets)
 
 
 def _about_topologies(client: Client) -> Iterator[Metric]:

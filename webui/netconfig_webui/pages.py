@@ -1,14 +1,14 @@
-"""The pages. Each is a frame, which its script fills from the API."""
+"""The pages. Each is an empty frame that anyone may fetch, and that its script fills from the API."""
 
+import json
 import os
 from dataclasses import dataclass
 from functools import partial
 
-from flask import Blueprint, Response, make_response, redirect, render_template, request, url_for
+from flask import Blueprint, render_template, request
 
 from netconfig import Client
 from netconfig_webui import auth
-from netconfig_webui.accounts import account_names
 
 
 @dataclass(frozen=True)
@@ -37,33 +37,19 @@ blueprint = Blueprint("pages", __name__)
 
 
 @blueprint.route("/login", methods=["GET", "POST"])
-def login() -> Response:
+def login() -> str:
+    """Spend a login code. The page that comes back keeps the session where only this host and port can read it."""
     # A user may paste the whole link.
     code = request.values.get("code", "").rpartition("code=")[2].strip()
     if not code or request.method == "HEAD" or not auth.is_own_navigation():
-        return make_response(render_template("login.html", code=code[:200]))
+        return render_template("login.html", code=code[:200])
     session = auth.try_token(code, Client.redeem)
-    response = make_response(redirect(url_for("pages.node" if session.administrator else "pages.links"), 303))
-    auth.set_session(response, session)
-    return response
+    first_page = next(page for page in PAGES if page.for_administrators == session.administrator)
+    return _show(first_page, json.dumps(session.to_dict() | {"hostname": os.uname().nodename}))
 
 
-def _show(page: Page) -> str:
-    who = auth.who()
-    if page.for_administrators:
-        auth.require_administrator()
-    # An administrator sees a user's pages as that user would.
-    sliver = (request.args.get("sliver") or "root")[:64] if who.administrator else who.sliver or ""
-    return render_template(
-        f"{page.name}.html",
-        page=page,
-        pages=[each for each in PAGES if who.administrator or not each.for_administrators],
-        who=who,
-        sliver=sliver,
-        account=(None if who.administrator else account_names([sliver])[sliver]) or sliver,
-        hostname=os.uname().nodename,
-        csrf_token=auth.csrf_token(),
-    )
+def _show(page: Page, new_session: str | None = None) -> str:
+    return render_template(f"{page.name}.html", page=page, pages=PAGES, new_session=new_session)
 
 
 for _page in PAGES:

@@ -8,7 +8,7 @@ from netconfig.shared.errors import quote
 from netconfigd.access.config import LAST_UID, Definition
 from netconfigd.access.policy import ROOT, Policy
 from netconfigd.errors import RequestError
-from netconfigd.model import Caller, ChannelLimits, Owner
+from netconfigd.model import Actor, Caller, ChannelLimits, Owner
 
 # The kernel also reports this uid for any caller that it cannot map, so it may be many people.
 NOBODY_UID = 65_534
@@ -50,6 +50,17 @@ def own_sliver(caller: Caller, policy: Policy) -> Owner | None:
         )
         raise RequestError("not_permitted", message)
     return None
+
+
+def actor_of(caller: Caller, own: Owner | None) -> Actor:
+    """Return the person behind a request. `own` is what `own_sliver` has said of the caller."""
+    if caller.token:
+        return caller.token.maker
+    if own is None:
+        return caller.sudo_user or Actor(0, "root", "command")
+    # Root in a sliver is not the node's root, and a sliver's channel does not tell who uses it.
+    uid = caller.uid if caller.uid and caller.sliver is None else own.uid
+    return Actor(uid, own.identity if uid is None else None, "command")
 
 
 def owner_of(definition: Definition) -> Owner:

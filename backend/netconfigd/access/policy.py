@@ -6,12 +6,17 @@ from netconfigd.access.accounts import Accounts
 from netconfigd.access.config import Config, Definition
 from netconfigd.access.lifetime import parse_lifetime
 from netconfigd.access.limits import Limits, check_lifetime
+from netconfigd.errors import RequestError
 from netconfigd.linux import cgroups
-from netconfigd.model import Account, Binding, Owner
+from netconfigd.model import Account, Binding, KnownAccount, Owner, SearchWord
 
 ROOT = Owner("uid", "0")
 # The owner of a request that is answered without asking whose it is. No policy can give a sliver this name.
 NOBODY = Owner("name", "")
+
+MAX_SEARCH_WORDS = 20
+# Below it are names such as mail and backup, which a search more likely means as words.
+_FIRST_USER_UID = 1000
 
 
 class Policy:
@@ -19,6 +24,8 @@ class Policy:
         # A reload puts another in its place.
         self.config = config
         self.accounts = accounts
+        # Whose account each uid's data is, as `Departures` keeps it. Any thread may read it.
+        self.known_accounts: dict[int, KnownAccount] = {}
 
     def definition(self, owner: Owner) -> Definition | None:
         config = self.config
@@ -31,10 +38,23 @@ class Policy:
         definition = self.definition(owner)
         return definition.name if definition else "root" if owner == ROOT else owner.identity
 
-    def uids_called(self, search: str | None) -> list[str]:
-        """Return those whose name has this text. The database knows only their numbers."""
-        names = {"0": "root"} | {str(uid): each.name for uid, each in self.config.by_uid.items()}
-        return [uid for uid, name in names.items() if search and search.lower() in name.lower()]
+    def account_name(self, owner: Owner) -> str | None:
+        known = self.known_accounts.get(owner.uid or 0)
+        return known.name if known else None
+
+    def names(self, owner: Owner) -> tuple[str, str | None]:
+        return self.name(owner), self.account_name(owner)
+
+    def read_search(self, search: str | None) -> list[SearchWord]:
+        """Split a search into words, and find the uids that each names. The database knows only their numbers."""
+        words = (search or "").lower().split()
+        if len(words) > MAX_SEARCH_WORDS:
+            raise RequestError("bad_request", f"a search has at most {MAX_SEARCH_WORDS} words: leave some out")
+        if not words:
+            return []
+        names = [(0, "root"), *((uid, each.name.lower()) for uid, each in self.config.by_uid.items())]
+        names += ((uid, known.name.lower()) for uid, known in list(self.known_accounts.items()) if known.name)
+        return [_search_word(word, names) for word in words]
 
     def known_by(self, owner: Owner) -> tuple[str, str]:
         """Return how the sliver's packets are told from others, as a kind and a value."""
@@ -77,3 +97,10 @@ class Policy:
         else:
             problem = f"the sliver's cgroup, {value}, does not exist now: its links take effect when it does"
         return Binding(identity, limits.buffered_bytes, limits.spill_bytes, limits.packets_per_second, problem)
+
+
+def _search_word(word: str, names: list[tuple[int, str]]) -> SearchWord:
+    if users := [str(uid) for uid, name in names if name == word and uid >= _FIRST_USER_UID]:
+        return SearchWord(word, users, is_user=True)
+    uids = [word] if word.isdigit() else [str(uid) for uid, name in names if word in name]
+    return SearchWord(word, uids, is_user=False)

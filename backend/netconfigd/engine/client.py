@@ -230,17 +230,12 @@ class Engine:
     def restore_admin(self, saved_ruleset: str | None, *, check: bool = False) -> None:
         self._call("restore_ruleset", text=saved_ruleset, check=check)
 
-    def entries(self, search: str, offset: int, limit: int) -> Json:
-        return self._call("entries", search=search, offset=offset, limit=limit)
-
-    def has_entries(self, *matches: str) -> bool:
-        """Say whether each match has an entry of its own. Words that are more or less than a match are refused."""
-        reply = self._exchange(
-            "run", ruleset="admin", commands=[f"entry delete {each}" for each in matches], check=True
-        )
-        if not reply["ok"] and not _is_unavailable(reply):
+    def entries(self, search: str, offset: int, limit: int, match: str | None = None) -> Json:
+        """List a page of the entries, or the one with `match`. Words that are more or less than a match are refused."""
+        reply = self._exchange("entries", search=search, match=match, offset=offset, limit=limit)
+        if not reply["ok"]:
             raise RequestError("bad_entry", f"in the match, {reply['error']['message']}")
-        return bool(reply["ok"])
+        return reply
 
     def replace(self, parts: Iterable[RulesetPart], node_memory: int) -> None:
         """Make the slivers' ruleset what the parts describe. The engine installs one while the next is made."""

@@ -14,6 +14,7 @@ from netconfigd.access.policy import Policy
 from netconfigd.engine.client import Engine, EngineDownError, RulesetPart
 from netconfigd.engine.coverage import Coverage
 from netconfigd.engine.link_state import describe_link
+from netconfigd.engine.load import Loads
 from netconfigd.engine.rules import binding_command, change_commands, dispatch_commands
 from netconfigd.engine.series import Series
 from netconfigd.errors import RequestError
@@ -240,6 +241,11 @@ class Emulation:
             problems = self._problems(sliver.owner)
             described += (describe_link(link, known, self._gaps(sliver, link, ended), problems) for link in part)
         return described
+
+    @property
+    def loads(self) -> Loads:
+        """Return the latest loads. Without an engine nothing is emulated, whatever they last were."""
+        return self.series.loads if self._engine.connected else Loads()
 
     def has_lasting_fault(self, owner: Owner, *, is_run: bool) -> bool:
         """Say whether something that still lasts, and so is not in the database, degrades the owner's link."""

@@ -28,6 +28,7 @@ def describe_link(
     has_waiting = any(pipe.held_packets for pipe in pipes.values())
     return records.Link(
         id=link.key.id,
+        revision=link.revision,
         run=link.key.run,
         type=link.key.type,
         selector=str(link.key.selector),

@@ -8,17 +8,19 @@ from math import isnan, nan
 
 from netconfig.shared.record import Json
 from netconfigd.access.limits import room_for
+from netconfigd.engine.load import Load, Loads
 from netconfigd.engine.rules import BLOCK_SIZE
 from netconfigd.model import Counters
 
 KEPT_MS = 600_000
 # Polls come every two seconds, and sooner when the engine is restarted.
 SLOTS = 320
-# At 14 KiB each.
+# At 15 KiB each.
 MAX_PIPES = 5000
 
 _CAUSES = ("loss", "queue", "aqm", "channel")
-_RATES = ("throughput_bps", "packets_per_second", *(f"{cause}_drops_per_second" for cause in (*_CAUSES, "overload")))
+_DROPS = [f"{cause}_drops_per_second" for cause in (*_CAUSES, "overload")]
+_RATES = ("throughput_bps", "packets_per_second", *_DROPS, "unemulated_per_second")
 _LEVELS = ("queue_delay_ms", "lateness_p50_us", "lateness_p99_us", "capacity_bps")
 COLUMNS = (*_RATES, *_LEVELS)
 _IDLE = array("f", [*(0 for _ in _RATES), *(nan for _ in _LEVELS)])
@@ -50,10 +52,12 @@ class Series:
         self._last_ms: int | None = None
         # The least recently active come first.
         self._tracks: dict[int, _Track] = {}
+        self.loads = Loads()
 
     def restart(self, now_ms: int) -> None:
         """Take the counters to be as of now, as when an engine is connected."""
         self._last_ms = now_ms
+        self.loads.pipes = {}
 
     def record(self, now_ms: int, moved: Iterable[tuple[int, Counters]], baseline: Baseline) -> None:
         """Add a sample for each pipe whose counters moved. Until `moved` ends, readers see the series as they were."""
@@ -62,9 +66,12 @@ class Series:
         while self._tracks and self._tracks[oldest := next(iter(self._tracks))].last_tick <= tick - SLOTS:
             del self._tracks[oldest]
         held = Counter(number // BLOCK_SIZE for number in self._tracks)
+        loads = {}
         for number, counters in moved:
             if seconds <= 0:
                 continue
+            old = baseline(number)
+            loads[number] = Load.between(old, counters, seconds)
             track = self._tracks.pop(number, None)
             if track is None:
                 if len(self._tracks) >= room_for(held[number // BLOCK_SIZE] + 1, MAX_PIPES):
@@ -73,23 +80,20 @@ class Series:
             track = self._tracks[number] = track or _Track(tick)
             for idle_tick in range(track.last_tick + 1, tick):
                 track.write(idle_tick, _IDLE)
-            track.write(tick, _sample(baseline(number), counters, seconds))
+            track.write(tick, _sample(old, counters, seconds))
             track.last_tick = tick
         if seconds > 0:
+            self.loads.pipes = loads
             self._tick = tick
             self._ticks.append((tick, now_ms))
 
     def forget(self, pipe_number: int) -> None:
         self._tracks.pop(pipe_number, None)
+        self.loads.pipes.pop(pipe_number, None)
 
     def step_clock(self, step_ms: int) -> None:
         self._ticks = deque(((tick, time_ms + step_ms) for tick, time_ms in self._ticks), SLOTS)
         self._last_ms = None if self._last_ms is None else self._last_ms + step_ms
-
-    def load(self, pipe_numbers: Iterable[int]) -> dict[str, int]:
-        """Return what the pipes carried together in the latest interval."""
-        rows = [self._tracks[number].read(self._tick) for number in pipe_numbers if number in self._tracks]
-        return {name: round(sum(row[index] for row in rows)) for index, name in enumerate(COLUMNS[:2])}
 
     def read(self, now_ms: int, since_ms: int, numbers: Iterable[int]) -> tuple[list[float], dict[int, Json]]:
         """Return the times, and each pipe's columns."""
@@ -107,7 +111,13 @@ def _sample(old: Counters, new: Counters, seconds: float) -> "array[float]":
         return int(max(0, new[name] - old.get(name, 0)))
 
     drops = [max(0, new["drops"][cause] - old.get("drops", {}).get(cause, 0)) for cause in _CAUSES]
-    totals = [8 * gained("carried_bytes"), gained("carried_packets"), *drops, gained("overload_drops")]
+    totals = [
+        8 * gained("carried_bytes"),
+        gained("carried_packets"),
+        *drops,
+        gained("overload_drops"),
+        gained("unemulated"),
+    ]
     waited = gained("carried_packets") + drops[_CAUSES.index("channel")]
     earlier = dict(old.get("lateness_buckets", []))
     buckets = [(bucket, count - earlier.get(bucket, 0)) for bucket, count in new["lateness_buckets"]]

@@ -1,6 +1,7 @@
 """Lets a request in, or refuses it: by who calls, by their token, and by the policy."""
 
 import re
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -31,6 +32,9 @@ async def admit(caller: Caller, request: ops.Request[Any], core: Core, watch: Ac
         if core.departures.has_gone(caller.token.owner):
             message = "the node's name service does not know this token's account, so the token is not taken"
             raise RequestError("account_unavailable", f"{message}: try again, or tell the administrator")
+    caller = replace(caller, actor=identity.actor_of(caller, own))
+    if caller.sudo_user and caller.sudo_user.uid and not caller.sudo_user.name:
+        await watch.refresh(caller.sudo_user.uid)
     is_grant = access.effect == "grants"
     if own is None:
         owner = await _named_by_root(request, core)

@@ -107,7 +107,7 @@ def _check_field(name: str, kind: Any, value: Any) -> None:
             raise _malformed(f"{name} must be a whole number from 0 to {MAX_NUMBER}")
     elif kind == list[str]:
         if not isinstance(value, list) or len(value) > MAX_WORDS:
-            raise _malformed(f"a {'link' if name == 'words' else name} must be a list of at most {MAX_WORDS} words")
+            raise _malformed(f"{'a link' if name == 'words' else name} must be a list of at most {MAX_WORDS} words")
         for word in value:
             _check_text("word", word)
         if name == "command" and sum(map(len, value)) > MAX_COMMAND_CHARACTERS:

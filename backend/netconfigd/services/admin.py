@@ -1,6 +1,7 @@
 """Slivers' use, the audit log, suspension, and a change of policy."""
 
 import logging
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,15 +17,15 @@ from netconfigd.access.limits import Storage
 from netconfigd.access.policy import Policy
 from netconfigd.engine.client import Engine, EngineDownError
 from netconfigd.engine.emulation import Emulation
-from netconfigd.engine.rules import block, dispatch_entry_command
+from netconfigd.engine.rules import BLOCK_SIZE, block, dispatch_entry_command
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
-from netconfigd.model import Context, Gap, Owner, Suspension
+from netconfigd.model import Context, Gap, Owner, SearchWord, Suspension
 from netconfigd.selector import count_entries
 from netconfigd.services.transactions import AuditEvent, Transactions
 from netconfigd.serving import serves
 from netconfigd.store.audit import ACTIONS, AuditFilter
-from netconfigd.store.paging import read_page
+from netconfigd.store.paging import check_sort, read_page
 from netconfigd.store.store import Store
 from netconfigd.worker import Worker
 
@@ -70,9 +71,8 @@ class AdminService:
     @serves(ops.ListSlivers)
     async def slivers(self, context: Context, request: ops.ListSlivers) -> records.NodeUsage:
         """List a page of the slivers or, without `offset` and `limit`, all."""
-        owners = await self._worker.run(self.owners)
-        if search := (request.search or "").lower():
-            owners = [each for each in owners if search in f"{each.identity} {self._policy.name(each)}".lower()]
+        check_sort(request.sort, "name")
+        owners = await self._worker.run(partial(self._listed_owners, request))
         total, slivers = len(owners), []
         if (request.offset, request.limit) != (None, None):
             page = read_page(request.offset, request.limit)
@@ -116,9 +116,41 @@ class AdminService:
     def resume(self, context: Context, request: ops.Resume) -> records.SliverChange:
         return self._set_suspension(context, None)
 
+    def _listed_owners(self, request: ops.ListSlivers) -> list[Owner]:
+        owners = self.owners()
+        for word in self._policy.read_search(request.search):
+            owners = [owner for owner in owners if self._has_word(owner, word)]
+        if request.sort == "name":
+            owners.sort(key=lambda owner: self._policy.account_name(owner) or self._policy.name(owner))
+        elif request.sort:
+            ranks = self._ranks_by_load(request.sort)
+            owners.sort(key=lambda owner: -ranks[owner])
+        return owners
+
+    def _has_word(self, owner: Owner, word: SearchWord) -> bool:
+        is_named = owner.uid is None and word.text in owner.identity.lower()
+        return is_named or owner.identity in word.uids
+
+    def _ranks_by_load(self, sort: str) -> Counter[Owner]:
+        loads = self._emulation.loads
+        by_id: Counter[int] = Counter()
+        for number, load in loads.pipes.items():
+            by_id[number // BLOCK_SIZE] += load.rank(sort)
+        for topology in self._store.topologies.living():
+            by_id[topology.sliver_id] += loads.of(topology_ids=[topology.id]).rank(sort)
+        return Counter({sliver.owner: by_id[sliver.id] for sliver in self._store.slivers_in_use()})
+
     def _audit(self, context: Context, query: ops.AuditQuery) -> records.AuditPage:
-        since_ms = None if query.since is None else query.since * 1000
-        wanted = AuditFilter(context.scope, query.search, query.action, since_ms, query.before)
+        wanted = AuditFilter(
+            owner=context.scope,
+            search=self._policy.read_search(query.search),
+            action=query.action,
+            actor=query.actor,
+            link=query.link and " ".join(query.link.split()),
+            since_ms=None if query.since is None else query.since * 1000,
+            until_ms=None if query.until is None else query.until * 1000,
+            before=query.before,
+        )
         most = DEFAULT_AUDIT_PAGE if query.limit is None else query.limit
         if not 1 <= most <= MAX_AUDIT_PAGE:
             raise RequestError("bad_request", f"a page has 1 to {MAX_AUDIT_PAGE} entries: use --before for the next")
@@ -126,7 +158,7 @@ class AdminService:
             raise RequestError(
                 "bad_request", f"unknown action {quote(wanted.action)}: write one of {', '.join(ACTIONS)}"
             )
-        found = self._store.audit.find(wanted, self._policy.uids_called(wanted.search), most + 1, self._policy.name)
+        found = self._store.audit.find(wanted, most + 1, self._policy.names)
         return records.AuditPage(entries=found[:most], next=found[most - 1].id if len(found) > most else None)
 
     def _set_suspension(self, context: Context, reason: str | None) -> records.SliverChange:
@@ -174,6 +206,7 @@ class AdminService:
         kind, identity = self._policy.known_by(owner)
         return records.Usage(
             name=self._policy.name(owner),
+            account=self._policy.account_name(owner),
             kind=kind,
             identity=identity,
             suspended=sliver.suspension.reason if sliver and sliver.suspension else None,
@@ -190,6 +223,6 @@ class AdminService:
                 "topologies": len(topologies),
                 "topology_bytes": sum(each.bytes for each in topologies),
             },
-            load=self._emulation.series.load(pipe_numbers),
+            load=self._emulation.loads.of(pipe_numbers, [each.id for each in topologies]).describe(),
             limits=dict(vars(self._policy.limits(owner))),
         )

@@ -13,12 +13,11 @@ from netconfigd.access.policy import ROOT, Policy
 from netconfigd.engine.emulation import Emulation
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
-from netconfigd.model import Context, Owner
+from netconfigd.model import Context, KnownAccount, Owner
 from netconfigd.services.runs import RunService
 from netconfigd.services.tokens import TokenService
 from netconfigd.services.traces import RecordingService
 from netconfigd.services.transactions import AuditEvent, Transactions
-from netconfigd.store.accounts import KnownAccount
 from netconfigd.store.store import Store
 
 # A directory that is down often says that it has no such account. After this long, that is believed.
@@ -41,7 +40,7 @@ class Departures:
 
     def __post_init__(self) -> None:
         # Any thread may read these.
-        self.known_accounts = self._store.owners.known_accounts()
+        self.known_accounts = self._policy.known_accounts = self._store.owners.known_accounts()
         self.uids_at_start = self._store.owners.uids_with_data() - {0}
 
     def has_gone(self, owner: Owner) -> bool:
@@ -71,11 +70,14 @@ class Departures:
             else:
                 news[uid] = KnownAccount(entry.name)
         if news := {uid: known for uid, known in news.items() if known != self.known_accounts.get(uid)}:
+            unnamed = [uid for uid in news if not self._policy.account_name(Owner("uid", str(uid)))]
             # Tokens must stop even if this cannot be written.
             self.known_accounts |= news
             with self._store.transaction(is_removal=True):
                 for uid, known in news.items():
                     self._store.owners.save(uid, known)
+                for uid in unnamed:
+                    self._store.audit.name_actor(uid, news[uid].name)
 
     def take_stock(self, context: Context) -> records.Forgotten:
         """Count what forgetting a sliver would remove, before the end of its links adds reports and audit entries."""
@@ -110,8 +112,7 @@ class Departures:
         self._recordings.remove_files()
 
     def _account_name(self, owner: Owner) -> str:
-        known = self.known_accounts.get(owner.uid or 0)
-        return (known and known.name) or self._policy.name(owner)
+        return self._policy.account_name(owner) or self._policy.name(owner)
 
     def _is_another(self, old: KnownAccount, entry: PasswdEntry) -> bool:
         if old.name is None:

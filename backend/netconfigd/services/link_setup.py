@@ -48,9 +48,7 @@ class LinkSetup:
         with self._engine.prebuilding() as prebuilt:
             context = replace(context, prebuilt=prebuilt)
             resolved = self._resolve(context, request, lambda: self._links.settings_of(owner, key))
-            change = self._links.configure(
-                context, key, resolved, seconds, with_replaced_tables=request.with_replaced_files
-            )
+            change = self._links.configure(context, key, resolved, seconds, request)
         return self._with_forecast(context, resolved, change)
 
     @serves(ops.StartRun)

@@ -15,6 +15,7 @@ from netconfigd.engine.rules import block, by_precedence, free_pipe_numbers, rul
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Action, Context, Link, LinkKey, Owner, Pipe, Sliver, link_key
+from netconfigd.revisions import check_revision
 from netconfigd.services.transactions import Edit, Transactions
 from netconfigd.serving import serves
 from netconfigd.store.store import Store
@@ -41,25 +42,30 @@ class LinkService:
         key: LinkKey,
         resolved: ResolvedLink,
         lifetime_seconds: int,
-        *,
-        with_replaced_tables: bool,
+        request: ops.Configure,
     ) -> records.Change:
         """Create a link, or change it in place. The old link's tables may go with it, so they can be asked for."""
         sliver = self._store.sliver_for(context.owner)
         before = self._store.links(sliver)
         old = next((link for link in before if link.key == key), None)
-        new = self.draft(key, old, resolved, free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000)
+        check_link_revision(request, key, old)
+        expires_ms = self._clock() + lifetime_seconds * 1000
+        if old and request.keeps_expiry and not request.lifetime:
+            expires_ms = old.expires_ms
+        if old and request.keeps_profile and not resolved.profiles:
+            resolved = _with_profiles_of(old, resolved)
+        new = self.draft(key, old, resolved, free_pipe_numbers(sliver, before), expires_ms)
         action: Action = "changed" if old else "created"
         counters = self._emulation.counters(old.pipe_numbers) if old else {}
         replaced = self._emulation.describe(sliver, [old], counters=counters)[0] if old else None
-        old_tables = self._store.tables(sliver, old.table_names) if old and with_replaced_tables else {}
+        old_tables = self._store.tables(sliver, old.table_names) if old and request.with_replaced_files else {}
         edit = Edit(sliver, before, [(action, new)], tables=resolved.tables, set_aside=old if old_tables else None)
         commands = self._transactions.apply(context, edit)
         # Only the engine knows where a trace now stands.
         plays = any(pipe.settings.trace for link in filter(None, (old, new)) for pipe in link.pipes.values())
         described = self._emulation.describe(sliver, [new], counters=None if plays else counters)
         change = describe_change(context, action, described, commands, replaced)
-        return change.replace(replaced_files=old_tables) if with_replaced_tables else change
+        return change.replace(replaced_files=old_tables) if request.with_replaced_files else change
 
     def settings_of(self, owner: Owner, key: LinkKey) -> list[PipeSettings]:
         return [pipe.settings for link in self._load(owner)[1] if link.key == key for pipe in link.pipes.values()]
@@ -100,7 +106,7 @@ class LinkService:
         """Start a link's lifetime again. The engine knows nothing of lifetimes, so this works without it."""
         key = link_key(request.type, request.selector)
         lifetime_seconds = self._policy.lifetime(context.owner, request.lifetime)
-        sliver, links, old = self._find(context.owner, key)
+        sliver, links, old = self._find(context.owner, key, request)
         new = replace(old, expires_ms=self._clock() + lifetime_seconds * 1000)
         self._transactions.apply(context, Edit(sliver, links, [("refreshed", new)]), commands=[])
         return describe_change(context, "refreshed", self._emulation.describe(sliver, [new]), [])
@@ -110,7 +116,7 @@ class LinkService:
         """Start a link's counters and fidelity again, and its lifetime too if one is given."""
         lifetime_seconds = None if request.lifetime is None else self._policy.lifetime(context.owner, request.lifetime)
         key = link_key(request.type, request.selector)
-        sliver, links, old = self._find(context.owner, key)
+        sliver, links, old = self._find(context.owner, key, request)
         now_ms, last_gap = self._clock(), self._emulation.last_gap_id()
         expires_ms = old.expires_ms if lifetime_seconds is None else now_ms + lifetime_seconds * 1000
         new = replace(old, expires_ms=expires_ms, counted_since_ms=now_ms, last_earlier_gap=last_gap, retired={})
@@ -123,14 +129,14 @@ class LinkService:
 
     @serves(ops.Delete)
     def delete(self, context: Context, request: ops.Delete) -> records.Change:
-        return self.delete_link(context, link_key(request.type, request.selector), "deleted")
+        return self.delete_link(context, link_key(request.type, request.selector), "deleted", request)
 
     @serves(ops.DeleteAll)
     def delete_all(self, context: Context, request: ops.DeleteAll) -> records.Change:
         return self.delete_where(context, lambda link: not link.run)
 
-    def delete_link(self, context: Context, key: LinkKey, action: Action) -> records.Change:
-        self._find(context.owner, key)
+    def delete_link(self, context: Context, key: LinkKey, action: Action, condition: ops.Conditional) -> records.Change:
+        self._find(context.owner, key, condition)
         return self.delete_where(context, lambda link: link.key == key, action)
 
     def delete_where(
@@ -195,10 +201,14 @@ class LinkService:
         sliver = self._store.find_sliver(owner)
         return sliver, by_precedence(self._store.links(sliver)) if sliver else []
 
-    def _find(self, owner: Owner, key: LinkKey) -> tuple[Sliver, list[Link], Link]:
+    def _find(
+        self, owner: Owner, key: LinkKey, condition: ops.Conditional | None = None
+    ) -> tuple[Sliver, list[Link], Link]:
         sliver, links = self._load(owner)
         link = next((link for link in links if link.key == key), None)
         if sliver and link:
+            if condition:
+                check_link_revision(condition, key, link)
             return sliver, links, link
         standing = [str(link.key) for link in links if not link.run]
         if not standing:
@@ -208,6 +218,21 @@ class LinkService:
         else:
             advice = "'netconfig show' lists yours"
         raise RequestError("link_not_found", f"there is no link '{key}': {advice}")
+
+
+def check_link_revision(condition: ops.Conditional, key: LinkKey, link: Link | None) -> None:
+    if link is None:
+        check_revision(condition, str(key), None)
+    else:
+        check_revision(condition, str(key), link.revision, lambda: link.settings_text or "no pipe")
+
+
+def _with_profiles_of(old: Link, resolved: ResolvedLink) -> ResolvedLink:
+    """Say that the pipes came from the old link's profiles, as when options follow a profile in one command."""
+    uses = {direction: pipe.settings.profile for direction, pipe in old.pipes.items()}
+    pipes = {direction: replace(pipe, profile=uses.get(direction)) for direction, pipe in resolved.pipes.items()}
+    names = {pipe.profile.name for pipe in pipes.values() if pipe.profile}
+    return replace(resolved, pipes=pipes, profiles=[each for each in old.profiles if each["name"] in names])
 
 
 def describe_change(

@@ -20,7 +20,7 @@ from netconfigd.linux.clock import Clock
 from netconfigd.linux.netlink import bytes_left_behind
 from netconfigd.model import NEVER_MS, Action, Context, LinkKey, Run, Sliver, link_key
 from netconfigd.selector import Selector
-from netconfigd.services.links import LinkService, describe_change
+from netconfigd.services.links import LinkService, check_link_revision, describe_change
 from netconfigd.services.reports import ReportService
 from netconfigd.services.run_processes import Members, count_outliving, find_guard
 from netconfigd.services.transactions import Edit, Transactions
@@ -117,12 +117,21 @@ class RunService:
         if request.type or request.selector:
             if request.run is not None:
                 raise RequestError("bad_request", "name a link or a run, not both")
-            return self._links.delete_link(context, link_key(request.type, request.selector), "removed")
+            return self._links.delete_link(context, link_key(request.type, request.selector), "removed", request)
+        if request.if_match is not None:
+            self._check_run_revision(context, request)
         change = self.end(context, request.run, by_force=True)
         if request.run is not None and not change.links:
             message = f"that sliver has no run {request.run}: 'show --sliver' lists its links"
             raise RequestError("link_not_found", message)
         return change
+
+    def _check_run_revision(self, context: Context, request: ops.Remove) -> None:
+        if request.run is None:
+            raise RequestError("bad_request", "if_match is about one link or run: name it")
+        for link in self._store.links(self._store.sliver_for(context.owner)):
+            if link.key.run == request.run:
+                check_link_revision(request, link.key, link)
 
     def end(self, context: Context, run_id: int | None, *, by_force: bool = False) -> records.Change:
         """End one run or, with None, every link of the sliver's. No process is ended."""

@@ -13,7 +13,7 @@ from netconfigd.access.lifetime import parse_lifetime
 from netconfigd.access.policy import ROOT, Policy
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
-from netconfigd.model import Caller, Context, Owner, Token
+from netconfigd.model import Actor, Caller, Context, Owner, Token
 from netconfigd.services.transactions import AuditEvent, Transactions
 from netconfigd.serving import serves
 from netconfigd.store.store import Store
@@ -26,6 +26,7 @@ MAX_NAME_CHARACTERS = 64
 
 _SECRET_BYTES = 32
 _FAR_FUTURE_MS = 2**47
+_ROOT_BY_TOKEN = Actor(0, "root", "token")
 
 
 class TokenService:
@@ -62,7 +63,8 @@ class TokenService:
         if kind == "code" and seconds is not None:
             raise RequestError("bad_request", "a login link's lifetime is fixed: only an API token takes one")
         seconds = CODE_SECONDS if kind == "code" else seconds or DEFAULT_API_SECONDS
-        draft = Token(0, "", kind, context.owner, context.is_whole_node, request.read_only, name, 0, 0)
+        maker = replace(context.caller.actor or _ROOT_BY_TOKEN, via="token")
+        draft = Token(0, "", kind, context.owner, context.is_whole_node, request.read_only, name, 0, 0, maker)
         return self._issue(context.caller, draft, seconds).replace(dashboard_url=self._policy.config.dashboard_url)
 
     @serves(ops.RedeemCode)
@@ -104,15 +106,19 @@ class TokenService:
             kind=token.kind,
             name=token.name,
             sliver=None if token.administrator else self._policy.name(token.owner),
+            account=self._name_of(token.maker) if token.administrator else self._policy.account_name(token.owner),
             administrator=token.administrator,
             read_only=token.read_only,
             created=token.created_ms // 1000,
             expires=token.expires_ms // 1000,
         )
 
+    def _name_of(self, person: Actor) -> str | None:
+        return person.name or self._policy.account_name(Owner("uid", str(person.uid or 0)))
+
     def _find(self, sha256: str) -> Token | None:
         if sha256 in self._policy.config.monitor_tokens:
-            return Token(0, sha256, "api", ROOT, True, True, "from the policy", 0, _FAR_FUTURE_MS)
+            return Token(0, sha256, "api", ROOT, True, True, "from the policy", 0, _FAR_FUTURE_MS, _ROOT_BY_TOKEN)
         return self._by_hash.get(sha256)
 
     def _within_reach(self, context: Context) -> list[Token]:

@@ -1,19 +1,11 @@
 """The queries on whose account a uid is, and on all that a sliver has stored."""
 
 import sqlite3
-from dataclasses import astuple, dataclass
+from dataclasses import astuple
 
-from netconfigd.model import Owner, Sliver
+from netconfigd.model import KnownAccount, Owner, Sliver
 
 _OF_OWNER = "sliver_kind = ? AND sliver_identity = ?"
-
-
-@dataclass(frozen=True)
-class KnownAccount:
-    """The account that a uid's data belongs to. `name` is None for a uid that has had none."""
-
-    name: str | None
-    missing_since_ms: int | None = None
 
 
 class AccountStore:

@@ -1,13 +1,13 @@
 """The audit log's queries."""
 
-import json
 import sqlite3
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from typing import get_args
 
 from netconfig.shared.records import AuditEntry
-from netconfigd.model import Action, Caller, Owner, round_up_to_seconds
+from netconfigd.model import Action, Caller, Owner, SearchWord, round_up_to_seconds
+from netconfigd.store.search import search_test
 
 ACTIONS = (
     *get_args(Action),
@@ -27,24 +27,35 @@ _TRIM_EVERY = 1000
 _TYPICAL_BYTES = 200
 _ALWAYS_KEPT = 100
 _BY_SLIVER = "SELECT count(*), sliver_kind, sliver_identity FROM audit GROUP BY 2, 3 ORDER BY 1 DESC"
+_SEARCHED = "sliver_identity || ' ' || coalesce(actor, '') || ' ' || action || ' ' || link || ' ' || settings"
+# A link is found by whole words, so that "80" and "client 80" both find "client 80,443@10.0.0.1".
+_AS_WORDS = "' ' || lower(replace(replace(replace({}, ',', ' '), '@', ' '), '/', ' ')) || ' '"
 # By the field of a filter.
 _TESTS = {
     "owner": "sliver_kind = :kind AND sliver_identity = :identity",
-    "search": "(instr(lower(sliver_identity || ' ' || action || ' ' || link || ' ' || settings), lower(:search)) "
-    "OR sliver_identity IN (SELECT value FROM json_each(:uids)))",
     "action": "action = :action",
+    "actor": "(lower(actor) = lower(:actor) OR CAST(actor_uid AS TEXT) = :actor)",
+    "link": f"instr({_AS_WORDS.format('link')}, {_AS_WORDS.format(':link')})",
     "since_ms": "time_ms >= :since_ms",
+    "until_ms": "time_ms < :until_ms",
     "before": "id < :before",
 }
+_INSERT = (
+    "INSERT INTO audit VALUES (NULL, :time_ms, :uid, :pid, :kind, :identity, :action, :link, :settings, :expires_ms, "
+    ":ordinal, :token, :actor_uid, coalesce(:actor, (SELECT name FROM accounts WHERE uid = :actor_uid)), :via)"
+)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class AuditFilter:
-    owner: Owner | None = None
-    search: str | None = None
-    action: str | None = None
-    since_ms: int | None = None
-    before: int | None = None
+    owner: Owner | None
+    search: Sequence[SearchWord]
+    action: str | None
+    actor: str | None
+    link: str | None
+    since_ms: int | None
+    until_ms: int | None
+    before: int | None
 
 
 class AuditStore:
@@ -55,19 +66,35 @@ class AuditStore:
         self, time_ms: int, caller: Caller | None, owner: Owner, action: str, what: tuple[str, str], expires_ms: int = 0
     ) -> None:
         """Append to the audit log. `what` is the name of a link or profile, and its settings."""
-        who, whose = (caller.uid, caller.pid) if caller else (None, None), (owner.kind, owner.identity)
+        whose = (owner.kind, owner.identity)
         of_sliver = "sliver_kind = ? AND sliver_identity = ?"
         (last,) = self._db.execute(f"SELECT coalesce(max(ordinal), 0) FROM audit WHERE {of_sliver}", whose).fetchone()
-        texts = (text if len(text) <= MAX_TEXT_CHARACTERS else text[:MAX_TEXT_CHARACTERS] + "..." for text in what)
-        entry = self._db.execute(
-            "INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (time_ms, *who, *whose, action, *texts, expires_ms, last + 1, caller and caller.token and caller.token.id),
-        ).lastrowid
+        actor = caller and caller.actor
+        values = {
+            **vars(owner),
+            "time_ms": time_ms,
+            "uid": caller and caller.uid,
+            "pid": caller and caller.pid,
+            "action": action,
+            "link": _shortened(what[0]),
+            "settings": _shortened(what[1]),
+            "expires_ms": expires_ms,
+            "ordinal": last + 1,
+            "token": caller and caller.token and caller.token.id,
+            "actor_uid": actor and actor.uid,
+            "actor": actor and ("root" if actor.uid == 0 else actor.name),
+            "via": actor and actor.via,
+        }
+        entry = self._db.execute(_INSERT, values).lastrowid
         self._db.execute(
             f"DELETE FROM audit WHERE {of_sliver} AND ordinal <= ?", (*whose, last + 1 - ENTRIES_KEPT_PER_SLIVER)
         )
         if entry and entry % _TRIM_EVERY == 0:
             self._trim()
+
+    def name_actor(self, uid: int, name: str | None) -> None:
+        """Name the entries that were made before the name service had answered for this uid."""
+        self._db.execute("UPDATE audit SET actor = ? WHERE actor_uid = ? AND actor IS NULL", (name, uid))
 
     def _trim(self) -> None:
         """Drop the oldest entries of the slivers that have most, so that a busy few cannot push out everyone's."""
@@ -92,20 +119,26 @@ class AuditStore:
         )
 
     def find(
-        self, wanted: AuditFilter, uids: list[str], most: int, name_of: Callable[[Owner], str]
+        self, wanted: AuditFilter, most: int, names: Callable[[Owner], tuple[str, str | None]]
     ) -> list[AuditEntry]:
-        """Return the newest entries that fit. Those of `uids` fit any search."""
-        values = {**vars(wanted), **(asdict(wanted.owner) if wanted.owner else {}), "uids": json.dumps(uids)}
-        tests = [test for name, test in _TESTS.items() if values[name] is not None]
-        rows = self._db.execute(
-            f"SELECT * FROM audit WHERE {' AND '.join(tests) or 1} ORDER BY id DESC LIMIT :most",
-            values | {"most": most},
-        )
-        return [_entry(row, name_of(Owner(row["sliver_kind"], row["sliver_identity"]))) for row in rows]
+        """Return the newest entries that fit. `names` gives those of a sliver and of its account."""
+        search, words = search_test(wanted.search, _SEARCHED, ("sliver_identity", "actor_uid"))
+        values = {**vars(wanted), **(asdict(wanted.owner) if wanted.owner else {}), **words, "most": most}
+        tests = [search, *(test for name, test in _TESTS.items() if values[name] is not None)]
+        rows = self._db.execute(f"SELECT * FROM audit WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT :most", values)
+        return [_entry(row, *names(Owner(row["sliver_kind"], row["sliver_identity"]))) for row in rows]
 
 
-def _entry(row: sqlite3.Row, sliver: str) -> AuditEntry:
-    copied = {name: row[name] for name in ("id", "caller_uid", "caller_pid", "token", "action", "link", "settings")}
+def _shortened(text: str) -> str:
+    return text if len(text) <= MAX_TEXT_CHARACTERS else text[:MAX_TEXT_CHARACTERS] + "..."
+
+
+def _entry(row: sqlite3.Row, sliver: str, account: str | None) -> AuditEntry:
+    copied = ("id", "actor", "actor_uid", "via", "caller_uid", "caller_pid", "token", "action", "link", "settings")
     return AuditEntry(
-        **copied, time=row["time_ms"] // 1000, expires=round_up_to_seconds(row["expires_ms"]) or None, sliver=sliver
+        **{name: row[name] for name in copied},
+        time=row["time_ms"] // 1000,
+        expires=round_up_to_seconds(row["expires_ms"]) or None,
+        sliver=sliver,
+        account=account,
     )

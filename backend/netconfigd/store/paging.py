@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from netconfig.shared.errors import quote
 from netconfigd.errors import RequestError
 
 DEFAULT_LIMIT = 100
@@ -12,6 +13,11 @@ MAX_LIMIT = 200
 class Page:
     offset: int
     limit: int
+
+
+def check_sort(sort: str | None, *others: str) -> None:
+    if sort not in (None, *(known := ("throughput", "packets", *others))):
+        raise RequestError("bad_request", f"a list cannot be sorted by {quote(sort or '')}: write {' or '.join(known)}")
 
 
 def read_page(offset: int | None, limit: int | None) -> Page:

@@ -50,11 +50,17 @@ class ReportStore:
     def summaries(self, owner: Owner) -> list[ReportSummary]:
         rows = self._db.execute(
             'SELECT id, run, type, selector, ended, ending AS "end", fidelity, '
-            f"json_extract(document, '$.link.matched') AS matched FROM reports WHERE {_OF_SLIVER} "
+            f"json_extract(document, '$.link.matched') AS matched, "
+            f"json_extract(document, '$.link.fidelity_reasons') AS fidelity_reasons FROM reports WHERE {_OF_SLIVER} "
             "ORDER BY id DESC",
             (owner.kind, owner.identity),
         )
-        return [ReportSummary.from_dict({**row, "matched": bool(row["matched"])}) for row in rows]
+        return [
+            ReportSummary.from_dict(
+                {**row, "matched": bool(row["matched"]), "fidelity_reasons": json.loads(row["fidelity_reasons"])}
+            )
+            for row in rows
+        ]
 
     def by_id(self, owner: Owner, report_id: int) -> Report | None:
         return self._newest(owner, "id = ?", report_id)

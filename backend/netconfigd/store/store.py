@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, astuple
 from functools import lru_cache
@@ -26,6 +26,7 @@ from netconfigd.model import (
     LinkKey,
     Owner,
     Pipe,
+    SearchWord,
     Sliver,
     StoredProfile,
     Suspension,
@@ -38,6 +39,7 @@ from netconfigd.store.paging import Page
 from netconfigd.store.recordings import RecordingStore
 from netconfigd.store.reports import ReportStore
 from netconfigd.store.reserve import Reserve
+from netconfigd.store.search import search_test
 from netconfigd.store.tokens import TokenStore
 from netconfigd.store.topologies import TopologyStore
 
@@ -172,22 +174,25 @@ class Store:
         )
 
     def find_links(
-        self, owner: Owner | None, search: str | None, uids: list[str], page: Page
+        self, owner: Owner | None, search: Sequence[SearchWord], ranks: Mapping[int, int], page: Page
     ) -> tuple[int, list[tuple[int, int]]]:
-        """Return how many fit, and a page of their slivers' ids and their own. Those of `uids` fit any search."""
-        tests = ["1"]
-        values = {"search": search, "uids": json.dumps(uids), **asdict(page), **(asdict(owner) if owner else {})}
-        if owner:
-            tests.append("kind = :kind AND identity = :identity")
-        if search:
-            tests.append(
-                "(instr(lower(identity || ' ' || type || ' ' || selector), lower(:search)) "
-                "OR identity IN (SELECT value FROM json_each(:uids)))"
-            )
-        fitting = f"FROM slivers JOIN links ON sliver_id = slivers.id WHERE {' AND '.join(tests)}"
-        (total,) = self._db.execute(f"SELECT count(*) {fitting}", values).fetchone()
+        """Return how many fit, and a page of their slivers' ids and their own.
+
+        `ranks` has a figure for some pipes, by number. The links whose pipes have most come first.
+        """
+        test, words = search_test(search, "identity || ' ' || type || ' ' || selector", ["identity"])
+        values = {"ranks": json.dumps(ranks), **words, **asdict(page), **(asdict(owner) if owner else {})}
+        test += " AND kind = :kind AND identity = :identity" if owner else ""
+        links = "slivers JOIN links ON sliver_id = slivers.id"
+        (total,) = self._db.execute(f"SELECT count(*) FROM {links} WHERE {test}", values).fetchone()
+        ranked = (
+            "SELECT link_id, total(value) AS rank FROM json_each(:ranks) "
+            "CROSS JOIN pipes ON number = CAST(key AS INTEGER) GROUP BY link_id"
+        )
         rows = self._db.execute(
-            f"SELECT sliver_id, links.id {fitting} ORDER BY slivers.id, links.id LIMIT :limit OFFSET :offset", values
+            f"SELECT sliver_id, links.id FROM {links} LEFT JOIN ({ranked}) ON link_id = links.id WHERE {test} "
+            f"ORDER BY {'coalesce(rank, 0) DESC, ' if ranks else ''}slivers.id, links.id LIMIT :limit OFFSET :offset",
+            values,
         )
         return total, [tuple(row) for row in rows]
 

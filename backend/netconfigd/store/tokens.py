@@ -3,7 +3,7 @@
 import sqlite3
 from dataclasses import replace
 
-from netconfigd.model import Owner, Token
+from netconfigd.model import Actor, Owner, Token
 
 
 class TokenStore:
@@ -13,9 +13,10 @@ class TokenStore:
     def add(self, token: Token) -> Token:
         """Return it with its id."""
         rights = (token.owner.kind, token.owner.identity, token.administrator, token.read_only)
+        maker = (token.maker.uid, token.maker.name)
         added = self._db.execute(
-            "INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            (token.sha256, token.kind, *rights, token.name, token.created_ms, token.expires_ms),
+            "INSERT INTO tokens VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (token.sha256, token.kind, *rights, token.name, token.created_ms, token.expires_ms, *maker),
         )
         return replace(token, id=added.lastrowid or 0)
 
@@ -41,4 +42,5 @@ def _token(row: sqlite3.Row) -> Token:
         administrator=bool(row["administrator"]),
         read_only=bool(row["read_only"]),
         owner=Owner(row["sliver_kind"], row["sliver_identity"]),
+        maker=Actor(row["maker_uid"], row["maker"], "token"),
     )

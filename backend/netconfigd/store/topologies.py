@@ -7,6 +7,7 @@ from dataclasses import astuple, dataclass, field
 
 from netconfig.shared.record import Json
 from netconfigd.model import Gap, Sliver
+from netconfigd.revisions import revision
 
 ENDED_KEPT = 20
 
@@ -31,6 +32,10 @@ class Topology:
     gaps: list[Gap] = field(default_factory=list)
     ended_ms: int | None = None
     ending: str | None = None
+
+    @property
+    def revision(self) -> str:
+        return revision((self.keeper, self.created_ms), (self.changes, self.expires_ms))
 
 
 class TopologyStore:

@@ -33,7 +33,10 @@ RUN = Path("/run/netconfig")
 # Where `make install` puts its own, which uses the same state.
 MADE_BY_HAND = Path("/usr/local/lib/netconfig")
 
-ENGINE_UNIT, BACKEND_UNIT, WEB_UNIT = "dummynetd.service", "netconfigd.service", "netconfig-web.service"
+ENGINE_UNIT = "dummynetd.service"
+BACKEND_UNIT = "netconfigd.service"
+WEB_SOCKET_UNIT = "netconfig-web.socket"
+WEB_UNIT = "netconfig-web.service"
 NETCONFIG = CURRENT / "bin/netconfig"
 PROGRAMS = {
     Path("/usr/local", directory, name): CURRENT / "bin" / name

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
+import re
+import socket
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +53,8 @@ class Plan:
         causes = {
             layout.ENGINE_UNIT: [layout.ENGINE],
             layout.BACKEND_UNIT: [layout.CURRENT, layout.ENGINE, layout.UNITS / layout.ENGINE_UNIT],
-            layout.WEB_UNIT: [layout.CURRENT, layout.FLEET],
+            layout.WEB_SOCKET_UNIT: [],
+            layout.WEB_UNIT: [layout.CURRENT, layout.FLEET, layout.UNITS / layout.WEB_SOCKET_UNIT],
         }
         self.restarts = [
             unit
@@ -87,7 +90,7 @@ class Plan:
             layout.ENGINE: (layout.read(layout.ENGINE) if is_same_engine else None) or layout.link(self.release),
             **{path: layout.link(target) for path, target in layout.PROGRAMS.items()},
             **{layout.SETTINGS / path: layout.file(text) for path, text in wanted["settings"].items()},
-            **{layout.UNITS / unit: layout.file(wanted["units"][unit]) for unit in self.units},
+            **{layout.UNITS / unit: layout.file(_with_numeric_addresses(wanted["units"][unit])) for unit in self.units},
         }
         if wanted["topology_key"]:
             entries[layout.TOPOLOGY_KEY] = layout.file(f"{wanted['topology_key']}\n", 0o600)
@@ -98,6 +101,18 @@ class Plan:
             tables = (to_toml(node).replace(HEADER, "\n[[nodes]]\n") for node in nodes)
             entries[layout.FLEET] = layout.file(HEADER + "".join(tables), 0o600)
         return entries
+
+
+def _with_numeric_addresses(unit: str) -> str:
+    """Resolve the host that a socket listens on, as this node knows it. systemd takes no names there."""
+
+    def resolve(name: re.Match[str]) -> str:
+        try:
+            return socket.gethostbyname(name[0])
+        except OSError:
+            raise NodeError(f"this node does not know the host {name[0]}: mend netconfig_dashboard_listen") from None
+
+    return re.sub(r"(?<=^ListenStream=)[A-Za-z0-9.-]+(?=:)", resolve, unit, flags=re.MULTILINE)
 
 
 def _show(path: Path, entry: dict[str, Any] | None, age: str) -> str:

@@ -1,4 +1,4 @@
-"""The three units, and the experiments that a restart of the engine would disturb."""
+"""Our units, and the experiments that a restart of the engine would disturb."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from . import layout
 from .command import NodeError, attempt, netconfig, run
 
 # The backend stops before the engine, so that it saves the counters.
-START_ORDER = (layout.ENGINE_UNIT, layout.BACKEND_UNIT, layout.WEB_UNIT)
+START_ORDER = (layout.ENGINE_UNIT, layout.BACKEND_UNIT, layout.WEB_SOCKET_UNIT, layout.WEB_UNIT)
 
 
 def is_active(unit: str) -> bool:
@@ -29,7 +29,9 @@ def stop(units: Iterable[str]) -> None:
 
 def start(units: Iterable[str]) -> None:
     for unit in sorted(units, key=START_ORDER.index):
-        if (layout.UNITS / unit).exists() and attempt("systemctl", "start", unit).returncode != 0:
+        # A visitor may have made the socket start the dashboard again, from the files that have been replaced since.
+        verb = "restart" if unit == layout.WEB_UNIT else "start"
+        if (layout.UNITS / unit).exists() and attempt("systemctl", verb, unit).returncode != 0:
             log = attempt("journalctl", f"--unit={unit}", "--lines=8", "--output=cat", "--no-pager").stdout
             raise NodeError(f"{unit} did not start: {' '.join(log.split())}")
 

@@ -1,7 +1,7 @@
 """`netconfig admin`"""
 
-import pwd
 import time
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import datetime
 
@@ -13,14 +13,13 @@ from netconfig.cli.printing import STANDARD_OUTPUT
 from netconfig.cli.table import LINK_TYPES
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import usage_error, whole_number
-from netconfig.shared.protocol import FIRST_USER_UID
 from netconfig.shared.records import AuditEntry, Usage
-from netconfig.shared.units import format_size, parse_duration
+from netconfig.shared.units import format_rate, format_size, parse_duration
 
 
 def slivers(invocation: Invocation) -> None:
-    usage = invocation.client().admin.slivers()
-    header = ["SLIVER", "KNOWN BY", "LINKS", "RUNS", "BUFFERED", "STORED", "STATE"]
+    usage = invocation.client().admin.slivers(sort="throughput")
+    header = ["SLIVER", "KNOWN BY", "LINKS", "RUNS", "TOPOLOGIES", "LOAD", "BUFFERED", "STORED", "STATE"]
     lines = table(header, [_sliver_row(sliver) for sliver in usage.slivers]) if usage.slivers else ["no slivers"]
     sizes = {name: format_size(amount) for name, amount in usage.node.items()}
     total = (
@@ -31,22 +30,28 @@ def slivers(invocation: Invocation) -> None:
 
 def _sliver_row(sliver: Usage) -> list[str]:
     use, limits = sliver.use, sliver.limits
-    sizes = (f"{format_size(use[name])} of {format_size(limits[name])}" for name in ("buffered_bytes", "stored_bytes"))
-    links = f"{use['links']} of {limits['links']}"
-    return [_account(sliver.name), f"{sliver.kind} {sliver.identity}", links, str(sliver.runs), *sizes, state(sliver)]
+    return [
+        _sliver_name(sliver.name, sliver.account),
+        f"{sliver.kind} {sliver.identity}",
+        f"{use['links']} of {limits['links']}",
+        str(sliver.runs),
+        str(use["topologies"]),
+        f"{format_rate(sliver.load['throughput_bps'])}, {sliver.load['packets_per_second']} packets/s",
+        *(f"{format_size(use[name])} of {format_size(limits[name])}" for name in ("buffered_bytes", "stored_bytes")),
+        state(sliver),
+    ]
 
 
 def audit(invocation: Invocation) -> None:
     flags = invocation.flags
-    sliver = invocation.words[0] if invocation.words else None
-    search = flags.get("--search")
-    if not sliver and search and _is_user(search):
-        sliver, search = search, None
     page = invocation.client().admin.audit(
-        sliver,
-        search=search,
+        invocation.words[0] if invocation.words else None,
+        search=flags.get("--search"),
         action=flags.get("--action"),
-        since=_moment(flags["--since"]) if "--since" in flags else None,
+        actor=flags.get("--actor"),
+        link=flags.get("--link"),
+        since=_moment("--since", flags),
+        until=_moment("--until", flags),
         before=invocation.number("--before"),
         limit=invocation.number("--limit"),
     )
@@ -56,10 +61,21 @@ def audit(invocation: Invocation) -> None:
 
 
 def _audit_row(entry: AuditEntry) -> list[str]:
-    by = "-" if entry.caller_uid is None else f"uid {entry.caller_uid}"
-    by = by if entry.token is None else f"token {entry.token}"
+    sliver = _sliver_name(entry.sliver, entry.account)
     what = " ".join(filter(None, (entry.link, entry.settings)))
-    return [str(entry.id), format_moment(entry.time), _account(entry.sliver), by, entry.action, what]
+    return [str(entry.id), format_moment(entry.time), sliver, _actor(entry), entry.action, what]
+
+
+def _actor(entry: AuditEntry) -> str:
+    if entry.via is None:
+        return "-"
+    person = entry.actor or ("unknown" if entry.actor_uid is None else f"uid {entry.actor_uid}")
+    return person + {"command": "", "sudo": " (sudo)", "token": f" (token {entry.token})"}[entry.via]
+
+
+def _sliver_name(name: str, account: str | None) -> str:
+    """Prefer an account's name to its uid, but not to the name that the policy gives."""
+    return account if account and name.isdigit() else name
 
 
 def remove(invocation: Invocation) -> None:
@@ -129,28 +145,15 @@ def reload(invocation: Invocation) -> None:
     invocation.print(reload.to_dict(), [line], reload.notes)
 
 
-def _account(name: str) -> str:
-    """Name a uid's user. The backend leaves this to us, so that a slow directory delays only this command."""
-    try:
-        return pwd.getpwuid(int(name)).pw_name if name.isdigit() else name
-    except (KeyError, OverflowError):
-        return name
-
-
-def _is_user(name: str) -> bool:
-    try:
-        return pwd.getpwnam(name).pw_uid >= FIRST_USER_UID
-    except KeyError:
-        return False
-
-
-def _moment(text: str) -> float:
+def _moment(flag: str, flags: Mapping[str, str]) -> float | None:
     """Read a time ago, or a date in local time."""
+    if (text := flags.get(flag)) is None:
+        return None
     with suppress(ValueError):
         return max(0, time.time() - parse_duration(text))
     try:
         return max(0, datetime.fromisoformat(text.replace("Z", "+00:00")).timestamp())
     except (ValueError, OverflowError):
         raise usage_error(
-            f"--since {quote(text)} is not a time: write 2h, 3days, 2026-01-31 or 2026-01-31T14:00"
+            f"{flag} {quote(text)} is not a time: write 2h, 3days, 2026-01-31 or 2026-01-31T14:00"
         ) from None

@@ -58,8 +58,7 @@ def resolve_pipes(
         words = options.text.split()
         resolved.notes.extend(_trace_notes(direction.upper(), options))
         if options.mean_rate_bps is not None and "queue" not in options.stated:
-            room = default_queue_bytes(options.mean_rate_bps, round_trip, options.mtu)
-            words += ["queue", f"{max(room, options.least_queue_bytes)}B"]
+            words += ["queue", _default_queue(options, round_trip)]
         if replace_seeds or options.seed is None:
             words += ["seed", str(draw_seed())]
         if options.wants_trace_seed:
@@ -92,6 +91,17 @@ def _known_trace_seed(own: LinkOptions, stated: Collection[LinkOptions], earlier
     seeds += (pipe.trace_seed for pipe in earlier if pipe.trace == own.trace)
     seeds += (options.seed for options in stated)
     return next((seed for seed in seeds if seed is not None), None)
+
+
+def chosen_options(options: LinkOptions, round_trip: int) -> dict[str, str]:
+    """Return a resolved pipe's options without a default queue, which should follow a new rate or delay."""
+    default = ("queue", _default_queue(options, round_trip))
+    return {name: value for name, value in options.stated.items() if (name, value) != default}
+
+
+def _default_queue(options: LinkOptions, round_trip: int) -> str:
+    room = default_queue_bytes(options.mean_rate_bps or 0, round_trip, options.mtu)
+    return f"{max(room, options.least_queue_bytes)}B"
 
 
 def default_queue_bytes(rate_bps: int, round_trip: int, mtu: int) -> int:

@@ -2,13 +2,12 @@
 
 from typing import Any
 
-from flask import jsonify
 from flask.typing import ResponseReturnValue
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfig_webui.api.operations import operation
-from netconfig_webui.auth import client, set_session, who
+from netconfig_webui.auth import client, who
 
 
 @operation("GET /node", "NodeAndToken")
@@ -63,6 +62,4 @@ def get_session() -> ResponseReturnValue:
 def log_out() -> ResponseReturnValue:
     """Revoke the token that this request came with."""
     client().logout()
-    response = jsonify(who().to_dict())
-    set_session(response, None)
-    return response
+    return who().to_dict()

@@ -11,21 +11,22 @@ from flask.typing import ResponseReturnValue
 
 from netconfig import AuditEntry
 from netconfig.shared import records
-from netconfig_webui.accounts import account_names, scope_of, uid_named
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import body, text
 from netconfig_webui.auth import client
 
-_CSV_COLUMNS = ("id", "time", "sliver", "caller_uid", "caller_pid", "token", "action", "link", "settings", "expires")
+_AUDIT_FILTERS = "sliver actor link action search since until"
+_CSV_COLUMNS = (
+    *("id", "time", "sliver", "caller_uid", "caller_pid", "token", "action", "link", "settings", "expires"),
+    *("account", "actor", "actor_uid", "via"),
+)
 _CSV_PAGE = 1000
 
 
-@operation("GET /admin/slivers", "Slivers", "search offset limit")
-def list_slivers(search: str | None = None, offset: int = 0, limit: int | None = None) -> ResponseReturnValue:
+@operation("GET /admin/slivers", records.NodeUsage, "search sort offset limit")
+def list_slivers(offset: int = 0, **query: Any) -> ResponseReturnValue:
     """List the slivers with their load, use and limits, a page at a time."""
-    usage = client().admin.slivers(search=uid_named(search) or search, offset=offset, limit=limit).to_dict()
-    names = account_names(sliver["name"] for sliver in usage["slivers"])
-    return usage | {"slivers": [sliver | {"account": names[sliver["name"]]} for sliver in usage["slivers"]]}
+    return client().admin.slivers(offset=offset, **query).to_dict()
 
 
 @operation(
@@ -57,18 +58,16 @@ def get_ruleset(**page: int) -> ResponseReturnValue:
     return client().admin.ruleset(**page).to_dict()
 
 
-@operation("GET /admin/audit", records.AuditPage, "sliver search action since before limit")
+@operation("GET /admin/audit", records.AuditPage, f"{_AUDIT_FILTERS} before limit")
 def get_audit(**filters: Any) -> ResponseReturnValue:
     """Search the audit log, newest first."""
-    filters["sliver"], filters["search"] = scope_of(filters.get("sliver"), filters.get("search"))
     return client().admin.audit(**filters).to_dict()
 
 
-@operation("GET /admin/audit.csv", "text/csv", "sliver search action since")
+@operation("GET /admin/audit.csv", "text/csv", _AUDIT_FILTERS)
 def export_audit(**filters: Any) -> ResponseReturnValue:
     """Export every entry of the audit log that fits."""
     admin = client().admin
-    filters["sliver"], filters["search"] = scope_of(filters.get("sliver"), filters.get("search"))
     # Before the reply begins, so that a refusal can still have its status.
     first = admin.audit(**filters, limit=_CSV_PAGE)
 

@@ -4,7 +4,7 @@ from flask.typing import ResponseReturnValue
 
 from netconfig import __version__
 from netconfig_webui.api.operations import OPERATIONS, PREFIX, Operation, operation
-from netconfig_webui.api.schemas import PARAMETERS, REPLIES, REQUIRED_PARAMETERS, TEXT, Schema, ref
+from netconfig_webui.api.schemas import PARAMETERS, REPLIES, TEXT, Schema, one_of, ref
 
 _FAILURES = {
     "400": "Something in the request is misspelt or out of range.",
@@ -12,10 +12,18 @@ _FAILURES = {
     "403": "The token may not do this, or the sliver has reached a limit.",
     "404": "There is no such thing, of this sliver's.",
     "409": "The engine has no room for this change.",
+    "412": "The thing is not as If-Match or If-None-Match says, so nothing was changed.",
     "413": "The body is over 6 MiB.",
     "429": "Too many requests, or too many failed logins. See Retry-After.",
     "503": "The backend, its engine or its database is out of service.",
 }
+_CONDITIONS = [
+    {"name": name, "in": "header", "required": False, "schema": schema, "description": description}
+    for name, schema, description in (
+        ("If-Match", TEXT, "The ETag or `revision` that was read. The change is made only if that still holds."),
+        ("If-None-Match", one_of("*"), "The change is made only if the thing does not exist."),
+    )
+]
 
 
 @operation("GET /openapi.json", "Document")
@@ -49,11 +57,12 @@ def _describe(entry: Operation) -> Schema:
             {
                 "name": name,
                 "in": place,
-                "required": place == "path" or name in REQUIRED_PARAMETERS,
+                "required": place == "path" or name in entry.required_parameters,
                 "schema": PARAMETERS[name],
             }
             for name, place in places.items()
-        ],
+        ]
+        + (_CONDITIONS if entry.is_conditional else []),
         "responses": {
             "200": _response("Done.", entry.reply),
             **({"201": _response("Created.", entry.reply)} if entry.may_create else {}),

@@ -1,9 +1,11 @@
 """The table of operations. A view gets only parameters and a body that fit their schemas."""
 
+import inspect
 import json
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import fastjsonschema
@@ -14,7 +16,8 @@ from netconfig import InvalidInputError
 from netconfig.shared.errors import quote
 from netconfig.shared.record import Record
 from netconfig_webui import auth
-from netconfig_webui.api.schemas import PARAMETERS, REQUIRED_PARAMETERS, Schema, schema_of
+from netconfig_webui.api.conditions import read_condition
+from netconfig_webui.api.schemas import PARAMETERS, Schema, schema_of
 
 PREFIX = "/api/v1"
 
@@ -32,9 +35,22 @@ class Operation:
     body: Schema | None
     may_create: bool
 
+    @cached_property
+    def required_parameters(self) -> set[str]:
+        """Return those of the query for which the view has no default."""
+        parameters = inspect.signature(self.view).parameters
+        return {
+            name for name in self.query if name in parameters and parameters[name].default is inspect.Parameter.empty
+        }
+
     @property
     def path_parameters(self) -> list[str]:
         return re.findall(r"{(\w+)}", self.path)
+
+    @cached_property
+    def is_conditional(self) -> bool:
+        """Say whether it heeds If-Match, as a view does that has the parameter `if_match`."""
+        return "if_match" in inspect.signature(self.view).parameters
 
     @property
     def for_administrators(self) -> bool:
@@ -76,6 +92,8 @@ def operation(
                 if name in arguments and "sliver" not in arguments and auth.who().administrator:
                     advice = f"add ?sliver=NAME, from the list of {listed}"
                     raise _refusal(f"{what} means nothing outside its sliver: {advice}")
+            if entry.is_conditional:
+                arguments["if_match"] = read_condition()
             return view(**arguments, **(_read_body(check_body) if check_body else {}))
 
         OPERATIONS.append(entry)
@@ -92,7 +110,7 @@ def _query(entry: Operation) -> dict[str, str]:
             raise _refusal(f"unknown parameter {quote(name)}: this takes {', '.join(entry.query) or 'none'}")
         if len(values) > 1:
             raise _refusal(f"the parameter {name} is given twice: keep one")
-    for name in REQUIRED_PARAMETERS.intersection(entry.query).difference(request.args):
+    for name in entry.required_parameters.difference(request.args):
         raise _refusal(f"the parameter {name} is missing: add ?{name}=...")
     return request.args.to_dict()
 

@@ -77,15 +77,18 @@ PARAMETERS: dict[str, Schema] = {
     "report_id": whole(0, _LARGEST, "A kept report's id."),
     "token_id": whole(0, _LARGEST, "A token's id."),
     "dry_run": FLAG | {"description": "Check the change, and do not make it."},
-    "search": text(200, "Text to look for, in any letter case."),
+    "search": text(200, "Words that must all be there, in any letter case."),
     "action": text(40, "Only entries with this action.", "created"),
+    "actor": text(64, "Only what this person did: an account's name or a uid."),
+    "link": text(200, "Only entries about this link, port, topology or profile.", "client 80"),
+    "sort": one_of("throughput", "packets", "name") | {"description": "The greatest load first. Slivers also by name."},
     "offset": whole(0, _LARGEST, "How many to skip."),
     "limit": whole(1, 200, "The most to return; 100 by default."),
     "before": whole(0, _LARGEST, "The `next` of the page before."),
     "since": whole(0, 2**40, "Leave out what is older, in Unix seconds."),
+    "until": whole(0, 2**40, "Leave out this second and all that is newer."),
     "match": MATCH,
 }
-REQUIRED_PARAMETERS = frozenset({"match"})
 
 _LINES = listing(TEXT)
 # Each reply's schema, by name. These few are the dashboard's own, and the others are made from the records.
@@ -154,6 +157,5 @@ REPLIES |= {
         )
     ),
     "Setting": extended(records.Change, command=TEXT),
-    "Slivers": extended(records.NodeUsage, slivers=listing(record(account=optional(TEXT)))),
     "NodeAndToken": extended(records.Node, token=schema_of(records.Token)),
 }

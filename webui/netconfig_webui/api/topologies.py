@@ -6,6 +6,7 @@ from flask.typing import ResponseReturnValue
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
+from netconfig_webui.api.conditions import IfMatch, etag
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import LIFETIME, body
 from netconfig_webui.auth import client
@@ -22,7 +23,8 @@ def list_topologies(sliver: str | None = None, with_ended: bool = False) -> Resp
 @operation("GET /topologies/{topology_name}", records.Topology, "sliver")
 def get_topology(topology_name: str, sliver: str | None = None) -> ResponseReturnValue:
     """Describe a topology, with its pipes' counters. If none of that name is up, get the last one's final report."""
-    return client(sliver).topologies.show(topology_name).to_dict()
+    topology = client(sliver).topologies.show(topology_name)
+    return topology.to_dict(), etag(topology.revision)
 
 
 @operation("GET /topologies/{topology_name}/layout", "Layout", "sliver")
@@ -32,12 +34,17 @@ def get_layout(topology_name: str, sliver: str | None = None) -> ResponseReturnV
 
 
 @operation("POST /topologies/{topology_name}/refresh", records.Topology, _CHANGE, body(lifetime=LIFETIME))
-def refresh_topology(topology_name: str, sliver: str | None = None, **options: Any) -> ResponseReturnValue:
+def refresh_topology(
+    topology_name: str, if_match: IfMatch, sliver: str | None = None, **options: Any
+) -> ResponseReturnValue:
     """Extend a topology: start its lifetime again."""
-    return client(sliver).topologies.refresh(topology_name, **options).to_dict()
+    topology = client(sliver).topologies.refresh(topology_name, if_match=if_match, **options)
+    return topology.to_dict(), etag(None if options.get("dry_run") else topology.revision)
 
 
 @operation("DELETE /topologies/{topology_name}", records.Topology, _CHANGE)
-def take_down_topology(topology_name: str, sliver: str | None = None, dry_run: bool = False) -> ResponseReturnValue:
+def take_down_topology(
+    topology_name: str, if_match: IfMatch, sliver: str | None = None, dry_run: bool = False
+) -> ResponseReturnValue:
     """End a topology and the processes on its hosts, and get its final report."""
-    return client(sliver).topologies.down(topology_name, dry_run=dry_run).to_dict()
+    return client(sliver).topologies.down(topology_name, if_match=if_match, dry_run=dry_run).to_dict()

@@ -1,14 +1,15 @@
 // A link's four charts, and a trace's preview.
 
 import { element, show } from "./dom.js";
-import { count, microseconds, milliseconds, percent, perSecond, rate } from "./format.js";
+import { clock, count, microseconds, milliseconds, percent, perSecond, rate, SIDES } from "./format.js";
+import { causeWords } from "./verdict.js";
 
 const WINDOW_SECONDS = 600;
 const LEAST_WINDOW_SECONDS = 60;
 const HEIGHT = 130;
 // Samples come every two seconds. A longer silence means that the engine was down.
 const LONGEST_STEP_SECONDS = 5;
-const SIDES = { in: "Down", out: "Up", shared: "Both ways" };
+const LEAST_BAND_PIXELS = 3;
 const CAUSES = { loss: ["loss", "teal"], queue: ["full queue", "gold"], aqm: ["queue management", "pink"], channel: ["channel", "grey"], overload: ["overload", "bad"] };
 
 const colour = (name) => getComputedStyle(document.documentElement).getPropertyValue(`--${name}`);
@@ -35,27 +36,34 @@ function designs(pipes) {
       return { label: `${SIDES[side]}, ${label}`, colour: tone, dashed: side === "out", optional: true, value };
     }),
   );
+  const unemulated = sides.map((side) => {
+    const value = ofSide(side, "unemulated_per_second");
+    return { label: `${SIDES[side]}, not emulated`, colour: "warn", dashed: side === "out", optional: true, value };
+  });
   const lateness = [
     { label: "Median", colour: "teal", value: ofWorst("lateness_p50_us") },
     { label: "99th percentile", colour: "grey", value: ofWorst("lateness_p99_us") },
   ];
   const throughput = bySide("throughput_bps").flatMap((line, index) => [{ ...line, filled: true }, setRates[index]]);
   return [
-    { title: "Throughput", format: rate, least: 1000, lines: throughput },
+    { title: "Throughput", format: rate, least: 1000, lines: throughput, namesEpisodes: true },
     { title: "Queue delay", format: milliseconds, least: 1, lines: bySide("queue_delay_ms") },
-    { title: "Drops by cause", format: perSecond, least: 1, lines: drops, whenBare: "None" },
+    { title: "Drops by cause", format: perSecond, least: 1, lines: [...drops, ...unemulated], whenBare: "None" },
     { title: "Lateness of the emulator", format: microseconds, least: 100, lines: lateness },
   ];
 }
 
 class Chart {
+  episodes = [];
+  // Whether the last sample is of this moment.
+  isLive = true;
+
   constructor(design) {
     this.design = design;
     this.caption = element("figcaption");
     this.place = element("div.plot", { "aria-hidden": true });
     this.element = element("figure", this.caption, this.place);
     const axis = { stroke: () => colour("muted"), grid: { stroke: () => colour("line"), width: 1 }, ticks: { show: false }, font: "11px system-ui" };
-    const clock = (plot, times) => times.map((time) => new Date(time * 1000).toLocaleTimeString("sv"));
     const line = ({ colour: name, dashed, filled }) => ({
       stroke: () => colour(name),
       width: dashed ? 1 : 1.75,
@@ -67,16 +75,16 @@ class Chart {
     const options = {
       width: 300,
       height: HEIGHT,
-      padding: [10, 24, 0, 0],
+      padding: [13, 24, 0, 0],
       legend: { show: false },
       cursor: { y: false, drag: { x: false }, points: { show: false } },
       scales: { x: { time: !design.xValues, range: () => this.span }, y: { range: (plot, low, high) => [0, Math.max(design.least, high ?? 0) * 1.1] } },
       axes: [
-        { ...axis, size: 22, space: 90, values: design.xValues ?? clock },
+        { ...axis, size: 22, space: 90, values: design.xValues ?? ((plot, times) => times.map(clock)) },
         { ...axis, size: 72, space: 28, values: (plot, values) => values.map(design.format) },
       ],
       series: [{}, ...design.lines.map(line)],
-      hooks: { setCursor: [() => this.label()] },
+      hooks: { setCursor: [() => this.label()], draw: [(plot) => this.markEpisodes(plot)] },
     };
     this.span = [0, 1];
     this.plot = new uPlot(options, [[], ...design.lines.map(() => [])], this.place);
@@ -84,8 +92,10 @@ class Chart {
     this.observer.observe(this.place);
   }
 
-  draw(samples, span) {
+  draw(samples, span, episodes = []) {
     this.span = span;
+    this.episodes = episodes.filter(({ start, end }) => start <= span[1] && (end ?? Infinity) >= span[0]);
+    this.element.dataset.episodes = this.episodes.length;
     const columns = this.design.lines.map((line) => {
       const values = samples.map(([, sample]) => line.value(sample));
       return line.optional && !values.some(Boolean) ? values.fill(null) : values;
@@ -93,6 +103,28 @@ class Chart {
     this.plot.setData([samples.map(([time]) => time), ...columns]);
     this.element.dataset.samples = samples.length;
     this.label();
+  }
+
+  // Shades the times that have degraded the link.
+  markEpisodes(plot) {
+    const { ctx, bbox } = plot;
+    const place = (time) => plot.valToPos(Math.min(Math.max(time, this.span[0]), this.span[1]), "x", true);
+    ctx.save();
+    ctx.font = `${11 * devicePixelRatio}px system-ui`;
+    ctx.textAlign = "left";
+    ctx.textBaseline = "top";
+    let labelled = -Infinity;
+    for (const { cause, start, end, packets } of this.episodes) {
+      ctx.fillStyle = `${colour("bad")}33`;
+      ctx.fillRect(place(start), bbox.top, Math.max(place(end ?? Infinity) - place(start), LEAST_BAND_PIXELS * devicePixelRatio), bbox.height);
+      const text = ` ${causeWords(cause)}${packets === null ? "" : `: ${count(packets)}`} `;
+      const left = Math.min(place(start), bbox.left + bbox.width - ctx.measureText(text).width);
+      if (!this.design.namesEpisodes || left < labelled) continue;
+      ctx.fillStyle = colour("bad");
+      ctx.fillText(text, left, 0);
+      labelled = left + ctx.measureText(text).width;
+    }
+    ctx.restore();
   }
 
   // The figures under the pointer, or else the latest.
@@ -103,7 +135,7 @@ class Chart {
     const index = this.plot.cursor.idx ?? (this.design.xValues ? null : times.length - 1);
     const shown = lines.map((line, number) => [line, columns[number]]).filter(([line, values]) => !line.optional || values.some(Boolean));
     const keys = shown.map(([line, values]) => {
-      const value = values[index] ?? null;
+      const value = this.isLive || this.plot.cursor.idx ? (values[index] ?? null) : null;
       const figure = index === null ? "" : ` ${value === null ? "–" : format(value)}`;
       return element(`span.key${line.dashed ? ".dashed" : ""}`, line.label + figure);
     });
@@ -142,14 +174,16 @@ export class Charts {
     this.charts = designs(pipes).map((design) => new Chart(design));
     this.element = element("div.charts", this.charts.map((chart) => chart.element));
     this.repaint = () => this.charts.forEach((chart) => chart.plot.redraw());
+    this.goStale = () => this.setLive(false);
     addEventListener("theme", this.repaint);
+    addEventListener("stale", this.goStale);
   }
 
   get since() {
     return this.samples.length ? Math.floor(this.samples.at(-1)[0]) : undefined;
   }
 
-  add({ now, times, pipes }) {
+  add({ now, times, pipes }, episodes) {
     this.samples = this.samples.filter(([time]) => time >= now - WINDOW_SECONDS && time <= now);
     times.forEach((time, index) => {
       const last = this.samples.at(-1)?.[0];
@@ -159,11 +193,21 @@ export class Charts {
       this.samples.push([time, Object.fromEntries(Object.entries(pipes).map(([side, columns]) => [side, figuresOf(columns)]))]);
     });
     const span = [Math.min(this.samples[0]?.[0] ?? now, now - LEAST_WINDOW_SECONDS), now];
-    this.charts.forEach((chart) => chart.draw(this.samples, span));
+    this.charts.forEach((chart) => chart.draw(this.samples, span, episodes));
+    const hasGap = episodes.some((episode) => episode.end === null && episode.cause === "engine");
+    this.setLive(!hasGap && now - this.samples.at(-1)?.[0] <= LONGEST_STEP_SECONDS);
+  }
+
+  setLive(isLive) {
+    for (const chart of this.charts) {
+      chart.isLive = isLive;
+      chart.label();
+    }
   }
 
   destroy() {
     removeEventListener("theme", this.repaint);
+    removeEventListener("stale", this.goStale);
     this.charts.forEach((chart) => chart.destroy());
   }
 }

@@ -13,7 +13,7 @@ export function element(name, ...children) {
         if (typeof value === "function") made[key] = value;
         else if (value !== false) made.setAttribute(key, value);
       }
-    } else if (child !== null && child !== undefined && child !== false) made.append(child);
+    } else if (![null, undefined, false, ""].includes(child)) made.append(child);
   }
   return made;
 }
@@ -49,7 +49,9 @@ export const empty = (text) => element("p.empty", text);
 export function table(items, key, columns, whenEmpty) {
   if (!items.length) return empty(whenEmpty);
   const head = element("tr", Object.keys(columns).map((heading) => element("th", { scope: "col" }, heading)));
-  const row = (item) => element("tr", { "data-key": key(item) }, Object.values(columns).map((cell) => element("td", cell(item))));
+  // On a phone there is no row of headings, so each cell has its own.
+  const cells = (item) => Object.entries(columns).map(([heading, cell]) => element("td", { "data-label": heading }, element("div", cell(item))));
+  const row = (item) => element("tr", { "data-key": key(item) }, cells(item));
   return element("div.scroller", { tabindex: 0 }, element("table", element("thead", head), element("tbody", items.map(row))));
 }
 
@@ -67,39 +69,4 @@ export function toast(text) {
   byId("toast").textContent = text;
   clearTimeout(toastTimer);
   toastTimer = setTimeout(() => (byId("toast").textContent = ""), 6000);
-}
-
-// Opens a dialog whose form stays up, with the reason, until `act` succeeds.
-export function openForm(dialog, act, complain = null) {
-  const form = dialog.querySelector("form");
-  const notice = form.querySelector(":scope > .notice");
-  if (notice) notice.hidden = true;
-  let isBusy = false;
-  dialog.querySelector("[data-close]").onclick = () => dialog.close();
-  form.onsubmit = async (event) => {
-    event.preventDefault();
-    if (isBusy) return;
-    isBusy = true;
-    try {
-      await act(form.elements);
-      dialog.close();
-    } catch (error) {
-      if (complain) complain(error);
-      else Object.assign(notice, { textContent: error.message, hidden: false });
-    }
-    isBusy = false;
-  };
-  dialog.showModal();
-}
-
-// Asks before `act`, which gets the answer to `field` if there is one.
-export function ask({ title, text, confirm, field, value = "" }, act) {
-  const dialog = byId("question");
-  byId("question-title").textContent = title;
-  byId("question-text").textContent = text;
-  byId("question-field").hidden = !field;
-  byId("question-field").firstChild.textContent = field ?? "";
-  dialog.querySelector("input").value = value;
-  dialog.querySelector(".primary").textContent = confirm;
-  openForm(dialog, (fields) => act(fields.answer.value.trim()));
 }

@@ -1,5 +1,7 @@
 // Puts figures and links into words.
 
+export const SIDES = { in: "Down", out: "Up", shared: "Both ways" };
+
 const round = (value) => Number(value.toPrecision(3)).toLocaleString("en", { maximumFractionDigits: 6 });
 
 function scaled(value, base, units) {
@@ -16,6 +18,7 @@ export const percent = (fraction) => `${round(fraction * 100)} %`;
 export const count = (number) => number.toLocaleString("en");
 export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 export const moment = (seconds) => new Date(seconds * 1000).toLocaleString("sv");
+export const clock = (seconds) => new Date(seconds * 1000).toLocaleTimeString("sv");
 
 export function duration(seconds) {
   for (const [unit, length] of [["d", 86400], ["h", 3600], ["min", 60]]) {
@@ -26,12 +29,27 @@ export function duration(seconds) {
 
 export const linkName = (link) => `${link.run === null ? "" : `run ${link.run}: `}${link.type} ${link.selector}`;
 export const expiry = (link) => (link.expires === null ? "with its command" : `in ${duration(link.expires - Date.now() / 1000)}`);
-export const caller = (entry) => (entry.token ? `token ${entry.token}` : entry.caller_uid === null ? "netconfig" : `uid ${entry.caller_uid}`);
+// An account's name says more than its uid, but not more than the name that the policy gives a sliver.
+export const sliverName = ({ sliver, account }) => (account && /^\d+$/.test(sliver) ? account : sliver);
 
-// The tone and the label of a link's state.
-export function state(link) {
-  if (link.fidelity === "degraded") return ["bad", "Degraded"];
-  return link.matched === false ? ["plain", "No traffic yet"] : ["good", "Keeping up"];
+export function actor({ actor: name, actor_uid, via, token }) {
+  if (via === null) return "netconfig";
+  const person = name ?? (actor_uid === null ? "unknown" : `uid ${actor_uid}`);
+  return `${person}${{ command: "", sudo: " (sudo)", token: ` (token ${token})` }[via]}`;
+}
+
+// Canonical options have probabilities as fractions. RED's is the last of its four values.
+const FRACTIONS = /(?<=(?:^| )(?:plr|duplicate|corrupt|reorder|netload|collision|max_ecnth|(?:\w+-)?correlation) |\bg?red \S+\/)-?\d[\d.,]*?(?=[,;]?(?: |$))/g;
+const exactPercent = (fraction) => `${(fraction * 100).toFixed(7).replace(/\.?0+$/, "")}%`;
+
+// Writes the probabilities among a pipe's options as percentages, which mean the same when they are typed in.
+export const withPercentages = (options) => options.replace(FRACTIONS, (values) => values.split(",").map(exactPercent).join(","));
+
+// All that a link's revision stands for, to show what has changed.
+export function linkFacts(link) {
+  const pipes = Object.entries(link.pipes).map(([side, pipe]) => [SIDES[side], withPercentages(pipe.options)]);
+  const end = link.expires === null ? {} : { Ends: moment(link.expires) };
+  return { ...Object.fromEntries(pipes), ...end, Created: moment(link.created), "Counting since": moment(link.counted_since) };
 }
 
 // What a profile or a dry run promises.

@@ -1,10 +1,14 @@
 // One link: what it is, how it is doing, and what can be done to it.
 
-import { address, call, sliver } from "./api.js";
+import { call, download } from "./api.js";
 import { Charts } from "./charts.js";
-import { about, ask, button, element, pill, show, toast } from "./dom.js";
-import { expiry, linkName, milliseconds, moment, plural, rate, state } from "./format.js";
+import { about, button, element, pill, show } from "./dom.js";
+import { expiry, linkName, milliseconds, moment, percent, plural, rate, withPercentages } from "./format.js";
+import { fromEngine, live } from "./freshness.js";
+import { LinkActions } from "./link-actions.js";
 import { editLink } from "./link-form.js";
+import { sliver } from "./session.js";
+import { degradedNotice, state } from "./verdict.js";
 
 const SIDES = { in: "Down", out: "Up", shared: "Both ways, one pipe" };
 
@@ -16,8 +20,8 @@ export class LinkCard {
   }
 
   async update(link) {
-    const heading = element("div.title", element("h2", linkName(link)), pill(...state(link)), element("span.muted", `ends ${expiry(link)}`));
-    show(this.summary, element("div.heading", heading, this.actions(link)), diagram(link), verdict(link));
+    const heading = element("div.title", element("h2", linkName(link)), live(pill(...state(link, link.matched))), element("span.muted", `ends ${expiry(link)}`));
+    show(this.summary, element("div.heading", heading, this.actions(link)), diagram(link, await this.lossesOf(link)), verdict(link));
 
     const sides = Object.entries(link.pipes).map(([side, { options }]) => `${side} ${options.match(/\btrace \S+/)}`).sort();
     if (this.design !== `${sides} ${link.counted_since}`) {
@@ -27,7 +31,7 @@ export class LinkCard {
       if (this.charts) this.element.append(this.charts.element);
     }
     try {
-      this.charts?.add(await call("GET", `/links/${link.id}/series`, { sliver, since: this.charts.since }));
+      this.charts?.add(await call("GET", `/links/${link.id}/series`, { sliver, since: this.charts.since }), link.episodes);
     } catch (error) {
       if (error.code !== "link_not_found") throw error;
     }
@@ -38,43 +42,29 @@ export class LinkCard {
     this.charts?.element.remove();
   }
 
+  // Only the engine can say what a pipe's options come to, so without it the loss is left out.
+  async lossesOf(link) {
+    if (this.settings?.link.revision !== link.revision) this.settings = await call("GET", `/links/${link.id}/settings`, { sliver }).catch(() => null);
+    return this.settings?.link.revision === link.revision ? this.settings.pipes : {};
+  }
+
   actions(link) {
-    const [name, path] = [linkName(link), `/links/${link.id}`];
-    const change = async (method, suffix, body, done) => {
-      await call(method, path + suffix, { sliver }, body);
-      toast(done);
-      this.refresh();
-    };
-    const extend = () => {
-      const days = Math.ceil((link.expires - Date.now() / 1000) / 86400 + 0.5);
-      const question = { title: `Extend ${name}`, text: `It ends ${expiry(link)}.`, field: "Time from now", value: `${days}days`, confirm: "Extend" };
-      ask(question, async (lifetime) => {
-        const body = lifetime ? { lifetime } : {};
-        const [preview] = (await call("POST", `${path}/refresh`, { sliver, dry_run: true }, body)).links;
-        if (preview.expires < link.expires) throw new Error("That would end it sooner. Give a longer time, or shorten it with Edit.");
-        await change("POST", "/refresh", body, `${name} now ends ${expiry(preview)}`);
-      });
-    };
-    const reset = () => {
-      const question = { title: `Reset ${name}?`, text: "Its counters, charts and fidelity verdict start again.", confirm: "Reset" };
-      ask(question, () => change("POST", "/reset", undefined, `Reset ${name}`));
-    };
-    const remove = () => {
-      const question = { title: `Delete ${name}?`, text: "Its traffic stops being emulated at once. Its final report is kept.", confirm: "Delete" };
-      ask(question, () => change("DELETE", "", undefined, `Deleted ${name}`));
-    };
+    const name = linkName(link);
+    const actions = new LinkActions(link, sliver, this.refresh);
+    const question = { title: `Delete ${name}?`, text: "Its traffic stops being emulated at once. Its final report is kept.", confirm: "Delete" };
     const standing = [
       button(".changes", "Edit", () => editLink(link, this.refresh), about(name)),
-      button(".changes", "Extend", extend, about(name)),
-      button(".changes", "Reset", reset, about(name)),
+      button(".changes", "Extend", () => actions.extend(), about(name)),
+      button(".changes", "Reset", () => actions.reset(), about(name)),
     ];
-    const report = element("a.button", { href: address(`${path}/report`, { sliver }), download: `netconfig-${link.id}.json` }, "Report");
+    const report = button("", "Report", () => download(`netconfig-${link.id}.json`, `/links/${link.id}/report`, { sliver }), about(name));
+    const remove = button(".changes.danger", "Delete", () => actions.delete(question, `Deleted ${name}`), about(name));
     const isStanding = link.run === null;
-    return element("div.actions", isStanding && standing, report, (isStanding || Boolean(sliver)) && button(".changes.danger", "Delete", remove, about(name)));
+    return element("div.actions", isStanding && standing, report, (isStanding || Boolean(sliver)) && remove);
   }
 }
 
-function diagram(link) {
+function diagram(link, losses) {
   const [ports, addresses] = link.selector.split("@");
   const portWords = ports.endsWith("any") ? `${ports.replace("/", ", ")} port` : `port ${ports.replaceAll(",", ", ")}`;
   const ours = { client: link.run === null ? "your programs" : "your command", server: portWords, service: `${portWords}, at either end` };
@@ -83,15 +73,16 @@ function diagram(link) {
   return element(
     "div.diagram",
     element("div.end", element("strong", "This node"), element("span", ours[link.type])),
-    element("div.pipes", sides.map((side) => pipe(side, link.pipes[side]))),
+    element("div.pipes", sides.map((side) => pipe(side, link.pipes[side], losses[side]?.loss))),
     element("div.end", element("strong", "Peers"), element("span", theirs.join(", "))),
   );
 }
 
-function pipe(side, settings) {
+function pipe(side, settings, loss) {
   if (!settings) return element(`div.pipe.absent.${side}`, element("b", SIDES[side]), " not emulated", element("div.arrow"));
-  const facts = [rate(settings.mean_rate_bps), milliseconds(settings.delay_ns / 1e6), ...(settings.profile ? [`from ${settings.profile.name}`] : [])];
-  return element(`div.pipe.${side}`, element("b", SIDES[side]), ` ${facts.join(" · ")}`, element("div.arrow"), element("code", settings.options), settings.trace && element("div", progress(settings.trace)));
+  const facts = [rate(settings.mean_rate_bps), milliseconds(settings.delay_ns / 1e6), loss && `${percent(loss)} loss`, settings.profile && `from ${settings.profile.name}`];
+  const options = element("code", withPercentages(settings.options));
+  return element(`div.pipe.${side}`, element("b", SIDES[side]), ` ${facts.filter(Boolean).join(" · ")}`, element("div.arrow"), options, settings.trace && element("div", fromEngine(progress(settings.trace))));
 }
 
 function progress({ phase, started, state, position_ns, length_ns, entries }) {
@@ -103,10 +94,11 @@ function progress({ phase, started, state, position_ns, length_ns, entries }) {
 }
 
 function verdict(link) {
+  const [tone] = state(link, link.matched);
+  if (link.fidelity === "degraded") return degradedNotice("link", link, tone);
   const delivered = Object.values(link.pipes).reduce((total, each) => total + each.delivered, 0);
   let words = `The emulator has kept up, over ${plural(delivered, "packet")}. Drops below, if any, are the link's own.`;
-  if (link.fidelity === "degraded") words = `Measurements on this link may be off: ${link.fidelity_reasons.join("; ")}.`;
-  else if (!Object.keys(link.pipes).length) words = "This link has no pipe, so it exempts its traffic from your wider links.";
+  if (!Object.keys(link.pipes).length) words = "This link has no pipe, so it exempts its traffic from your wider links.";
   else if (!link.matched) words = "Nothing has matched this link yet. If your program is running, “netconfig doctor” on the node says why.";
-  return element(`p.notice.${state(link)[0]}`, words);
+  return element(`p.notice.live.${tone}`, words);
 }

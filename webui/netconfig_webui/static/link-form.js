@@ -1,78 +1,97 @@
 // The form that creates or changes a link. The backend checks it as one types.
 
-import { call, sliver } from "./api.js";
-import { byId, element, figures, openForm, show, toast } from "./dom.js";
-import { delivery, linkName } from "./format.js";
+import { ABSENT, call } from "./api.js";
+import { conflict, openForm, showProblem } from "./dialogs.js";
+import { byId, element, figures, show, toast } from "./dom.js";
+import { delivery, expiry, linkFacts, linkName, withPercentages } from "./format.js";
 import { whenTyped } from "./lists.js";
+import { sliver } from "./session.js";
 import { TraceField } from "./trace-field.js";
 
+const SIDES = ["in", "out", "shared"];
 const OWN_FIELDS = ["bw", "delay", "plr"];
+// The choice of profile that keeps the name of an edited link's. No profile can be called so.
+const OWN_PROFILE = "=";
 // What the backend has added for a trace, which a newly picked file replaces.
 const OF_OLD_TRACE = /(?<!\S)trace table:\S+|(?<=trace table:.* )trace-(side|seed) \S+/g;
 
 const dialog = byId("link-form");
 const form = dialog.querySelector("form");
 const fields = form.elements;
-const traces = Object.fromEntries(["in", "out", "shared"].map((side) => [side, new TraceField(form, side, check)]));
+const traces = Object.fromEntries(SIDES.map((side) => [side, new TraceField(form, side, check)]));
 let profiles = [];
+// The settings of the link that is being edited, as they were put into the fields.
 let edited = null;
+// The link that a new one would replace, as the preview has shown it, and the request's `target` for which that holds.
+let rival = null;
+// Whether one of the gallery's profiles was picked before the last change of that field.
+let hadPicked = false;
+let openings = 0;
 let checks = 0;
 
+// `done` gets the link.
 export const newLink = (done, profile = "") => open(null, profile, done);
 export const editLink = (link, done) => open(link, "", done);
 
+const readSettings = (link) => call("GET", `/links/${link.id}/settings`, { sliver });
+const quoted = (word) => `'${word.replaceAll("'", "'\\''")}'`;
+const pickedProfile = () => profiles.find((each) => each.name === fields.profile.value);
+
 async function open(link, profile, done) {
+  const mine = ++openings;
+  let loaded;
   try {
-    ({ profiles } = await call("GET", "/profiles", { sliver }));
+    loaded = await Promise.all([call("GET", "/profiles", { sliver }), link && readSettings(link)]);
   } catch (error) {
     return toast(error.message);
   }
-  edited = link;
+  if (mine !== openings || dialog.open) return;
+  [{ profiles }, edited] = loaded;
+  rival = null;
+  hadPicked = false;
   form.reset();
   Object.values(traces).forEach((trace) => trace.clear());
-  fields.profile.replaceChildren(new Option("none", ""), ...profiles.filter((each) => !each.problem).map((each) => new Option(each.name)));
-  fields.profile.value = profile;
+  listProfiles(profile);
   fields.type.value = link?.type ?? "client";
   fields.selector.value = link?.selector ?? "80,443";
   fields.type.disabled = fields.selector.disabled = Boolean(link);
   fields.lifetime.placeholder = link ? "unchanged" : "e.g. 2hours";
   byId("link-form-title").textContent = link ? `Edit ${linkName(link)}` : "New link";
-  dialog.querySelector(".primary").textContent = link ? "Change it in place" : "Create it";
-  if (link) fillFrom(link);
+  show(byId("preview"));
+  if (edited) fill(valuesOf(edited));
   followProfile();
-  const submit = async () => {
-    const change = await send(false);
-    toast(`${change.action === "created" ? "Created" : "Changed"} ${linkName(change.links[0])}`);
-    done();
-  };
-  openForm(dialog, submit, (error) => {
-    complain(error);
-    byId("preview").scrollIntoView({ block: "nearest" });
-  });
+  labelButton();
+  openForm(dialog, (control) => save(control, done), showRefusal);
   check();
 }
 
-function fillFrom(link) {
-  fields["is-shared"].checked = Boolean(link.pipes.shared);
-  for (const [side, pipe] of Object.entries(link.pipes)) fill(side, chosenOptions(link, pipe));
+function listProfiles(chosen) {
+  const own = new Set(Object.values(edited?.link.pipes ?? {}).flatMap((pipe) => pipe.profile?.name ?? []));
+  const kept = own.size ? [new Option(`${[...own].join(" and ")}, as set below`, OWN_PROFILE)] : [];
+  const usable = profiles.filter((each) => !each.problem).map((each) => new Option(each.name));
+  fields.profile.replaceChildren(...kept, new Option("none", ""), ...usable);
+  fields.profile.value = own.size ? OWN_PROFILE : chosen;
 }
 
-// The default queue is left out, so that it follows a new rate or delay.
-function chosenOptions(link, pipe) {
-  const mtu = Number(pipe.options.match(/\bmtu (\d+)/)?.[1] ?? 1500);
-  const bytes = Math.max(50 * mtu, Math.floor((pipe.mean_rate_bps * Math.max(link.round_trip_ns, 20e6)) / 8e9));
-  return pipe.options.replace(`queue ${bytes}B `, "").split(" ");
-}
-
-function fill(side, words) {
-  for (const name of OWN_FIELDS) {
-    if (words.includes(name)) fields[`${side}-${name}`].value = words.splice(words.indexOf(name), 2)[1];
+// What each field holds for a link's settings, by the field's name.
+function valuesOf({ pipes }) {
+  const values = { "is-shared": "shared" in pipes };
+  for (const side of SIDES) {
+    const options = Object.entries(pipes[side]?.options ?? {}).map(([name, value]) => withPercentages(`${name} ${value}`).split(" "));
+    for (const name of OWN_FIELDS) values[`${side}-${name}`] = options.find(([each]) => each === name)?.[1] ?? "";
+    values[`${side}-more`] = options.filter(([name]) => !OWN_FIELDS.includes(name)).flat().filter(Boolean).join(" ");
   }
-  fields[`${side}-more`].value = words.join(" ");
+  return values;
+}
+
+const contentOf = (field) => (field.type === "checkbox" ? "checked" : "value");
+
+function fill(values) {
+  for (const [name, value] of Object.entries(values)) fields[name][contentOf(fields[name])] = value;
 }
 
 function followProfile() {
-  const profile = profiles.find((each) => each.name === fields.profile.value);
+  const profile = pickedProfile();
   if (profile) fields["is-shared"].checked = "shared" in profile.pipes;
   fields["is-shared"].disabled = Boolean(profile);
   const isShared = fields["is-shared"].checked;
@@ -80,61 +99,136 @@ function followProfile() {
   fields.in.hidden = fields.out.hidden = isShared;
 }
 
-const sides = () => (fields["is-shared"].checked ? ["shared"] : ["in", "out"]);
+function labelButton() {
+  if (!form.ariaBusy) dialog.querySelector(".primary").textContent = edited ? "Change it in place" : rival ? "Replace it" : "Create it";
+}
+
+const shownSides = () => (fields["is-shared"].checked ? ["shared"] : ["in", "out"]);
+
+function ownOption(side, name) {
+  // People write "6 Mbit/s".
+  const value = fields[`${side}-${name}`].value.replace(/(?<=\d)\s+(?=[^\d\s])/g, "").trim();
+  if (!value) return [];
+  // The field is labelled in percent, whereas to the command a bare 1 is all packets.
+  return [name, name === "plr" ? value.replace(/\d(?=,|$)/g, "$&%") : value];
+}
 
 // Adds to `files` the text of each trace that the words name.
 function linkWords(files) {
-  const words = fields.profile.value ? ["profile", `'${fields.profile.value.replaceAll("'", "'\\''")}'`] : [];
-  for (const side of sides()) {
-    // People write "6 Mbit/s".
-    const own = OWN_FIELDS.map((name) => [name, fields[`${side}-${name}`].value.replace(/(?<=\d)\s+(?=[^\d\s])/g, "").trim()]);
+  const words = pickedProfile() ? ["profile", quoted(fields.profile.value)] : [];
+  for (const side of shownSides()) {
     const { name, text, problem } = traces[side];
     if (problem) throw problem;
     const more = fields[`${side}-more`].value;
-    const options = [...own.filter(([, value]) => value).flat(), (name ? more.replace(OF_OLD_TRACE, "") : more).trim()].filter(Boolean);
+    const options = [...OWN_FIELDS.flatMap((each) => ownOption(side, each)), (name ? more.replace(OF_OLD_TRACE, "") : more).trim()].filter(Boolean);
     if (name) {
-      // The two directions' files may be namesakes.
-      const unique = (files[name] ?? text) === text ? name : `${name}.${side}`;
-      files[unique] = text;
-      options.push("trace", unique);
+      // The ./ keeps a name from being taken for an option. Namesakes must have come from two directories.
+      const path = (files[`./${name}`] ?? text) === text ? `./${name}` : `${side}/${name}`;
+      files[path] = text;
+      options.push("trace", quoted(path));
     }
     if (options.length) words.push(side.toUpperCase(), ...options);
   }
   return words.join(" ");
 }
 
-async function send(dry_run) {
+// Reads the form once. `old` is the link that the user knows to be there, if any.
+function readForm() {
   const files = {};
   const body = { link: linkWords(files), files, lifetime: fields.lifetime.value.trim() || undefined };
   if (!body.link) throw Object.assign(new Error("Pick a profile, or give a direction a rate, a delay, a loss or a trace."), { isHint: true });
-  for (const side of dry_run ? [] : sides()) if (traces[side].name) await traces[side].send();
-  if (edited) return call("PUT", `/links/${edited.id}`, { sliver, dry_run }, body);
-  const selector = fields.selector.value.replace(/\s*([,@])\s*/g, "$1").trim();
-  return call("POST", "/links", { sliver, dry_run }, { ...body, type: fields.type.value, selector });
+  const key = { type: fields.type.value, selector: fields.selector.value.replace(/\s*([,@])\s*/g, "$1").trim() };
+  const target = JSON.stringify(key);
+  const old = edited?.link ?? (rival?.target === target ? rival.link : null);
+  return { body, key, target, old, keepsProfile: fields.profile.value === OWN_PROFILE };
 }
 
-function complain(error) {
+function send({ body, key, old, keepsProfile }, dry_run) {
+  const query = { sliver, dry_run };
+  if (old) return call("PUT", `/links/${old.id}`, query, { ...body, keeps_profile: keepsProfile }, dry_run ? undefined : old.revision);
+  return call("POST", "/links", query, { ...body, ...key }, dry_run ? undefined : ABSENT);
+}
+
+async function save({ signal, commit }, done) {
+  const request = readForm();
+  for (const trace of shownSides().map((side) => traces[side])) if (trace.name) await trace.upload(signal);
+  commit();
+  const change = await send(request, false).catch((error) => explainConflict(error, request.old));
+  toast(`${change.action === "created" ? "Created" : "Changed"} ${linkName(change.links[0])}`);
+  done(change.links[0]);
+}
+
+async function explainConflict(error, old) {
+  if (error.code !== "conflict") throw error;
+  if (!old) throw conflict("You have a link for these ports already, so nothing was saved. See below before you replace it.", {}, {});
+  const now = await readSettings(old);
+  if (edited) takeInUntouched(now);
+  const advice = edited ? "The fields that you had not touched now have its new values. Check them, and save again." : "Check it, and save again.";
+  throw conflict(`This link has changed since you looked, so nothing was saved. ${advice}`, linkFacts(old), linkFacts(now.link));
+}
+
+// Saving again must undo no more of the other change than the user has typed over.
+function takeInUntouched(now) {
+  const before = valuesOf(edited);
+  const isUntouched = ([name]) => fields[name][contentOf(fields[name])] === before[name];
+  edited = now;
+  if (pickedProfile()) return;
+  fill(Object.fromEntries(Object.entries(valuesOf(now)).filter(isUntouched)));
+  listProfiles("");
+}
+
+function showRefusal(error) {
+  followProfile();
+  if (error.changes) {
+    showProblem(form, error);
+    check();
+  } else {
+    showInPreview(error);
+    byId("preview").scrollIntoView({ block: "nearest" });
+  }
+}
+
+function showInPreview(error) {
   show(byId("preview"), element(`p.notice.${error.isHint ? "plain" : "bad"}`, error.message));
 }
 
 async function check() {
   const mine = ++checks;
+  if (!dialog.open) return;
   try {
-    const { delivers, command, notes, replaced, links } = await send(true);
-    if (mine !== checks) return;
-    const remarks = replaced && !edited ? [...notes, `This replaces the settings of your link ${linkName(replaced)}.`] : notes;
-    show(byId("preview"), figures(delivery({ ...delivers, pipes: links[0].pipes })), element("pre", command), remarks.map((note) => element("p.notice.warn", note)));
+    const request = { ...readForm(), old: edited?.link };
+    let change = await send(request, true);
+    const found = edited ? null : change.replaced;
+    // The command must keep that link's end, as saving will.
+    if (found) change = await send({ ...request, old: found }, true);
+    if (mine !== checks || form.ariaBusy) return;
+    rival = found && { link: found, target: request.target };
+    const remarks = [...change.notes, ...(found ? [replacementWords(found, request.body.lifetime)] : [])];
+    const forecast = figures(delivery({ ...change.delivers, pipes: change.links[0].pipes }));
+    show(byId("preview"), forecast, element("pre", change.command), remarks.map((note) => element("p.notice.warn", note)));
   } catch (error) {
-    if (mine === checks) complain(error);
+    if (mine !== checks || form.ariaBusy) return;
+    rival = null;
+    showInPreview(error);
   }
+  labelButton();
 }
 
-// The link's own options would override the profile that is picked.
+function replacementWords(link, lifetime) {
+  const settings = Object.entries(link.pipes).map(([side, pipe]) => `${side.toUpperCase()} ${withPercentages(pipe.options)}`);
+  const end = lifetime ? `It would have ended ${expiry(link)}.` : `It still ends ${expiry(link)}.`;
+  return `This replaces the settings of your link ${linkName(link)}, which are: ${settings.join(" ") || "none"}. ${end}`;
+}
+
+// The link's own options would override the profile that is picked. Between its own and none, they stay.
 fields.profile.addEventListener("input", () => {
   if (!edited) return;
-  form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
-  Object.values(traces).forEach((trace) => trace.clear());
-  if (!fields.profile.value) fillFrom(edited);
+  if (pickedProfile() || hadPicked) {
+    form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
+    Object.values(traces).forEach((trace) => trace.clear());
+    if (!pickedProfile()) fill(valuesOf(edited));
+  }
+  hadPicked = Boolean(pickedProfile());
 });
 form.addEventListener("input", followProfile);
 whenTyped(form, check);

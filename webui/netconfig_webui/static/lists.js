@@ -1,7 +1,7 @@
 // Paging and searching.
 
 import { button, byId, element, show, table } from "./dom.js";
-import { caller, count, moment } from "./format.js";
+import { actor, count, moment, sliverName, withPercentages } from "./format.js";
 
 const TYPING_MS = 200;
 
@@ -18,17 +18,18 @@ function showPager(place, text, [back, onBack], [on, onOn]) {
   show(place, (onBack || onOn) && element("div.pager", element("span.muted", text), step(back, onBack), step(on, onOn)));
 }
 
-// Pages by position. `refresh` is called when the page or the search changes.
+// Pages by position. `refresh` is called when the page, the search or the order changes.
 export class Pager {
   offset = 0;
 
   constructor(limit, refresh, place = byId("pager")) {
     Object.assign(this, { limit, refresh, place });
     if (byId("search")) whenTyped(byId("search"), () => this.go(0));
+    byId("sort")?.addEventListener("input", () => this.go(0));
   }
 
   get query() {
-    return { offset: this.offset, limit: this.limit, search: byId("search")?.value.trim() };
+    return { offset: this.offset, limit: this.limit, search: byId("search")?.value.trim(), sort: byId("sort")?.value };
   }
 
   go(offset) {
@@ -68,8 +69,8 @@ export class LogPager {
       Time: (entry) => moment(entry.time),
       ...more,
       Action: (entry) => entry.action,
-      By: caller,
-      What: (entry) => element("span.wrap", entry.link, " ", element("code.muted", entry.settings)),
+      By: actor,
+      What: (entry) => element("span.wrap", entry.link, " ", element("code.muted", withPercentages(entry.settings))),
     };
     show(place, table(entries, (entry) => entry.id, columns, whenEmpty));
     const newer = this.starts.length ? () => this.go(this.starts.slice(0, -1)) : null;
@@ -77,6 +78,7 @@ export class LogPager {
   }
 }
 
-export function sliverLink(name, label = null) {
-  return element("a", { href: `${document.body.dataset.root}?${new URLSearchParams({ sliver: name })}` }, label ?? name);
+// Leads an administrator to the pages of whoever has this thing.
+export function sliverLink(owned) {
+  return element("a", { href: `${document.body.dataset.root}?${new URLSearchParams({ sliver: owned.sliver })}` }, sliverName(owned));
 }

@@ -1,9 +1,10 @@
 // One direction's trace in the link form: reads the file that is picked, previews it, and uploads it at the end.
 
-import { sliver, upload } from "./api.js";
+import { upload } from "./api.js";
 import { previewCharts } from "./charts.js";
 import { element } from "./dom.js";
 import { size } from "./format.js";
+import { sliver } from "./session.js";
 
 // In base64, this fills a request.
 const MOST_PACKED_BYTES = 4.4 * 2 ** 20;
@@ -11,7 +12,7 @@ const MOST_BYTES = 32 * 2 ** 20;
 
 export class TraceField {
   charts = [];
-  reads = 0;
+  reading = new AbortController();
 
   constructor(form, side, onChange) {
     Object.assign(this, { side, onChange, picker: form.elements[`${side}-trace`], columns: form.elements[`${side}-columns`] });
@@ -20,41 +21,46 @@ export class TraceField {
   }
 
   clear() {
-    this.reads++;
+    this.reading.abort();
+    this.reading = new AbortController();
     this.body = this.text = this.problem = null;
     this.columns.parentElement.hidden = !this.columns.value;
     this.draw();
   }
 
-  // Its name among the link's words and files. The ./ keeps it from being taken for an option.
+  // The file's name, once it has been read. No request can carry a control character.
   get name() {
-    return this.text && `./${this.picker.files[0].name.replace(/[^\w.+-]/g, "_").slice(-80)}`;
+    return this.text && this.body.name.replace(/(?! )[\p{C}\p{Z}]/gu, "?");
   }
 
   async read() {
     this.clear();
-    const [mine, file] = [this.reads, this.picker.files[0]];
+    const { signal } = this.reading;
+    const [file] = this.picker.files;
     try {
       if (file) {
         this.problem = Object.assign(new Error("The trace is being read."), { isHint: true });
         const body = { name: file.name.slice(-255), content: await packed(file), columns: this.columns.value.trim() || undefined };
-        const trace = await this.send(body, true);
-        if (mine !== this.reads) return;
+        const trace = await this.send(body, true, signal);
         Object.assign(this, { body, text: trace.text, problem: null });
         this.draw(trace);
       }
     } catch (error) {
-      if (mine !== this.reads) return;
+      if (signal.aborted) return;
       this.problem = error;
       this.columns.parentElement.hidden &&= !error.message.includes("--columns");
     }
     this.onChange();
   }
 
-  async send(body = this.body, dry_run = false) {
+  upload(signal) {
+    return this.send(this.body, false, signal);
+  }
+
+  async send(body, dry_run, signal) {
     const bar = element("progress", { value: 0, "aria-label": "Upload of the trace" });
     this.place.prepend(bar);
-    return upload("/traces", { sliver, dry_run }, body, (share) => (bar.value = share)).finally(() => bar.remove());
+    return upload("/traces", { sliver, dry_run }, body, (share) => (bar.value = share), signal).finally(() => bar.remove());
   }
 
   draw(trace = null) {

@@ -8,9 +8,18 @@ use crate::fields::{self, dscp_text, network_text, protocol_text};
 use crate::options::is_option;
 use crate::refusal::shown;
 use crate::words::Words;
-use crate::{Names, Refusal, Status};
+use crate::{Names, NumericOnly, Refusal, Status};
 
 const FIELDS: [&str; 6] = ["dscp", "type", "code", "group", "inner-src", "inner-dst"];
+
+/// Reads a text that is one match, in numbers, and nothing more.
+pub fn parse_match(text: &str) -> Result<Pattern, Refusal> {
+    let words = Vec::from_iter(text.split_whitespace());
+    let mut words = Words::new(&words);
+    let pattern = parse_pattern(&mut words, &NumericOnly)?;
+    words.finish()?;
+    Ok(pattern)
+}
 
 pub(crate) fn parse_pattern(words: &mut Words, names: &dyn Names) -> Result<Pattern, Refusal> {
     let mut pattern = Pattern::default();

@@ -32,7 +32,7 @@ mod words;
 
 pub use command::{Command, DEFAULT_RULE, EntryCommand, MAX_SLIVER, SliverCommand, Switch, TableCommand, Verb, WIRES};
 pub use course::Course;
-pub use entry::pattern_text;
+pub use entry::{parse_match, pattern_text};
 pub use names::{Names, NumericOnly, SystemNames};
 pub use options::{LinkOption, link_options, options_text, parse_link_options};
 pub use recordings::Recordings;

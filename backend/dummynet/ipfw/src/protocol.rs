@@ -91,6 +91,9 @@ pub enum Request {
     Entries {
         #[serde(default)]
         search: String,
+        /// Only the entry with this match, however it is spelled.
+        #[serde(rename = "match")]
+        pattern: Option<String>,
         #[serde(default)]
         offset: usize,
         limit: usize,

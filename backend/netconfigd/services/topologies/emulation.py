@@ -14,9 +14,10 @@ from netconfig.shared.errors import quote
 from netconfig.shared.record import Json
 from netconfigd.core import Core
 from netconfigd.engine.client import EngineDownError, TopologyEngine, TopologyStalledError
+from netconfigd.engine.load import Load
 from netconfigd.errors import RequestError
 from netconfigd.linux.descriptors import close_in_background
-from netconfigd.model import Caller, Context, Gap, GapCause, Owner, Sliver
+from netconfigd.model import Caller, Context, Counters, Gap, GapCause, Owner, Sliver
 from netconfigd.services.topologies.documents import Document
 from netconfigd.services.topologies.tunnel import Tunnel
 from netconfigd.store.topologies import Topology
@@ -25,6 +26,8 @@ from netconfigd.store.topologies import Topology
 KEEPER_GRACE_SECONDS = 15
 
 _ROUND_SECONDS = 1
+# The least time over which a load is measured, however often a topology is looked at.
+_LOAD_SECONDS = 1.5
 # They take turns on the worker as one party, so that many topologies keep no request waiting.
 _ROUNDS = "topologies' rounds"
 # With no traffic, the last sign of life is written this seldom.
@@ -70,6 +73,9 @@ class TopologyEmulation:
         self._has_news = asyncio.Event()
         self._started_at = time.monotonic()
         self._problems: dict[int, str] = {}
+        # The monotonic time and the counters from which each topology's next load is worked out.
+        self._load_baselines: dict[int, tuple[float, Counters]] = {}
+        self._loads = core.emulation.series.loads.topologies
 
     @asynccontextmanager
     async def holding(self, topology_id: int, party: object) -> AsyncIterator[tuple[Sliver, Topology]]:
@@ -137,6 +143,7 @@ class TopologyEmulation:
         if self.is_stalled(topology):
             self._end_gap(topology, self._last_survey(topology))
         last = self._last_surveys[topology.id] = LastSurvey(reply["survey"], self._core.clock())
+        self._measure_load(topology, last.survey["counters"])
         return replace(last, loads=reply["loads"])
 
     def is_stalled(self, topology: Topology) -> bool:
@@ -145,6 +152,7 @@ class TopologyEmulation:
     def note_gap(self, topology: Topology, cause: GapCause) -> LastSurvey:
         """Note that a gap has lasted since the last survey."""
         last = self._last_surveys[topology.id] = replace(self._last_survey(topology), gap_cause=cause)
+        self._forget_load(topology)
         return last
 
     def unsaved_gaps(self, topology: Topology, last: LastSurvey, end_ms: int | None) -> list[Gap]:
@@ -161,6 +169,7 @@ class TopologyEmulation:
         )
         if not dry_run:
             self._last_surveys.pop(topology.id, None)
+            self._forget_load(topology)
             self._ended_gaps.pop(topology.id, None)
             self._problems.pop(topology.id, None)
             with suppress(RequestError):
@@ -258,6 +267,17 @@ class TopologyEmulation:
                 await self.engine.call("down", id=topology_id)
             if failure:
                 raise failure
+
+    def _measure_load(self, topology: Topology, counters: Counters) -> None:
+        now = time.monotonic()
+        then, old = self._load_baselines.setdefault(topology.id, (now, counters))
+        if now - then >= _LOAD_SECONDS:
+            self._loads[topology.id] = Load.between(old, counters, now - then)
+            self._load_baselines[topology.id] = now, counters
+
+    def _forget_load(self, topology: Topology) -> None:
+        self._loads.pop(topology.id, None)
+        self._load_baselines.pop(topology.id, None)
 
     def _end_gap(self, topology: Topology, last: LastSurvey) -> None:
         self._ended_gaps[topology.id] = self.unsaved_gaps(topology, last, self._core.clock())

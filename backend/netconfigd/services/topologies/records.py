@@ -23,6 +23,8 @@ from netconfigd.worker import stepping_aside
 
 MAX_CHANGE_BYTES = 32 * limits.MIB
 
+_CHANGES_AUDITED = 5
+
 
 @dataclass
 class TopologyRecords:
@@ -97,9 +99,8 @@ class TopologyRecords:
             if self._rows.change_bytes(topology) > MAX_CHANGE_BYTES:
                 message = f"a topology's changes may take {MAX_CHANGE_BYTES} bytes: put them in its map instead"
                 raise RequestError("limit_exceeded", message)
-            # A node that moves does so ten times a second, which would push all else out of the log.
-            if told := [text for key, text in changes.items() if not key.startswith("move")]:
-                events.append(AuditEvent(sliver.owner, "topology changed", topology.name, " ".join(told[:10])[:1000]))
+            if described := checked["described"]:
+                events.append(AuditEvent(sliver.owner, "topology changed", topology.name, _summary(described)))
 
     def refresh(self, context: Context, topology: Topology, lifetime: int) -> None:
         self._transactions.check_not_suspended(self._store.sliver(topology.sliver_id))
@@ -152,3 +153,8 @@ class TopologyRecords:
                 limits.check_storage(allowed, storage, store.storage(sliver))
             if store.used_bytes() > used:
                 limits.check_node_disk(store.disk_bytes(sliver), store.used_bytes(), config.disk)
+
+
+def _summary(changes: list[str]) -> str:
+    others = len(changes) - _CHANGES_AUDITED
+    return "; ".join(changes[:_CHANGES_AUDITED]) + (f"; and {others} more" if others > 0 else "")

@@ -8,19 +8,26 @@ from netconfig.shared.record import Json
 from netconfigd import __version__
 from netconfigd.engine.fidelity import add_up, count_of, verdict
 from netconfigd.engine.link_state import describe_counters
+from netconfigd.engine.load import Load
 from netconfigd.model import Gap
 from netconfigd.store.topologies import Topology
 
 _COUNTERS = [name for name in records.PipeCounters.field_types() if name in records.Topology.required_fields()]
 
 
-def describe(topology: Topology, sliver: str, unsaved_gaps: list[Gap]) -> records.Topology:
+def describe(
+    topology: Topology, names: tuple[str, str | None], unsaved_gaps: list[Gap], load: Load
+) -> records.Topology:
+    """Describe a topology. `names` are those of its sliver and of that sliver's account."""
     survey, gaps = topology.survey, [*topology.gaps, *unsaved_gaps]
     counted, machines = survey.get("counters", {}), survey.get("machines", [])
     counters = describe_counters(counted)
     return records.Topology(
         name=topology.name,
-        sliver=sliver,
+        sliver=names[0],
+        account=names[1],
+        revision=topology.revision,
+        load=load.describe(),
         created=topology.created_ms // 1000,
         expires=-(-topology.expires_ms // 1000),
         ended=topology.ended_ms and topology.ended_ms // 1000,

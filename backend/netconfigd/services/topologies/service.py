@@ -4,15 +4,19 @@ import socket
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
+from datetime import datetime, timezone
 from functools import partial
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfigd.core import Core
 from netconfigd.engine.client import EngineDownError, TopologyStalledError
+from netconfigd.engine.fidelity import count_of
+from netconfigd.engine.load import Load
 from netconfigd.errors import RequestError
 from netconfigd.linux.descriptors import families
 from netconfigd.model import Context, Sliver
+from netconfigd.revisions import check_revision
 from netconfigd.services.topologies.documents import check_name, read_document
 from netconfigd.services.topologies.emulation import TopologyEmulation
 from netconfigd.services.topologies.report import describe
@@ -67,6 +71,7 @@ class TopologyService:
     @serves(ops.RefreshTopology)
     async def refresh(self, context: Context, request: ops.RefreshTopology) -> ops.OneTopology:
         async with self._holding(context, request.name) as (sliver, topology):
+            _check_revision(request, topology)
             lifetime = self._core.policy.lifetime(context.owner, request.lifetime)
             await self._run(context, lambda: self._records.refresh(context, topology, lifetime))
             return ops.OneTopology(topology=await self._describe(sliver, topology))
@@ -74,6 +79,7 @@ class TopologyService:
     @serves(ops.EndTopology)
     async def down(self, context: Context, request: ops.EndTopology) -> ops.OneTopology:
         async with self._holding(context, request.name) as (sliver, topology):
+            _check_revision(request, topology)
             await self._emulation.end(context.caller, sliver, topology, "down", context.dry_run)
             return ops.OneTopology(topology=await self._describe(sliver, topology))
 
@@ -96,7 +102,8 @@ class TopologyService:
         if not descriptors:
             fleet = self._core.policy.config.fleet
             return ops.OneTopology(
-                topology=describe(draft, self._core.policy.name(owner), []), machine=fleet.name if fleet else None
+                topology=describe(draft, self._core.policy.names(owner), [], Load()),
+                machine=fleet.name if fleet else None,
             )
         self._emulation.attach(draft, *descriptors)
         # Nothing is awaited since the row was made, so no round can have found it without its descriptors.
@@ -142,7 +149,8 @@ class TopologyService:
             last = await self._emulation.survey(sliver, topology, with_loads=with_loads)
             topology, loads = replace(topology, survey=last.survey), last.loads
             gaps = self._emulation.unsaved_gaps(topology, last, None)
-        described = describe(topology, self._core.policy.name(sliver.owner), gaps)
+        load = self._core.emulation.loads.of(topology_ids=[topology.id])
+        described = describe(topology, self._core.policy.names(sliver.owner), gaps, load)
         return described.replace(loads=loads, now_ms=self._core.clock()) if with_loads else described
 
     def _find(self, context: Context, name: str, *, or_ended: bool = False) -> Awaitable[tuple[Sliver, Topology]]:
@@ -156,6 +164,14 @@ class TopologyService:
 
     def _run(self, context: Context, job: Callable[[], Result]) -> Awaitable[Result]:
         return self._worker.run_for(context.owner, job)
+
+
+def _check_revision(condition: ops.Conditional, topology: Topology) -> None:
+    def describe_life() -> str:
+        started = datetime.fromtimestamp(topology.created_ms // 1000, timezone.utc).isoformat()
+        return f"been up since {started}, with {count_of(topology.changes, 'change')}"
+
+    check_revision(condition, f"topology {topology.name}", topology.revision, describe_life)
 
 
 def _check_is_same(topology: Topology, keeper: str) -> None:

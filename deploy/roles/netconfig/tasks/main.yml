@@ -50,6 +50,7 @@
     units:
       dummynetd.service: "{{ lookup('ansible.builtin.template', 'dummynetd.service.j2') }}"
       netconfigd.service: "{{ lookup('ansible.builtin.template', 'netconfigd.service.j2') }}"
+      netconfig-web.socket: "{{ lookup('ansible.builtin.template', 'netconfig-web.socket.j2') if netconfig_dashboard | bool else '' }}"
       netconfig-web.service: "{{ lookup('ansible.builtin.template', 'netconfig-web.service.j2') if netconfig_dashboard | bool else '' }}"
     fleet: "{{ _netconfig_dashboards if _netconfig_has_fleet_page else omit }}"
     fleet_token: "{{ _netconfig_monitor_token if _netconfig_has_fleet_page else omit }}"

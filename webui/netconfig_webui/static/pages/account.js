@@ -1,7 +1,10 @@
-import { address, call, keepFresh, sliver } from "../api.js";
-import { about, ask, button, byId, element, pill, show, table, tile } from "../dom.js";
+import { call, download } from "../api.js";
+import { ask } from "../dialogs.js";
+import { about, button, byId, element, pill, show, table, tile } from "../dom.js";
 import { count, duration, linkName, moment, size } from "../format.js";
+import { fromEngine, keepFresh } from "../freshness.js";
 import { LogPager, Pager } from "../lists.js";
+import { sliver } from "../session.js";
 
 const QUOTAS = {
   links: ["Links and runs", count],
@@ -15,6 +18,7 @@ const QUOTAS = {
   topologies: ["Topologies", count],
   topology_bytes: ["Topologies in memory", size],
 };
+const HELD_BY_ENGINE = ["buffered_bytes", "spill_bytes"];
 const KINDS = { code: "Unused login link", session: "Session", api: "API token" };
 
 const history = new LogPager(() => refresh());
@@ -27,7 +31,10 @@ const refresh = keepFresh(async () => {
     call("GET", "/reports", { sliver }),
     call("GET", "/tokens", { sliver }),
   ]);
-  const quota = ([name, [label, format]]) => tile(label, format(use[name]), `of ${format(limits[name])}`, { used: use[name] / limits[name] });
+  const quota = ([name, [label, format]]) => {
+    const amount = HELD_BY_ENGINE.includes(name) ? fromEngine(format(use[name])) : format(use[name]);
+    return tile(label, amount, `of ${format(limits[name])}`, { used: use[name] / limits[name] });
+  };
   show(byId("quota"), Object.entries(QUOTAS).map(quota));
   const packets = limits.packets_per_second ? `up to ${count(limits.packets_per_second)}` : "any number of";
   byId("limits").textContent = limits.allowed
@@ -43,12 +50,17 @@ function showReports(reports) {
     Ended: (report) => moment(report.ended),
     Link: (report) => element("span.wrap", linkName(report)),
     How: (report) => report.end,
-    Fidelity: (report) => report.fidelity === "ok" && !report.matched ? pill("plain", "unused") : pill(report.fidelity === "ok" ? "good" : "bad", report.fidelity),
-    Report: (report) => element("a", { href: address(`/reports/${report.id}`, { sliver }), download: `netconfig-report-${report.id}.json` }, "Download"),
+    Fidelity: verdict,
+    Report: ({ id }) => button(".quiet", "Download", () => download(`netconfig-report-${id}.json`, `/reports/${id}`, { sliver }), about(`report ${id}`)),
   };
   const page = reports.slice(reportPager.offset, reportPager.offset + reportPager.limit);
   show(byId("reports"), table(page, (report) => report.id, columns, "When a link ends, its options, seeds and counters are kept here for your paper."));
   reportPager.show(reports.length);
+}
+
+function verdict({ fidelity, fidelity_reasons, matched }) {
+  if (fidelity === "ok") return matched ? pill("good", "ok") : pill("plain", "unused");
+  return [pill("warn", fidelity), element("span.wrap.muted", fidelity_reasons.join("; "))];
 }
 
 function showTokens(tokens) {
@@ -61,7 +73,7 @@ function showTokens(tokens) {
   const columns = {
     Id: (token) => String(token.id),
     Kind: (token) => KINDS[token.kind] + (token.read_only ? ", read-only" : ""),
-    Name: (token) => token.name,
+    Name: (token) => element("span.wrap", token.name, token.administrator && ` (${token.account ?? "root"}, administrator)`),
     Expires: (token) => moment(token.expires),
     Actions: (token) => button(".quiet.danger.changes", "Revoke", () => revoke(token), about(`token ${token.id}`)),
   };

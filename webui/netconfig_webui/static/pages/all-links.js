@@ -1,9 +1,14 @@
-import { call, keepFresh } from "../api.js";
-import { about, ask, button, byId, element, pill, show, table, toast } from "../dom.js";
-import { count, expiry, linkName, milliseconds, rate, state } from "../format.js";
+import { call } from "../api.js";
+import { about, button, byId, element, show, table } from "../dom.js";
+import { expiry, linkName, milliseconds, rate, sliverName } from "../format.js";
+import { keepFresh, LOAD_COLUMNS } from "../freshness.js";
+import { LinkActions } from "../link-actions.js";
 import { Pager, sliverLink } from "../lists.js";
+import { state, verdictCell } from "../verdict.js";
 
 const pager = new Pager(50, () => refresh());
+
+const fullName = (link) => `${linkName(link)} of ${sliverName(link)}`;
 
 const rateOf = (side) => (link) => {
   const pipe = link.pipes[side] ?? link.pipes.shared;
@@ -13,15 +18,15 @@ const rateOf = (side) => (link) => {
 const refresh = keepFresh(async () => {
   const { links, total } = await call("GET", "/links", pager.query);
   const columns = {
-    Sliver: (link) => sliverLink(link.sliver),
+    Sliver: sliverLink,
     Link: (link) => element("span.wrap", linkName(link)),
     Down: rateOf("in"),
     Up: rateOf("out"),
     "Round trip": (link) => milliseconds(link.round_trip_ns / 1e6),
-    Packets: (link) => count(Object.values(link.pipes).reduce((sum, pipe) => sum + pipe.packets, 0)),
-    Fidelity: (link) => pill(...state(link)),
+    ...LOAD_COLUMNS,
+    Fidelity: (link) => verdictCell(link, state(link, link.matched)),
     Ends: expiry,
-    Actions: (link) => button(".quiet.danger.changes", "Remove", () => remove(link), about(`${linkName(link)} of ${link.sliver}`)),
+    Actions: (link) => button(".quiet.danger.changes", "Remove", () => remove(link), about(fullName(link))),
   };
   const whenEmpty = pager.query.search ? "No link fits that search." : "Nobody has a link on this node.";
   show(byId("links"), table(links, (link) => `${link.sliver} ${link.id}`, columns, whenEmpty));
@@ -29,10 +34,6 @@ const refresh = keepFresh(async () => {
 });
 
 function remove(link) {
-  const name = `${linkName(link)} of ${link.sliver}`;
-  ask({ title: `Remove ${name}?`, text: "No process is ended. The final report is kept.", confirm: "Remove" }, async () => {
-    await call("DELETE", `/links/${link.id}`, { sliver: link.sliver });
-    toast(`Removed ${name}`);
-    refresh();
-  });
+  const question = { title: `Remove ${fullName(link)}?`, text: "No process is ended. The final report is kept.", confirm: "Remove" };
+  new LinkActions(link, link.sliver, refresh).delete(question, `Removed ${fullName(link)}`);
 }

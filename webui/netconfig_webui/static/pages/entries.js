@@ -1,6 +1,8 @@
-import { call, keepFresh } from "../api.js";
-import { about, ask, button, byId, element, pill, show, table, toast } from "../dom.js";
-import { count, size } from "../format.js";
+import { ABSENT, call } from "../api.js";
+import { ask, askAbout, conflict, showProblem, whileBusy } from "../dialogs.js";
+import { about, button, byId, element, pill, show, table, toast } from "../dom.js";
+import { count, size, withPercentages } from "../format.js";
+import { keepFresh, live } from "../freshness.js";
 import { Pager } from "../lists.js";
 
 const PATH = "/admin/entries";
@@ -11,8 +13,18 @@ let page;
 // The entry whose row has fields in it, as it was then.
 let edited = null;
 
+const readable = (entry) => ({ ...entry, options: withPercentages(entry.options) });
+const facts = (entry) => ({ Options: entry.options || "none" });
+
+async function readEntry(match) {
+  const { entries } = await call("GET", PATH, { match });
+  if (!entries.length) throw new Error(`The entry ${match} has been deleted.`);
+  return readable(entries[0]);
+}
+
 const refresh = keepFresh(async () => {
   page = await call("GET", PATH, pager.query);
+  page.entries = page.entries.map(readable);
   showState(page);
   showEntries();
   pager.show(page.total);
@@ -28,6 +40,8 @@ function showState({ enabled, persists, total }) {
 }
 
 function showEntries() {
+  // Drawing would unlock the row that is being saved.
+  if (editForm.ariaBusy) return;
   const isEdited = (entry) => entry.match === edited?.match;
   // A refresh patches the fields' attributes, which leaves what has been typed alone.
   const field = (name, label) => element("input", { name, form: editForm.id, value: edited[name], "aria-label": label, maxlength: 4096, spellcheck: "false" });
@@ -35,11 +49,11 @@ function showEntries() {
   const columns = {
     Match: cell("match", "Its match"),
     Options: cell("options", "Its options"),
-    Packets: ({ counters }) => count(counters.packets),
-    Bytes: ({ counters }) => size(counters.bytes),
-    Dropped: ({ counters }) => count(Object.values(counters.drops).reduce((sum, drops) => sum + drops, 0)),
-    Queued: ({ counters }) => count(counters.queued_packets),
-    Overload: ({ counters: { overload_drops, unemulated } }) => overload(overload_drops, unemulated),
+    Packets: ({ counters }) => live(count(counters.packets)),
+    Bytes: ({ counters }) => live(size(counters.bytes)),
+    Dropped: ({ counters }) => live(count(Object.values(counters.drops).reduce((sum, drops) => sum + drops, 0))),
+    Queued: ({ counters }) => live(count(counters.queued_packets)),
+    Overload: ({ counters: { overload_drops, unemulated } }) => live(overload(overload_drops, unemulated)),
     Actions: (entry) => element("span", { "data-key": String(isEdited(entry)) }, isEdited(entry) ? editActions() : actions(entry)),
   };
   // What is being typed must not vanish because its entry was deleted, or moved to another page.
@@ -66,17 +80,19 @@ function overload(dropped, unemulated) {
 
 function actions(entry) {
   const remove = () => {
-    ask({ title: `Delete ${entry.match}?`, text: "Its packets go to the next entry that matches them, if any.", confirm: "Delete" }, async () => {
-      await call("DELETE", PATH, { match: entry.match });
+    const question = { title: `Delete ${entry.match}?`, text: "Its packets go to the next entry that matches them, if any.", confirm: "Delete" };
+    askAbout({ seen: entry, facts, read: () => readEntry(entry.match) }, question, async (revision) => {
+      await call("DELETE", PATH, { match: entry.match }, undefined, revision);
       done(`Deleted ${entry.match}`);
     });
   };
   return [button(".quiet.changes", "Edit", () => edit(entry), about(entry.match)), button(".quiet.danger.changes", "Delete", remove, about(entry.match))];
 }
 
-const editActions = () => [element("button.quiet", { form: editForm.id }, "Save"), button(".quiet", "Cancel", stopEditing)];
+const editActions = () => [element("button.quiet", { form: editForm.id }, "Save"), button(".quiet", "Cancel", stopEditing, { form: editForm.id })];
 
 function edit(entry) {
+  if (editForm.ariaBusy) return;
   stopEditing();
   edited = entry;
   showEntries();
@@ -85,7 +101,7 @@ function edit(entry) {
 
 function stopEditing() {
   edited = null;
-  editForm.querySelector(".notice").hidden = true;
+  showProblem(editForm);
   showEntries();
 }
 
@@ -94,30 +110,48 @@ function done(text) {
   return refresh();
 }
 
-// A refusal is shown in the form, which keeps what was typed.
-function whenSubmitted(form, replaced, close) {
-  const notice = form.querySelector(".notice");
-  let isBusy = false;
+// A refusal is shown in the form, which keeps what was typed. `save` gets the match and the options.
+function whenSubmitted(form, save, close) {
   form.onsubmit = async (event) => {
     event.preventDefault();
-    if (isBusy) return;
-    isBusy = true;
+    if (form.ariaBusy) return;
     const [match, options] = ["match", "options"].map((name) => form.elements[name].value.replace(/\s+/g, " ").trim());
     try {
-      const { action } = await call("POST", PATH, {}, { match, options, replaces: replaced() });
-      notice.hidden = true;
+      const { action } = await whileBusy(form, () => save(match, options));
+      showProblem(form);
       close();
       await done(`${action === "added" ? "Added" : "Changed"} ${match}`);
     } catch (error) {
-      Object.assign(notice, { textContent: error.message, hidden: false }).scrollIntoView({ block: "nearest" });
+      showProblem(form, error);
     }
-    isBusy = false;
   };
 }
 
-whenSubmitted(byId("new-entry"), () => undefined, () => byId("new-entry").reset());
-whenSubmitted(editForm, () => edited.match, stopEditing);
-byId("entries").onkeydown = ({ key }) => void (key === "Escape" && edited && stopEditing());
+async function add(match, options) {
+  try {
+    return await call("POST", PATH, {}, { match, options }, ABSENT);
+  } catch (error) {
+    if (error.code !== "conflict") throw error;
+    const found = await readEntry(match);
+    throw new Error(`The entry ${found.match} exists already, with ${found.options || "no options"}. Nothing was changed: use its Edit button.`);
+  }
+}
+
+async function change(match, options) {
+  try {
+    return await call("POST", PATH, {}, { match, options, replaces: edited.match }, edited.revision);
+  } catch (error) {
+    if (error.code !== "conflict") throw error;
+    const was = edited;
+    edited = await readEntry(was.match);
+    if (options === was.options) editForm.elements.options.value = edited.options;
+    throw conflict("This entry has changed since you looked, so nothing was saved. Check it, and save again.", facts(was), facts(edited));
+  }
+}
+
+whenSubmitted(byId("new-entry"), add, () => byId("new-entry").reset());
+whenSubmitted(editForm, change, stopEditing);
+byId("entries").onkeydown = ({ key }) => void (key === "Escape" && edited && !editForm.ariaBusy && stopEditing());
 byId("zero").onclick = () => {
   ask({ title: "Zero the counters?", text: "Those of every entry start again, whatever the search.", confirm: "Zero" }, async () => {
     await call("POST", `${PATH}/zero`);

@@ -1,7 +1,10 @@
-import { call, keepFresh, sliver } from "../api.js";
-import { ask, button, byId, element, empty, figures, openForm, pill, show, toast } from "../dom.js";
-import { delivery } from "../format.js";
+import { call } from "../api.js";
+import { ask, openForm, showProblem } from "../dialogs.js";
+import { button, byId, element, empty, figures, pill, show, toast } from "../dom.js";
+import { delivery, withPercentages } from "../format.js";
+import { keepFresh } from "../freshness.js";
 import { newLink } from "../link-form.js";
+import { sliver } from "../session.js";
 
 const MAX_FILE_BYTES = 1024 * 1024;
 const ORIGINS = { stored: "Yours", site: "This site's" };
@@ -26,14 +29,14 @@ function showGallery() {
 
 function card(profile) {
   const { name, origin, problem } = profile;
-  const showLinks = () => location.assign(document.querySelector("nav a:not([href*='/admin'])").href);
+  const showLinks = (link) => location.assign(`${document.querySelector("nav a[data-of-sliver]").href}#${link.id}`);
   const remove = () => {
     ask({ title: `Delete ${name}?`, text: "Links that were set from it stay as they are.", confirm: "Delete" }, async () => {
       await call("DELETE", `/profiles/${encodeURIComponent(name)}`, { sliver });
       refresh();
     });
   };
-  const options = Object.entries(profile.pipes).map(([side, words]) => `${side.toUpperCase()} ${words}`);
+  const options = Object.entries(profile.pipes).map(([side, words]) => `${side.toUpperCase()} ${withPercentages(words)}`);
   const actions = [
     origin === "stored" && button(".quiet.danger.changes", "Delete", remove, { "aria-label": `Delete ${name}` }),
     !problem && button(".changes", "Use", () => newLink(showLinks, name), { "aria-label": `Use ${name}` }),
@@ -62,22 +65,41 @@ async function textOf(file) {
 
 const form = byId("upload-form").querySelector("form");
 let suggested = "";
+const typedName = () => form.elements.name.value.trim();
+const isReplacing = () => profiles.some((each) => each.origin === "stored" && each.name === typedName().toLowerCase());
+const labelButton = () => (form.querySelector(".primary").textContent = isReplacing() ? "Replace it" : "Store it");
+
+async function store({ commit }) {
+  const { file, tables } = form.elements;
+  const name = typedName();
+  if (!/^[A-Za-z0-9][\w.+-]*$/.test(name)) throw new Error("A name has letters, digits and . _ + -, and starts with a letter or a digit.");
+  const meansToReplace = isReplacing();
+  const [content, ...texts] = await Promise.all([...file.files, ...tables.files].map(textOf));
+  const files = Object.fromEntries([...tables.files].map((table, index) => [table.name, texts[index]]));
+  const send = (dry_run) => call("PUT", `/profiles/${encodeURIComponent(name)}`, { sliver, dry_run }, { content, files });
+  if (!meansToReplace && (await send(true)).action === "replaced") {
+    await refresh();
+    throw new Error(`You have stored another ${name} since this page was loaded. Choose another name, or replace it.`);
+  }
+  commit();
+  const change = await send(false);
+  toast([`${change.action === "added" ? "Stored" : "Replaced"} ${change.profile.name}`, ...change.notes].join("; "));
+  refresh();
+}
+
 form.oninput = ({ target }) => {
   const { file, name } = form.elements;
   if (target === file && ["", suggested].includes(name.value)) {
     name.value = suggested = file.files[0]?.name.replace(/\.[^.]*$/, "").replace(/[^\w.+-]+/g, "-") ?? "";
   }
-  const exists = profiles.some((each) => each.origin === "stored" && each.name === name.value.trim().toLowerCase());
-  form.querySelector(".primary").textContent = exists ? `Replace ${name.value.trim()}` : "Store it";
+  labelButton();
 };
 byId("search").oninput = showGallery;
 byId("upload").onclick = () => {
   form.reset();
-  openForm(byId("upload-form"), async ({ file, tables, name }) => {
-    if (!/^[A-Za-z0-9][\w.+-]*$/.test(name.value.trim())) throw new Error("A name has letters, digits and . _ + -, and starts with a letter or a digit.");
-    const files = Object.fromEntries(await Promise.all([...tables.files].map(async (table) => [table.name, await textOf(table)])));
-    const change = await call("PUT", `/profiles/${encodeURIComponent(name.value.trim())}`, { sliver }, { content: await textOf(file.files[0]), files });
-    toast([`${change.action === "added" ? "Stored" : "Replaced"} ${change.profile.name}`, ...change.notes].join("; "));
-    refresh();
+  labelButton();
+  openForm(byId("upload-form"), store, (error) => {
+    showProblem(form, error);
+    labelButton();
   });
 };

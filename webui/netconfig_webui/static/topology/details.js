@@ -1,13 +1,13 @@
 // The map in words: one node or edge, and the busiest pipes.
 
 import { button, element, figures, pill, table } from "../dom.js";
-import { count, percent, perSecond, rate, size } from "../format.js";
+import { count, percent, perSecond, rate, size, withPercentages } from "../format.js";
 
 const MOST_ROWS = 15;
 const MOST_PIPES_OF_A_NODE = 4;
 
 const load = ({ bps, share, rate: most }) => (share === null ? rate(bps) : `${rate(bps)}, ${percent(share)} of ${rate(most)}`);
-const optionWords = (options) => options.replace(/\bseed 0$/, "").trim() || "unlimited";
+const optionWords = (options) => withPercentages(options.replace(/\bseed 0$/, "").trim()) || "unlimited";
 
 // Returns a heading, and what goes below it.
 export function details(network, { node, edge }) {

@@ -1,9 +1,10 @@
 // Keeps one topology's map fresh, and follows what the user points at.
 
-import { call, sliver } from "../api.js";
+import { call } from "../api.js";
 import { byId, show } from "../dom.js";
 import { count, duration, plural } from "../format.js";
 import { whenTyped } from "../lists.js";
+import { sliver } from "../session.js";
 import { busiest, details } from "./details.js";
 import { legend } from "./legend.js";
 import { Network } from "./network.js";

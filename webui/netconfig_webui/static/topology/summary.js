@@ -1,8 +1,12 @@
 // A topology in words: its row in a list, its verdict, and what can be done to it.
 
-import { call, sliver } from "../api.js";
-import { ask, button, element, figures, pill, toast } from "../dom.js";
-import { count, expiry, microseconds, moment, plural, size, state } from "../format.js";
+import { call } from "../api.js";
+import { askAbout, askToExtend } from "../dialogs.js";
+import { button, element, figures, pill, toast } from "../dom.js";
+import { count, expiry, microseconds, moment, plural, size } from "../format.js";
+import { live, LOAD_COLUMNS } from "../freshness.js";
+import { sliver } from "../session.js";
+import { degradedNotice, state, verdictCell } from "../verdict.js";
 
 const ENDS = { down: "taken down", expired: "expired", lost: "lost", failed: "failed to come up" };
 
@@ -12,18 +16,27 @@ export const pathOf = ({ name }) => `/topologies/${encodeURIComponent(name)}`;
 const life = (topology) => (topology.end ? `${ENDS[topology.end] ?? topology.end}, ${moment(topology.ended)}` : `up, ends ${expiry(topology)}`);
 
 function fidelity(topology) {
-  const [tone, label] = state({ fidelity: topology.fidelity, matched: topology.packets > 0 });
+  const [tone, label] = state(topology, topology.packets > 0);
   return [tone, topology.end ? ({ good: "Kept up", plain: "No traffic" }[tone] ?? label) : label];
 }
 
+const sizeWords = ({ size }) => `${plural(size.hosts, "host")}, ${plural(size.routers, "router")}, ${plural(size.edges, "edge")}`;
+
+// All that a topology's revision stands for, to show what has changed.
+function facts(topology) {
+  const { created, seed, changes, expires } = topology;
+  return { "Brought up": moment(created), Seed: String(seed), Size: sizeWords(topology), Changes: count(changes), Ends: moment(expires) };
+}
+
 export const COLUMNS = {
-  Fidelity: (each) => pill(...fidelity(each)),
+  Fidelity: (each) => verdictCell(each, fidelity(each)),
+  ...LOAD_COLUMNS,
   State: life,
-  Size: ({ size }) => `${plural(size.hosts, "host")}, ${plural(size.routers, "router")}, ${plural(size.edges, "edge")}`,
+  Size: sizeWords,
 };
 
 export function summary(topology, refresh) {
-  const title = element("div.title", element("h2", topology.name), pill(...fidelity(topology)), element("span.muted", life(topology)));
+  const title = element("div.title", element("h2", topology.name), live(pill(...fidelity(topology))), element("span.muted", life(topology)));
   const totals = figures({
     Sent: `${plural(topology.packets, "packet")}, ${size(topology.bytes)}`,
     Delivered: count(topology.delivered),
@@ -36,29 +49,26 @@ export function summary(topology, refresh) {
 }
 
 function verdict(topology) {
-  const { name, end, packets, fidelity_reasons } = topology;
+  const { name, end, packets } = topology;
+  const [tone] = fidelity(topology);
+  if (topology.fidelity === "degraded") return degradedNotice("topology", topology, tone);
   let words = `The emulator ${end ? "kept" : "has kept"} up, over ${plural(packets, "packet")}. Drops, if any, are the map's own.`;
-  if (topology.fidelity === "degraded") words = `Measurements on this topology may be off: ${fidelity_reasons.join("; ")}.`;
-  else if (!packets) words = end ? "Nothing was sent." : `Nothing has been sent yet. “netconfig topology exec ${name} HOST -- COMMAND” runs a program on a host.`;
-  return element(`p.notice.${fidelity(topology)[0]}`, words);
+  if (!packets) words = end ? "Nothing was sent." : `Nothing has been sent yet. “netconfig topology exec ${name} HOST -- COMMAND” runs a program on a host.`;
+  return element(`p.notice.live.${tone}`, words);
 }
 
 function actions(topology, refresh) {
-  const [{ name, expires }, path] = [topology, pathOf(topology)];
+  const { name } = topology;
+  const path = pathOf(topology);
+  const subject = () => ({ seen: topology, facts, read: () => call("GET", path, { sliver }) });
   const extend = () => {
-    const days = Math.ceil((expires - Date.now() / 1000) / 86400 + 0.5);
-    const question = { title: `Extend ${name}`, text: `It ends ${expiry(topology)}.`, field: "Time from now", value: `${days}days`, confirm: "Extend" };
-    ask(question, async (lifetime) => {
-      const send = (query) => call("POST", `${path}/refresh`, { sliver, ...query }, lifetime ? { lifetime } : {});
-      if ((await send({ dry_run: true })).expires < expires) throw new Error("That would end it sooner. Give a longer time.");
-      toast(`${name} now ends ${expiry(await send())}`);
-      refresh();
-    });
+    const send = (query, body, revision) => call("POST", `${path}/refresh`, { sliver, ...query }, body, revision);
+    askToExtend(name, subject(), send, refresh);
   };
   const takeDown = () => {
     const question = { title: `Take down ${name}?`, text: "The programs on its hosts are ended too. Its final report is kept.", confirm: "Take down" };
-    ask(question, async () => {
-      await call("DELETE", path, { sliver });
+    askAbout(subject(), question, async (revision) => {
+      await call("DELETE", path, { sliver }, undefined, revision);
       toast(`Took down ${name}`);
       refresh();
     });

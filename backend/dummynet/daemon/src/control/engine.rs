@@ -1,8 +1,9 @@
 //! Answers requests, and commits each batch to the packet thread and the classifier, or to neither.
 
+use dummynet_model::entries::Pattern;
 use ipfw::protocol::{Answer, Batch, EngineStatus, EntryReport, Request, RulesetName};
 use ipfw::script;
-use ipfw::{Refusal, Status, Switch, options_text, pattern_text};
+use ipfw::{Refusal, Status, Switch, options_text, parse_match, pattern_text};
 
 use super::draft::{Draft, Effects, StatsSource, entry_text, ranked_entries};
 use super::dump::{self, SavedBatch};
@@ -96,15 +97,23 @@ impl Engine {
                 let pipes = found.filter_map(|(number, stats)| Some((*number, stats?))).collect();
                 Answer::Stats { pipes, faults: self.path.faults() }
             }
-            Request::Entries { search, offset, limit } => self.entries(&search.to_lowercase(), offset, limit),
+            Request::Entries { search, pattern, offset, limit } => {
+                let only = pattern.as_deref().map(parse_match).transpose()?;
+                self.entries(&search.to_lowercase(), only, offset, limit)
+            }
             Request::Status => Answer::Status(self.status()),
         })
     }
 
-    fn entries(&self, search: &str, offset: usize, limit: usize) -> Answer {
+    fn entries(&self, search: &str, only: Option<Pattern>, offset: usize, limit: usize) -> Answer {
         let admin = &self.rulesets[RulesetName::Admin as usize].admin;
         let is_wanted = |entry: &_| search.is_empty() || entry_text(admin, *entry).to_lowercase().contains(search);
-        let found: Vec<_> = ranked_entries(admin).filter(is_wanted).collect();
+        let found: Vec<_> = match &only {
+            Some(pattern) => {
+                Vec::from_iter(admin.entries.get(pattern).map(|&number| (Space::Entry.id(number), pattern)))
+            }
+            None => ranked_entries(admin).filter(is_wanted).collect(),
+        };
         let (total, page) = (found.len(), Vec::from_iter(found.into_iter().skip(offset).take(limit)));
         let stats = self.path.stats(&Vec::from_iter(page.iter().map(|entry| entry.0)));
         let entries = page.into_iter().zip(stats).map(|((id, pattern), counters)| EntryReport {

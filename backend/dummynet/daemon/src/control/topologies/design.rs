@@ -170,6 +170,10 @@ impl Design {
         Ok(Checked { changes, settings, footprint })
     }
 
+    pub(super) fn describe(&self, checked: &Checked) -> impl Iterator<Item = String> {
+        checked.changes.iter().filter_map(|change| self.plan.describe(change))
+    }
+
     /// Returns the new wiring, if any, and the lanes that must be built again.
     fn take_in(&mut self, Checked { changes, settings, footprint }: Checked) -> (Option<Wiring>, BTreeSet<usize>) {
         let mut altered = BTreeSet::from_iter(settings.keys().copied());

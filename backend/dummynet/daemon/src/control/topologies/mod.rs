@@ -249,7 +249,9 @@ impl Topologies {
         let mut reader = Reader::new(&change_set.files, &self.recordings, change_set.recordings);
         let checked = topology.design.check(change_set.changes, &mut |text| reader.read(text))?;
         if change_set.check {
-            return Ok(reader.check_reply(checked.footprint));
+            let mut reply = reader.check_reply(checked.footprint);
+            reply["described"] = topology.design.describe(&checked).collect();
+            return Ok(reply);
         }
         let (began, offset) = (now(), unix_at_zero());
         let wanted = at_unix_ns.map_or(began, |at| at.saturating_sub(offset).max(0) as Nanos);

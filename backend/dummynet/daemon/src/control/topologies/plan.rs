@@ -122,6 +122,33 @@ impl Plan {
         (node as usize) < self.nodes.len()
     }
 
+    /// Puts a checked change into words, for the audit log. A move has none, since moves come ten times a second.
+    pub(super) fn describe(&self, change: &Change) -> Option<String> {
+        let name = |node: NodeId| &self.nodes[node as usize].name;
+        let ends = |edge: u32| (name(self.edges[edge as usize].0), name(self.edges[edge as usize].1));
+        let switched = |up: bool| if up { "restored" } else { "failed" };
+        Some(match change {
+            Change::Move { .. } => return None,
+            Change::Node { node, up } => format!("{} node {}", switched(*up), name(*node)),
+            Change::Edge { edge, up } => {
+                let (first, second) = ends(*edge);
+                format!("{} the edge between {first} and {second}", switched(*up))
+            }
+            Change::Link { edge, pipes } => {
+                let (first, second) = ends(*edge);
+                match &pipes[..] {
+                    [there, back] if there != back => {
+                        format!("set {first} to {second}: {there}, and {second} to {first}: {back}")
+                    }
+                    _ => format!("set the edge between {first} and {second}: {}", pipes[0]),
+                }
+            }
+            Change::Cross { demands } if demands.is_empty() => "turned cross traffic off".into(),
+            Change::Cross { demands } if demands.len() == 1 => "set cross traffic for 1 pair of nodes".into(),
+            Change::Cross { demands } => format!("set cross traffic for {} pairs of nodes", demands.len()),
+        })
+    }
+
     pub(super) fn check(&self, change: &Change) -> Result<(), Refusal> {
         let (has_edge, nowhere) = (|edge: &u32| (*edge as usize) < self.edges.len(), "there is no such edge or node");
         match change {
