@@ -10,7 +10,7 @@ from netconfig.shared.errors import quote
 from netconfig.shared.record import Json
 from netconfigd.access import limits
 from netconfigd.access.policy import Policy
-from netconfigd.engine.fidelity import MAX_GAPS_LISTED
+from netconfigd.engine.fidelity import MAX_GAPS_LISTED, count_of
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Caller, Context, Gap, Owner, Sliver
@@ -82,7 +82,7 @@ class TopologyRecords:
         sha256, outline = hashlib.sha256(document.plan.encode()).hexdigest(), checked["outline"]
         times = (now_ms, now_ms + lifetime * 1000, now_ms)
         topology = Topology(0, sliver.id, name, document.keeper, document.seed, sha256, outline, 0, 0, *times)
-        size = ", ".join(f"{outline[kind]} {kind}" for kind in ("hosts", "routers", "edges"))
+        size = ", ".join(count_of(outline[f"{kind}s"], kind) for kind in ("host", "router", "edge"))
         with self._growing(context, sliver, topology, document.tables, checked) as events:
             self._rows.save_parts(topology, "plan", [("", document.plan)])
             events.append(AuditEvent(sliver.owner, "topology up", name, size))
