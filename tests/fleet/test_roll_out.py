@@ -357,7 +357,9 @@ def test_a_new_engine_waits_for_a_run_and_links_survive_it(fleet, flows, bundle)
     )
     assert read_line(experiment) == "ready"
     play = fleet.play("install", "--limit node2", check=False, netconfig_wait_for_runs=1, **variables)
-    assert (f"still runs or topologies of {ALICE}" in play.output, pids(machine)) == (True, before), play.output
+    assert (f"still runs or topologies of {ALICE}" in play.output, pids(machine)) == (True, before), (
+        play.output + machine.run("journalctl --unit=netconfigd --lines=30")
+    )
 
     upgrade = fleet.controller.root.start(fleet.command("install", "--limit node2", "admin", variables))
     wait_until(

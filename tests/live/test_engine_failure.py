@@ -1,27 +1,15 @@
 """With the engine dead, stuck or overloaded, traffic flows on, and the link says what happened."""
 
-import os
-import signal
 import time
-from contextlib import contextmanager
 
 from tests.support.attachments import both_attachments
-from tests.support.checks import assert_between, assert_delay, assert_timing
+from tests.support.checks import assert_between, assert_delay, assert_timing, stopped
 from tests.support.lab import ALICE, PEER_V4
 from tests.support.node import stop
 from tests.support.shaping import AT_CLIENT, LINK, UNSHAPED, assert_delays, wait_until_degraded
 from tests.support.traffic import Delays, arrivals, number_of, send_burst, send_spaced, udp_flow
 
 DELAY_ALL = ("pipe 1 config delay 30ms", "add 100 pipe 1 udp from any to any")
-
-
-@contextmanager
-def stopped(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 def assert_flows_within_a_second(flow):

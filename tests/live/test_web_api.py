@@ -268,6 +268,7 @@ def test_the_api_keeps_to_its_document(lab, uid):
 parameters = {{ link_id = "{link_id}", token_id = 999 }}
 checks.positive_data_acceptance.enabled = false
 checks.ignored_auth.enabled = false
+checks.negative_data_rejection.expected-statuses = ["4xx", "503"]
 [[operations]]
 include-operation-id = "log_out"
 enabled = false

@@ -66,6 +66,7 @@ def test_every_change_can_be_made_conditional_on_the_etag_that_was_read(dashboar
             done = web.attempt(route, body, {"If-Match": f'"other", W/{fresh}'})
             assert done.status == 200, done.text
             stale, fresh = fresh, done.headers["ETag"]
+    assert web.attempt("POST /admin/entries/zero", None, {"If-Match": stale}).outcome == (400, "bad_request")
     assert (alice.links(), web.ask("GET /admin/entries")["total"], topology.show()["end"]) == ([], 0, "down")
 
 
@@ -77,7 +78,9 @@ def test_cancel_during_an_upload_saves_nothing_there_or_on_the_link_that_is_edit
         page, lambda method, url: (method == "PUT" and "dry_run=false" in url) or "traces?dry_run=false" in url
     )
     press(page, "New link")
-    dialog.get_by_role("group", name="Down").get_by_label("Trace", exact=True).set_input_files(TRACE)
+    picker = dialog.get_by_role("group", name="Down").get_by_label("Trace", exact=True)
+    picker.dispatch_event("cancel")
+    picker.set_input_files(TRACE)
     expect(dialog.locator("pre")).to_have_text("netconfig client 80,443 IN trace './my trace (1).down'")
     press(dialog, "Create it")
     expect(dialog.get_by_role("button", name="Working…")).to_be_disabled()
@@ -95,6 +98,11 @@ def test_cancel_during_an_upload_saves_nothing_there_or_on_the_link_that_is_edit
     for _ in range(2):
         page.keyboard.press("Escape")
     expect(dialog).to_be_visible()
+    held[-1].abort()
+    expect(dialog).to_contain_text("It may have been made, or may still be")
+    with page.expect_request(lambda request: "dry_run=false" in request.url):
+        press(dialog, "Change it in place")
+    expect(dialog.get_by_role("button", name="Cancel")).to_be_disabled()
     held[-1].continue_()
     expect(dialog).to_be_hidden()
     assert [(selector, pipes["in"].split()[:2]) for selector, pipes in options_of(alice).items()] == [
@@ -115,6 +123,15 @@ def test_a_save_over_a_newer_change_shows_it_and_then_keeps_what_was_not_typed_o
         re.compile("bw 2Mbit/s.*bw 4Mbit/s")
     )
     assert options_of(alice) == newer
+    for delay in ("9ms", "50ms"):
+        alice.netconfig(f"client 80 IN bw 4Mbit/s delay {delay} seed 1")
+        press(dialog, "Change it in place")
+        expect(dialog.get_by_role("alert").get_by_role("row", name="Down").get_by_role("cell").last).to_contain_text(
+            delay
+        )
+    alice.netconfig("client 80 SHARED delay 1")
+    press(dialog, "Change it in place")
+    expect(dialog.get_by_role("alert")).to_contain_text("replaces all of it with this form")
     press(dialog, "Change it in place")
     expect(dialog).to_be_hidden()
     assert options_of(alice)["80"]["in"].startswith("bw 4Mbit/s delay 9ms")
@@ -141,6 +158,44 @@ def test_take_down_spares_a_topology_that_was_restarted_meanwhile(dashboard, vis
     press(page.get_by_role("dialog"), "Take down")
     expect(page.get_by_role("dialog").get_by_role("row", name="Seed")).to_have_text("Seed12")
     assert second.show()["end"] is None
+
+
+def test_a_question_is_about_what_it_showed_and_a_late_one_does_not_take_its_place(dashboard, visit, node, alice):
+    alice.netconfig("client 80 IN delay 1")
+    page = visit(login_url(alice))
+    dialog = page.get_by_role("dialog")
+    expect(page.get_by_role("article")).to_be_visible()
+    held = hold_requests(page, lambda method, url: "/quota" in url)
+    with page.expect_request("**/quota*"):
+        press(page, "Extend")
+    press(page, "Delete")
+    with page.expect_event("requestfinished", lambda request: "/quota" in request.url):
+        for request in held:
+            request.continue_()
+    page.unroute_all()
+    expect(dialog.get_by_role("heading")).to_have_text("Delete client 80?")
+    press(dialog, "Cancel")
+
+    press(page, "New link")
+    dialog.get_by_label("Ports and peers").fill("80")
+    dialog.get_by_label("Start from a profile").select_option("adsl")
+    expect(dialog.get_by_role("button", name="Replace it")).to_be_visible()
+    alice.netconfig("delete client 80")
+    press(dialog, "Replace it")
+    press(dialog, "Create it")
+    expect(dialog).to_be_hidden()
+
+    page = visit(login_url(node.root))
+    dialog = page.get_by_role("dialog")
+    press(page, "Remove links")
+    expect(dialog).to_contain_text("It has 1 now")
+    alice.netconfig("client 81 IN delay 1")
+    press(dialog, "Remove")
+    expect(dialog.get_by_role("row", name="client 81")).to_be_visible()
+    assert len(alice.links()) == 2
+    press(dialog, "Remove")
+    expect(dialog).to_be_hidden()
+    assert alice.links() == []
 
 
 def test_an_entry_is_neither_added_over_nor_saved_over(dashboard, visit, node):
@@ -187,7 +242,7 @@ def test_loss_is_in_percent_and_an_edit_keeps_the_profile_but_not_its_default_qu
     expect(page.locator(".pipe.in")).to_contain_text(re.compile("100 Mbit/s · .* · 1 % loss · from 3g.*plr 1%"))
     press(page, "Edit")
     expect(down.get_by_label("Loss")).to_have_value("1%")
-    down.get_by_label("Loss").fill("2")
+    down.get_by_label("Loss").fill("2.")
     down.get_by_label("Rate").fill("1Mbit/s")
     press(page, "Change it in place")
     expect(page.locator(".pipe.in")).to_contain_text("2 % loss · from 3g")

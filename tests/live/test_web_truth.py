@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 
 from netconfig_webui.pages import PAGES
 from tests.support.browser import follow
-from tests.support.checks import wait_until
+from tests.support.checks import stopped, wait_until
 from tests.support.lab import ALICE, BOB, PEER_V4
 from tests.support.node import admin
 from tests.support.topology import PAIR, Topology
@@ -29,7 +29,7 @@ def node(lab):
     entries = "".join(f"{name}:x:{uid}:{uid}::/:/bin/sh\n" for name, uid in (("root", 0), ("ann", ALICE), ("ben", BOB)))
     lab.node.run(f"mount --bind {lab.node.write('passwd', entries)} /etc/passwd")
     lab.node.engine = lab.node.start_engine()
-    lab.node.start_backend()
+    lab.node.start_backend("--separate-engine")
     return lab.node
 
 
@@ -88,9 +88,8 @@ def test_every_page_tells_of_a_dead_engine_or_backend_and_keeps_no_live_figure(d
         for page in (of_node, of_links):
             expect(page.get_by_role("alert")).to_contain_text("netconfigd, is not answering")
             assert not re.search(f"{A_RATE.pattern}|Running|Keeping up|kept up", page.locator("main").inner_text())
-        node.start_backend()
+        node.start_backend("--separate-engine")
         expect(of_node.locator("tbody")).to_contain_text(A_RATE)
-        # A backend starts an engine of its own, unless it has found one running.
         node.engine.kill()
         for page in (of_node, of_links):
             expect(page.get_by_role("alert")).to_contain_text(ENGINE_DOWN)
@@ -101,6 +100,21 @@ def test_every_page_tells_of_a_dead_engine_or_backend_and_keeps_no_live_figure(d
     for each in PAGES:
         of_node.goto(URL + each.path)
         expect(of_node.get_by_role("alert")).to_contain_text(ENGINE_DOWN)
+
+
+def test_a_stuck_engine_or_dashboard_is_an_outage_too(visit, node, alice):
+    dashboard = start_dashboard(node)
+    alice.netconfig("client 7000 OUT delay 1")
+    page, web = visit(login_url(node.root)), Web(node, token_of(node.root))
+    expect(page.locator("main")).to_contain_text("Running")
+    with stopped(dashboard.pid):
+        expect(page.get_by_role("alert")).to_contain_text("slow to answer", timeout=10_000)
+        expect(page.locator("main")).not_to_contain_text("Running")
+    with stopped(node.engine.pid):
+        expect(page.get_by_role("alert")).to_contain_text(ENGINE_DOWN, timeout=30_000)
+        for _ in range(10):
+            assert web.send("GET /healthz").status == 503
+            page.wait_for_timeout(100)
 
 
 def test_a_verdict_has_its_reason_and_its_episodes_are_on_the_charts(dashboard, visit, node, alice):
@@ -156,11 +170,13 @@ def test_the_audit_log_names_the_person_and_is_filtered_by_all_at_once(dashboard
     ]
     assert found("ann --actor ben") == found(f"ann --search {BOB}") == [by_sudo, by_token]
     assert found("ann --actor ben --link 80 --since 1h") == found("--search 'ben 80'") == [by_sudo]
+    assert found("ann --link 'client 443'") == [by_sudo]
     assert found("ann --actor ben --until 1h") == []
     assert "ben (sudo)" in node.run("netconfig admin audit ann")
     failed, changed = (each["settings"] for each in admin(node, "audit --action 'topology changed'")["entries"][::-1])
     assert failed == "failed the edge between a and b"
     assert re.fullmatch("set a to b: delay 9ms.*, and b to a: delay 5ms.*", changed)
+    assert "seed" not in changed
 
     page = visit(login_url(node.root))
     follow(page.get_by_role("link", name="Audit log"))
@@ -171,6 +187,7 @@ def test_the_audit_log_names_the_person_and_is_filtered_by_all_at_once(dashboard
         ("From", "2020-01-01T00:00"),
     ):
         page.get_by_label(label, exact=True).fill(text)
+    page.get_by_role("searchbox").fill("1%")
     expect(page.locator("tbody tr")).to_have_text([re.compile(r"anncreatedben \(sudo\)client 80,443 IN plr 1%")])
     with page.expect_download() as download:
         page.get_by_text("Export CSV").click()

@@ -1,7 +1,10 @@
 """Assertions about things that are measured, or that take a moment to come true."""
 
+import os
+import signal
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from tests.support.slowness import SLOWNESS
@@ -57,3 +60,12 @@ def wait_until(what: str, condition: Callable[[], T | None], timeout: float = 10
         assert time.monotonic() < deadline, f"waited {timeout * SLOWNESS:g} s in vain until {what}"
         time.sleep(0.02)
     return value
+
+
+@contextmanager
+def stopped(pid: int) -> Iterator[None]:
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)

@@ -60,6 +60,8 @@ def _listen_at_port(place: str) -> socket.socket:
 def _listen_at_path(path: Path) -> socket.socket:
     if _is_abandoned_socket(path):
         path.unlink()
+    elif path.exists() and not path.is_socket():
+        raise OSError("a file or directory has that name")
     listener = socket.create_server(str(path), family=socket.AF_UNIX, backlog=_BACKLOG)
     # As on a port, anyone may connect, and a token decides the rest.
     path.chmod(0o666)

@@ -81,6 +81,7 @@ class _Connection:
     """Sends requests on either socket, and reads their replies. Every failure is an EngineDownError."""
 
     def __init__(self, path: Path, timeout_seconds: float) -> None:
+        self.has_answered = False
         self._socket = socket.socket(socket.AF_UNIX)
         self._socket.settimeout(timeout_seconds)
         try:
@@ -102,6 +103,7 @@ class _Connection:
             raise EngineDownError(
                 "it stopped answering" if isinstance(error, TimeoutError) else "it has stopped"
             ) from None
+        self.has_answered = True
         return reply
 
     def close(self) -> None:
@@ -145,6 +147,12 @@ class Engine:
     @property
     def connected(self) -> bool:
         return self._connection is not None
+
+    @property
+    def is_answering(self) -> bool:
+        """A stuck engine still takes connections, so being connected says nothing of its health."""
+        connection = self._connection
+        return connection is not None and connection.has_answered
 
     def connect(self) -> None:
         self._connection = _Connection(self.socket_path, REPLY_TIMEOUT_SECONDS)

@@ -72,7 +72,7 @@ class Handler:
 
     @serves(ops.CheckHealth)
     async def health(self, context: Context, request: ops.CheckHealth) -> ops.Health:
-        return ops.Health(engine=self._core.engine.connected)
+        return ops.Health(engine=self._core.engine.is_answering)
 
     @serves(ops.ReloadPolicy)
     async def reload(self, context: Context, request: ops.ReloadPolicy) -> records.Reload:

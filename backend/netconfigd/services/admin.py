@@ -146,7 +146,7 @@ class AdminService:
             search=self._policy.read_search(query.search),
             action=query.action,
             actor=query.actor,
-            link=query.link and " ".join(query.link.split()),
+            link=query.link,
             since_ms=None if query.since is None else query.since * 1000,
             until_ms=None if query.until is None else query.until * 1000,
             before=query.before,

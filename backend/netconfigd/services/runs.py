@@ -119,18 +119,16 @@ class RunService:
                 raise RequestError("bad_request", "name a link or a run, not both")
             return self._links.delete_link(context, link_key(request.type, request.selector), "removed", request)
         if request.if_match is not None:
-            self._check_run_revision(context, request)
+            self._check_revisions(context, request)
         change = self.end(context, request.run, by_force=True)
         if request.run is not None and not change.links:
             message = f"that sliver has no run {request.run}: 'show --sliver' lists its links"
             raise RequestError("link_not_found", message)
         return change
 
-    def _check_run_revision(self, context: Context, request: ops.Remove) -> None:
-        if request.run is None:
-            raise RequestError("bad_request", "if_match is about one link or run: name it")
+    def _check_revisions(self, context: Context, request: ops.Remove) -> None:
         for link in self._store.links(self._store.sliver_for(context.owner)):
-            if link.key.run == request.run:
+            if request.run in (None, link.key.run):
                 check_link_revision(request, link.key, link)
 
     def end(self, context: Context, run_id: int | None, *, by_force: bool = False) -> records.Change:

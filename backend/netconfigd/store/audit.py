@@ -1,5 +1,7 @@
 """The audit log's queries."""
 
+import json
+import re
 import sqlite3
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
@@ -28,14 +30,14 @@ _TYPICAL_BYTES = 200
 _ALWAYS_KEPT = 100
 _BY_SLIVER = "SELECT count(*), sliver_kind, sliver_identity FROM audit GROUP BY 2, 3 ORDER BY 1 DESC"
 _SEARCHED = "sliver_identity || ' ' || coalesce(actor, '') || ' ' || action || ' ' || link || ' ' || settings"
-# A link is found by whole words, so that "80" and "client 80" both find "client 80,443@10.0.0.1".
-_AS_WORDS = "' ' || lower(replace(replace(replace({}, ',', ' '), '@', ' '), '/', ' ')) || ' '"
+# A link is found by whole words, so that "80" and "client 443" both find "client 80,443@10.0.0.1".
+_LINK_WORDS = "' ' || lower(replace(replace(replace(link, ',', ' '), '@', ' '), '/', ' ')) || ' '"
 # By the field of a filter.
 _TESTS = {
     "owner": "sliver_kind = :kind AND sliver_identity = :identity",
     "action": "action = :action",
     "actor": "(lower(actor) = lower(:actor) OR CAST(actor_uid AS TEXT) = :actor)",
-    "link": f"instr({_AS_WORDS.format('link')}, {_AS_WORDS.format(':link')})",
+    "link": f"NOT EXISTS (SELECT 1 FROM json_each(:link) WHERE NOT instr({_LINK_WORDS}, ' ' || value || ' '))",
     "since_ms": "time_ms >= :since_ms",
     "until_ms": "time_ms < :until_ms",
     "before": "id < :before",
@@ -124,6 +126,8 @@ class AuditStore:
         """Return the newest entries that fit. `names` gives those of a sliver and of its account."""
         search, words = search_test(wanted.search, _SEARCHED, ("sliver_identity", "actor_uid"))
         values = {**vars(wanted), **(asdict(wanted.owner) if wanted.owner else {}), **words, "most": most}
+        if wanted.link is not None:
+            values["link"] = json.dumps(sorted(set(re.findall(r"[^\s,@/]+", wanted.link.lower()))))
         tests = [search, *(test for name, test in _TESTS.items() if values[name] is not None)]
         rows = self._db.execute(f"SELECT * FROM audit WHERE {' AND '.join(tests)} ORDER BY id DESC LIMIT :most", values)
         return [_entry(row, *names(Owner(row["sliver_kind"], row["sliver_identity"]))) for row in rows]

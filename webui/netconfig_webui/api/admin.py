@@ -11,6 +11,7 @@ from flask.typing import ResponseReturnValue
 
 from netconfig import AuditEntry
 from netconfig.shared import records
+from netconfig_webui.api.conditions import IfMatch
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import body, text
 from netconfig_webui.auth import client
@@ -47,9 +48,9 @@ def resume_sliver(sliver_name: str, dry_run: bool = False) -> ResponseReturnValu
 
 
 @operation("DELETE /admin/slivers/{sliver_name}/links", records.Change, "dry_run")
-def remove_all_links(sliver_name: str, dry_run: bool = False) -> ResponseReturnValue:
+def remove_all_links(sliver_name: str, if_match: IfMatch, dry_run: bool = False) -> ResponseReturnValue:
     """Remove all of a sliver's links, those of its runs included. No process is ended."""
-    return client().admin.remove(sliver_name, dry_run=dry_run).to_dict()
+    return client().admin.remove(sliver_name, if_match=if_match, dry_run=dry_run).to_dict()
 
 
 @operation("GET /admin/ruleset", records.Ruleset, "offset limit")

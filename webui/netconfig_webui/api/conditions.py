@@ -19,7 +19,7 @@ def read_condition() -> IfMatch:
         return None
     tags = parse_etags(request.headers["If-Match"])
     # A proxy that compresses marks our tags as weak.
-    return [ANY_REVISION] if tags.star_tag else sorted(tags.as_set(include_weak=True))
+    return [ANY_REVISION] if tags.star_tag else sorted(filter(None, tags.as_set(include_weak=True)))
 
 
 def etag(revision: str | None) -> dict[str, str]:

@@ -67,6 +67,7 @@ def _describe(entry: Operation) -> Schema:
             "200": _response("Done.", entry.reply),
             **({"201": _response("Created.", entry.reply)} if entry.may_create else {}),
             **{status: {"$ref": f"#/components/responses/{status}"} for status in _FAILURES},
+            "431": {"description": "The address and the headers together are over 32 KiB. The reply is plain text."},
         },
     }
     if entry.body:

@@ -94,6 +94,8 @@ def operation(
                     raise _refusal(f"{what} means nothing outside its sliver: {advice}")
             if entry.is_conditional:
                 arguments["if_match"] = read_condition()
+            elif method != "GET" and read_condition() is not None:
+                raise _refusal("this change cannot be made conditional: leave out If-Match and If-None-Match")
             return view(**arguments, **(_read_body(check_body) if check_body else {}))
 
         OPERATIONS.append(entry)

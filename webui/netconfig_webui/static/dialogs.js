@@ -60,6 +60,8 @@ export function openForm(dialog, act, complain = (error) => showProblem(dialog.q
     allowCancel(false);
   };
   cancelButton.onclick = dialog.oncancel = (event) => {
+    // A file picker that is dismissed sends this event too.
+    if (event.target !== event.currentTarget) return;
     if (cancelButton.disabled) return event.preventDefault();
     cancelling.abort();
     dialog.close();
@@ -84,6 +86,8 @@ export function openForm(dialog, act, complain = (error) => showProblem(dialog.q
 
 // Asks before `act`, which gets the answer to `field` if there is one.
 export function ask({ title, text, confirm, field, value = "" }, act) {
+  // A question that had to wait for the server must not take the place of a later one.
+  if (document.querySelector("dialog[open]")) return;
   const dialog = byId("question");
   const answer = dialog.querySelector("input");
   byId("question-title").textContent = title;

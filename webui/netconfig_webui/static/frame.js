@@ -1,7 +1,7 @@
 // Fills in what every page has around its content, and then starts the page's own script.
 
 import { call, revoke } from "./api.js";
-import { byId, element, toast } from "./dom.js";
+import { byId, element } from "./dom.js";
 import { sliverName } from "./format.js";
 import { leaveSession, replacedSession, session, sliver } from "./session.js";
 
@@ -13,7 +13,8 @@ function showHeader() {
   byId("hostname").textContent = session.hostname;
   document.body.toggleAttribute("data-read-only", session.read_only);
   document.body.toggleAttribute("data-administrator", session.administrator);
-  byId("log-out").onclick = () => call("DELETE", "/session").then(leaveSession, (error) => toast(error.message));
+  // The browser forgets the session even if the server cannot be told.
+  byId("log-out").onclick = () => call("DELETE", "/session").catch(() => {}).then(() => leaveSession());
 }
 
 // An administrator sees a user's pages as that user would.

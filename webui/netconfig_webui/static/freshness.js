@@ -5,8 +5,10 @@ import { byId, element } from "./dom.js";
 import { clock, perSecond, rate } from "./format.js";
 
 const REFRESH_MS = 2000;
-const HEALTH_PATIENCE_MS = 5000;
+// A refresh that takes longer leaves figures that are too old to pass for live ones.
+const PATIENCE_MS = 4000;
 const BACKEND_DOWN = "The backend, netconfigd, is not answering.";
+const SLOW = "The node is slow to answer.";
 const ENGINE_DOWN = "The emulation engine is down, so no traffic is being emulated.";
 
 let isEngineDown = false;
@@ -23,16 +25,26 @@ export const LOAD_COLUMNS = {
 
 // Returns null if the dashboard itself does not answer.
 async function askHealth() {
-  const options = { signal: AbortSignal.timeout(HEALTH_PATIENCE_MS) };
+  const options = { signal: AbortSignal.timeout(PATIENCE_MS) };
   return fetch(`${document.body.dataset.root}healthz`, options).then((response) => response.json()).catch(() => null);
 }
 
-function showOutage(cause, freshAt) {
+function outageWords(cause, freshAt) {
   const age = freshAt ? ` What you see is from ${clock(freshAt)}, without its live figures.` : "";
-  const text = cause ? `${cause}${age} This page keeps trying.` : "";
+  return `${cause}${age} This page keeps trying.`;
+}
+
+function showNotice(text) {
   // A screen reader would repeat it at each change.
   if (byId("outage").textContent !== text) byId("outage").textContent = text;
-  byId("outage").hidden = !cause;
+  byId("outage").hidden = !text;
+}
+
+function goStale(notice) {
+  document.body.dataset.stale = "";
+  for (const figure of document.querySelectorAll(".live")) figure.replaceChildren("–");
+  dispatchEvent(new Event("stale"));
+  showNotice(notice);
 }
 
 // Runs `load` now and, with `repeat`, every two seconds. Either way it notices an outage, says so and tries again.
@@ -43,6 +55,7 @@ export function keepFresh(load, { repeat = true } = {}) {
   let freshAt = null;
   const attempt = async (isAsked) => {
     clearTimeout(timer);
+    const patience = setTimeout(() => "stale" in document.body.dataset || goStale(outageWords(isEngineDown ? ENGINE_DOWN : SLOW, freshAt)), PATIENCE_MS);
     try {
       const health = await askHealth();
       if (health && !health.backend) throw new Error(BACKEND_DOWN);
@@ -53,13 +66,13 @@ export function keepFresh(load, { repeat = true } = {}) {
         freshAt = Date.now() / 1000;
       } else await call("GET", "/session");
       delete document.body.dataset.stale;
-      showOutage(isEngineDown && ENGINE_DOWN, null);
+      showNotice(isEngineDown ? outageWords(ENGINE_DOWN, null) : "");
     } catch (error) {
-      document.body.dataset.stale = "";
-      for (const figure of document.querySelectorAll(".live")) figure.replaceChildren("–");
-      dispatchEvent(new Event("stale"));
-      showOutage(error.code === "engine_unavailable" && isEngineDown ? ENGINE_DOWN : error.message, freshAt);
+      // While the backend waits for a stuck engine, requests fail in more ways than one.
+      const cause = isEngineDown && error.code ? ENGINE_DOWN : error.message;
+      goStale(error.isRefusal ? error.message : outageWords(cause, freshAt));
     }
+    clearTimeout(patience);
     if (!document.hidden) timer = setTimeout(() => enqueue(false), REFRESH_MS);
   };
   // One at a time, so that a slow reply cannot overwrite a later one.

@@ -26,6 +26,8 @@ let edited = null;
 let rival = null;
 // Whether one of the gallery's profiles was picked before the last change of that field.
 let hadPicked = false;
+// The names of the fields that the user has changed.
+const touched = new Set();
 let openings = 0;
 let checks = 0;
 
@@ -45,10 +47,11 @@ async function open(link, profile, done) {
   } catch (error) {
     return toast(error.message);
   }
-  if (mine !== openings || dialog.open) return;
+  if (mine !== openings || document.querySelector("dialog[open]")) return;
   [{ profiles }, edited] = loaded;
   rival = null;
   hadPicked = false;
+  touched.clear();
   form.reset();
   Object.values(traces).forEach((trace) => trace.clear());
   listProfiles(profile);
@@ -110,7 +113,7 @@ function ownOption(side, name) {
   const value = fields[`${side}-${name}`].value.replace(/(?<=\d)\s+(?=[^\d\s])/g, "").trim();
   if (!value) return [];
   // The field is labelled in percent, whereas to the command a bare 1 is all packets.
-  return [name, name === "plr" ? value.replace(/\d(?=,|$)/g, "$&%") : value];
+  return [name, name === "plr" ? value.replace(/(?<=[^%])(?=,|$)/g, "%") : value];
 }
 
 // Adds to `files` the text of each trace that the words name.
@@ -159,22 +162,24 @@ async function save({ signal, commit }, done) {
 }
 
 async function explainConflict(error, old) {
+  if (error.code === "link_not_found" && !edited) throw conflict("The link to be replaced has gone, so nothing was saved. You can create this one.", {}, {});
   if (error.code !== "conflict") throw error;
   if (!old) throw conflict("You have a link for these ports already, so nothing was saved. See below before you replace it.", {}, {});
   const now = await readSettings(old);
-  if (edited) takeInUntouched(now);
-  const advice = edited ? "The fields that you had not touched now have its new values. Check them, and save again." : "Check it, and save again.";
+  // Under a profile, or with other directions, the fields have no counterparts in the new settings.
+  const canMerge = edited && !pickedProfile() && fields["is-shared"].checked === "shared" in now.pipes;
+  if (edited) edited = now;
+  if (canMerge) takeInUntouched();
+  const advice = canMerge ? "The fields that you had not touched now have its new values. Check them, and save again." : "Saving again replaces all of it with this form.";
   throw conflict(`This link has changed since you looked, so nothing was saved. ${advice}`, linkFacts(old), linkFacts(now.link));
 }
 
 // Saving again must undo no more of the other change than the user has typed over.
-function takeInUntouched(now) {
-  const before = valuesOf(edited);
-  const isUntouched = ([name]) => fields[name][contentOf(fields[name])] === before[name];
-  edited = now;
-  if (pickedProfile()) return;
-  fill(Object.fromEntries(Object.entries(valuesOf(now)).filter(isUntouched)));
+function takeInUntouched() {
+  fill(Object.fromEntries(Object.entries(valuesOf(edited)).filter(([name]) => !touched.has(name))));
+  const wantsNone = touched.has("profile") && !fields.profile.value;
   listProfiles("");
+  if (wantsNone) fields.profile.value = "";
 }
 
 function showRefusal(error) {
@@ -226,9 +231,11 @@ fields.profile.addEventListener("input", () => {
   if (pickedProfile() || hadPicked) {
     form.querySelectorAll("fieldset input").forEach((input) => (input.value = ""));
     Object.values(traces).forEach((trace) => trace.clear());
+    touched.clear();
     if (!pickedProfile()) fill(valuesOf(edited));
   }
   hadPicked = Boolean(pickedProfile());
 });
+form.addEventListener("input", ({ target }) => touched.add(target.name));
 form.addEventListener("input", followProfile);
 whenTyped(form, check);

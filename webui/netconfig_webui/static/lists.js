@@ -13,6 +13,9 @@ export function whenTyped(target, act) {
   });
 }
 
+// The pages show probabilities as percentages, and the node stores them as fractions.
+export const searchWords = () => byId("search")?.value.trim().replace(/(\d*\.?\d+) ?%/g, (_, figure) => (figure / 100).toFixed(9).replace(/\.?0+$/, ""));
+
 function showPager(place, text, [back, onBack], [on, onOn]) {
   const step = (label, act) => button("", label, act ?? (() => {}), { disabled: !act });
   show(place, (onBack || onOn) && element("div.pager", element("span.muted", text), step(back, onBack), step(on, onOn)));
@@ -29,7 +32,7 @@ export class Pager {
   }
 
   get query() {
-    return { offset: this.offset, limit: this.limit, search: byId("search")?.value.trim(), sort: byId("sort")?.value };
+    return { offset: this.offset, limit: this.limit, search: searchWords(), sort: byId("sort")?.value };
   }
 
   go(offset) {

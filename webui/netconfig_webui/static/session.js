@@ -19,9 +19,10 @@ export const session = stored();
 // The sliver whose pages an administrator is looking at. A user's token names their own.
 export const sliver = session?.administrator ? new URLSearchParams(location.search).get("sliver") || "root" : undefined;
 
-export function leaveSession() {
+// `notice` is the fragment that makes the login page say why.
+export function leaveSession(notice = "") {
   if (stored()?.token === session?.token) localStorage.removeItem(KEY);
-  location.replace(stored() ? page.root : `${page.root}login`);
+  location.replace(stored() ? page.root : `${page.root}login${notice}`);
 }
 
 addEventListener("storage", ({ key }) => key === KEY && leaveSession());

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -157,4 +158,6 @@ class TopologyRecords:
 
 def _summary(changes: list[str]) -> str:
     others = len(changes) - _CHANGES_AUDITED
-    return "; ".join(changes[:_CHANGES_AUDITED]) + (f"; and {others} more" if others > 0 else "")
+    # A seed of 0 stands for the one that the topology derives, so nobody gave it.
+    shown = re.sub(r" (trace-)?seed 0\b", "", "; ".join(changes[:_CHANGES_AUDITED]))
+    return shown + (f"; and {others} more" if others > 0 else "")

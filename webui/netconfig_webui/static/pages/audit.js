@@ -1,7 +1,7 @@
 import { call, download } from "../api.js";
 import { byId, empty, show } from "../dom.js";
 import { keepFresh } from "../freshness.js";
-import { LogPager, sliverLink, whenTyped } from "../lists.js";
+import { LogPager, searchWords, sliverLink, whenTyped } from "../lists.js";
 
 // What half-typed filters are refused with. They are no outage.
 const BAD_FILTER = ["unknown_sliver", "bad_request"];
@@ -12,9 +12,9 @@ const pager = new LogPager(() => refresh());
 function filters() {
   const { sliver, actor, link, since, until } = form.elements;
   const seconds = (field, added) => (field.value ? Math.max(0, new Date(field.value) / 1000 + added) : "");
-  const texts = Object.entries({ search: byId("search"), sliver, actor, link }).map(([name, field]) => [name, field.value.trim()]);
+  const texts = Object.entries({ sliver, actor, link }).map(([name, field]) => [name, field.value.trim()]);
   // The last minute is meant whole.
-  return { ...Object.fromEntries(texts), since: seconds(since, 0), until: seconds(until, 60) };
+  return { ...Object.fromEntries(texts), search: searchWords(), since: seconds(since, 0), until: seconds(until, 60) };
 }
 
 // A search reads the whole log, so it is not repeated unasked.

@@ -46,14 +46,15 @@ function showEntries() {
   // A refresh patches the fields' attributes, which leaves what has been typed alone.
   const field = (name, label) => element("input", { name, form: editForm.id, value: edited[name], "aria-label": label, maxlength: 4096, spellcheck: "false" });
   const cell = (name, label) => (entry) => (isEdited(entry) ? field(name, label) : element("code.wrap", entry[name]));
+  const counted = (words) => (entry) => live(page.entries.includes(entry) ? words(entry.counters) : "–");
   const columns = {
     Match: cell("match", "Its match"),
     Options: cell("options", "Its options"),
-    Packets: ({ counters }) => live(count(counters.packets)),
-    Bytes: ({ counters }) => live(size(counters.bytes)),
-    Dropped: ({ counters }) => live(count(Object.values(counters.drops).reduce((sum, drops) => sum + drops, 0))),
-    Queued: ({ counters }) => live(count(counters.queued_packets)),
-    Overload: ({ counters: { overload_drops, unemulated } }) => live(overload(overload_drops, unemulated)),
+    Packets: counted(({ packets }) => count(packets)),
+    Bytes: counted(({ bytes }) => size(bytes)),
+    Dropped: counted(({ drops }) => count(Object.values(drops).reduce((sum, each) => sum + each, 0))),
+    Queued: counted(({ queued_packets }) => count(queued_packets)),
+    Overload: counted(({ overload_drops, unemulated }) => overload(overload_drops, unemulated)),
     Actions: (entry) => element("span", { "data-key": String(isEdited(entry)) }, isEdited(entry) ? editActions() : actions(entry)),
   };
   // What is being typed must not vanish because its entry was deleted, or moved to another page.

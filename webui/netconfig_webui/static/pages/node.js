@@ -1,7 +1,7 @@
 import { call } from "../api.js";
-import { ask } from "../dialogs.js";
+import { ask, askAbout } from "../dialogs.js";
 import { about, button, byId, element, pill, show, table, tile, toast } from "../dom.js";
-import { count, plural, size } from "../format.js";
+import { count, linkName, moment, plural, size } from "../format.js";
 import { fromEngine, keepFresh, live, LOAD_COLUMNS } from "../freshness.js";
 import { Pager, sliverLink } from "../lists.js";
 
@@ -51,8 +51,9 @@ function sliverState({ suspended, limits }) {
 
 function actions({ name: sliver, account, suspended, use }) {
   const name = account ? `${account} (${sliver})` : sliver;
-  const change = async (method, what, body, done) => {
-    await call(method, `/admin/slivers/${encodeURIComponent(sliver)}/${what}`, {}, body);
+  const path = `/admin/slivers/${encodeURIComponent(sliver)}`;
+  const change = async (method, what, body, done, revision) => {
+    await call(method, `${path}/${what}`, {}, body, revision);
     toast(done);
     refresh();
   };
@@ -61,9 +62,17 @@ function actions({ name: sliver, account, suspended, use }) {
     ask({ title: `Suspend ${name}?`, text, field: "Reason, which it is shown", confirm: "Suspend" }, (reason) => change("PUT", "suspension", { reason }, `Suspended ${name}`));
   };
   const resume = () => change("DELETE", "suspension", undefined, `Resumed ${name}`).catch((error) => toast(error.message));
-  const remove = () => {
-    const question = { title: `Remove all links of ${name}?`, text: `It has ${count(use.links)} now. No process is ended. The final reports are kept.`, confirm: "Remove" };
-    ask(question, () => change("DELETE", "links", undefined, `Removed the links of ${name}`));
+  // Whatever their settings, only the links that the question has counted may go.
+  const read = async () => {
+    const { links } = await call("DELETE", `${path}/links`, { dry_run: true });
+    return { links, revision: links.map((link) => link.revision.split(".")[0]).join(" ") || "none" };
+  };
+  const facts = ({ links }) => Object.fromEntries(links.map((link) => [linkName(link), `made ${moment(link.created)}`]));
+  const remove = async () => {
+    const seen = await read().catch((error) => toast(error.message));
+    if (!seen) return;
+    const question = { title: `Remove all links of ${name}?`, text: `It has ${count(seen.links.length)} now. No process is ended. The final reports are kept.`, confirm: "Remove" };
+    askAbout({ seen, read, facts }, question, (revision) => change("DELETE", "links", undefined, `Removed the links of ${name}`, revision));
   };
   return [
     suspended === null ? button(".quiet.changes", "Suspend", suspend, about(name)) : button(".quiet.changes", "Resume", resume, about(name)),

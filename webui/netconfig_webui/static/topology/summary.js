@@ -37,12 +37,13 @@ export const COLUMNS = {
 
 export function summary(topology, refresh) {
   const title = element("div.title", element("h2", topology.name), live(pill(...fidelity(topology))), element("span.muted", life(topology)));
+  const counted = (text) => (topology.end ? text : live(text));
   const totals = figures({
-    Sent: `${plural(topology.packets, "packet")}, ${size(topology.bytes)}`,
-    Delivered: count(topology.delivered),
-    "Dropped by pipes": count(Object.values(topology.drops).reduce((sum, each) => sum + each, 0)),
-    "Without a route": count(topology.unroutable),
-    "Lateness, 99th percentile": microseconds(topology.lateness_us.p99),
+    Sent: counted(`${plural(topology.packets, "packet")}, ${size(topology.bytes)}`),
+    Delivered: counted(count(topology.delivered)),
+    "Dropped by pipes": counted(count(Object.values(topology.drops).reduce((sum, each) => sum + each, 0))),
+    "Without a route": counted(count(topology.unroutable)),
+    "Lateness, 99th percentile": counted(microseconds(topology.lateness_us.p99)),
     Seed: String(topology.seed),
   });
   return [element("div.heading", title, !topology.end && actions(topology, refresh)), verdict(topology), totals];
