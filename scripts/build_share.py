@@ -1,7 +1,7 @@
 """Usage: python -m scripts.build_share DIRECTORY
 
-Writes into DIRECTORY what the wheel installs under share/: the man pages, from docs/ and the commands' help, and
-the shells' completions.
+Writes into DIRECTORY what the wheel installs under share/: the man pages, from docs/ and the commands' help, the
+shells' completions, and the commands that stand in for Mahimahi's.
 """
 
 import re
@@ -12,7 +12,9 @@ from pathlib import Path
 import netconfig
 from netconfig.cli.commands.completion import SCRIPTS
 from netconfig.cli.commands.help import help_text
+from netconfig.cli.commands.mahimahi import FOLDER
 from netconfig.cli.table import COMMANDS
+from netconfig.mahimahi.shells import SHELLS, UNSUPPORTED
 from scripts import roff
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
@@ -22,6 +24,11 @@ COMPLETIONS = {
     "zsh": "zsh/site-functions/_netconfig",
     "fish": "fish/vendor_completions.d/netconfig.fish",
 }
+MAHIMAHI_COMMAND = """\
+#!/bin/sh
+# The netconfig of this installation, whatever PATH is, and also if this is reached by a symbolic link.
+exec "$(dirname "$(readlink -f "$0")")/../../../bin/netconfig" mahimahi {} -- "$@"
+"""
 # Stands for the help of the commands.
 HELP = "--help"
 # Each page's programs and section, what they are, and its sources: files of docs/, or one section of one.
@@ -90,6 +97,11 @@ def build(directory: Path) -> None:
     for name, text in contents():
         (directory / name).parent.mkdir(parents=True, exist_ok=True)
         (directory / name).write_text(text + "\n", encoding="ascii")
+    folder = directory / Path(FOLDER).relative_to("share")
+    folder.mkdir(parents=True, exist_ok=True)
+    for program in (*SHELLS, *UNSUPPORTED):
+        (folder / program).write_text(MAHIMAHI_COMMAND.format(program), encoding="ascii")
+        (folder / program).chmod(0o755)
 
 
 if __name__ == "__main__":

@@ -122,3 +122,12 @@ def visit(node: Node) -> Iterator[Callable[..., Any]]:
 
     with visiting(node) as open_page:
         yield open_page
+
+
+@pytest.fixture
+def home(node: Node) -> Path:
+    """A directory on the node that every user may write."""
+    directory = node.directory / "home"
+    directory.mkdir()
+    directory.chmod(0o777)
+    return directory

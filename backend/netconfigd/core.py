@@ -48,7 +48,7 @@ class Core:
         self.emulation = emulation = Emulation(store, engine, policy, clock)
         self.reports = ReportService(store, emulation, policy, clock)
         self.recordings = RecordingService(store, RecordingFiles(engine.recordings_dir), policy, clock)
-        self.captures = Captures(store, engine, clock)
+        self.captures = Captures(store, engine, policy, clock)
         self.transactions = transactions = Transactions(
             store, engine, emulation, self.reports, self.recordings, policy, clock, announce
         )
@@ -65,4 +65,4 @@ class Core:
         self.departures = Departures(
             store, emulation, transactions, self.recordings, self.runs, self.tokens, policy, clock
         )
-        self.topologies = TopologyRecords(store, transactions, self.recordings, policy, clock)
+        self.topologies = TopologyRecords(store, transactions, self.recordings, self.reports, policy, clock)

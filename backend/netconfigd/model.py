@@ -234,6 +234,8 @@ class Link:
     # What its pipes' counters do not hold of its fidelity: that of pipes which it no longer has, and lost processes.
     retired: Counters = field(default_factory=dict)
     run: Run | None = None
+    # The path and the hash of each file that it has been set from.
+    files: list[list[str]] = field(default_factory=list)
 
     @property
     def pipe_numbers(self) -> list[int]:

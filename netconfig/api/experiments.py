@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from netconfig.api.backend import Backend, Lifetime, lifetime_text, numeric
-from netconfig.api.runs import CompletedRun, FilePath, Plan, Run, command_words, own_link, run_command
+from netconfig.api.report_file import read_past_run, with_recordings
+from netconfig.api.run_plan import FilePath, Plan, RunSpec
+from netconfig.api.run_watcher import capture_to_file
+from netconfig.api.runs import CompletedRun, Run, command_words, own_link, plan_run, run_command
 from netconfig.shared import operations as ops
+from netconfig.shared.errors import LinkNotFoundError
 from netconfig.shared.records import Applied, Check, Report, ReportSummary, Usage
 
 if TYPE_CHECKING:
@@ -28,16 +33,41 @@ class Experiments:
         report: FilePath | None = None,
         strict: bool = False,
         tolerance: str | timedelta | None = None,
+        seed: int | None = None,
+        server: str | None = None,
+        capture: FilePath | None = None,
         **options: Any,
     ) -> CompletedRun:
         """Run a command on a link of its own, and wait for it. `options` are those of `subprocess.run`.
 
         `to` is a selector of remote ports and addresses, and `report` a file to write the report to. With `strict`,
         a command that succeeds on a link that was degraded or matched nothing raises FidelityError. `tolerance`, such
-        as "5ms", is how late a packet may be.
+        as "5ms", is how late a packet may be. `seed` fixes the seeds that the link leaves open. `server` is a command
+        for the shell, which runs at the far end of the link. `capture` is a file to write the packets to.
         """
-        words = command_words(command)
-        return run_command(Plan(self._backend, link, to, words, report, tolerance), words, options, strict=strict)
+        job = None if capture is None else capture_to_file(capture)
+        spec = RunSpec(link, command_words(command), to, report, tolerance, seed, server, job)
+        return run_command(plan_run(self._backend, spec), options, strict=strict)
+
+    def run_like(
+        self,
+        past_report: FilePath,
+        command: Sequence[FilePath],
+        *,
+        server: str | None = None,
+        report: FilePath | None = None,
+        strict: bool = False,
+        **options: Any,
+    ) -> CompletedRun:
+        """Run a command on the link of a report's file. Neither of the commands that the report holds is run."""
+        past = read_past_run(os.fspath(past_report))
+        selector = past.report.link.selector
+        spec = RunSpec(
+            past.words, command_words(command), selector, report, past.tolerance, server=server, files=past.files
+        )
+        plan = plan_run(self._backend, spec)
+        past.check_same(plan.preview)
+        return run_command(plan, options, strict=strict)
 
     @contextmanager
     def own_link(
@@ -53,7 +83,7 @@ class Experiments:
 
         It takes the sockets and the child processes that are made inside the block. The arguments are as for `run`.
         """
-        with own_link(Plan(self._backend, link, to, sys.orig_argv, report, tolerance), strict=strict) as run:
+        with own_link(Plan(self._backend, RunSpec(link, sys.orig_argv, to, report, tolerance)), strict=strict) as run:
             yield run
 
     def reports(self) -> list[ReportSummary]:
@@ -70,7 +100,14 @@ class Experiments:
 
     def run_report(self, run: int) -> Report:
         """Return a run's report as it stands or, if the run has ended, its final one."""
-        return self._backend.call(ops.FetchReport(run=run)).report
+        try:
+            return self._backend.call(ops.FetchReport(run=run)).report
+        except LinkNotFoundError:
+            return self._backend.call(ops.ShowServerRun(run=run)).report
+
+    def whole_report(self, report: Report) -> Report:
+        """Add the recordings of a report's traces, as far as the node has them, so that `run --like` can repeat it."""
+        return with_recordings(report, self._backend, {})
 
     def export(self) -> dict[str, Any]:
         """Return the sliver's standing links, stored profiles, tables and traces, as a document to save as JSON."""

@@ -18,7 +18,7 @@ from netconfig.shared.links.ipfw_program import offline_parser
 from netconfig.shared.links.library import DEFAULT_SITE_DIR, ProfileLibrary
 from netconfig.shared.links.model import Direction, PipeSettings
 from netconfig.shared.links.options import ReadOptions
-from netconfig.shared.links.pipes import SEED_BITS, ResolvedLink, resolve_pipes
+from netconfig.shared.links.pipes import SEED_BITS, DrawSeed, ResolvedLink, resolve_pipes
 from netconfig.shared.links.profiles import Profile, parse_profile
 from netconfig.shared.links.summary import by_name, summarise
 from netconfig.tools.maps.pipes import EdgePipes
@@ -61,7 +61,7 @@ class LinkResolver:
         self._fetch_table = cache(lambda name: self._fetch(ops.FetchTable(name=name)))
 
     def resolve(
-        self, link: LinkWords, words: Sequence[str], draw_seed: Callable[[], int], *, replace_seeds: bool = False
+        self, link: LinkWords, words: Sequence[str], draw_seed: DrawSeed, *, replace_seeds: bool = False
     ) -> ResolvedLink:
         self._words[:] = words
         return self.files.supply(
@@ -110,7 +110,7 @@ def resolve_link(words: Sequence[str], seed: int | None, backend: Backend) -> Of
     if not link.profile and not link.sections:
         raise InvalidInputError("bad_link", "there is no link to simulate: give one, such as profile 3g")
 
-    def draw_seed() -> int:
+    def draw_seed(_: str) -> int:
         return secrets.randbits(SEED_BITS) if seed is None else next(seeds) % _SEEDS
 
     with offline_parser() as read_options:

@@ -3,7 +3,7 @@
 import math
 import time
 
-from netconfig.shared.records import Change, Episode, Link, Pipe, ProfileUse, SimulatedPipe, TraceProgress
+from netconfig.shared.records import Change, Episode, Link, Pipe, PipeResult, ProfileUse, SimulatedPipe, TraceProgress
 from netconfig.shared.units import format_duration, format_milliseconds, format_percent, format_rate
 
 _DROP_CAUSES = {"aqm": "queue management", "channel": "the channel", "mtu": "the MTU"}
@@ -66,6 +66,18 @@ def format_events(pipe: Pipe | SimulatedPipe) -> list[str]:
     }
     others = ", ".join(f"{count} {event}" for event, count in counts.items() if count)
     return [text for text in (drops and f"dropped {drops}", others) if text]
+
+
+def format_result(result: PipeResult | None) -> list[str]:
+    if result is None or result.throughput_bps is None:
+        return []
+    carried = f"{format_rate(result.throughput_bps)} over {result.seconds:.4g} s"
+    if result.capacity_bps is not None:
+        carried += f", {format_percent(round(result.utilisation or 0, 3))} of {format_rate(result.capacity_bps)}"
+    lines = [f"{carried}; loss {format_percent(result.loss)}"]
+    if (delay := result.queue_delay_ms) and (result.capacity_bps is not None or delay.p99):
+        lines.append(f"queueing {delay.p50:.4g} ms median, {delay.p95:.4g} ms p95, {delay.p99:.4g} ms p99")
+    return lines
 
 
 def profile_rows(uses: list[ProfileUse | None]) -> list[str]:
@@ -133,7 +145,11 @@ def _counters(pipe: Pipe) -> list[str]:
     if pipe.queued_packets:
         traffic += f"; {pipe.queued_packets} queued"
     late = pipe.lateness_us
-    return [traffic, f"lateness {late.p50} us median, {late.p99} us p99, {late.max} us max"]
+    return [
+        traffic,
+        *format_result(pipe.result),
+        f"lateness {late.p50} us median, {late.p99} us p99, {late.max} us max",
+    ]
 
 
 def _fidelity(link: Link) -> list[str]:

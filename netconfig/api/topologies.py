@@ -15,11 +15,12 @@ from typing import TYPE_CHECKING
 from netconfig.api.backend import Backend, IfMatch, Lifetime, lifetime_text, revisions
 from netconfig.api.channel import carries_pid
 from netconfig.shared import operations as ops
-from netconfig.shared.errors import NotPermittedError, UnavailableError
+from netconfig.shared.errors import InvalidInputError, NotPermittedError, UnavailableError, quote
 from netconfig.shared.record import Json
 from netconfig.shared.records import Route, Topology
 
 if TYPE_CHECKING:
+    from netconfig.api.capture import Capture
     from netconfig.tools.maps.pipes import EdgePipes
     from netconfig.topology.changes import Changer
     from netconfig.topology.plan import TopologyState
@@ -62,7 +63,8 @@ class Topologies:
         with self.pipes() as pipes:
             network = load_map(os.fspath(path), MapOptions.from_flags(options or {}), pipes)
             plan = make_plan(network, pipes)
-        document = {"plan": plan_text(plan), "tables": pipes.tables_of(plan["options"])}
+        pipes.files.note_source(os.fspath(path))
+        document = {"plan": plan_text(plan), "tables": pipes.tables_of(plan["options"]), "sources": pipes.files.sources}
         # No router fragments, so every host keeps to what the narrowest pipe takes.
         mtu = min((pipes.parse(text).mtu for text in plan["options"]), default=ETHERNET_MTU)
         seed = secrets.randbits(_SEED_BITS) if seed is None else seed
@@ -94,9 +96,26 @@ class Topologies:
         found = self._backend.call(ops.ListTopologies()).topologies
         return [topology for topology in found if with_ended or not topology.end]
 
-    def show(self, name: str) -> Topology:
-        """Describe a topology. If none of that name is up, return the final report of the last one."""
-        return self._backend.call(ops.ShowTopology(name=name)).topology
+    def show(self, name: str, *, in_full: bool = True) -> Topology:
+        """Describe a topology. If none of that name is up, return the final report of the last one.
+
+        Without `in_full`, it lacks `results`, `history` and `files`, and is quicker for a large map.
+        """
+        return self._backend.call(ops.ShowTopology(name=name, in_full=in_full)).topology
+
+    def capture(self, name: str, one: str, other: str, *, snap_bytes: int | None = None) -> Capture:
+        """Start to capture the edge between two nodes. Packets that leave `one` have the direction "out"."""
+        from netconfig.api.capture import Capture
+
+        edges = self._state(name).edges_between(one, other)
+        if len(edges) > 1:
+            message = f"{len(edges)} edges join {quote(one)} and {quote(other)}: capture one that stands alone"
+            raise InvalidInputError("bad_topology", message)
+        ((edge, is_reversed),) = edges
+        capture = Capture.start(self._backend, ops.CaptureEdge(name=name, edge=edge, limit=snap_bytes))
+        capture.is_reversed = is_reversed
+        capture.link = f"topology {name}, from {one} to {other}"
+        return capture
 
     def layout(self, name: str) -> Json:
         """Return a topology's `nodes`, `edges`, `radio` and `cross_traffic` as they stand."""
@@ -174,6 +193,7 @@ class Topologies:
         pipes = changer.pipes
         tables = pipes.tables_of(text for each in made for text in each.get("pipes", ()))
         document = {"changes": made, "tables": tables, "at_unix_ns": at_unix_ns, "keeper": changer.state.keeper}
+        document["sources"] = pipes.files.sources
         request = ops.ChangeTopology(name=name, document=document, dry_run=dry_run)
         return self._backend.with_uploads(lambda: self._backend.call(request), pipes.files.recordings).late_ns
 

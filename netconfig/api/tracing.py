@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from netconfig.api.backend import Backend, numeric
 from netconfig.shared import operations as ops
+from netconfig.shared.errors import LinkNotFoundError
+from netconfig.shared.protocol import RUN_TOPOLOGY
 
 if TYPE_CHECKING:
     from netconfig.api.capture import Capture
@@ -42,10 +45,16 @@ class Tracing:
         """Start to capture a link's packets, or the first `snap_bytes` of each. Use it in a `with` block."""
         from netconfig.api.capture import Capture
 
-        return Capture(self._backend, ops.FetchCapture(type=type, selector=numeric(selector), limit=snap_bytes))
+        return Capture.start(self._backend, ops.FetchCapture(type=type, selector=numeric(selector), limit=snap_bytes))
 
     def capture_run(self, run: int, *, snap_bytes: int | None = None) -> Capture:
         """Like `capture`, for a run's link."""
         from netconfig.api.capture import Capture
 
-        return Capture(self._backend, ops.FetchCapture(run=run, limit=snap_bytes))
+        try:
+            return Capture.start(self._backend, ops.FetchCapture(run=run, limit=snap_bytes))
+        except LinkNotFoundError:
+            # It may be a run with a server.
+            with suppress(LinkNotFoundError):
+                return Capture.start(self._backend, ops.CaptureEdge(name=RUN_TOPOLOGY.format(run), limit=snap_bytes))
+            raise

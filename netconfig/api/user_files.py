@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 
 from netconfig.shared.errors import InvalidInputError, NetconfigError, quote
-from netconfig.shared.operations import Reply, Request
+from netconfig.shared.operations import MAX_SOURCE_PATH_CHARACTERS, MAX_SOURCES, Reply, Request
 from netconfig.shared.text import checked_text, read_text
 
 TYPE_CHECKING = False
@@ -30,10 +30,12 @@ class UserFiles:
         self.tables: dict[str, str] = {}
         # Those of the traces, by hash, each with its size.
         self.recordings: dict[str, tuple[int, ReadPart]] = {}
+        # What sha256sum prints for each file that was read from the disk, by its path.
+        self.sources: dict[str, str] = {}
         self.notes: list[str] = []
 
     def attach_to(self, request: Request[Reply]) -> Request[Reply]:
-        return request.replace(profile_files=self.profiles, files=self.tables)
+        return request.replace(profile_files=self.profiles, files=self.tables, sources=self.sources)
 
     def supply(self, attempt: Callable[[], T]) -> T:
         """Repeat `attempt` for as long as it fails for want of a file that can be read."""
@@ -51,7 +53,13 @@ class UserFiles:
         from netconfig.shared.links.profile_formats import translate_profile
 
         self.profiles[path] = translate_profile(path, text)
+        self.note_source(path)
         return True
+
+    def note_source(self, path: str) -> None:
+        is_kept = self._texts is None and len(self.sources) < MAX_SOURCES and len(path) <= MAX_SOURCE_PATH_CHARACTERS
+        if is_kept and path.isprintable() and (sha256 := file_sha256(path)):
+            self.sources[path] = sha256
 
     def _read(self, path: str, kind: str) -> str | None:
         if self._texts is None:
@@ -89,6 +97,7 @@ class UserFiles:
         if (text := self._read_trace(path) if wanted.get("kind") == "trace" else self._read(path, "table")) is None:
             raise InvalidInputError(refusal.code, f"{refusal} (there is no file {quote(path)})")
         self.tables[path] = text
+        self.note_source(path)
         return True
 
     def _is_named(self, table: str, profile: str | None) -> bool:
@@ -96,3 +105,19 @@ class UserFiles:
             return table in self._words
         definition = self.profiles.get(profile, {})
         return table in definition if isinstance(definition, str) else any(table in v for v in definition.values())
+
+
+def file_sha256(path: str) -> str | None:
+    """Return None for a pipe, which cannot be read twice, and for a file that cannot be read."""
+    import hashlib
+
+    if not os.path.isfile(path):
+        return None
+    digest = hashlib.sha256()
+    try:
+        with open(path, "rb") as file:
+            while part := file.read(1 << 20):
+                digest.update(part)
+    except OSError:
+        return None
+    return digest.hexdigest()

@@ -13,8 +13,10 @@ from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import refuse_extra, unknown_word, usage_error, whole_number
 from netconfig.shared.record import Json
 
-# A flag takes a value in every command or in none, so flags can be told from words before the command is known.
-_TAKES_VALUE = {flag.name: bool(flag.example) for row in COMMANDS.values() for flag in (*COMMON_FLAGS, *row.flags)}
+_FLAGS = [flag for row in COMMANDS.values() for flag in (*COMMON_FLAGS, *row.flags)]
+_KNOWN = {flag.name for flag in _FLAGS}
+# Flags must be told from words before the command is known. Only a command's first word can make an exception.
+_TAKING_VALUE = {flag.name for flag in _FLAGS if flag.example}
 
 
 class Invocation:
@@ -68,7 +70,9 @@ def parse(arguments: list[str]) -> Invocation:
         return Invocation(PROGRAM._replace(handler="help.version"), flags, [], [])
 
     command = _settle(command, words)
-    if " -- " in command.operands and not arguments[end + 1 :]:
+    # A report stands for the link, and may stand for the command.
+    has_operands = "--like" not in flags
+    if has_operands and " -- " in command.operands and not arguments[end + 1 :]:
         raise usage_error(f"'{command.name}' needs -- and a command after it: write '{synopsis(command)}'")
     _check_flags(command, given)
     after_dashes = arguments[end + 1 :]
@@ -76,7 +80,7 @@ def parse(arguments: list[str]) -> Invocation:
         words, after_dashes = words + after_dashes, []
     if "--sliver" in flags and command.operands.lstrip("[").startswith("SLIVER"):
         words = [flags["--sliver"], *words]
-    if len(command.forms) == 1:
+    if has_operands and len(command.forms) == 1:
         words = _check_operands(command, words)
     for flag in command.flags:
         if flag.required and flag.name not in flags:
@@ -88,10 +92,12 @@ def split_flags(arguments: list[str]) -> tuple[list[tuple[str, str]], list[str]]
     """Return the flags with their values, unchecked, and the other words."""
     flags = []
     words = []
+    named = COMMANDS.get(next((each.lower() for each in arguments if not each.startswith("-")), ""), PROGRAM)
+    taking_value = _TAKING_VALUE - {flag.name for flag in named.flags if not flag.example}
     remaining = iter(arguments)
     for argument in remaining:
         name, equals, value = argument.partition("=")
-        if _TAKES_VALUE.get(name):
+        if name in taking_value:
             flags.append((name, value if equals else next(remaining, "")))
         elif argument.startswith("--") or (argument.startswith("-") and argument[1:2].isalpha()):
             flags.append(("--help" if argument == "-h" else argument, ""))
@@ -142,7 +148,7 @@ def _check_flags(command: Command, given: list[tuple[str, str]]) -> None:
     accepted = {flag.name: flag for flag in (*command.flags, *COMMON_FLAGS)}
     seen = set()
     for name, value in given:
-        if name not in _TAKES_VALUE:
+        if name not in _KNOWN:
             raise unknown_word("flag", name, accepted)
         if name not in accepted:
             raise usage_error(f"{name} has no meaning for '{command.name or 'config'}': leave it out")

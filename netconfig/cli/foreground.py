@@ -23,12 +23,14 @@ _PR_SET_PDEATHSIG = 1
 
 
 class Foreground:
-    """Forks, calls `prepare` in the child and, if that gives True, executes the command there.
+    """Forks, calls `prepare` in the child and executes the command there.
+
+    `prepare` gives what to add to the environment, or None if the command must not run.
 
     From then on this process takes its signals only through `wait` and `pause`.
     """
 
-    def __init__(self, command: list[str], prepare: Callable[[], bool]) -> None:
+    def __init__(self, command: list[str], prepare: Callable[[], dict[str, str] | None]) -> None:
         environment = _callers_environment()
         die_with_parent = _parent_death_request()
         self._failures, failures = os.pipe()
@@ -41,7 +43,8 @@ class Foreground:
                 die_with_parent()
                 _restore_signals(ignore_children=on_child == signal.SIG_IGN)
                 signal.pthread_sigmask(signal.SIG_SETMASK, mask)
-                if prepare():
+                if (added := prepare()) is not None:
+                    environment |= {name.encode(): value.encode() for name, value in added.items()}
                     # Only now, so that a backend that hangs up is an error and not a death.
                     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
                     _execute(command, environment)

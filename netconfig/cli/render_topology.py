@@ -1,6 +1,6 @@
 """A topology that is up, as text."""
 
-from netconfig.api.render import fidelity_rows, format_moment, format_time_left, row, table, verdict_word
+from netconfig.api.render import fidelity_rows, format_moment, format_result, format_time_left, row, table, verdict_word
 from netconfig.shared.record import Json
 from netconfig.shared.records import Topology
 from netconfig.shared.units import format_rate, format_size
@@ -55,6 +55,23 @@ def summary(topology: Topology, now: float) -> list[str]:
             topology.fidelity_reasons, topology.episodes, None if topology.packets else "nothing has been sent"
         ),
     ]
+
+
+def results(topology: Topology, *, whole: bool) -> list[str]:
+    """List what each edge made of its traffic, the busiest first, and then the changes and the files."""
+    rows = []
+    for edge in sorted(topology.results, key=lambda each: -each.bytes):
+        name = f"{edge.source} {'<->' if edge.is_shared else '->'} {edge.target}"
+        rows.append([name, str(edge.packets), "; ".join(format_result(edge.result))])
+    kept = rows if whole else rows[:_MOST_ROWS]
+    lines = ["", *table(["PIPE", "PACKETS", "RESULT"], kept)] if kept else []
+    changes = topology.history if whole else topology.history[-_MOST_ROWS:]
+    lines += [""] if changes or topology.files else []
+    lines += (row("change", f"{each.time - topology.created:.1f} s in: {each.change}") for each in changes)
+    lines += (row("file", f"{each.sha256}  {each.path}") for each in topology.files)
+    if left_out := len(rows) - len(kept) + len(topology.history) - len(changes):
+        lines.append(f"... and {left_out} more: 'topology show {topology.name} --all' lists them")
+    return lines
 
 
 def details(topology: Topology, layout: Json, *, whole: bool) -> list[str]:

@@ -79,6 +79,7 @@ MAP_FILE_FLAGS = MAP_FLAGS + under(
 )
 _MAP_OUTPUT = Flag("-o FILE", "where to write the map; by default standard output", "map.toml")
 NEW_MAP_FLAGS = (_MAP_OUTPUT, Flag("--link LINK", "the link between routers", "'bw 20Mbit/s delay 5ms'"), *MAP_FLAGS)
+_SNAP = Flag("--snap BYTES", "keep only the start of each captured packet, which a fast link needs", "128")
 _START = Flag("--start TIME", "when play or random begins, with its zone", "2030-01-31T12:00:00Z")
 _ALL = Flag("--all", "also list the topologies that have ended, or show every row")
 _NEW_TRACE_FLAGS = (
@@ -140,22 +141,68 @@ _ROWS = (
     PROGRAM,
     Command("run", "LINK -- COMMAND...", "give one command a link of its own", "run.run_command", (
         Flag("--to SELECTOR", "only traffic with these remote ports and addresses; by default any", "443@example.org"),
+        Flag("--server COMMAND", "run this at the far end of the link, under the name server", "'iperf3 -s'"),
         Flag("--report FILE", "write the full report there, as JSON", "report.json"),
+        Flag("--capture FILE", "write its packets there, as pcapng, from the first", "run.pcapng"),
+        _SNAP,
+        Flag("--like REPORT", "in place of LINK: a report's link, with its seeds, tables and traces", "old.json"),
+        SEED,
         Flag("--strict", "exit with 99 if the command succeeded, but fidelity was degraded or nothing matched"),
         Flag("--tolerance TIME", "how late a packet may be; by default 1 ms, or 2 % of the round trip if more", "5ms"),
         DRY_RUN,
     ), """\
 The command and its children have the link for as long as the command runs. It keeps its terminal, signals and exit
-status. The link's fidelity report follows on stderr, with --json as JSON.
+status, and has the run's id in NETCONFIG_RUN. The link's report follows on stderr, with --json as JSON.
+
+With --server, the two commands have a network to themselves. The command starts once the server listens, and the
+server ends with the run. With --like, the report's own commands are shown, and run only if you give or confirm them.
 
 examples:
   netconfig run profile 3g -- curl -O https://example.org/file
   netconfig run IN bw 6Mbit/s delay 20ms OUT delay 20ms --to 5201@10.0.0.5 -- iperf3 -c 10.0.0.5
   netconfig run profile lte --strict --report lte.json -- ./experiment.sh
   netconfig run profile satellite-geo -- bash
+  netconfig run profile lte --server 'iperf3 -s' --report lte.json -- iperf3 -c server
+  netconfig run --like lte.json
 
 exit status: the command's; 126 it cannot be executed; 127 it is not found; 99 --strict failed.
 If the link is refused, the command is not run: 2 bad input, 4 not permitted, 5 service unavailable."""),
+
+    Command("sweep", "FILE [PART...]", "run every combination of some settings", "sweep.sweep", (
+        Flag("-o DIR", "where to keep the trials, the tables and the figures", "results", required=True),
+        Flag("--jobs N", "how many trials run at once; by default 1", "4"),
+        Flag("--shard I/N", "run only the Ith of N parts, as one task of a job array does", "2/8"),
+        Flag("--retry-failed", "run the trials that have failed again"),
+        DRY_RUN,
+    ), """\
+Runs each combination as a run of its own, in a shuffled order, and repeats those that were degraded. Run it again to
+go on after an interruption, or after adding values. With PARTs, which are other shards' directories, it merges those
+and runs nothing. A trial gives a figure by printing 'RESULT NAME NUMBER', or iperf3's JSON. FILE is TOML:
+
+  link = "profile {profile} IN queue {buffer}"
+  command = ["./fetch.sh", "{cc}"]
+  repeat = 5
+  [vary]
+  profile = ["3g", "lte"]
+  buffer = ["1bdp", "8bdp"]
+  cc = ["reno", "bbr"]
+
+It may also have server, to, tolerance, seed, retries and timeout. Commands run in FILE's directory, with no shell.
+
+examples:
+  netconfig sweep study.toml -o results --jobs 4
+  netconfig sweep study.toml -o results part1 part2
+
+exit status: 0 all trials are ok; 1 some have failed or are missing; 99 some stayed degraded."""),
+
+    Command("mahimahi", "[PROGRAM] [-- ARGUMENT...]", "mm-delay, mm-link and Mahimahi's other shells",
+            "mahimahi.mahimahi", (Flag("--bin", "print the folder that holds them"),), """\
+With that folder on your PATH, scripts for mm-delay, mm-link, mm-loss, mm-onoff and mm-intermittent run unchanged. Each
+shell is a run, and ends with its verdict. Unlike Mahimahi's, they share the node's ports and addresses.
+
+examples:
+  netconfig mahimahi --bin
+  netconfig mahimahi mm-delay -- 20 curl example.org"""),
 
     Command("config", "TYPE SELECTOR [LINK]", "create a link, or change it in place", "links.config",
             (LIFETIME, *CHANGE_FLAGS)),
@@ -266,15 +313,17 @@ examples:
   netconfig fit ping.txt > path.toml
   netconfig run profile path.toml -- ./experiment"""),
 
-    Command("capture", "[TYPE SELECTOR | run RUN]", "a link's packets, each with its fate", "capture.record", (
+    Command("capture", "[TYPE SELECTOR | run RUN | topology NAME A B]", "a link's packets, each with its fate",
+            "capture.record", (
         Flag("-o FILE", "where to write; - is standard output", "link.pcapng", required=True),
         Flag("--time TIME", "stop after so long, such as 30s, 5min or 1h30m", "30s"),
         Flag("--packets N", "stop after so many packets", "1000"),
-        Flag("--snap BYTES", "keep only the start of each packet, which a fast link needs", "128"),
+        _SNAP,
         SLIVER,
     ), """\
 Writes the packets of one of your links as pcapng, each with its fate and delay in its comment. The link can be left out
-if you have only one. It goes on until Ctrl-C, the end of the link, or a limit. 'netconfig plot FILE' draws it.
+if you have only one. On a topology's edge, what leaves A counts as out.
+It goes on until Ctrl-C, the end of the link, or a limit. 'netconfig plot FILE' draws it.
 
 examples:
   netconfig capture client 443 -o web.pcapng --time 30s

@@ -25,12 +25,15 @@ _TIMEOUT_SECONDS = 2
 class Netlink:
     """It stays in the network namespace in which it was made. A refusal is an OSError."""
 
-    def __init__(self, protocol: int = socket.NETLINK_ROUTE) -> None:
-        self._channel = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol)
+    def __init__(self, protocol: int = socket.NETLINK_ROUTE, descriptor: int | None = None) -> None:
+        self._channel = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, protocol, descriptor)
         self._channel.settimeout(_TIMEOUT_SECONDS)
 
     def close(self) -> None:
         self._channel.close()
+
+    def fileno(self) -> int:
+        return self._channel.fileno()
 
     def ask(self, kind: int, request: bytes, flags: int = 0) -> Iterator[bytes]:
         self._channel.send(_HEADER.pack(_HEADER.size + len(request), kind, _REQUEST | flags, 1, 0) + request)

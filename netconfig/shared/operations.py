@@ -24,13 +24,16 @@ from netconfig.shared.access import (
 )
 from netconfig.shared.record import Json, Record, empty
 
-Reply = TypeVar("Reply", bound=Record)
+Reply = TypeVar("Reply", bound=Record, covariant=True)
 
 OPERATIONS: "dict[str, type[Request[Any]]]" = {}
 
 # In `if_match`: the thing exists, in whatever state; it does not exist.
 ANY_REVISION = "*"
 ABSENT = "absent"
+
+MAX_SOURCES = 64
+MAX_SOURCE_PATH_CHARACTERS = 1024
 
 
 class Request(Record, Generic[Reply]):
@@ -47,7 +50,7 @@ class Request(Record, Generic[Reply]):
     def __init_subclass__(cls, *, op: str, access: Access) -> None:
         cls.op = op
         cls.access = access
-        (cls.reply_type,) = get_args(vars(cls)["__orig_bases__"][0])
+        (cls.reply_type,) = (reply for base in vars(cls)["__orig_bases__"] for reply in get_args(base))
         OPERATIONS[op] = cls
 
     @property
@@ -120,6 +123,8 @@ class WithFiles(Record):
 
     profile_files: dict[str, Any] = empty(dict)
     files: dict[str, str] = empty(dict)
+    # For the report: the SHA-256 of each file as it is on the user's disk, by its path.
+    sources: dict[str, str] = empty(dict)
 
 
 class AuditQuery(Searched):
@@ -188,14 +193,18 @@ class ShowPipes(Request[PipeLines], op="show_pipes", access=READ): ...
 
 
 class Captured(Record):
-    """`pipes` has, by direction, what the engine protocol's `capture` gives, and the pipe's `mean_rate_bps`."""
+    """`pipes` has, by direction, what the engine protocol's `capture` gives, and the pipe's `mean_rate_bps`.
+
+    `pause_ms` is how long to wait between fetches, so that all of a sliver's captures keep to its request rate.
+    """
 
     id: int
     link: str
     pipes: dict[str, Json]
+    pause_ms: int
 
 
-class FetchCapture(Request[Captured], LinkOrRun, op="capture", access=READ_ON_NODE):
+class Capturing(Record):
     """Without an id, a capture starts. `limit` is the bytes to keep of each packet."""
 
     id: int | None = None
@@ -206,6 +215,13 @@ class FetchCapture(Request[Captured], LinkOrRun, op="capture", access=READ_ON_NO
     def is_repeatable(self) -> bool:
         # The packets of a lost reply are gone.
         return False
+
+
+class FetchCapture(Capturing, Request[Captured], LinkOrRun, op="capture", access=READ_ON_NODE): ...
+
+
+class CaptureEdge(Capturing, Request[Captured], Named, op="topology_capture", access=READ_ON_NODE):
+    edge: int = 0
 
 
 class Exported(Record):
@@ -291,16 +307,36 @@ class FetchTrace(Request[TracePart], Named, op="trace_fetch", access=READ):
 
 class RunStarted(records.Change):
     run: int | None
+    # That of the run's cgroup, by which the kernel lists its sockets.
+    cgroup_id: int | None = None
 
 
-class StartRun(Request[RunStarted], WithFiles, DryRun, op="run_start", access=GRANT_TO_CALLER):
+class RunOrder(WithFiles, DryRun):
+    """With a `seed`, those that the link's words leave open follow from it."""
+
+    words: list[str] = empty(list)
+    command: list[str] = empty(list)
+    tolerance: str | None = None
+    seed: int | None = None
+
+
+class StartRun(Request[RunStarted], RunOrder, op="run_start", access=GRANT_TO_CALLER):
     """`guard` is a pid in the caller's own namespace."""
 
     selector: str = "any"
-    words: list[str] = empty(list)
-    command: list[str] = empty(list)
     guard: int | None = None
-    tolerance: str | None = None
+
+
+class ServerRunStarted(RunStarted):
+    mtu: int
+
+
+class StartServerRun(Request[ServerRunStarted], RunOrder, op="server_run_start", access=GRANT_TO_CALLER):
+    """It comes with a topology's descriptors. `tcp_settings` are those of its hosts, as NAME=VALUE."""
+
+    server: str
+    keeper: str = ""
+    tcp_settings: list[str] = empty(list)
 
 
 class Traffic(Record):
@@ -319,10 +355,23 @@ class OneReport(Record):
     report: records.Report
 
 
-class FinishRun(Request[OneReport], op="run_finish", access=CHANGE):
-    is_safe_in_upgrade: ClassVar[bool] = True
+class RunEnding(Record):
+    """`congestion_controls` are those that the client has seen on the run's connections."""
 
     run: int
+    congestion_controls: list[str] = empty(list)
+
+
+class FinishRun(Request[OneReport], RunEnding, op="run_finish", access=CHANGE):
+    is_safe_in_upgrade: ClassVar[bool] = True
+
+
+class ShowServerRun(Request[OneReport], op="server_run_show", access=READ):
+    run: int
+
+
+class FinishServerRun(Request[OneReport], RunEnding, op="server_run_finish", access=CHANGE):
+    is_safe_in_upgrade: ClassVar[bool] = True
 
 
 class Reports(Record):
@@ -362,7 +411,8 @@ class Topologies(Record):
 class ListTopologies(Request[Topologies], op="topology_list", access=READ): ...
 
 
-class ShowTopology(Request[OneTopology], Named, op="topology_show", access=READ): ...
+class ShowTopology(Request[OneTopology], Named, op="topology_show", access=READ):
+    in_full: bool = False
 
 
 class Keeper(Record):

@@ -21,6 +21,9 @@ PROTOCOL_VERSION = 1
 TOKEN_PREFIX = b"token "
 # The socket in a sliver's vsys directory.
 DIRECTORY_SOCKET = "netconfig.control"
+# A run with a server is a topology with these two hosts, named by this and the run's id.
+RUN_HOSTS = ("client", "server")
+RUN_TOPOLOGY = "run-{}"
 DEFAULT_DASHBOARD_URL = "http://127.0.0.1:8470"
 
 

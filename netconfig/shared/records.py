@@ -12,6 +12,9 @@ LinkType = Literal["client", "server", "service"]
 TokenKind = Literal["code", "session", "api"]
 Via = Literal["command", "sudo", "token"]
 
+REPORT_FORMAT = "netconfig-report"
+REPORT_VERSION = 1
+
 # Pipes and links
 
 
@@ -122,11 +125,35 @@ class PipeCounters(ModelCounters):
     lateness_us: Lateness
 
 
+class QueueDelay(Record):
+    """How long packets waited for the link, in milliseconds."""
+
+    p50: float
+    p95: float
+    p99: float
+
+
+class PipeResult(Record):
+    """What a pipe made of its traffic, in the `seconds` from the first packet's arrival until it had sent the last.
+
+    Rates are means of IP bits. `capacity_bps` is None for a pipe without a limit, and all are None after one packet.
+    """
+
+    seconds: float
+    capacity_bps: int | None
+    throughput_bps: int | None
+    utilisation: float | None
+    loss: float
+    queue_delay_ms: QueueDelay | None
+
+
 class Pipe(PipeCounters, PipeSetup):
-    """One direction of a link, or both if it is shared."""
+    """One direction of a link, or both if it is shared. `result` is None until it has had a packet."""
 
     held_packets: int
     trace: TraceProgress | None
+    # Reports of the first release lack this.
+    result: PipeResult | None = None
 
 
 class Link(Verdict):
@@ -257,6 +284,32 @@ class LinkEvent(Record):
     settings: str
 
 
+class SourceFile(Record):
+    """A file of the user's. `path` is as it was typed, and `sha256` is what sha256sum prints for it."""
+
+    name: str
+    path: str
+    sha256: str
+
+
+class TcpSettings(Record):
+    """`congestion_control` is the default, and `in_use` names those that a run's connections were seen to have."""
+
+    congestion_control: str | None
+    in_use: list[str]
+    sysctls: dict[str, str]
+
+
+class Contents(Record):
+    """The text of each table that a link cites, and its traces' recordings by their hashes.
+
+    A recording is compressed with zlib and written in base64. It is None unless a client has added it.
+    """
+
+    tables: dict[str, str]
+    recordings: dict[str, str | None]
+
+
 class Report(Record):
     """All that it takes to describe and repeat an experiment. `id`, `ended` and `end` are None while the link lives.
 
@@ -279,6 +332,12 @@ class Report(Record):
     tables: Annotated[dict[str, str], list[TableHash]]
     changes: list[LinkEvent]
     changes_omitted: int
+    # Reports of the first release lack the rest.
+    files: list[SourceFile] = empty(list)
+    tcp: TcpSettings | None = None
+    contents: Contents | None = None
+    # The command at the far end of the link, in a run that has one.
+    server: str | None = None
 
     @classmethod
     def from_dict(cls, fields: Json) -> "Report":
@@ -367,6 +426,25 @@ class Machine(TypedDict):
     outages: int
 
 
+class EdgeResult(Record):
+    """What one direction of an edge has carried, or both if it `is_shared`. `options` are its last."""
+
+    edge: int
+    source: str
+    target: str
+    is_shared: bool
+    options: str
+    packets: int
+    bytes: int
+    drops: dict[str, int]
+    result: PipeResult | None
+
+
+class TopologyEvent(Record):
+    time: float
+    change: str
+
+
 class Topology(Verdict):
     """A whole network. `end` is None while it is up, and then down, expired, lost or failed.
 
@@ -402,6 +480,11 @@ class Topology(Verdict):
     loads: list[list[int]] = empty(list)
     # When `loads` were read.
     now_ms: int | None = None
+    # In a full report: the pipes that have had a packet, the changes, and the files that it was made from.
+    results: list[EdgeResult] = empty(list)
+    history: list[TopologyEvent] = empty(list)
+    history_omitted: int = 0
+    files: list[SourceFile] = empty(list)
     # What was assumed about the map, from `up`.
     notes: list[str] = empty(list)
 

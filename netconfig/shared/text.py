@@ -3,6 +3,7 @@
 import codecs
 import io
 import os
+import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
@@ -126,3 +127,10 @@ def _refusal(path: str, kind: str, problem: str) -> InvalidInputError:
 def is_plain_text(text: str) -> bool:
     """Say whether it is safe to print. Emoji and some scripts need the two joiners, which do nothing to a terminal."""
     return text.replace("\u200c", "").replace("\u200d", "").isprintable()
+
+
+def inert_cell(value: object) -> object:
+    """Keep a spreadsheet from running a cell that starts like a formula. A plain number stays one."""
+    if not isinstance(value, str) or re.fullmatch(r"[-+]?[0-9.]+", value):
+        return value
+    return f"'{value}" if value.lstrip().startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20")) else value

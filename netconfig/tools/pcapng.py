@@ -25,6 +25,8 @@ class CapturedPacket(NamedTuple):
     `time_ns` is when it left or was dropped, since the Unix epoch. `delay_ns` is the model's, and None for a drop.
 
     `fate` is delivered, duplicate, or the cause of its drop: loss, queue, aqm, channel or overload.
+
+    `entered_ns` is when it reached the pipe, and `queued_ns` the part of its delay that it waited for the link.
     """
 
     time_ns: int
@@ -36,6 +38,8 @@ class CapturedPacket(NamedTuple):
     marked: bool
     corrupted: bool
     content: bytes
+    entered_ns: int | None = None
+    queued_ns: int | None = None
 
 
 class Capacity(NamedTuple):
@@ -60,6 +64,8 @@ def packet_block(packet: CapturedPacket) -> bytes:
     words = [f"fate={packet.fate}"]
     if packet.delay_ns is not None and packet.late_ns is not None:
         words += (f"delay_ms={packet.delay_ns / 1e6:.6f}", f"late_us={packet.late_ns / 1e3:.0f}")
+    if packet.queued_ns is not None:
+        words.append(f"queued_ms={packet.queued_ns / 1e6:.6f}")
     words += (name for name, is_set in (("marked", packet.marked), ("corrupted", packet.corrupted)) if is_set)
     interface = DIRECTIONS.index(packet.direction)
     head = struct.pack("<5I", interface, *divmod(packet.time_ns, 2**32), len(packet.content), packet.ip_bytes)
@@ -98,13 +104,15 @@ def read_capture(file: BinaryIO, name: str) -> Iterator[CapturedPacket | Capacit
 def _read_packet(body: bytes) -> CapturedPacket:
     interface, high, low, kept, size = struct.unpack_from("<5I", body)
     facts = _facts(_options(body[20 + kept + -kept % 4 :]))
-    delay, late = (
+    delay, late, queued = (
         round(float(facts[name]) * unit) if name in facts else None
-        for name, unit in (("delay_ms", 1e6), ("late_us", 1e3))
+        for name, unit in (("delay_ms", 1e6), ("late_us", 1e3), ("queued_ms", 1e6))
     )
     changes = ("marked" in facts, "corrupted" in facts)
+    time_ns, content = high << 32 | low, body[20 : 20 + kept]
+    entered = time_ns - (delay or 0) - (late or 0)
     return CapturedPacket(
-        high << 32 | low, DIRECTIONS[interface], size, facts["fate"], delay, late, *changes, body[20 : 20 + kept]
+        time_ns, DIRECTIONS[interface], size, facts["fate"], delay, late, *changes, content, entered, queued
     )
 
 

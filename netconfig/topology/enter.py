@@ -16,8 +16,8 @@ _SCRATCH = "/dev"
 _NOT_FOUND_STATUS, _NOT_RUNNABLE_STATUS = 127, 126
 
 
-def become(keeper: str, topology: str, node: str, command: list[str], *, net_admin: bool) -> NoReturn:
-    """Run a command in a node, in place of this process.
+def enter(keeper: str, node: str, *, net_admin: bool) -> str:
+    """Move this process to a node, and return the node's name.
 
     The process must have one thread. It keeps its uid, and loses the namespace's capabilities at exec.
     """
@@ -33,6 +33,12 @@ def become(keeper: str, topology: str, node: str, command: list[str], *, net_adm
     except OSError as error:
         message = f"cannot enter {quote(name)} ({error.strerror}): run 'netconfig doctor', or tell the administrator"
         raise NetconfigError("namespaces_failed", message) from None
+    return name
+
+
+def become(keeper: str, topology: str, node: str, command: list[str], *, net_admin: bool) -> NoReturn:
+    """Run a command in a node, in place of this process."""
+    name = enter(keeper, node, net_admin=net_admin)
     for ignored_by_python in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored_by_python, signal.SIG_DFL)
     try:

@@ -10,12 +10,14 @@ import signal
 import socket
 import time
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from netconfig.api.backend import Backend
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import InvalidInputError, NetconfigError, UnavailableError, quote
+from netconfig.shared.netlink import Netlink
 from netconfig.shared.record import Json
+from netconfig.shared.sockets import SOCKET_LISTING, tcp_settings
 from netconfig.topology import addresses
 from netconfig.topology.keeping import MAX_MESSAGE_BYTES, socket_address, tell, uid_of_peer
 from netconfig.topology.namespaces import Hub
@@ -74,6 +76,7 @@ class Keeper:
             tell(starter, {}, [self._hub.socket.fileno(), far_end.fileno()])
         # Without a word from the starter the backend has refused, or it learns by the lifeline that all is off.
         self._is_wanted = bool(starter.recv(1))
+        self._starter = starter.dup() if order.get("ends_with_starter") else None
         self._orphaned_at = 0.0
         self._waiters: list[socket.socket] = []
 
@@ -82,9 +85,11 @@ class Keeper:
         with suppress(KeyboardInterrupt):
             while self._is_wanted:
                 waiting = select.poll()
-                for source in filter(None, (self._listener, self._lifeline)):
+                for source in filter(None, (self._listener, self._lifeline, self._starter)):
                     waiting.register(source, select.POLLIN)
                 ready = dict(waiting.poll(None if self._lifeline else _RETRY_SECONDS * 1000))
+                if self._starter and self._starter.fileno() in ready:
+                    break
                 if self._listener.fileno() in ready:
                     with suppress(OSError, ValueError, KeyError):
                         self._lend(self._listener.accept()[0])
@@ -113,7 +118,8 @@ class Keeper:
             if uid_of_peer(visitor) != os.geteuid():
                 return
             visitor.settimeout(_VISIT_SECONDS)
-            if (name := json.loads(visitor.recv(MAX_MESSAGE_BYTES))["node"]) is None:
+            wish = json.loads(visitor.recv(MAX_MESSAGE_BYTES))
+            if (name := wish["node"]) is None:
                 tell(visitor, {})
                 # It learns of our end by that of its connection.
                 self._waiters = [*self._waiters[-8:], visitor.dup()]
@@ -122,6 +128,10 @@ class Keeper:
                 node = self._find_host(name)
             except NetconfigError as error:
                 tell(visitor, {"error": {"code": error.code, "message": error.message}})
+                return
+            if wish.get("inspect"):
+                with self._hub.inside(node), closing(Netlink(SOCKET_LISTING)) as listing:
+                    tell(visitor, {"tcp_settings": tcp_settings()}, [listing.fileno()])
             else:
                 lent = [self._hub.user_namespace, self._hub.hosts[node], self._hosts_file]
                 tell(visitor, {"name": self._order["names"][node]}, lent)

@@ -9,10 +9,14 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from typing import NamedTuple
 
 import netconfig
 from netconfig.shared.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
+from netconfig.shared.netlink import Netlink
+from netconfig.shared.protocol import RUN_HOSTS
 from netconfig.shared.record import Json
+from netconfig.shared.sockets import SOCKET_LISTING
 
 MAX_MESSAGE_BYTES = 8192
 
@@ -35,6 +39,17 @@ def tell(channel: socket.socket, message: Json, descriptors: Sequence[int] = ())
 ETHERNET_MTU = 1500
 
 
+class StartedKeeper(NamedTuple):
+    address: str
+    # For the backend: the hub's socket, and the far end of the lifeline.
+    descriptors: list[int]
+
+    def let_go_of_descriptors(self) -> None:
+        """While we hold the lifeline, the keeper would not see the backend let go of it."""
+        while self.descriptors:
+            os.close(self.descriptors.pop())
+
+
 @contextmanager
 def new_keeper(
     plan: Json, mtu: int, name: str, machine: str | None, backend: str, on_progress: Callable[[int, int], object]
@@ -45,21 +60,40 @@ def new_keeper(
     elsewhere = {node: plan["machines"][at] for node, at in homes.items() if at is not None}
     elsewhere = {node: home for node, home in elsewhere.items() if home != machine}
     hosts = [node for node in homes if node not in elsewhere]
-    order: Json = {
-        "name": name,
-        "keeper": keeper,
-        "backend": os.path.abspath(backend),
-        "hosts": hosts,
-        "elsewhere": elsewhere,
-    }
+    order: Json = {"name": name, "keeper": keeper, "hosts": hosts, "elsewhere": elsewhere}
     order |= {"names": [each["name"] for each in nodes], "mtu": mtu, "has_radio": bool(plan["radio"])}
+    with _starting(order, backend, lambda done: on_progress(done, len(hosts))) as (channel, started):
+        yield keeper, started.descriptors
+        channel.send(b"!")
+
+
+@contextmanager
+def keeper_of_run(mtu: int, backend: str) -> Iterator[StartedKeeper]:
+    """Start the keeper of a run's two hosts. It ends, with their processes, when the block or this process does."""
+    order: Json = {"name": "", "keeper": secrets.token_hex(16), "hosts": [0, 1], "elsewhere": {}}
+    order |= {"names": RUN_HOSTS, "mtu": mtu, "has_radio": False, "ends_with_starter": True}
+    with _starting(order, backend, lambda _: None) as (channel, started):
+        channel.send(b"!")
+        try:
+            yield started
+        finally:
+            with suppress(OSError):
+                channel.settimeout(_TIMEOUT_SECONDS)
+                channel.shutdown(socket.SHUT_WR)
+                channel.recv(1)
+
+
+@contextmanager
+def _starting(
+    order: Json, backend: str, on_progress: Callable[[int], object]
+) -> Iterator[tuple[socket.socket, StartedKeeper]]:
     channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with channel:
         with far_end:
             root = os.path.dirname(os.path.dirname(os.path.abspath(netconfig.__file__)))
             subprocess.run(
-                [sys.executable, "-I", "-c", _MAIN, root, "netconfig-keeper", name],
-                input=json.dumps(order).encode(),
+                [sys.executable, "-I", "-c", _MAIN, root, "netconfig-keeper", order["name"]],
+                input=json.dumps(order | {"backend": os.path.abspath(backend)}).encode(),
                 stdout=far_end.fileno(),
                 stderr=subprocess.DEVNULL,
                 cwd="/",
@@ -67,14 +101,13 @@ def new_keeper(
             )
         message, descriptors = _listen(channel)
         while "done" in message:
-            on_progress(message["done"], len(hosts))
+            on_progress(message["done"])
             message, descriptors = _listen(channel)
+        started = StartedKeeper(order["keeper"], descriptors)
         try:
-            yield keeper, descriptors
-            channel.send(b"!")
+            yield channel, started
         finally:
-            for descriptor in descriptors:
-                os.close(descriptor)
+            started.let_go_of_descriptors()
 
 
 def probe() -> str | None:
@@ -100,6 +133,13 @@ def borrow(keeper: str, node: str) -> tuple[str, list[int]]:
     return message["name"], descriptors
 
 
+def inspect(keeper: str, node: str) -> tuple[Netlink, dict[str, str]]:
+    """Return a channel that lists a host's sockets, and its TCP settings."""
+    with _visiting(keeper, node, inspect=True) as channel:
+        message, (listing,) = _listen(channel)
+    return Netlink(SOCKET_LISTING, listing), message["tcp_settings"]
+
+
 @contextmanager
 def awaiting_end(keeper: str) -> Iterator[None]:
     """After the block, wait until the keeper and the hosts' processes have gone, if it is ours to see."""
@@ -117,13 +157,13 @@ def awaiting_end(keeper: str) -> Iterator[None]:
             channel.close()
 
 
-def _visiting(keeper: str, node: str | None) -> socket.socket:
+def _visiting(keeper: str, node: str | None, *, inspect: bool = False) -> socket.socket:
     channel = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     channel.settimeout(_TIMEOUT_SECONDS)
     try:
         channel.connect(socket_address(keeper))
         if uid_of_peer(channel) == os.geteuid():
-            tell(channel, {"node": node and node[:200]})
+            tell(channel, {"node": node and node[:200], "inspect": inspect})
             return channel
     except OSError:
         channel.close()

@@ -6,7 +6,8 @@ import resource
 import socket
 import struct
 import time
-from contextlib import closing, suppress
+from collections.abc import Iterator
+from contextlib import closing, contextmanager, suppress
 from ipaddress import IPv4Network
 from pathlib import Path
 
@@ -77,6 +78,14 @@ class Hub:
             remedy = remedies.get(error.errno or 0, "use fewer hosts, or tell the administrator")
             message = f"cannot make the network of host number {len(self.hosts) + 1} ({error.strerror}): {remedy}"
             raise NetconfigError("namespaces_failed", message) from None
+
+    @contextmanager
+    def inside(self, node: int) -> Iterator[None]:
+        linux.enter(self.hosts[node], linux.NEW_NET)
+        try:
+            yield
+        finally:
+            linux.enter(self._namespace, linux.NEW_NET)
 
     def await_carriers(self) -> None:
         """Wait until the interfaces carry packets. The kernel starts a queue a little after its peer comes up."""

@@ -19,11 +19,11 @@ DASHBOARD = Caller(uid=990, pid=14)
 READING = """health show_links show_rules show_pipes export profile_list profile_show profile_fetch table_fetch
     trace_fetch run_traffic report_list report_fetch topology_list topology_show topology_keeper topology_plan
     topology_path doctor usage node link_list link_digest link_fetch link_settings link_series
-    history whoami token_list"""
-GIVING_UP = "reset delete delete_all profile_delete run_finish topology_down token_revoke"
+    server_run_show history whoami token_list"""
+GIVING_UP = "reset delete delete_all profile_delete run_finish server_run_finish topology_down token_revoke"
 GRANTING = "config refresh apply profile_add trace_upload topology_change topology_refresh"
-GRANTING_ON_NODE = "run_start topology_up"
-ON_NODE = "capture topology_attach login"
+GRANTING_ON_NODE = "run_start server_run_start topology_up"
+ON_NODE = "capture topology_capture topology_attach login"
 ADMIN_READING = "admin_ruleset admin_slivers admin_audit admin_entries"
 ADMIN_CHANGING = """admin_remove admin_suspend admin_resume admin_entry_set admin_entry_delete admin_entries_zero
     admin_entries_enable admin_entries_disable"""
@@ -55,6 +55,7 @@ SAMPLES = {
     "size": 1,
     "run": 1,
     "keeper": "",
+    "server": "true",
     "match": "ip from any to any",
 }
 FOR_SUSPENDED = {
@@ -117,7 +118,7 @@ def test_the_classes_above_cover_the_table():
 @pytest.mark.parametrize("op", OPERATIONS)
 def test_a_suspended_user_is_refused_what_grants_and_nothing_else(backend, store, op):
     async def accept(*_, **__):
-        return {"survey": {"counters": {}}, "loads": [], "topologies": [], "path": None}
+        return {"survey": {"counters": {}}, "loads": [], "topologies": [], "path": None, "results": [], "pipes": {}}
 
     backend.ask(ALICE, "config", type="client", selector="80")
     outline = dict.fromkeys(("hosts", "routers", "edges", "pipes"), 0) | {"machines": []}

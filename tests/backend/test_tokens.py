@@ -66,7 +66,7 @@ def test_no_op_changes_anything_by_a_read_only_token(backend, alice, database, o
     alice.add_profile("mine", "p.toml")
     caller = carrying(backend, backend.ask(owner, "login", api=True, read_only=True))
     values = {"type": "client", "selector": "80", "words": ["IN"], "name": "mine", "id": 1, "run": 1}
-    values |= {"document": {}, "size": 1, "keeper": ""}
+    values |= {"document": {}, "size": 1, "keeper": "", "server": "true"}
     harmless = ("not_permitted", "link_not_found", "topology_not_found", "bad_token", "bad_trace")
     before = list(database.iterdump())
     for op, kind in OPERATIONS.items():

@@ -47,7 +47,7 @@ def server(tmp_path, monkeypatch):
 def backend(store, server, tmp_path, monkeypatch):
     monkeypatch.setattr(Engine, "connected", True)
     backend = Backend(store, tmp_path, Engine(Path("absent.sock"), tmp_path / "traces"))
-    backend.core.topologies.create(Context(ALICE, sliver().owner), "net", Document(plan="{}"), CHECKED, 3600)
+    backend.core.topologies.create(Context(ALICE, sliver().owner), "net", Document(plan="{}"), CHECKED, 3600, None)
     return backend
 
 

@@ -144,6 +144,7 @@ def test_the_helps_examples_are_commands():
         assert parse(shlex.split(example)).command.handler
 
 
-def test_a_flag_takes_a_value_in_every_command_or_in_none():
-    flags = [flag for command in COMMANDS.values() for flag in command.flags]
-    assert not {flag.name for flag in flags if flag.example} & {flag.name for flag in flags if not flag.example}
+def test_a_subcommands_flag_without_a_value_has_none_in_any_command():
+    taking_value = {flag.name for command in COMMANDS.values() for flag in command.flags if flag.example}
+    of_subcommands = [flag for name, command in COMMANDS.items() if " " in name for flag in command.flags]
+    assert not taking_value & {flag.name for flag in of_subcommands if not flag.example}

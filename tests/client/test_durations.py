@@ -24,10 +24,10 @@ def test_a_bad_time_is_a_usage_error(text, message):
 @pytest.mark.parametrize(("text", "seconds"), [("1h30m", 5400), ("1.5h", 5400), ("3days", 259_200)])
 def test_the_audit_goes_back_by_a_length_of_time(text, seconds):
     before = time.time()
-    assert before - seconds <= _moment(text) <= time.time() - seconds
+    assert before - seconds <= _moment("--since", {"--since": text}) <= time.time() - seconds
 
 
 def test_the_audit_also_goes_back_to_a_date():
-    assert _moment("1970-01-02T00:00Z") == 86_400
+    assert _moment("--since", {"--since": "1970-01-02T00:00Z"}) == 86_400
     with pytest.raises(InvalidInputError, match="'5ms' is not a time"):
-        _moment("5ms")
+        _moment("--since", {"--since": "5ms"})

@@ -53,6 +53,7 @@ _LIMITS: _Readers = {
     "trace_bytes": partial(values.size, least=0, most=2**44),
     "trace_memory_bytes": partial(values.size, least=0, most=2**40),
     "topologies": partial(values.number, least=0, most=100),
+    "server_runs": partial(values.number, least=0, most=1000),
     "topology_bytes": partial(values.size, least=0, most=2**40),
     "reports": partial(values.number, least=1, most=10_000),
     "max_lifetime": values.duration,

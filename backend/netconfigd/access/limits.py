@@ -31,6 +31,7 @@ class Limits:
     trace_bytes: int = 1024 * MIB
     trace_memory_bytes: int = 64 * MIB
     topologies: int = 4
+    server_runs: int = 32
     topology_bytes: int = 512 * MIB
     reports: int = 200
     max_lifetime: int = 30 * DAY_SECONDS
@@ -117,6 +118,10 @@ def check_counts(limits: Limits, use: Mapping[str, int], links: int, profiles: i
     """Refuse a document that is plainly too much, before the work of reading its options."""
     _check("links", "links", use["links"], links, limits.links, "list fewer")
     _check("profiles", "stored profiles", use["profiles"], profiles, limits.profiles, "list fewer")
+
+
+def check_server_runs(limits: Limits, count: int) -> None:
+    _check("server_runs", "runs with a server", count, count + 1, limits.server_runs, "wait for one to end")
 
 
 def check_topologies(limits: Limits, count: int) -> None:

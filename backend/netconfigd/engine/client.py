@@ -272,12 +272,10 @@ class Engine:
         """Return the pipes whose counters have moved since the last call."""
         return list(self._call("moved", ruleset=_RULESET)["moved"])
 
-    def capture(self, pipe_numbers: Sequence[int], capture_id: int, snap_bytes: int, *, stop: bool) -> dict[int, Json]:
+    def capture(self, pipe_numbers: Sequence[int], order: Json) -> dict[int, Json]:
         """Start, continue or stop a capture, and fetch its packets. Other jobs run meanwhile."""
         with closing(self.second_connection()) as aside, stepping_aside():
-            reply = aside._call(
-                "capture", ruleset=_RULESET, pipes=pipe_numbers, id=capture_id, snap_bytes=snap_bytes, stop=stop
-            )
+            reply = aside._call("capture", ruleset=_RULESET, pipes=pipe_numbers, **order)
         return {int(number): gathered for number, gathered in reply["captured"].items()}
 
     def _down_error(self) -> EngineDownError:

@@ -53,6 +53,27 @@ def describe_counters(counters: Counters) -> records.PipeCounters:
     )
 
 
+def describe_result(counters: Counters) -> records.PipeResult | None:
+    if not (sums := counters.get("performance")):
+        return None
+    seconds = sums["active_ns"] / 1e9
+    throughput = round(8 * sums["carried_bytes"] / seconds) if seconds else None
+    capacity = round(8 * sums["capacity_bytes"] / seconds) if seconds and not sums["was_unlimited"] else None
+    delay = None
+    if "queue_delay_us" in counters:
+        p50, p95, p99 = (microseconds / 1000 for microseconds in counters["queue_delay_us"])
+        delay = records.QueueDelay(p50=p50, p95=p95, p99=p99)
+    offered = counters["packets"] + counters.get("duplicated", 0)
+    return records.PipeResult(
+        seconds=round(seconds, 6),
+        capacity_bps=capacity,
+        throughput_bps=throughput,
+        utilisation=round((throughput or 0) / capacity, 6) if capacity else None,
+        loss=round(sum(counters.get("drops", {}).values()) / offered, 9),
+        queue_delay_ms=delay,
+    )
+
+
 def _describe_pipe(pipe: Pipe, counters: Counters) -> records.Pipe:
     counted = describe_counters(counters)
     gone = counted.delivered + counted.overload_drops + sum(counted.drops.values())
@@ -60,6 +81,7 @@ def _describe_pipe(pipe: Pipe, counters: Counters) -> records.Pipe:
     return records.Pipe(
         **vars(pipe.settings.describe()),
         **vars(counted),
+        result=describe_result(counters),
         held_packets=inside + counters.get("paced_packets", 0),
         trace=_describe_trace(counters["trace"]) if "trace" in counters and pipe.settings.trace else None,
     )

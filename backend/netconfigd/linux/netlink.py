@@ -2,24 +2,23 @@
 
 import socket
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from ipaddress import IPv6Address, ip_address
 
-from netconfig.shared.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Address, Netlink, attributes, pack
-
-_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY = 4, 20
-_DIAG_MESSAGE = struct.Struct("BB2x2s2s16s16s20xIII")
-_DIAG_INFO, _DIAG_CGROUP_ID = 2, 21
-# In `struct tcp_info`: the milliseconds since data was last sent and received, and the segments of data each way.
-_TCP_INFO = struct.Struct("44xI4xI96xII")
-_TCP_ESTABLISHED = 1
-_TCP_TIME_WAIT = 6
-_TCP_SYN_RECV = 3
-_TCP_FIN_WAIT1 = 4
-_TCP_LAST_ACK = 9
-_TCP_CLOSING = 11
+from netconfig.shared.netlink import DUMP, LINK_INFO, LINK_NAME, NESTED, Netlink, attributes, pack
+from netconfig.shared.sockets import (
+    CLOSING,
+    ESTABLISHED,
+    FIN_WAIT1,
+    LAST_ACK,
+    SOCKET_LISTING,
+    SYN_RECV,
+    TIME_WAIT,
+    End,
+    Socket,
+    list_sockets,
+)
 
 _NETLINK_NETFILTER, _CONNTRACK_GET = 12, 0x101
 _TUPLE_ORIGINAL = 1
@@ -40,40 +39,6 @@ _PROTOCOLS = {"tcp": socket.IPPROTO_TCP, "udp": socket.IPPROTO_UDP}
 
 
 @dataclass(frozen=True)
-class End:
-    address: Address
-    port: int
-
-    def __str__(self) -> str:
-        return f"[{self.address}]:{self.port}" if self.address.version == 6 else f"{self.address}:{self.port}"
-
-
-@dataclass(frozen=True)
-class Activity:
-    idle_ms: int
-    data_segments: int
-
-
-@dataclass(frozen=True)
-class Socket:
-    """A socket as the kernel lists it. `remote` is None for one that listens, or is not connected."""
-
-    protocol: str
-    local: End
-    remote: End | None
-    uid: int
-    inode: int
-    cgroup_id: int | None
-    unsent_bytes: int
-    activity: Activity | None = None
-
-    def __str__(self) -> str:
-        if self.remote:
-            return f"{self.protocol} connection from {self.local} to {self.remote}"
-        return f"{self.protocol} socket on {self.local}"
-
-
-@dataclass(frozen=True)
 class Device:
     """One whose other end is in another network namespace."""
 
@@ -84,43 +49,30 @@ class Device:
 
 def sockets() -> Iterator[Socket]:
     # A half-open or closed connection has no owner to report.
-    return _sockets(0xFFFF & ~(1 << _TCP_TIME_WAIT | 1 << _TCP_SYN_RECV), _PROTOCOLS)
+    states = set(range(16)) - {TIME_WAIT, SYN_RECV}
+    for protocol in _PROTOCOLS:
+        yield from _sockets(protocol, states)
 
 
 def bytes_left_behind(cgroup_id: int | None) -> int:
     """Return what TCP has yet to deliver for the closed sockets of a cgroup, or 0 if the kernel does not say."""
-    closing = _sockets(1 << _TCP_FIN_WAIT1 | 1 << _TCP_LAST_ACK | 1 << _TCP_CLOSING, {"tcp": socket.IPPROTO_TCP})
+    closed = _sockets("tcp", (FIN_WAIT1, LAST_ACK, CLOSING))
     with suppress(OSError):
         # The FIN counts as one.
-        return sum(max(0, each.unsent_bytes - 1) for each in closing if cgroup_id and each.cgroup_id == cgroup_id)
+        return sum(max(0, each.unsent_bytes - 1) for each in closed if cgroup_id and each.cgroup_id == cgroup_id)
     return 0
 
 
 def tcp_connections() -> list[Socket]:
     """Return those that are established, with their `activity`, or none if the kernel does not say."""
     with suppress(OSError):
-        return list(_sockets(1 << _TCP_ESTABLISHED, {"tcp": socket.IPPROTO_TCP}, 1 << _DIAG_INFO - 1))
+        return list(_sockets("tcp", [ESTABLISHED], in_detail=True))
     return []
 
 
-def _sockets(states: int, protocols: dict[str, int], extensions: int = 0) -> Iterator[Socket]:
-    for family, size in ((socket.AF_INET, 4), (socket.AF_INET6, 16)):
-        for name, protocol in protocols.items():
-            request = struct.pack("BBBxI48x", family, protocol, extensions, states)
-            for message in _ask(_NETLINK_SOCK_DIAG, _SOCK_DIAG_BY_FAMILY, request, dump=True):
-                _, _, local_port, remote_port, local, remote, unsent, uid, inode = _DIAG_MESSAGE.unpack_from(message)
-                found = attributes(message[_DIAG_MESSAGE.size :])
-                cgroup = found.get(_DIAG_CGROUP_ID)
-                activity = _activity(found[_DIAG_INFO]) if _DIAG_INFO in found else None
-                far = _end(remote[:size], remote_port)
-                cgroup_id = struct.unpack("Q", cgroup)[0] if cgroup else None
-                near = _end(local[:size], local_port)
-                yield Socket(name, near, far if far.port else None, uid, inode, cgroup_id, unsent, activity)
-
-
-def _activity(tcp_info: bytes) -> Activity:
-    sent_ms, received_ms, segments_in, segments_out = _TCP_INFO.unpack_from(tcp_info)
-    return Activity(min(sent_ms, received_ms), segments_in + segments_out)
+def _sockets(protocol: str, states: Iterable[int], *, in_detail: bool = False) -> Iterator[Socket]:
+    with closing(Netlink(SOCKET_LISTING)) as kernel:
+        yield from list_sockets(kernel, protocol, states, in_detail=in_detail)
 
 
 def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:
@@ -140,7 +92,10 @@ def on_the_wire(protocol: str, local: End, remote: End) -> tuple[End, End]:
             for kind in (_TUPLE_ORIGINAL, _TUPLE_REPLY):
                 parts = attributes(attributes(message[4:])[kind])
                 found, numbers = attributes(parts[_TUPLE_IP]), attributes(parts[_TUPLE_PROTOCOL])
-                ends = _end(found[source], numbers[_SOURCE_PORT]), _end(found[destination], numbers[_DESTINATION_PORT])
+                ends = (
+                    End.unpack(found[source], numbers[_SOURCE_PORT]),
+                    End.unpack(found[destination], numbers[_DESTINATION_PORT]),
+                )
                 if ends != (local, remote):
                     return ends[1], ends[0]
     return local, remote
@@ -178,10 +133,3 @@ def _tracks_connections() -> bool:
 def _ask(protocol: int, kind: int, request: bytes, *, dump: bool = False) -> Iterator[bytes]:
     with closing(Netlink(protocol)) as channel:
         yield from channel.ask(kind, request, DUMP if dump else 0)
-
-
-def _end(packed: bytes, port: bytes) -> End:
-    address = ip_address(packed)
-    # A dual-stack socket's mapped peer is plain IPv4 on the wire.
-    mapped = address.ipv4_mapped if isinstance(address, IPv6Address) else None
-    return End(mapped or address, int.from_bytes(port, "big"))

@@ -22,6 +22,7 @@ from netconfigd.services.account_watch import AccountWatch
 from netconfigd.services.backups import BackupService
 from netconfigd.services.doctor import HOLD_FILE, Doctor
 from netconfigd.services.topologies.emulation import TopologyEmulation
+from netconfigd.services.topologies.server_runs import ServerRuns
 from netconfigd.services.topologies.service import TopologyService
 from netconfigd.services.trace_transfer import TraceTransfer
 from netconfigd.serving import methods_by_op, serves
@@ -43,7 +44,9 @@ class Handler:
         self._core = core
         self._state_dir = state_dir
         self._reload = reload
-        others = (self.backups, TopologyService(core, self.topologies), TraceTransfer(core), Doctor(core, state_dir))
+        topologies = TopologyService(core, self.topologies)
+        server_runs = ServerRuns(core, topologies, self.topologies)
+        others = (self.backups, topologies, server_runs, TraceTransfer(core), Doctor(core, state_dir))
         self._methods = methods_by_op([*vars(core).values(), *others, self])
         assert self._methods.keys() == ops.OPERATIONS.keys(), self._methods.keys() ^ ops.OPERATIONS.keys()
 

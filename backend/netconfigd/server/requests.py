@@ -21,6 +21,7 @@ from netconfigd.access.request_limits import (
     MAX_WORDS,
 )
 from netconfigd.errors import RequestError
+from netconfigd.sources import check_sources
 
 _DATA_MARK = b'"data": "'
 
@@ -121,6 +122,8 @@ def _check_field(name: str, kind: Any, value: Any) -> None:
     elif name == "profile_files":
         # A definition's keys are checked as those of a file are, once it is used.
         _check_files(name, value, (str, dict), MAX_PROFILE_FILES)
+    elif name == "sources":
+        check_sources(value)
     elif name == "files":
         _check_files(name, value, (str,), MAX_TABLE_FILES)
         for path, text in value.items():

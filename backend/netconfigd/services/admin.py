@@ -203,6 +203,7 @@ class AdminService:
         selectors, runs, pipe_numbers = self._store.outline(sliver) if sliver else ([], 0, [])
         storage = self._store.storage(sliver) if sliver else Storage(0, 0)
         topologies = self._store.topologies.living(sliver) if sliver else []
+        server_runs = sum(each.run is not None for each in topologies)
         kind, identity = self._policy.known_by(owner)
         return records.Usage(
             name=self._policy.name(owner),
@@ -210,7 +211,7 @@ class AdminService:
             kind=kind,
             identity=identity,
             suspended=sliver.suspension.reason if sliver and sliver.suspension else None,
-            runs=runs,
+            runs=runs + server_runs,
             use={
                 "links": len(selectors),
                 "selector_entries": sum(map(count_entries, selectors)),
@@ -220,7 +221,8 @@ class AdminService:
                 "stored_bytes": storage.bytes,
                 "trace_bytes": self._store.recordings.use(sliver)[1] if sliver else 0,
                 "trace_memory_bytes": self._store.recordings.memory_bytes(block(sliver)) if sliver else 0,
-                "topologies": len(topologies),
+                "topologies": len(topologies) - server_runs,
+                "server_runs": server_runs,
                 "topology_bytes": sum(each.bytes for each in topologies),
             },
             load=self._emulation.loads.of(pipe_numbers, [each.id for each in topologies]).describe(),

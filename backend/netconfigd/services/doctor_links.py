@@ -4,7 +4,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from netconfig.shared import records
-from netconfigd.linux.netlink import End, Socket, on_the_wire
+from netconfig.shared.sockets import End, Socket
+from netconfigd.linux.netlink import on_the_wire
 from netconfigd.selector import Selector, parse_selector
 from netconfigd.services.doctor_survey import Container, Survey
 

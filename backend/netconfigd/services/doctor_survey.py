@@ -7,8 +7,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 
+from netconfig.shared.sockets import Socket
 from netconfigd.linux import cgroups
-from netconfigd.linux.netlink import Device, Socket, devices_to_namespaces, namespace_id, sockets
+from netconfigd.linux.netlink import Device, devices_to_namespaces, namespace_id, sockets
 
 # A sliver with very many processes or sockets must not hold the backend's interpreter.
 MAX_SECONDS = 2

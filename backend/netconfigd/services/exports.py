@@ -123,7 +123,7 @@ class ExportService:
                     find_profile=_no_profile,
                     find_table=document.tables.get,
                     read_options=self._engine.read_options,
-                    draw_seed=lambda: secrets.randbits(SEED_BITS),
+                    draw_seed=lambda _: secrets.randbits(SEED_BITS),
                     earlier=had.values,
                 )
             except InvalidInputError:

@@ -1,9 +1,11 @@
 """Sets up a standing link or a run's from a user's words, and tells the user what to expect of it."""
 
+import hashlib
 import secrets
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeVar
 
 from netconfig.shared import operations as ops
@@ -47,19 +49,19 @@ class LinkSetup:
         seconds = self._kept_lifetime(owner, key, request.lifetime) or self._policy.lifetime(owner, request.lifetime)
         with self._engine.prebuilding() as prebuilt:
             context = replace(context, prebuilt=prebuilt)
-            resolved = self._resolve(context, request, lambda: self._links.settings_of(owner, key))
+            resolved = self._prepare(context, request, lambda: self._links.settings_of(owner, key))
             change = self._links.configure(context, key, resolved, seconds, request)
-        return self._with_forecast(context, resolved, change)
+        return self.with_forecast(context, resolved, change)
 
     @serves(ops.StartRun)
     def start_run(self, context: Context, request: ops.StartRun) -> ops.RunStarted:
         selector = parse_selector(request.selector or "any")
         with self._engine.prebuilding() as prebuilt:
             context = replace(context, prebuilt=prebuilt)
-            resolved = self._resolve(context, request)
-            order = RunOrder(request.command, request.guard, self._tolerance_ns(request.tolerance))
+            resolved = self._prepare(context, request)
+            order = RunOrder(request.command, request.guard, self.tolerance_ns(request.tolerance))
             change = self._runs.start(context, selector, resolved, order)
-        return self._with_forecast(context, resolved, change)
+        return self.with_forecast(context, resolved, change)
 
     def _kept_lifetime(self, owner: Owner, key: LinkKey, lifetime: str | None) -> int | None:
         """Let a change ask for what the link has left, even under a stricter policy. It is never extended."""
@@ -68,7 +70,7 @@ class LinkSetup:
         left = self._links.seconds_left(owner, key)
         return min(asked, left) if asked <= left + _REQUEST_SECONDS else None
 
-    def _tolerance_ns(self, text: str | None) -> int | None:
+    def tolerance_ns(self, text: str | None) -> int | None:
         """Have the engine read a tolerance, which is spelt as a delay is."""
         if text is None:
             return None
@@ -78,24 +80,29 @@ class LinkSetup:
         problem = f"the tolerance {quote(text)} is not a time above zero and within an hour"
         raise RequestError("bad_link", f"{problem}: write, for example, 5ms")
 
-    def _resolve(
-        self, context: Context, request: ops.Configure | ops.StartRun, earlier: Callable[[], list[PipeSettings]] = list
+    def resolve(
+        self, owner: Owner, request: ops.Configure | ops.RunOrder, earlier: Callable[[], list[PipeSettings]] = list
     ) -> ResolvedLink:
-        owner = context.owner
         resolved = resolve_pipes(
             split_link(request.words),
             find_profile=lambda name: self._profiles.find(owner, name, request.profile_files, request.files),
             find_table=lambda name: self._profiles.find_table(owner, name) or request.files.get(name),
             read_options=self._engine.read_options,
-            draw_seed=lambda: secrets.randbits(SEED_BITS),
+            draw_seed=partial(_draw_seed, request.seed if isinstance(request, ops.RunOrder) else None),
             earlier=earlier,
         )
+        return replace(resolved, sources=request.sources)
+
+    def _prepare(
+        self, context: Context, request: ops.Configure | ops.StartRun, earlier: Callable[[], list[PipeSettings]] = list
+    ) -> ResolvedLink:
+        resolved = self.resolve(context.owner, request, earlier)
         # Without tables, a link is built in a moment.
         if resolved.tables:
             self._transactions.prepare(context, resolved)
         return resolved
 
-    def _with_forecast(self, context: Context, resolved: ResolvedLink, change: AnyChange) -> AnyChange:
+    def with_forecast(self, context: Context, resolved: ResolvedLink, change: AnyChange) -> AnyChange:
         if not resolved.pipes:
             change.notes.append("this link has neither IN nor OUT, so the traffic that it matches is not emulated")
         change.notes += quota_notes(self._policy.limits(context.owner), resolved.pipes.values())
@@ -103,6 +110,13 @@ class LinkSetup:
         if context.dry_run:
             change.delivers = figures(resolved.parsed).to_dict()
         return change
+
+
+def _draw_seed(given: int | None, purpose: str) -> int:
+    """Derive it from `given`, if any, so that links which differ in other ways still get the same seeds."""
+    if given is None:
+        return secrets.randbits(SEED_BITS)
+    return int.from_bytes(hashlib.sha256(f"{given} {purpose}".encode()).digest()[: SEED_BITS // 8], "big")
 
 
 def _trace_notes(resolved: ResolvedLink, link: records.Link) -> Iterator[str]:

@@ -18,6 +18,7 @@ from netconfigd.model import Action, Context, Link, LinkKey, Owner, Pipe, Sliver
 from netconfigd.revisions import check_revision
 from netconfigd.services.transactions import Edit, Transactions
 from netconfigd.serving import serves
+from netconfigd.sources import with_sources
 from netconfigd.store.store import Store
 from netconfigd.worker import in_parts
 
@@ -92,14 +93,17 @@ class LinkService:
             direction: Pipe(kept[direction].number if direction in kept else next(free_numbers), pipe_settings)
             for direction, pipe_settings in resolved.pipes.items()
         }
+        files = with_sources(old.files if old else [], resolved.sources)
         if old is None:
             now_ms = self._clock()
             last_gap = self._emulation.last_gap_id() if last_gap is None else last_gap
-            return Link(key, pipes, now_ms, expires_ms, now_ms, last_gap, resolved.profiles)
+            return Link(key, pipes, now_ms, expires_ms, now_ms, last_gap, resolved.profiles, files=files)
         # Leaving a direction out must not wipe away what went wrong in it.
         dropped = [pipe.number for direction, pipe in kept.items() if direction not in pipes]
         retired = add_up(old.retired, *self._emulation.counters(dropped).values()) if dropped else old.retired
-        return replace(old, pipes=pipes, expires_ms=expires_ms, profiles=resolved.profiles, retired=retired)
+        return replace(
+            old, pipes=pipes, expires_ms=expires_ms, profiles=resolved.profiles, retired=retired, files=files
+        )
 
     @serves(ops.Refresh)
     def refresh(self, context: Context, request: ops.Refresh) -> records.Change:

@@ -2,9 +2,14 @@
 
 import hashlib
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 
 from netconfig.shared import operations as ops
 from netconfig.shared import records
+from netconfig.shared.records import REPORT_FORMAT, REPORT_VERSION
+from netconfig.shared.sockets import tcp_settings
 from netconfigd import __version__
 from netconfigd.access.policy import Policy
 from netconfigd.engine.emulation import Emulation
@@ -16,10 +21,12 @@ from netconfigd.model import Action, Context, Link, LinkKey, Owner, Run, Sliver,
 from netconfigd.services.run_connections import KeptConnections
 from netconfigd.services.run_processes import count_outliving
 from netconfigd.serving import serves
+from netconfigd.sources import describe_sources
 from netconfigd.store.store import Store
 from netconfigd.worker import give_way
 
-FORMAT_VERSION = 1
+# The kernel's limit for a congestion control.
+_MAX_NAME_CHARACTERS = 16
 
 
 class ReportService:
@@ -29,6 +36,7 @@ class ReportService:
         self._policy = policy
         self._clock = clock
         self._kept_connections = KeptConnections()
+        self._congestion_controls: dict[int, list[str]] = {}
 
     @serves(ops.ListReports)
     def summaries(self, context: Context, request: ops.ListReports) -> ops.Reports:
@@ -90,27 +98,59 @@ class ReportService:
         changes = self._store.changes(sliver, link.key)
         used = [*(profile for change in changes for profile in change["profiles"]), *link.profiles]
         tables = self._store.tables(sliver, sorted(link.table_names))
-        return records.Report(
-            format="netconfig-report",
-            version=FORMAT_VERSION,
-            id=None,
-            release=__version__,
-            engine_release=self._emulation.status.get("release"),
-            kernel=os.uname().release,
-            sliver=self._policy.name(sliver.owner),
-            run=link.key.run,
+        # A sliver that is known by its interface has a network namespace of its own, which we do not see.
+        has_own_stack = self._policy.known_by(sliver.owner)[0] == "interface"
+        return self.compose(sliver.owner, replace(link, profiles=used), described, tables).replace(
             command=self._store.runs.command(link.run) if link.run else None,
-            ended=None,
-            end=None,
-            link=described,
-            profiles=list({tuple(each.values()): records.ProfileHash.from_dict(each) for each in used}.values()),
-            tables={name: hashlib.sha256(text.encode()).hexdigest() for name, text in tables.items()},
+            tcp=None if has_own_stack else describe_tcp(tcp_settings(), self.congestion_controls(link.key.run)),
             changes=[
                 records.LinkEvent(time=change["time_ms"] // 1000, action=change["action"], settings=change["settings"])
                 for change in changes
             ],
             changes_omitted=changes[-1]["ordinal"] - len(changes) if changes else 0,
         )
+
+    def compose(self, owner: Owner, link: Link, described: records.Link, tables: dict[str, str]) -> records.Report:
+        """Return all that a report says of the link itself, without its history or its command."""
+        profiles = {tuple(each.values()): records.ProfileHash.from_dict(each) for each in link.profiles}
+        return records.Report(
+            format=REPORT_FORMAT,
+            version=REPORT_VERSION,
+            id=None,
+            release=__version__,
+            engine_release=self._emulation.status.get("release"),
+            kernel=os.uname().release,
+            sliver=self._policy.name(owner),
+            run=link.key.run,
+            command=None,
+            ended=None,
+            end=None,
+            link=described,
+            profiles=list(profiles.values()),
+            tables={name: hashlib.sha256(text.encode()).hexdigest() for name, text in tables.items()},
+            files=describe_sources(link.files),
+            contents=records.Contents(tables=tables, recordings=dict.fromkeys(sorted(link.recordings))),
+            changes=[],
+            changes_omitted=0,
+        )
+
+    @contextmanager
+    def having_seen(self, run: int, congestion_controls: list[str]) -> Iterator[None]:
+        """Have the reports of a run that are made within the block name these."""
+        names = sorted({name[:_MAX_NAME_CHARACTERS] for name in congestion_controls})
+        self._congestion_controls[run] = names
+        try:
+            yield
+        finally:
+            self._congestion_controls.pop(run, None)
+
+    def congestion_controls(self, run: int | None) -> list[str]:
+        return self._congestion_controls.get(run or 0, [])
+
+
+def describe_tcp(sysctls: dict[str, str], in_use: Sequence[str] = ()) -> records.TcpSettings:
+    default = sysctls.get("net.ipv4.tcp_congestion_control")
+    return records.TcpSettings(congestion_control=default, in_use=list(in_use), sysctls=sysctls)
 
 
 def _found(report: records.Report | None, what: str) -> records.Report:

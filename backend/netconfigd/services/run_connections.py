@@ -3,8 +3,9 @@
 A socket stays in the cgroup where it was made, so a pool of kept-alive connections goes round the later run's link.
 """
 
+from netconfig.shared.sockets import Socket
 from netconfigd.linux import cgroups
-from netconfigd.linux.netlink import Socket, tcp_connections
+from netconfigd.linux.netlink import tcp_connections
 from netconfigd.model import Run
 from netconfigd.selector import Selector
 

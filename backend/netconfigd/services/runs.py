@@ -86,7 +86,7 @@ class RunService:
         self.on_start()
         if named.path.count(cgroups.NAME_PREFIX) > 1:
             self._note_change_of_sliver(sliver, run)
-        return change
+        return change.replace(cgroup_id=run.cgroup.id)
 
     @serves(ops.RunTraffic)
     def traffic(self, context: Context, request: ops.RunTraffic) -> ops.Traffic:
@@ -108,7 +108,8 @@ class RunService:
         for link in self._store.links(sliver):
             if link.run and link.run.id == request.run:
                 self._look_for_losses(sliver.id, link.run)
-        self.end(context, request.run)
+                with self._reports.having_seen(request.run, request.congestion_controls):
+                    self.end(context, request.run)
         return ops.OneReport(report=self._reports.by_run(context.owner, request.run))
 
     @serves(ops.Remove)

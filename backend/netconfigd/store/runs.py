@@ -23,8 +23,7 @@ class RunStore:
 
     def add(self, sliver: Sliver, run: Run, command: list[str]) -> Run:
         """Return it with its id and its number."""
-        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'").fetchone()
-        run_id = row["seq"] + 1 if row else 1
+        run_id = self.take_id()
         used = {number for (number,) in self._db.execute("SELECT number FROM runs WHERE sliver_id = ?", (sliver.id,))}
         # Numbers go round, since the classifier remembers an ended run's flows for a while.
         candidates = ((run_id - 1 + step) % MAX_RUN_NUMBER + 1 for step in range(MAX_RUN_NUMBER))
@@ -36,6 +35,14 @@ class RunStore:
             (run_id, sliver.id, number, run.cgroup.path, *processes, run.tolerance_ns),
         )
         return replace(run, id=run_id, number=number)
+
+    def take_id(self) -> int:
+        """Return an id that no other run has had, or will have. A run with a server has one, but no row here."""
+        row = self._db.execute("SELECT seq FROM sqlite_sequence WHERE name = 'runs'").fetchone()
+        run_id: int = row["seq"] + 1 if row else 1
+        self._db.execute("DELETE FROM sqlite_sequence WHERE name = 'runs'")
+        self._db.execute("INSERT INTO sqlite_sequence VALUES ('runs', ?)", (run_id,))
+        return run_id
 
     def save_cgroup(self, run: Run) -> None:
         self._db.execute("UPDATE runs SET cgroup_id = ? WHERE id = ?", (run.cgroup.id, run.id))

@@ -50,16 +50,16 @@ _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
 # A row for each pipe. They are read by position, since a look-up by name searches the columns.
 _LINK_ROWS = (
     "SELECT links.sliver_id, links.id, type, selector, created_ms, expires_ms, counted_since_ms, last_earlier_gap, "
-    "profiles, retired, direction, pipes.number, options, bandwidth_bps, delay_ns, profile_name, profile_origin, "
-    "mean_rate_bps, trace_memory_bytes, recording, recording_bytes, trace, seed, trace_seed, spills, table_names, "
-    f"{run_store.COLUMNS} "
+    "profiles, retired, files, direction, pipes.number, options, bandwidth_bps, delay_ns, profile_name, "
+    "profile_origin, mean_rate_bps, trace_memory_bytes, recording, recording_bytes, trace, seed, trace_seed, spills, "
+    f"table_names, {run_store.COLUMNS} "
     "FROM links LEFT JOIN pipes ON link_id = links.id LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
 )
 _Rows = tuple[tuple[Any, ...], ...]
 # So few are read in a moment, and are not worth a place in the cache.
 _FEW_PIPES = 8
-_LINK_COLUMNS = slice(2, 10)
-_PIPE_COLUMNS = slice(10, 26)
+_LINK_COLUMNS = slice(2, 11)
+_PIPE_COLUMNS = slice(11, 27)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
     "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
@@ -236,10 +236,10 @@ class Store:
         key = _key(sliver, link.key)
         changing = (link.expires_ms, link.counted_since_ms, link.last_earlier_gap)
         self._db.execute(
-            "INSERT INTO links VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) "
+            "INSERT INTO links VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
             "ON CONFLICT (sliver_id, scope, type, selector) DO UPDATE SET "
-            "(expires_ms, counted_since_ms, last_earlier_gap, profiles, retired) = (?6, ?7, ?8, ?9, ?10)",
-            (*key, link.created_ms, *changing, json.dumps(link.profiles), json.dumps(link.retired)),
+            "(expires_ms, counted_since_ms, last_earlier_gap, profiles, retired, files) = (?6, ?7, ?8, ?9, ?10, ?11)",
+            (*key, link.created_ms, *changing, *map(json.dumps, (link.profiles, link.retired, link.files))),
         )
         (link_id,) = self._db.execute(f"SELECT id FROM links WHERE {_LINK_BY_KEY}", key).fetchone()
         for (number,) in self._db.execute("SELECT number FROM pipes WHERE link_id = ?", (link_id,)).fetchall():
@@ -453,11 +453,12 @@ def _link(rows: _Rows) -> Link:
         direction, number, *settings = row[_PIPE_COLUMNS]
         if number is not None:
             pipes[direction] = Pipe(number, _pipe_settings(settings))
-    link_type, selector, created, expires, counted_since, last_gap, profiles, retired = rows[0][_LINK_COLUMNS]
+    link_type, selector, created, expires, counted_since, last_gap, *texts = rows[0][_LINK_COLUMNS]
     of_run = rows[0][_PIPE_COLUMNS.stop :]
     run = None if of_run[0] is None else run_store.read_run(of_run)
     key = LinkKey(link_type, parse_selector(selector), run.id if run else None)
-    return Link(key, pipes, created, expires, counted_since, last_gap, json.loads(profiles), json.loads(retired), run)
+    profiles, retired, files = map(json.loads, texts)
+    return Link(key, pipes, created, expires, counted_since, last_gap, profiles, retired, run, files)
 
 
 # Each change reads all of its sliver's links, and finds all but one as they were.

@@ -4,12 +4,18 @@ import json
 import sqlite3
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, field
+from itertools import accumulate
 
 from netconfig.shared.record import Json
 from netconfigd.model import Gap, Sliver
 from netconfigd.revisions import revision
 
 ENDED_KEPT = 20
+# The details of a sliver's ended topologies. The latest's are kept in any case.
+MAX_DETAIL_BYTES = 4 * 1024 * 1024
+
+# The kinds of part that outlast their topology.
+_DETAILS = "('results', 'history', 'files')"
 
 
 @dataclass
@@ -32,6 +38,12 @@ class Topology:
     gaps: list[Gap] = field(default_factory=list)
     ended_ms: int | None = None
     ending: str | None = None
+
+    @property
+    def run(self) -> int | None:
+        """The id of the run with a server, if it is the network of one."""
+        run: int | None = self.outline.get("run")
+        return run
 
     @property
     def revision(self) -> str:
@@ -75,7 +87,7 @@ class TopologyStore:
         self._db.executemany("INSERT OR REPLACE INTO topology_parts VALUES (?, ?, ?, ?, ?)", rows)
 
     def parts(self, topology: Topology, kind: str) -> dict[str, str]:
-        query = "SELECT name, content FROM topology_parts WHERE topology_id = ? AND kind = ?"
+        query = "SELECT name, content FROM topology_parts WHERE topology_id = ? AND kind = ? ORDER BY name"
         return dict(map(tuple, self._db.execute(query, (topology.id, kind))))
 
     def change_bytes(self, topology: Topology) -> int:
@@ -92,12 +104,23 @@ class TopologyStore:
     def retire(self, topology: Topology) -> None:
         """Keep only its report, and only the sliver's latest."""
         self.save(topology)
-        self._db.execute("DELETE FROM topology_parts WHERE topology_id = ?", (topology.id,))
+        self._db.execute(f"DELETE FROM topology_parts WHERE topology_id = ? AND kind NOT IN {_DETAILS}", (topology.id,))
+        sizes = self._db.execute(
+            "SELECT id, (SELECT total(length(content)) FROM topology_parts WHERE topology_id = id) FROM topologies "
+            "WHERE sliver_id = ? AND ended_ms IS NOT NULL ORDER BY ended_ms DESC, id DESC",
+            (topology.sliver_id,),
+        ).fetchall()
+        for (older, _), total in zip(sizes, accumulate(size for _, size in sizes), strict=True):
+            if total > MAX_DETAIL_BYTES and older != topology.id:
+                self._db.execute("DELETE FROM topology_parts WHERE topology_id = ?", (older,))
         self._db.execute(
             "DELETE FROM topologies WHERE id IN (SELECT id FROM topologies WHERE sliver_id = ? "
             "AND ended_ms IS NOT NULL ORDER BY ended_ms DESC, id DESC LIMIT -1 OFFSET ?)",
             (topology.sliver_id, ENDED_KEPT),
         )
+
+    def delete(self, topology: Topology) -> None:
+        self._db.execute("DELETE FROM topologies WHERE id = ?", (topology.id,))
 
     def _find(self, test: str, *values: object) -> list[Topology]:
         found = []

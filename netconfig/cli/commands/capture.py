@@ -3,7 +3,6 @@
 import signal
 import sys
 import time
-from collections.abc import Iterator
 
 from netconfig.api.capture import Capture
 from netconfig.api.client import Client
@@ -11,7 +10,7 @@ from netconfig.api.output_file import OutputFile
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.printing import STANDARD_OUTPUT, print_note
 from netconfig.cli.table import LINK_TYPES
-from netconfig.shared.errors import NetconfigError, quote
+from netconfig.shared.errors import quote
 from netconfig.shared.flags import refuse_extra, usage_error, whole_number
 from netconfig.shared.units import MILLISECOND, parse_duration
 
@@ -28,24 +27,11 @@ def record(invocation: Invocation) -> None:
     signals: list[int] = []
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda caught, _: signals.append(caught))
-    failures: list[NetconfigError] = []
-
-    def blocks(capture: Capture) -> Iterator[bytes]:
-        """Give the capture's blocks, and end quietly at a failure, so that the file is kept."""
-        deadline = time.monotonic() + seconds
-        try:
-            yield from capture.blocks(lambda: bool(signals) or time.monotonic() >= deadline, most)
-        except NetconfigError as error:
-            failures.append(error)
-
     with _start(invocation.client(), invocation.words, invocation.number("--snap")) as capture:
         print_note(f"capturing to {quote(name)}; Ctrl-C stops")
-        output.write(blocks(capture))
-    summary = f"captured {capture.packets} packets"
-    if capture.missed:
-        summary += f", and missed {capture.missed} that came too fast: keep less of each, as with --snap 128"
-    if failures:
-        raise type(failures[0])(failures[0].code, f"{failures[0]} (the file is kept: {summary})")
+        deadline = time.monotonic() + seconds
+        capture.save(output, lambda: bool(signals) or time.monotonic() >= deadline, most)
+    summary = capture.summary()
     if is_stream:
         print_note(summary)
     else:
@@ -57,6 +43,10 @@ def _start(client: Client, words: list[str], snap_bytes: int | None) -> Capture:
         if len(links := client.links()) != 1:
             raise usage_error(f"you have {len(links)} links: name one, as in 'capture client 443' or 'capture run 7'")
         words = [links[0].type, links[0].selector] if links[0].run is None else ["run", str(links[0].run)]
+    if words[0].lower() == "topology":
+        if len(words) != 4:
+            raise usage_error("an edge is named by its topology and its ends, such as 'capture topology ring a b'")
+        return client.topologies.capture(*words[1:], snap_bytes=snap_bytes)
     if len(words) < 2 or words[0].lower() not in (*LINK_TYPES, "run"):
         raise usage_error("'capture' takes a link's type and selector, such as 'capture client 443', or 'run 7'")
     refuse_extra(words[2:], "capture TYPE SELECTOR")

@@ -7,11 +7,13 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from netconfig.api.output_file import OutputFile
+from netconfig.api.render import format_result, row
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.command import flag_names
 from netconfig.cli.table import FIT_FLAGS, MAP_FILE_FLAGS, MEASUREMENT_FLAGS, TRACE_FLAGS
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import unknown_word, usage_error
+from netconfig.shared.record import Json
 from netconfig.tools import extras
 from netconfig.tools.files import is_same_file
 from netconfig.tools.maps import reading as maps
@@ -24,6 +26,8 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
     from matplotlib.figure import Figure
+
+    from netconfig.tools.plots.capture_data import Summary
 
     # How to draw it, what to say after the file's name in the title, and the notes.
     Drawing = tuple[Callable[[Figure], None], str, list[str]]
@@ -52,15 +56,24 @@ def plot(invocation: Invocation) -> None:
     kind, trace = _recognise(path, flags)
     if unused := flags.keys() & set().union(*_FLAGS_BY_KIND.values()) - _FLAGS_BY_KIND[kind]:
         raise usage_error(f"{min(unused)} has no meaning for the plot of a {kind}: leave it out")
-    if trace:
+    pipes: Json = {}
+    lines: list[str] = []
+    if kind == "capture":
+        from netconfig.tools.plots.capture_data import summarise
+
+        summary = summarise(path, bin_ns)
+        draw, about, notes = _capture(summary)
+        pipes, lines = _capture_figures(summary)
+    elif trace:
         draw, about, notes = _trace(trace, bin_ns)
     elif kind == "map":
         draw, about, notes = _map(path, invocation)
     else:
-        draw, about, notes = _fit(path, flags) if kind == "fit" else _capture(path, bin_ns)
+        draw, about, notes = _fit(path, flags)
     title = flags.get("--title", f"{'standard input' if path == '-' else os.path.basename(path)}: {about}")
     output.write([canvas.render(draw, "" if "--no-title" in flags else title, image_format)])
-    invocation.print({"file": name, "kind": kind, "notes": notes}, [f"drew the {kind} in {quote(name)}"])
+    fields = {"file": name, "kind": kind, "notes": notes, **({"pipes": pipes} if pipes else {})}
+    invocation.print(fields, [f"drew the {kind} in {quote(name)}", *lines])
     invocation.warn(notes)
 
 
@@ -125,11 +138,24 @@ def _map(path: str, invocation: Invocation) -> Drawing:
     )
 
 
-def _capture(path: str, bin_ns: int | None) -> Drawing:
-    from netconfig.tools.plots.capture import draw
-    from netconfig.tools.plots.capture_data import summarise
+def _capture_figures(summary: Summary) -> tuple[Json, list[str]]:
+    """Give a report's figures for each direction and for its flows, as JSON and as lines."""
+    pipes = {}
+    lines: list[str] = []
+    for direction, bins in summary.directions.items():
+        flows = [{"flow": each.name, "packets": each.packets, "result": each.result.to_dict()} for each in bins.flows]
+        pipes[direction] = {"result": bins.result and bins.result.to_dict(), "flows": flows}
+        lines += (
+            row("" if place else direction.upper(), text) for place, text in enumerate(format_result(bins.result))
+        )
+        for flow in bins.flows if len(bins.flows) > 1 else []:
+            lines += [row("", flow.name), *(row("", f"  {text}") for text in format_result(flow.result))]
+    return pipes, lines
 
-    summary = summarise(path, bin_ns)
+
+def _capture(summary: Summary) -> Drawing:
+    from netconfig.tools.plots.capture import draw
+
     missed = sum(bins.missed for bins in summary.directions.values())
     notes = [f"the capture lacks {missed} packets, so the link carried more than is drawn"] if missed else []
     return partial(draw, summary=summary), "capture", notes

@@ -20,7 +20,7 @@ def report(invocation: Invocation) -> None:
         invocation.print({"reports": [each.to_dict() for each in kept]}, _listing(kept))
     else:
         found = _fetch(client, words)
-        invocation.print(found.to_dict(), _render(found))
+        invocation.print(client.whole_report(found).to_dict() if invocation.json else {}, _render(found))
 
 
 def _fetch(client: Client, words: list[str]) -> Report:
@@ -58,9 +58,15 @@ def _render(report: Report) -> list[str]:
         lines.append(row("ended", f"{format_moment(report.ended)}: {report.end}; kept as report {report.id}"))
     if report.command:
         lines.append(row("command", shlex.join(report.command)))
+    if report.server:
+        lines.append(row("server", report.server))
+    if report.tcp and report.tcp.congestion_control:
+        in_use = f"; its connections had {', '.join(report.tcp.in_use)}" if report.tcp.in_use else ""
+        lines.append(row("TCP", f"{report.tcp.congestion_control} by default{in_use}"))
     lines.append(row("software", f"netconfig {report.release}, Linux {report.kernel}"))
     hashes = {f"profile {profile.name}": profile.sha256 for profile in report.profiles} | report.tables
     lines += (row("sha256", f"{digest}  {name}") for name, digest in hashes.items() if digest)
+    lines += (row("file", f"{each.sha256}  {each.path}") for each in report.files)
     if report.changes_omitted:
         lines.append(row("change", f"{report.changes_omitted} are left out"))
     lines += (row("change", f"{format_moment(each.time)} {each.action} {each.settings}") for each in report.changes)

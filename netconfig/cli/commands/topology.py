@@ -90,6 +90,7 @@ def show(invocation: Invocation) -> None:
     lines = render.summary(topology, time.time())
     if layout and not invocation.json:
         lines += render.details(topology, layout, whole="--all" in invocation.flags)
+    lines += render.results(topology, whole="--all" in invocation.flags)
     invocation.print({"topology": topology.to_dict() | layout}, lines)
 
 
@@ -101,7 +102,8 @@ def refresh(invocation: Invocation) -> None:
 
 def down(invocation: Invocation) -> int:
     topology = invocation.client().topologies.down(invocation.words[0], dry_run=invocation.dry_run)
-    invocation.print({"topology": topology.to_dict()}, render.summary(topology, time.time()))
+    lines = render.summary(topology, time.time()) + render.results(topology, whole=False)
+    invocation.print({"topology": topology.to_dict()}, lines)
     if "--strict" in invocation.flags and (topology.fidelity_reasons or not topology.packets):
         reasons = "; ".join(topology.fidelity_reasons)
         print_note(f"--strict: fidelity was degraded: {reasons}" if reasons else "the topology carried nothing")

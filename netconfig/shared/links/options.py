@@ -28,6 +28,8 @@ class LinkOptions:
     delay_ns: int
     mtu: int
     least_queue_bytes: int
+    queue_ns: int | None
+    queue_round_trips: float | None
     seed: int | None
     spill: bool
     trace: str | None

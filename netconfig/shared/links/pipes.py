@@ -14,6 +14,9 @@ DEFAULT_QUEUE_PACKETS = 50
 MIN_QUEUE_ROUND_TRIP_NS = 20_000_000
 SEED_BITS = 32
 
+# Takes what the seed is for: a direction, or "trace".
+DrawSeed = Callable[[str], int]
+
 
 @dataclass(frozen=True)
 class ResolvedLink:
@@ -25,6 +28,8 @@ class ResolvedLink:
     # The fingerprints of the profiles that the pipes were set from.
     profiles: list[Json] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    # The hashes of the user's files that were read, by path.
+    sources: dict[str, str] = field(default_factory=dict)
     # All that the parser said of each pipe that it was asked about.
     parsed: dict[Direction, LinkOptions] = field(default_factory=dict)
 
@@ -35,7 +40,7 @@ def resolve_pipes(
     find_profile: Callable[[str], Profile],
     find_table: FindTable,
     read_options: ReadOptions,
-    draw_seed: Callable[[], int],
+    draw_seed: DrawSeed,
     replace_seeds: bool = False,
     earlier: Callable[[], Iterable[PipeSettings]] = list,
 ) -> ResolvedLink:
@@ -59,13 +64,15 @@ def resolve_pipes(
         resolved.notes.extend(_trace_notes(direction.upper(), options))
         if options.mean_rate_bps is not None and "queue" not in options.stated:
             words += ["queue", _default_queue(options, round_trip)]
+        elif options.queue_ns or options.queue_round_trips:
+            words += ["queue", _queue_for_span(direction, options, round_trip)]
         if replace_seeds or options.seed is None:
-            words += ["seed", str(draw_seed())]
+            words += ["seed", str(draw_seed(direction))]
         if options.wants_trace_seed:
             # One for the whole link, so that its directions are always in the same state.
             if trace_seed is None:
                 known = None if replace_seeds else _known_trace_seed(options, stated.values(), earlier())
-                trace_seed = draw_seed() if known is None else known
+                trace_seed = draw_seed("trace") if known is None else known
             words += ["trace-seed", str(trace_seed)]
         profile = profiles[direction]
         full = resolved.parsed[direction] = read_options(words, options.tables)
@@ -102,6 +109,16 @@ def chosen_options(options: LinkOptions, round_trip: int) -> dict[str, str]:
 def _default_queue(options: LinkOptions, round_trip: int) -> str:
     room = default_queue_bytes(options.mean_rate_bps or 0, round_trip, options.mtu)
     return f"{max(room, options.least_queue_bytes)}B"
+
+
+def _queue_for_span(direction: Direction, options: LinkOptions, round_trip: int) -> str:
+    """Turn a queue in time or in round trips into bytes. The parser sees one pipe, and so not the round trip."""
+    span_ns = options.queue_ns or round((options.queue_round_trips or 0) * round_trip)
+    if not options.mean_rate_bps or not span_ns:
+        lack, remedy = ("delay", "add delay") if options.mean_rate_bps else ("rate", "add bw")
+        problem = f"{direction.upper()}'s queue {options.stated['queue']} is no number of bytes without a {lack}"
+        raise InvalidInputError("bad_link", f"{problem}: {remedy}, or write a size")
+    return f"{max(1, options.mean_rate_bps * span_ns // (8 * 1_000_000_000))}B"
 
 
 def default_queue_bytes(rate_bps: int, round_trip: int, mtu: int) -> int:

@@ -48,7 +48,7 @@ class EdgePipes:
     def _of(self, link: Sequence[str]) -> tuple[PipeSettings, ...]:
         """Return the pipe from an edge's first node and the pipe back, or else the one that they share."""
         words = link_words(link if link and link[0].lower() in _LINK_STARTS else ["IN", *link, "OUT", *link])
-        resolved = self._resolver.resolve(split_link(words), words, lambda: 0)
+        resolved = self._resolver.resolve(split_link(words), words, lambda _: 0)
         for options in resolved.parsed.values():
             self._remember(options.text, options)
         if "shared" in resolved.pipes:

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-    from netconfig.tools.plots.capture_data import Bins, Floats, Summary
+    from netconfig.tools.plots.capture_data import Bins, Floats, Flow, Summary
 
 _CAUSES = {
     "queue": ("full queue", canvas.VERMILION),
@@ -23,12 +23,16 @@ _CAUSES = {
     "mtu": ("above the MTU", "grey"),
     "overload": ("overload", "black"),
 }
+_FLOW_COLOURS = (canvas.VERMILION, canvas.ORANGE, canvas.PURPLE, canvas.SKY, canvas.GREEN, "black")
+# A flow with less of its direction's bytes gets no line.
+_LEAST_SHARE = 0.01
 
 
 def draw(figure: Figure, summary: Summary) -> None:
     edges, directions = summary
     has_drops = any(bins.drops for bins in directions.values())
-    rows = canvas.panels(figure, 3 if has_drops else 2, len(directions))
+    has_flows = any(len(_large_flows(bins)) > 1 for bins in directions.values())
+    rows = canvas.panels(figure, 2 + has_drops + has_flows, len(directions))
     for at, (name, bins) in enumerate(directions.items()):
         column = [row[at] for row in rows]
         dropped = round(sum(counts.sum() for counts in bins.drops.values()))
@@ -38,12 +42,14 @@ def draw(figure: Figure, summary: Summary) -> None:
         _draw_delay(column[1], edges, bins)
         if has_drops:
             _draw_drops(column[2], edges, bins)
+        if has_flows:
+            _draw_flows(column[-1], edges, bins)
         for axes in column:
             canvas.from_zero(axes)
         column[-1].set(xlabel=f"Time (s); bins of {canvas.time_text(edges[1])}", xlim=(0, edges[-1]))
     found = {
         label: handle
-        for row in rows
+        for row in (rows[:-1] if has_flows else rows)
         for axes in row
         for handle, label in zip(*axes.get_legend_handles_labels(), strict=True)
     }
@@ -57,6 +63,20 @@ def _draw_rates(axes: Axes, edges: Floats, bins: Bins) -> None:
         axes.stairs(bins.capacity_bps / size, edges, fill=True, color="#cfcfcf", linewidth=0, label="capacity")
     axes.stairs(bins.throughput_bps / size, edges, baseline=None, color=canvas.BLUE, linewidth=0.9, label="throughput")
     axes.set_ylabel(f"Rate ({unit})")
+
+
+def _large_flows(bins: Bins) -> list[Flow]:
+    least = _LEAST_SHARE * bins.throughput_bps.sum()
+    return [flow for flow in bins.flows if flow.throughput_bps.sum() >= least][: len(_FLOW_COLOURS)]
+
+
+def _draw_flows(axes: Axes, edges: Floats, bins: Bins) -> None:
+    unit, size = fitting_rate_unit(bins.throughput_bps.max() / 2)
+    for flow, colour in zip(_large_flows(bins), _FLOW_COLOURS, strict=False):
+        axes.stairs(flow.throughput_bps / size, edges, baseline=None, color=colour, linewidth=0.8, label=flow.name)
+    axes.set_ylabel(f"By flow ({unit})")
+    if bins.flows:
+        axes.legend(fontsize=5.5, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def _draw_delay(axes: Axes, edges: Floats, bins: Bins) -> None:

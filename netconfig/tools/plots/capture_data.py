@@ -9,12 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from netconfig.shared.records import PipeResult, QueueDelay
 from netconfig.tools import pcapng
 from netconfig.tools.files import open_chunks, refusal
+from netconfig.tools.flows import flow_key, flow_name
 
 MAX_PACKETS = 50_000_000
 MAX_BINS = 100_000
 MAX_CAUSES = 16
+# Later ones are counted together.
+MAX_FLOWS = 10_000
+FLOWS_SHOWN = 20
 
 Floats = NDArray[np.float64]
 
@@ -24,8 +29,18 @@ _LEAST_PACKETS_IN_BIN = 10
 _PASSED = ("delivered", "duplicate")
 
 
+class Flow(NamedTuple):
+    name: str
+    packets: int
+    result: PipeResult
+    throughput_bps: Floats
+
+
 class Bins(NamedTuple):
-    """One direction's figures over time, with nan for none. `delay_ms` has the rows least, mean and most."""
+    """One direction's figures over time, with nan for none. `delay_ms` has the rows least, mean and most.
+
+    `flows` are those that have carried most, the largest first.
+    """
 
     throughput_bps: Floats
     capacity_bps: Floats
@@ -33,6 +48,8 @@ class Bins(NamedTuple):
     drops: dict[str, Floats]
     passed: int
     missed: int
+    result: PipeResult | None
+    flows: list[Flow]
 
 
 class Summary(NamedTuple):
@@ -47,10 +64,23 @@ class _Direction:
     times: "array[float]" = field(default_factory=lambda: array("d"))
     sizes: "array[float]" = field(default_factory=lambda: array("f"))
     delays_ms: "array[float]" = field(default_factory=lambda: array("f"))
+    # When each began to wait, and for how long it did, which is nan where the capture does not say.
+    entered: "array[float]" = field(default_factory=lambda: array("d"))
+    queued_ms: "array[float]" = field(default_factory=lambda: array("f"))
+    # Each flow's number, by its key, and then the number of each packet that has passed or been dropped.
+    flow_numbers: dict[bytes, int] = field(default_factory=dict)
+    flows: "array[int]" = field(default_factory=lambda: array("H"))
+    dropped_flows: "array[int]" = field(default_factory=lambda: array("H"))
     drops: "dict[str, array[float]]" = field(default_factory=dict)
     capacity_times: "array[float]" = field(default_factory=lambda: array("d"))
     capacities: "array[float]" = field(default_factory=lambda: array("d"))
     missed: int = 0
+
+    def flow_number(self, packet: bytes) -> int:
+        key = flow_key(packet)
+        if key not in self.flow_numbers and len(self.flow_numbers) >= MAX_FLOWS:
+            key = b""
+        return self.flow_numbers.setdefault(key, len(self.flow_numbers))
 
 
 def summarise(path: str, bin_ns: int | None = None) -> Summary:
@@ -92,7 +122,11 @@ def _read(path: str) -> dict[str, _Direction]:
                 direction.times.append(time)
                 direction.sizes.append(block.ip_bytes)
                 direction.delays_ms.append(min(block.delay_ns or 0, 10**18) / 1e6)
+                direction.entered.append(time - min(block.time_ns - (block.entered_ns or 0), 10**18) / 1e9)
+                direction.queued_ms.append(np.nan if block.queued_ns is None else min(block.queued_ns, 10**18) / 1e6)
+                direction.flows.append(direction.flow_number(block.content))
             else:
+                direction.dropped_flows.append(direction.flow_number(block.content))
                 cause = block.fate[:20] if block.fate.isalpha() and len(direction.drops) < MAX_CAUSES else "other"
                 direction.drops.setdefault(cause, array("d")).append(time)
     return found
@@ -115,7 +149,42 @@ def _bins(direction: _Direction, start: float, edges: Floats) -> Bins:
     }
     throughput = np.bincount(at, np.asarray(direction.sizes), count) * 8 / width
     capacity = _capacity(np.asarray(direction.capacity_times) - start, np.asarray(direction.capacities), edges)
-    return Bins(throughput, capacity, delay, drops, len(at), direction.missed)
+    numbers, sizes = np.asarray(direction.flows), np.asarray(direction.sizes)
+    keys, carried = list(direction.flow_numbers), np.bincount(numbers, sizes, len(direction.flow_numbers))
+    flows = []
+    for number in np.argsort(-carried, kind="stable")[:FLOWS_SHOWN]:
+        is_own = numbers == number
+        dropped = int(np.count_nonzero(np.asarray(direction.dropped_flows) == number))
+        if result := _result(direction, is_own, dropped, start):
+            over_time = np.bincount(at[is_own], sizes[is_own], count) * 8 / width
+            flows.append(Flow(flow_name(keys[number]), int(is_own.sum()) + dropped, result, over_time))
+    whole = _result(direction, np.full(len(at), True), len(direction.dropped_flows), start)
+    return Bins(throughput, capacity, delay, drops, len(at), direction.missed, whole, flows)
+
+
+def _result(direction: _Direction, is_chosen: NDArray[np.bool_], dropped: int, start: float) -> PipeResult | None:
+    """Work out a report's figures for some of the packets that have passed."""
+    if not is_chosen.any():
+        return None
+    entered, queued_ms = np.asarray(direction.entered)[is_chosen], np.asarray(direction.queued_ms)[is_chosen]
+    known = queued_ms[np.isfinite(queued_ms)]
+    p50, p95, p99 = np.percentile(known, (50, 95, 99), method="inverted_cdf").tolist() if len(known) else (0, 0, 0)
+    # A capture of the first release does not tell when a packet's wait ended, so the time of its leaving serves.
+    ends = entered + np.nan_to_num(queued_ms) / 1000 if len(known) else np.asarray(direction.times)[is_chosen]
+    span = np.array([entered.min(), ends.max()]) - start
+    seconds, throughput, capacity = float(span[1] - span[0]), None, None
+    if seconds > 0:
+        throughput = round(8 * float(np.asarray(direction.sizes, dtype=float)[is_chosen].sum()) / seconds)
+        mean = _capacity(np.asarray(direction.capacity_times) - start, np.asarray(direction.capacities), span)[0]
+        capacity = round(mean) if np.isfinite(mean) else None
+    return PipeResult(
+        seconds=round(seconds, 6),
+        capacity_bps=capacity,
+        throughput_bps=throughput,
+        utilisation=round((throughput or 0) / capacity, 6) if capacity else None,
+        loss=round(dropped / (dropped + len(entered)), 9),
+        queue_delay_ms=QueueDelay(p50=round(p50, 3), p95=round(p95, 3), p99=round(p99, 3)) if len(known) else None,
+    )
 
 
 def _capacity(times: Floats, rates: Floats, edges: Floats) -> Floats:
@@ -129,7 +198,7 @@ def _capacity(times: Floats, rates: Floats, edges: Floats) -> Floats:
 
     bits, seconds = in_bins(np.nan_to_num(rates)), in_bins(np.isfinite(rates).astype(float))
     means = np.full(len(bits), np.nan)
-    np.divide(bits, seconds, out=means, where=seconds > edges[1] / 100)
+    np.divide(bits, seconds, out=means, where=seconds > (edges[1] - edges[0]) / 100)
     return means
 
 

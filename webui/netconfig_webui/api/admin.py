@@ -11,6 +11,7 @@ from flask.typing import ResponseReturnValue
 
 from netconfig import AuditEntry
 from netconfig.shared import records
+from netconfig.shared.text import inert_cell
 from netconfig_webui.api.conditions import IfMatch
 from netconfig_webui.api.operations import operation
 from netconfig_webui.api.schemas import body, text
@@ -93,12 +94,7 @@ def _row(entry: AuditEntry) -> list[object]:
     fields = entry.to_dict()
     for name in ("time", "expires"):
         fields[name] = fields[name] and datetime.fromtimestamp(fields[name], timezone.utc).isoformat()
-    return [_inert(fields[name]) for name in _CSV_COLUMNS]
-
-
-def _inert(value: object) -> object:
-    """A spreadsheet would run a cell that starts like a formula."""
-    return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@＝＋－＠")) else value  # noqa: RUF001
+    return [inert_cell(fields[name]) for name in _CSV_COLUMNS]
 
 
 def _csv(rows: Iterable[Iterable[object]]) -> str:

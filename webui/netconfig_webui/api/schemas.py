@@ -88,6 +88,7 @@ PARAMETERS: dict[str, Schema] = {
     "since": whole(0, 2**40, "Leave out what is older, in Unix seconds."),
     "until": whole(0, 2**40, "Leave out this second and all that is newer."),
     "match": MATCH,
+    "in_full": {"type": "boolean", "description": "Add the results of each edge, the changes and the files."},
 }
 
 _LINES = listing(TEXT)

@@ -20,10 +20,10 @@ def list_topologies(sliver: str | None = None, with_ended: bool = False) -> Resp
     return {"topologies": [each.to_dict() for each in client(sliver).topologies.all(with_ended=with_ended)]}
 
 
-@operation("GET /topologies/{topology_name}", records.Topology, "sliver")
-def get_topology(topology_name: str, sliver: str | None = None) -> ResponseReturnValue:
+@operation("GET /topologies/{topology_name}", records.Topology, "sliver in_full")
+def get_topology(topology_name: str, sliver: str | None = None, in_full: bool = False) -> ResponseReturnValue:
     """Describe a topology, with its pipes' counters. If none of that name is up, get the last one's final report."""
-    topology = client(sliver).topologies.show(topology_name)
+    topology = client(sliver).topologies.show(topology_name, in_full=in_full)
     return topology.to_dict(), etag(topology.revision)
 
 

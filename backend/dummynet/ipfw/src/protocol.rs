@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use dummynet_model::rule::PipeNumber;
 use dummynet_model::trace::{Progress, Side};
-use dummynet_model::{Footprint, Forecast, Nanos, QueueLimit, Totals};
+use dummynet_model::{Footprint, Forecast, Nanos, Performance, QueueLimit, QueueSpan, Totals};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -73,11 +73,8 @@ pub enum Request {
     Capture {
         ruleset: RulesetName,
         pipes: Vec<PipeNumber>,
-        /// Tells one capture from the next.
-        id: u64,
-        snap_bytes: u32,
-        #[serde(default)]
-        stop: bool,
+        #[serde(flatten)]
+        order: CaptureOrder,
     },
     Stats {
         ruleset: RulesetName,
@@ -195,6 +192,9 @@ pub struct OptionValues {
     pub bandwidth_bps: Option<u64>,
     pub delay_ns: Nanos,
     pub queue: Option<QueueLimit>,
+    /// The queue's size, if it is stated as a time or in round trips.
+    pub queue_ns: Option<Nanos>,
+    pub queue_round_trips: Option<f64>,
     pub loss: f64,
     pub burst_bytes: u64,
     pub mtu: u32,
@@ -220,6 +220,17 @@ pub struct OptionValues {
     pub stated: Vec<(String, String)>,
     /// The recordings that the request's files describe, in either direction.
     pub described_recordings: BTreeSet<String>,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct CaptureOrder {
+    /// Tells one capture from the next.
+    pub id: u64,
+    pub snap_bytes: u32,
+    /// The most to keep for each pipe between two fetches.
+    pub buffer_bytes: Option<usize>,
+    #[serde(default)]
+    pub stop: bool,
 }
 
 /// What a pipe's capture has gathered since it was last asked.
@@ -250,10 +261,17 @@ impl Answer {
         let files = Files::new(texts);
         let config = &parse_link_options(&words.iter().map(String::as_str).collect::<Vec<_>>(), &files)?;
         let (forecast, footprint) = (Forecast::of(config), Footprint::of(config));
+        let (queue_ns, queue_round_trips) = match config.queue_span {
+            Some(QueueSpan::Time(time)) => (Some(time), None),
+            Some(QueueSpan::RoundTrips(count)) => (None, Some(count.as_f64())),
+            None => (None, None),
+        };
         let options = OptionValues {
             bandwidth_bps: config.bandwidth.map(Into::into),
             delay_ns: forecast.delay,
             queue: config.queue,
+            queue_ns,
+            queue_round_trips,
             loss: config.loss.chance.probability.as_f64(),
             burst_bytes: config.burst,
             mtu: config.mtu,
@@ -316,6 +334,24 @@ pub struct PipeStats {
     pub lateness_buckets: Vec<(u16, u64)>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub trace: Option<Progress>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub performance: Option<Performance>,
+    /// The median, p95 and p99 of the waits in `performance`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_delay_us: Option<[u64; 3]>,
+}
+
+impl PipeStats {
+    /// Adds a pipe's performance, unless it has had no packet.
+    pub fn with_performance(self, performance: Performance) -> Self {
+        let percentile = |percent| performance.waits.percentile(percent);
+        let queue_delay_us = percentile(50).zip(percentile(95)).zip(percentile(99));
+        Self {
+            queue_delay_us: queue_delay_us.map(|((p50, p95), p99)| [p50, p95, p99]),
+            performance: (self.totals.packets > 0).then_some(performance),
+            ..self
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,8 @@
 
 use std::num::NonZeroU64;
 
-use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, Probability, QueueLimit, SECOND};
+use dummynet_model::config::Billionths;
+use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, Probability, QueueLimit, QueueSpan, SECOND};
 
 use crate::number::{Decimal, decimal_text};
 use crate::refusal::shown;
@@ -13,6 +14,7 @@ pub(crate) const MAX_RATE: u64 = 1_000_000_000_000;
 const MAX_SPAN: Nanos = 366 * 86_400 * SECOND;
 pub(crate) const MAX_DELAY: Nanos = 3600 * SECOND;
 const MAX_SLOTS: u64 = 100_000_000;
+const MAX_ROUND_TRIPS: i64 = 1000;
 /// Above the product of the highest rate and the longest round trip, which a default queue may be.
 const MAX_BYTES: u64 = 1 << 50;
 
@@ -160,7 +162,10 @@ pub(crate) fn size(word: &str) -> Result<u64, String> {
 
 /// Reads a queue's limit. A bare number is packets.
 pub(crate) fn queue(word: &str, dialect: Dialect) -> Result<QueueLimit, String> {
-    let (number, _, unit) = split(word, "50 (packets) or 64KB")?;
+    if word.eq_ignore_ascii_case("unlimited") {
+        return Ok(QueueLimit::UNLIMITED);
+    }
+    let (number, _, unit) = split(word, "50 (packets), 64KB, 100ms, 2bdp or unlimited")?;
     let in_packets = ["", "p", "pkts", "packets", "slots"].contains(&unit.to_ascii_lowercase().as_str());
     match number.times(1) {
         _ if number.is_zero() && dialect == Dialect::Ipfw => Ok(QueueLimit::DEFAULT),
@@ -173,8 +178,27 @@ pub(crate) fn queue(word: &str, dialect: Dialect) -> Result<QueueLimit, String> 
     }
 }
 
+/// Reads a queue's size in time or in round trips. Returns `None` for a word that is neither.
+pub(crate) fn queue_span(word: &str) -> Option<Result<QueueSpan, String>> {
+    let (number, _, unit) = split(word, "").ok().filter(|(number, _, unit)| !number.is_zero() && !unit.is_empty())?;
+    if !unit.eq_ignore_ascii_case("bdp") {
+        return any_time(word).is_ok().then(|| time(word).map(QueueSpan::Time));
+    }
+    let count = i64::try_from(number.times(Billionths::ONE.0 as u64)).map(Billionths).ok();
+    let count = count.filter(|count| count.0 > 0 && count.0 / Billionths::ONE.0 <= MAX_ROUND_TRIPS);
+    Some(count.map(QueueSpan::RoundTrips).ok_or(format!("write up to {MAX_ROUND_TRIPS}bdp, or unlimited")))
+}
+
+pub(crate) fn queue_span_text(span: QueueSpan) -> String {
+    match span {
+        QueueSpan::Time(time) => time_text(time),
+        QueueSpan::RoundTrips(count) => format!("{}bdp", decimal_text(count.0 as u64, Billionths::ONE.0 as u64)),
+    }
+}
+
 pub(crate) fn queue_text(limit: QueueLimit) -> String {
     match limit {
+        QueueLimit::UNLIMITED => "unlimited".into(),
         QueueLimit::Slots(slots) => slots.to_string(),
         QueueLimit::Bytes(bytes) => format!("{bytes}B"),
     }

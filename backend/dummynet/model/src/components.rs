@@ -7,7 +7,7 @@ use crate::flight::Flight;
 use crate::link::Link;
 use crate::queue::Queue;
 use crate::slots::Slots;
-use crate::{Nanos, PipeConfig};
+use crate::{Forecast, Nanos, PipeConfig};
 
 #[derive(Debug)]
 pub(crate) struct Components {
@@ -15,6 +15,8 @@ pub(crate) struct Components {
     /// Whether nothing but `delay` is set, so that an offloaded packet need not be taken apart.
     pub only_delays: bool,
     pub least_delay: Nanos,
+    /// The IP bits a second that the link carries of full packets; `None` is unlimited.
+    pub mean_rate: Option<u64>,
     pub faults: Option<Box<Faults>>,
     pub queue: Queue,
     pub link: Link,
@@ -33,6 +35,7 @@ impl Components {
         Self {
             only_delays: is_plain && faults.is_none() && slots.is_none() && flight.is_none(),
             least_delay: config.least_delay(),
+            mean_rate: Forecast::of(&config).rate,
             faults,
             queue: Queue::new(&config, seed),
             link: Link::new(&config, seed),

@@ -10,7 +10,7 @@ use crate::masks::Mask;
 use crate::rule::QueueNumber;
 use crate::trace::Replay;
 use crate::wifi::Wifi;
-use crate::{AirtimeTable, Forecast, MILLISECOND, Nanos, Probability, Shape};
+use crate::{AirtimeTable, Forecast, MILLISECOND, Nanos, Probability, SECOND, Shape};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PipeConfig {
@@ -19,6 +19,8 @@ pub struct PipeConfig {
     /// The one-way delay. With jitter, it is the mean.
     pub delay: Nanos,
     pub queue: Option<QueueLimit>,
+    /// Stands in for `queue`.
+    pub queue_span: Option<QueueSpan>,
     pub loss: Loss,
     /// Bytes that may leave at once after idle time.
     pub burst: u64,
@@ -61,11 +63,22 @@ impl PipeConfig {
     const DEFAULT_RETRIES: u32 = 6;
 
     pub fn queue_limit(&self) -> QueueLimit {
-        self.queue.unwrap_or_else(|| {
+        self.queue.or_else(|| self.limit_for(self.queue_span?)).unwrap_or_else(|| {
             let needs_room = self.aqm.discipline.is_some() || self.slots.interval.is_some();
             let needed = if needs_room { Forecast::of(self).least_queue_bytes.div_ceil(self.mtu.into()) } else { 0 };
             QueueLimit::Slots(needed.max(QueueLimit::DEFAULT_SLOTS))
         })
+    }
+
+    /// Returns the bytes that the link carries in that span at its mean rate. A round trip is twice this pipe's delay.
+    fn limit_for(&self, span: QueueSpan) -> Option<QueueLimit> {
+        let Forecast { rate, delay, .. } = Forecast::of(self);
+        let time = match span {
+            QueueSpan::Time(time) => u128::from(time),
+            QueueSpan::RoundTrips(count) => u128::from(2 * delay) * count.0 as u128 / Billionths::ONE.0 as u128,
+        };
+        let bytes = u128::from(rate?) * time / u128::from(8 * SECOND);
+        Some(QueueLimit::Bytes(bytes.try_into().unwrap_or(u64::MAX)))
     }
 
     /// What is left for a pipe once a radio's medium has taken the rate and the queue. `None` if it cannot be split so.
@@ -74,7 +87,8 @@ impl PipeConfig {
             *self;
         let (jitter, rest) = (self.jitter.clone(), Self { is_mtu_stated: self.is_mtu_stated, ..Self::default() });
         let own = Self { delay, loss, mtu, seed, jitter, duplicate, reorder, corrupt, bit_errors, framing, ..rest };
-        (bandwidth.is_some() && Self { bandwidth, queue, ..own.clone() } == *self).then_some(own)
+        (bandwidth.is_some() && Self { bandwidth, queue, queue_span: self.queue_span, ..own.clone() } == *self)
+            .then_some(own)
     }
 
     /// Whether packets take time on the link.
@@ -130,6 +144,7 @@ impl Default for PipeConfig {
             bandwidth: None,
             delay: 0,
             queue: None,
+            queue_span: None,
             loss: Loss::default(),
             burst: 0,
             mtu: Self::DEFAULT_MTU,
@@ -178,6 +193,8 @@ pub enum QueueLimit {
 impl QueueLimit {
     const DEFAULT_SLOTS: u64 = 50;
     pub const DEFAULT: Self = Self::Slots(Self::DEFAULT_SLOTS);
+    /// More than any memory or disk holds, and still small enough to multiply by an MTU.
+    pub const UNLIMITED: Self = Self::Slots(1 << 40);
 
     pub fn is_reached_by(self, segments: u64, bytes: u64) -> bool {
         match self {
@@ -185,6 +202,13 @@ impl QueueLimit {
             Self::Bytes(most) => bytes > most,
         }
     }
+}
+
+/// A queue's size as the time that the link takes to empty it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum QueueSpan {
+    Time(Nanos),
+    RoundTrips(Billionths),
 }
 
 /// Weighted queues on one link.
@@ -310,6 +334,8 @@ pub struct Slotting {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Aqm {
     pub discipline: Option<Discipline>,
+    /// A full queue makes room by dropping its oldest segments.
+    pub drops_head: bool,
     pub ecn: Option<bool>,
     pub target: Option<Nanos>,
     pub interval: Option<Nanos>,

@@ -5,7 +5,7 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use crate::packet::Segment;
-use crate::{Changes, DropCause, Event};
+use crate::{Changes, DropCause, Event, Nanos};
 
 /// Segments that the model dropped, by cause.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -80,6 +80,8 @@ impl AddAssign for Totals {
 pub(crate) struct Counters {
     pub totals: Totals,
     pub unreported: Vec<Event>,
+    /// How long the segment that last left the queue had been there.
+    pub latest_wait: Nanos,
 }
 
 impl Counters {

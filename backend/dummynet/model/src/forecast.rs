@@ -29,7 +29,8 @@ impl Forecast {
         let (bits, recorded) = (f64::from(config.mtu) * 8.0, config.replay.recorded());
         let (on_link, lost_on_link) = link(config);
         let frame_nanobits = f64::from(config.framing.on_wire(config.mtu)) * 8.0 * SECOND as f64;
-        let by_trace = recorded.and_then(|recorded| recorded.rate).map(|rate| rate as f64 / frame_nanobits);
+        let by_trace = recorded.and_then(|recorded| recorded.rate);
+        let by_trace = by_trace.map(|rate| rate as f64 * config.replay.capacity_factor() / frame_nanobits);
         let on_link = on_link.into_iter().chain(by_trace).reduce(f64::min);
         let rate = through_slots(&config.slots, config.mtu, on_link).or(on_link);
         let rate =

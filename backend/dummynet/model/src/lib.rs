@@ -5,6 +5,7 @@
 //!   [`Pipe::handle_packet`], draw [`Event`]s with [`Pipe::poll`], and come back at [`Pipe::next_deadline`].
 //! - A [`Shaper`] is one pipe, or one for each flow of a [mask](masks).
 //! - [`config`] has a pipe's settings, and [`Forecast`] what theory expects of them.
+//! - [`Performance`] is what a pipe's link has made of its traffic.
 //! - [`trace`] makes them change in time.
 //! - [`routes`] and [`air`] join pipes into a topology.
 //!
@@ -35,6 +36,7 @@ pub mod matcher;
 mod medium;
 mod normal;
 mod packet;
+mod performance;
 mod pipe;
 mod queue;
 mod random;
@@ -44,20 +46,23 @@ mod shape;
 mod shaper;
 mod slots;
 pub mod trace;
+mod waits;
 pub mod wifi;
 
 pub use airtime::AirtimeTable;
-pub use config::{PipeConfig, QueueLimit};
+pub use config::{PipeConfig, QueueLimit, QueueSpan};
 pub use counters::{Drops, Totals};
 pub use flow::{Details, Direction, Flow, Ports, RunId, SliverId, protocol};
 pub use footprint::Footprint;
 pub use forecast::Forecast;
 pub use jitter::{Unreachable, check_jitter};
 pub use packet::{Changes, DropCause, Event, Packet, Span};
+pub use performance::Performance;
 pub use pipe::Pipe;
 pub use random::{Dice, Probability};
 pub use shape::{NamedShape, SampleTable, Shape};
 pub use shaper::Shaper;
+pub use waits::Waits;
 
 /// A moment on the caller's monotonic clock, or a duration.
 pub type Nanos = u64;

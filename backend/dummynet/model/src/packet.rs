@@ -149,4 +149,9 @@ pub enum Event {
     Duplicate {
         span: Span,
     },
+    /// The segment has had to wait for the link. Only a pipe that was asked to reports this, before its departure.
+    Waited {
+        span: Span,
+        wait: Nanos,
+    },
 }

@@ -9,11 +9,12 @@ use crate::delay_line::DelayLine;
 use crate::link::{NEVER, Transmission};
 use crate::masks::{FlowKey, FlowReport};
 use crate::packet::Segment;
+use crate::performance::{Meter, capacity_of};
 use crate::queue::room_to_keep;
 use crate::rule::QueueNumber;
 use crate::slots::Boarding;
 use crate::trace::{Cue, Player, Progress};
-use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, PipeConfig, Span, Totals};
+use crate::{DropCause, Event, MICROSECOND, Nanos, Packet, Performance, PipeConfig, Span, Totals};
 
 /// The most segments that one call sends, so that a pipe which lets go of a great deal at once holds nobody else up.
 const MOST_SENT_AT_ONCE: u64 = 4096;
@@ -32,7 +33,12 @@ pub struct Pipe {
     /// The link has not been run up to the latest time seen, and `clock` is as far as it got.
     is_behind: bool,
     is_released: bool,
+    /// Whether it reports each wait as an event.
+    pub reports_waits: bool,
+    /// How long the next arrivals have waited already, in a part of the queue that the caller keeps.
+    pub earlier_wait: Nanos,
     counters: Counters,
+    meter: Meter,
     line: DelayLine,
     player: Option<Box<Player>>,
     /// The components for each setting of a graph. Those in use have left their place empty.
@@ -68,7 +74,10 @@ impl Pipe {
             clock,
             is_behind: false,
             is_released: false,
+            reports_waits: false,
+            earlier_wait: 0,
             counters: Counters::default(),
+            meter: Meter::default(),
             line: DelayLine::default(),
             player,
             spare,
@@ -115,10 +124,30 @@ impl Pipe {
         self.counters.totals = totals;
     }
 
+    pub fn performance(&self) -> Performance {
+        let capacity = capacity_of(&self.components, self.player.as_deref());
+        self.meter.read(self.counters.totals.carried_bytes, self.link_idle_since(), capacity)
+    }
+
+    /// Goes on from stored figures. Set the totals first.
+    pub fn set_performance(&mut self, performance: Performance) {
+        self.meter = Meter::resume(performance, self.counters.totals.carried_bytes);
+        if self.components.link.sending().is_some() {
+            self.meter.note_arrival(self.clock);
+        }
+    }
+
+    /// Sums the capacity so far, before it changes.
+    fn settle_capacity(&mut self) {
+        let capacity = capacity_of(&self.components, self.player.as_deref());
+        self.meter.settle(self.clock, self.components.link.idle_since(), capacity);
+    }
+
     /// Takes on the settings of a pipe that is `fresh`. All that it holds stays, even in a queue that is now too long.
     /// A trace that is the same goes on from where it is.
     pub fn reconfigure(&mut self, now: Nanos, mut fresh: Self) {
         self.catch_up(now);
+        self.settle_capacity();
         let goes_on = self.player.take().zip(fresh.player.as_mut()).is_some_and(|(old, new)| new.continue_from(*old));
         fresh.follow_state();
         self.components.swap(self.clock, &mut fresh.components, false);
@@ -152,6 +181,7 @@ impl Pipe {
         while !self.catch_up(now) {}
         self.counters.totals.packets += u64::from(packet.span.count);
         self.counters.totals.bytes += packet.bytes();
+        self.meter.note_arrival(self.clock);
         if let Some(player) = &mut self.player {
             player.note_arrival(self.clock);
             self.next_change = player.next_change().unwrap_or(Nanos::MAX);
@@ -159,11 +189,13 @@ impl Pipe {
         if self.components.only_delays {
             self.counters.totals.carried_packets += u64::from(packet.span.count);
             self.counters.totals.carried_bytes += packet.bytes();
+            self.meter.waits.record(0, packet.span.count.into());
             self.line.push(packet.span, self.clock + self.components.config.delay);
         } else {
             self.effort = self.effort.saturating_add(packet.span.count - 1);
             packet.segments().for_each(|segment| self.take(segment));
         }
+        self.earlier_wait = 0;
         self.report(events);
     }
 
@@ -254,9 +286,10 @@ impl Pipe {
 
     fn admit(&mut self, segment: Segment) {
         if self.components.link.sending().is_some() {
-            self.components.queue.push(self.clock, segment, &mut self.counters);
+            self.components.queue.push(self.clock.saturating_sub(self.earlier_wait), segment, &mut self.counters);
         } else if let Some(segment) = self.components.queue.pass_through(self.clock, segment, &mut self.counters) {
-            self.start(self.clock, segment);
+            self.counters.totals.queue_wait_ns = self.counters.totals.queue_wait_ns.saturating_add(self.earlier_wait);
+            self.start(self.clock, segment, self.earlier_wait);
             // Burst credit or an unlimited rate frees the link at once, before the next segment looks at the queue.
             self.catch_up(self.clock);
         }
@@ -271,13 +304,15 @@ impl Pipe {
     fn change_states(&mut self, now: Nanos, most_effort: u32) -> bool {
         let mut effort = 0;
         while now >= self.next_change && effort < most_effort && self.run_to(self.next_change) {
-            let Some(player) = &mut self.player else { break };
-            effort += player.step() + EFFORT_OF_SWAP;
-            if self.components.link.sending().is_none() && player.may_skip_states() {
-                while let Some(change) = player.next_change().filter(|&change| change <= now && effort < most_effort) {
-                    self.clock = self.clock.max(change);
-                    effort += player.step();
-                }
+            let Some(player) = &self.player else { break };
+            let may_skip = self.components.link.sending().is_none() && player.may_skip_states();
+            effort += self.step_state() + EFFORT_OF_SWAP;
+            while may_skip
+                && effort < most_effort
+                && let Some(change) = self.player.as_deref().and_then(Player::next_change).filter(|&at| at <= now)
+            {
+                self.clock = self.clock.max(change);
+                effort += self.step_state();
             }
             self.follow_state();
         }
@@ -285,6 +320,12 @@ impl Pipe {
         // An idle link keeps nothing waiting, and catches up in its timers.
         self.is_behind |= now >= self.next_change && self.components.link.sending().is_some();
         now < self.next_change
+    }
+
+    /// Moves the trace on to its next state, and returns the effort of that.
+    fn step_state(&mut self) -> u32 {
+        self.settle_capacity();
+        self.player.as_mut().map_or(0, |player| player.step())
     }
 
     /// Puts in the components of the state that the trace is in.
@@ -301,10 +342,16 @@ impl Pipe {
     }
 
     #[inline(always)]
-    fn start(&mut self, now: Nanos, segment: Segment) {
+    fn start(&mut self, now: Nanos, segment: Segment, mut wait: Nanos) {
         self.components.link.start(now, segment, &mut self.counters.totals);
         if self.player.is_some() || self.components.config.outage.is_some() {
             self.hold_link(now, true);
+            let instant = self.player.as_ref().filter(|player| player.sends_at_once());
+            wait += instant.map_or(0, |player| player.busy_until.saturating_sub(now));
+        }
+        self.meter.waits.record(wait, 1);
+        if self.reports_waits && wait > 0 {
+            self.counters.unreported.push(Event::Waited { span: segment.span(), wait });
         }
     }
 
@@ -338,7 +385,7 @@ impl Pipe {
             if self.pass_on(sent)
                 && let Some(next) = self.components.queue.pop(sent.ends, &mut self.counters)
             {
-                self.start(sent.ends, next);
+                self.start(sent.ends, next, self.counters.latest_wait);
             }
             steps += 1;
             work = steps + self.counters.totals.retries - earlier_retries;

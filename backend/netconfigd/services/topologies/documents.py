@@ -7,6 +7,7 @@ from netconfig.shared.errors import quote
 from netconfig.shared.record import Json
 from netconfig.shared.text import MAX_FILE_BYTES
 from netconfigd.errors import RequestError
+from netconfigd.sources import check_sources
 
 MAX_TABLES = 1000
 MAX_CHANGES = 10_000
@@ -22,6 +23,7 @@ class Document:
     tables: dict[str, str] = field(default_factory=dict)
     changes: list[Json] = field(default_factory=list)
     at_unix_ns: int = 0
+    sources: dict[str, str] = field(default_factory=dict)
 
 
 def check_name(name: str) -> str:
@@ -45,6 +47,7 @@ def read_document(fields: Json, *known: str) -> Document:
         raise _refusal(f"a request brings at most {MAX_TABLES} tables and {MAX_CHANGES} changes: send fewer")
     if not all(isinstance(text, str) and len(text) <= MAX_FILE_BYTES for text in document.tables.values()):
         raise _refusal(f"a table is a text of at most {MAX_FILE_BYTES} bytes")
+    check_sources(document.sources)
     return document
 
 

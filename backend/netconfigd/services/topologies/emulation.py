@@ -19,6 +19,7 @@ from netconfigd.errors import RequestError
 from netconfigd.linux.descriptors import close_in_background
 from netconfigd.model import Caller, Context, Counters, Gap, GapCause, Owner, Sliver
 from netconfigd.services.topologies.documents import Document
+from netconfigd.services.topologies.results import Results
 from netconfigd.services.topologies.tunnel import Tunnel
 from netconfigd.store.topologies import Topology
 
@@ -127,6 +128,7 @@ class TopologyEmulation:
             files=contents.tables,
             recordings=str(self._core.engine.recordings_dir),
             restore=last.survey,
+            judged_as_link=topology.outline.get("judged_as_link"),
             **self.request_fields(sliver.owner, topology),
         )
         self._end_gap(topology, last)
@@ -146,6 +148,14 @@ class TopologyEmulation:
         self._measure_load(topology, last.survey["counters"])
         return replace(last, loads=reply["loads"])
 
+    async def results(self, topology: Topology) -> Results:
+        """Return the counters of its single pipes, or none if the engine does not answer, which the verdict tells."""
+        try:
+            results: Results = (await self.engine.call("results", id=topology.id))["results"]
+        except (EngineDownError, TopologyStalledError):
+            return []
+        return results
+
     def is_stalled(self, topology: Topology) -> bool:
         return self._last_survey(topology).gap_cause == "unresponsive"
 
@@ -162,10 +172,11 @@ class TopologyEmulation:
 
     async def end(self, caller: Caller | None, sliver: Sliver, topology: Topology, ending: str, dry_run: bool) -> None:
         last = await self.survey(sliver, topology)
+        results = [] if last.gap_cause else await self.results(topology)
         topology.survey = last.survey
         topology.gaps += self.unsaved_gaps(topology, last, self._core.clock())
         await self._worker.run_for(
-            sliver.owner, lambda: self._records.end(caller, sliver, topology, ending, dry_run=dry_run)
+            sliver.owner, lambda: self._records.end(caller, sliver, topology, ending, results, dry_run=dry_run)
         )
         if not dry_run:
             self._last_surveys.pop(topology.id, None)

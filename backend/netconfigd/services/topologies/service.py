@@ -17,8 +17,9 @@ from netconfigd.errors import RequestError
 from netconfigd.linux.descriptors import families
 from netconfigd.model import Context, Sliver
 from netconfigd.revisions import check_revision
-from netconfigd.services.topologies.documents import check_name, read_document
+from netconfigd.services.topologies.documents import Document, check_name, read_document
 from netconfigd.services.topologies.emulation import TopologyEmulation
+from netconfigd.services.topologies.records import ServerRun
 from netconfigd.services.topologies.report import describe
 from netconfigd.serving import serves
 from netconfigd.store.topologies import Topology
@@ -37,12 +38,15 @@ class TopologyService:
     @serves(ops.ListTopologies)
     async def listing(self, context: Context, request: ops.ListTopologies) -> ops.Topologies:
         find = self._records.living if context.is_whole_node else partial(self._records.of_owner, context.owner)
-        return ops.Topologies(topologies=[await self._describe(*found) for found in await self._run(context, find)])
+        return ops.Topologies(topologies=[await self.describe(*found) for found in await self._run(context, find)])
 
     @serves(ops.ShowTopology)
     async def show(self, context: Context, request: ops.ShowTopology) -> ops.OneTopology:
         sliver, topology = await self._find(context, request.name, or_ended=True)
-        return ops.OneTopology(topology=await self._describe(sliver, topology, with_loads=True))
+        described = await self.describe(sliver, topology, with_loads=True)
+        return ops.OneTopology(
+            topology=await self._in_full(context, topology, described) if request.in_full else described
+        )
 
     @serves(ops.FetchPlan)
     async def plan(self, context: Context, request: ops.FetchPlan) -> ops.Plan:
@@ -63,7 +67,10 @@ class TopologyService:
 
     @serves(ops.AttachTopology)
     async def attach(self, context: Context, request: ops.AttachTopology) -> ops.Done:
-        async with self._holding(context, request.name) as (_, topology):
+        # A run's keeper starts before its topology has a name.
+        own = await self._run(context, partial(self._records.of_owner, context.owner))
+        name = next((each.name for _, each in own if each.keeper == request.keeper), request.name)
+        async with self._holding(context, name) as (_, topology):
             _check_is_same(topology, request.keeper)
             self._emulation.attach(topology, *_descriptors(context))
         return ops.Done()
@@ -74,14 +81,28 @@ class TopologyService:
             _check_revision(request, topology)
             lifetime = self._core.policy.lifetime(context.owner, request.lifetime)
             await self._run(context, lambda: self._records.refresh(context, topology, lifetime))
-            return ops.OneTopology(topology=await self._describe(sliver, topology))
+            return ops.OneTopology(topology=await self.describe(sliver, topology))
 
     @serves(ops.EndTopology)
     async def down(self, context: Context, request: ops.EndTopology) -> ops.OneTopology:
         async with self._holding(context, request.name) as (sliver, topology):
             _check_revision(request, topology)
             await self._emulation.end(context.caller, sliver, topology, "down", context.dry_run)
-            return ops.OneTopology(topology=await self._describe(sliver, topology))
+            return ops.OneTopology(
+                topology=await self._in_full(context, topology, await self.describe(sliver, topology))
+            )
+
+    @serves(ops.CaptureEdge)
+    async def capture(self, context: Context, request: ops.CaptureEdge) -> ops.Captured:
+        captures = self._core.captures
+        try:
+            _, topology = await self._find(context, request.name)
+        except RequestError:
+            await self._run(context, partial(captures.forget, context.owner, request.id))
+            raise
+        fetch = await self._run(context, partial(captures.admit, context.owner, (topology.id, request.edge), request))
+        reply = await self._emulation.engine.call("capture", id=topology.id, edge=request.edge, order=fetch.order)
+        return fetch.reply(f"topology {topology.name}, edge {request.edge}", reply["pipes"])
 
     @serves(ops.ChangeTopology)
     async def change(self, context: Context, request: ops.ChangeTopology) -> ops.TopologyChanged:
@@ -90,21 +111,28 @@ class TopologyService:
 
     @serves(ops.StartTopology)
     async def up(self, context: Context, request: ops.StartTopology) -> ops.OneTopology:
-        owner, name = context.owner, check_name(request.name)
-        document = read_document(request.document, "plan", "keeper", "seed", "tables")
-        lifetime = self._core.policy.lifetime(owner, request.lifetime)
+        name = check_name(request.name)
+        document = read_document(request.document, "plan", "keeper", "seed", "tables", "sources")
+        lifetime = self._core.policy.lifetime(context.owner, request.lifetime)
+        topology = await self.bring_up(context, name, document, lifetime, None)
+        if context.dry_run:
+            fleet = self._core.policy.config.fleet
+            described = describe(topology, self._core.policy.names(context.owner), [], Load())
+            return ops.OneTopology(topology=described, machine=fleet.name if fleet else None)
+        return ops.OneTopology(topology=await self.describe(*await self._find(context, name, or_ended=True)))
+
+    async def bring_up(
+        self, context: Context, name: str, document: Document, lifetime: int, run: ServerRun | None
+    ) -> Topology:
+        owner = context.owner
         descriptors = () if context.dry_run else _descriptors(context)
-        await self._run(context, lambda: self._records.check_room(owner, name))
+        await self._run(context, lambda: self._records.check_room(owner, name, is_run=run is not None))
         fields = {"id": 0, "seed": 0, "plan": document.plan, "files": document.tables, "check": True}
         checked = await self._emulation.engine.call("up", None, **fields, **self._emulation.request_fields(owner, None))
         self._emulation.check_machines(checked["outline"]["machines"])
-        draft = await self._run(context, lambda: self._records.create(context, name, document, checked, lifetime))
+        draft = await self._run(context, lambda: self._records.create(context, name, document, checked, lifetime, run))
         if not descriptors:
-            fleet = self._core.policy.config.fleet
-            return ops.OneTopology(
-                topology=describe(draft, self._core.policy.names(owner), [], Load()),
-                machine=fleet.name if fleet else None,
-            )
+            return draft
         self._emulation.attach(draft, *descriptors)
         # Nothing is awaited since the row was made, so no round can have found it without its descriptors.
         async with self._emulation.holding(draft.id, owner) as (sliver, topology):
@@ -113,11 +141,11 @@ class TopologyService:
             except RequestError:
                 await self._emulation.end(context.caller, sliver, topology, "failed", False)
                 raise
-            return ops.OneTopology(topology=await self._describe(sliver, topology))
+            return topology
 
     async def _change(self, context: Context, request: ops.ChangeTopology, topology: Topology) -> int | None:
         """Return how late the change was made, in nanoseconds, if that is known."""
-        document = read_document(request.document, "changes", "tables", "at_unix_ns", "keeper")
+        document = read_document(request.document, "changes", "tables", "at_unix_ns", "keeper", "sources")
         _check_is_same(topology, document.keeper or topology.keeper)
         if self._emulation.is_stalled(topology):
             # The thread's queue may be full, and a change that misses it would be stored but never made.
@@ -143,7 +171,7 @@ class TopologyService:
         late_ns: int | None = made["late_ns"]
         return late_ns
 
-    async def _describe(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> records.Topology:
+    async def describe(self, sliver: Sliver, topology: Topology, *, with_loads: bool = False) -> records.Topology:
         gaps, loads = [], []
         if not topology.ended_ms:
             last = await self._emulation.survey(sliver, topology, with_loads=with_loads)
@@ -152,6 +180,10 @@ class TopologyService:
         load = self._core.emulation.loads.of(topology_ids=[topology.id])
         described = describe(topology, self._core.policy.names(sliver.owner), gaps, load)
         return described.replace(loads=loads, now_ms=self._core.clock()) if with_loads else described
+
+    async def _in_full(self, context: Context, topology: Topology, described: records.Topology) -> records.Topology:
+        results = [] if topology.ended_ms else await self._emulation.results(topology)
+        return await self._run(context, partial(self._records.in_full, topology, described, results))
 
     def _find(self, context: Context, name: str, *, or_ended: bool = False) -> Awaitable[tuple[Sliver, Topology]]:
         return self._run(context, lambda: self._records.find(context.owner, name, or_ended=or_ended))

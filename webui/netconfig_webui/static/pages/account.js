@@ -16,6 +16,7 @@ const QUOTAS = {
   trace_bytes: ["Traces", size],
   trace_memory_bytes: ["Traces in memory", size],
   topologies: ["Topologies", count],
+  server_runs: ["Runs with a server", count],
   topology_bytes: ["Topologies in memory", size],
 };
 const HELD_BY_ENGINE = ["buffered_bytes", "spill_bytes"];

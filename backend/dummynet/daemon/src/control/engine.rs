@@ -11,7 +11,7 @@ use super::packet_path::{PacketPath, Prepared};
 use super::prebuilt::Prebuilt;
 use super::ruleset::Ruleset;
 use crate::kernel::Covered;
-use crate::packets::{Space, TapOrder};
+use crate::packets::Space;
 use crate::{log, random};
 
 /// The number of commands after which the memory that they used is worth returning to the system.
@@ -84,10 +84,9 @@ impl Engine {
                 self.load(&saved, true)?;
                 Answer::Output { output: String::new() }
             }
-            Request::Capture { ruleset, pipes, id, snap_bytes, stop } => {
-                let orders =
-                    pipes.iter().map(|&number| TapOrder { pipe: Space::of(ruleset).id(number), id, snap_bytes, stop });
-                Answer::Captured { captured: self.path.capture(orders.collect()) }
+            Request::Capture { ruleset, pipes, order } => {
+                let ids = Vec::from_iter(pipes.iter().map(|&number| Space::of(ruleset).id(number)));
+                Answer::Captured { captured: self.path.capture(&ids, order) }
             }
             Request::Moved { ruleset } => Answer::Moved { moved: self.path.take_moved(ruleset) },
             Request::Stats { ruleset, pipes } => {

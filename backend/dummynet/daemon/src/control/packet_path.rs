@@ -5,13 +5,12 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::Result;
-use base64::prelude::{BASE64_STANDARD, Engine as _};
 use dummynet_model::masks::FlowReport;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::trace::Cue;
 use dummynet_model::{MILLISECOND, Nanos, PipeConfig};
 use ipfw::fidelity::{Cause, Episode, Faults};
-use ipfw::protocol::{Batch, Captured, PipeStats, RulesetName};
+use ipfw::protocol::{Batch, CaptureOrder, Captured, PipeStats, RulesetName};
 use ipfw::{Identity, Recordings, Refusal, Status};
 
 use super::draft::{Effects, StatsSource};
@@ -21,7 +20,7 @@ use super::ruleset::Ruleset;
 use super::state_dir::StateDir;
 use crate::kernel::abi::OwnerId;
 use crate::kernel::{Coverage, Fitness, Miss, NO_SOCKET_CGROUPS, Steering};
-use crate::packets::{self, BuiltPipe, Counters, Disks, HandlerCounts, PipeId, Space, TapOrder, Update, Workers};
+use crate::packets::{self, BuiltPipe, Counters, Disks, HandlerCounts, PipeId, Space, Update, Workers};
 use crate::{log, random};
 
 pub(crate) struct PacketPath {
@@ -165,19 +164,9 @@ impl PacketPath {
         plan.holders.into_iter().try_for_each(|(identity, holder)| self.steering.set_holder(identity, holder))
     }
 
-    pub(super) fn capture(&self, orders: Vec<TapOrder>) -> BTreeMap<PipeNumber, Captured> {
-        let unix_at_zero_ns = packets::unix_at_zero();
-        let found = self.workers.capture(orders.clone()).into_iter().zip(orders);
-        let found = found.filter_map(|(gathered, order)| Some((order.pipe.number, gathered?)));
-        found
-            .map(|(number, gathered)| {
-                let (records, now_ns) = (BASE64_STANDARD.encode(gathered.records.concat()), gathered.until);
-                (
-                    number,
-                    Captured { records, missed: gathered.missed, unix_at_zero_ns, now_ns, rate_bps: gathered.rate },
-                )
-            })
-            .collect()
+    pub(super) fn capture(&self, ids: &[PipeId], order: CaptureOrder) -> BTreeMap<PipeNumber, Captured> {
+        let found = ids.iter().zip(self.workers.capture(ids, order));
+        found.filter_map(|(id, gathered)| Some((id.number, gathered?.encode(packets::unix_at_zero())))).collect()
     }
 
     /// Returns each pipe's statistics, or `None` for a pipe that does not exist.

@@ -62,6 +62,7 @@ fn link(number: u32, config: &PipeConfig) -> String {
 
 fn queue_line(number: u64, config: &PipeConfig, flows: &str, share: &str) -> String {
     let size = match config.queue_limit() {
+        QueueLimit::UNLIMITED => "unlimited".into(),
         QueueLimit::Slots(slots) => format!("{slots:3} sl."),
         QueueLimit::Bytes(bytes) if bytes >= 8192 => format!("{} KB", bytes / 1024),
         QueueLimit::Bytes(bytes) => format!("{bytes} B"),

@@ -2,8 +2,10 @@
 
 use std::ops::RangeInclusive;
 
+use dummynet_model::PipeConfig;
+
 use super::values::{size_in, stated_time};
-use super::{Setting, faults, flag, require, set};
+use super::{Cause, Context, Setting, faults, flag, require, set};
 use crate::units;
 
 /// The least leaves room for a payload behind the longest IP and TCP headers.
@@ -22,12 +24,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         |config, word, _| set(&mut config.delay, units::time(word)),
         |config| stated_time(config.delay),
     ),
-    Setting::new(
-        "queue",
-        "50",
-        |config, word, context| set(&mut config.queue, units::queue(word, context.dialect).map(Some)),
-        |config| config.queue.map(units::queue_text),
-    ),
+    Setting::new("queue", "50", read_queue, |config| {
+        config.queue.map(units::queue_text).or(config.queue_span.map(units::queue_span_text))
+    })
+    .checked(|config| {
+        let is_known = config.queue_span.is_none() || config.has_bottleneck();
+        require(is_known, "without a rate that is no number of bytes; add bw, or write a size")
+    }),
     Setting::new("plr", "0.1%", faults::read_loss, faults::write_loss),
     Setting::new(
         "burst",
@@ -59,12 +62,21 @@ pub(super) const SETTINGS: &[Setting] = &[
     ),
     Setting::new("spill", "", |config, _, _| set(&mut config.spill, Ok(true)), |config| flag(config.spill)).checked(
         |config| {
-            require(config.aqm.discipline.is_none(), "a queue on disk drops only at its tail; leave out the discipline")
+            let drops_tail = config.aqm.discipline.is_none() && !config.aqm.drops_head;
+            require(drops_tail, "a queue on disk drops only at its tail; leave out the discipline")
         },
     ),
     // dummynet's word for what always holds here.
     Setting::new("noerror", "", |_, _, _| Ok(()), |_| None),
 ];
+
+fn read_queue(config: &mut PipeConfig, word: &str, context: &Context) -> Result<(), Cause> {
+    (config.queue, config.queue_span) = match units::queue_span(word) {
+        Some(span) => (None, Some(span?)),
+        None => (Some(units::queue(word, context.dialect)?), None),
+    };
+    Ok(())
+}
 
 pub(super) fn seed(word: &str) -> Result<u64, String> {
     word.parse().map_err(|_| format!("write a whole number from 0 to {}", u64::MAX))

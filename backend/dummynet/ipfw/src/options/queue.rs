@@ -14,6 +14,16 @@ const MAX_THRESHOLD: u64 = 1 << 30;
 pub(super) const SETTINGS: &[Setting] = &[
     Setting::new("droptail", "", |config, _, _| set(&mut config.aqm, Ok(Aqm::default())), |_| None),
     Setting::new(
+        "drophead",
+        "",
+        |config, _, _| set(&mut config.aqm.drops_head, Ok(true)),
+        |config| flag(config.aqm.drops_head),
+    )
+    .checked(|config| {
+        needs_bottleneck(config)?;
+        require(config.aqm.discipline.is_none(), "a queue has one discipline, and this one has another; leave one out")
+    }),
+    Setting::new(
         "red",
         "0.002/5/15/0.1",
         |config, word, context| read_red(config, word, context, false),

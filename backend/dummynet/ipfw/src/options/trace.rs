@@ -8,7 +8,7 @@ use dummynet_model::{PipeConfig, SECOND};
 use jiff::Timestamp;
 
 use super::basic::seed;
-use super::values::is_off;
+use super::values::{is_off, size_in};
 use super::{Cause, Context, Setting, flag, require, set, states};
 use crate::number::Decimal;
 use crate::tables::recorded;
@@ -70,6 +70,13 @@ pub(super) const SETTINGS: &[Setting] = &[
         needs_trace(config)?;
         require(actions(&config.replay).is_some(), "only per-packet actions can be played for each flow; leave it out")
     }),
+    Setting::new(
+        "trace-opportunity",
+        "1504",
+        |config, word, _| set(&mut config.replay.opportunity, size_in(word, 64..=65_535).map(|size| Some(size as u32))),
+        |config| config.replay.opportunity.map(|bytes| bytes.to_string()),
+    )
+    .checked(|config| require(config.replay.has_deliveries(), "only a Mahimahi trace has opportunities; leave it out")),
     Setting::new(
         "trace-seed",
         "7",

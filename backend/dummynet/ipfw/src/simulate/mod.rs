@@ -97,6 +97,7 @@ impl<F: FnMut(Fate)> Run<F> {
                 Event::Departure { span, at, .. } => (span, Some(Outcome::Delivered(at, span.changes))),
                 Event::Drop { span, cause } => (span, Some(Outcome::Dropped(cause))),
                 Event::Duplicate { span } => (span, None),
+                Event::Waited { .. } => continue,
             };
             let open = &mut self.open[(span.handle - self.first_open) as usize];
             match outcome {

@@ -68,6 +68,7 @@ fn every_segment_comes_out_once_and_on_time() {
         let (events, segments) = events(seed, true);
         let owed = events.iter().fold(i64::from(segments), |owed, event| match event {
             Event::Duplicate { span } => owed + i64::from(span.count),
+            Event::Waited { .. } => owed,
             Event::Departure { span, .. } | Event::Drop { span, .. } => owed - i64::from(span.count),
         });
         assert_eq!(owed, 0, "seed {seed}");
@@ -81,6 +82,7 @@ fn fates_do_not_depend_on_when_the_pipe_is_polled() {
             let (span, fate) = match event {
                 Event::Departure { span, .. } => (span, 0),
                 Event::Duplicate { span } => (span, 1),
+                Event::Waited { span, .. } => (span, 0),
                 Event::Drop { span, cause } => (span, 2 + cause as u8),
             };
             (span.first..span.end()).map(move |index| (span.handle, index, span.changes, fate))

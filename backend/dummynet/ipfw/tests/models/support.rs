@@ -103,7 +103,7 @@ impl Bench {
         let outcome = |event: &Event| match *event {
             Event::Departure { span, at, .. } => Some((span.handle, at as f64 / 1e6)),
             Event::Drop { span, .. } => Some((span.handle, -1.0)),
-            Event::Duplicate { .. } => None,
+            Event::Duplicate { .. } | Event::Waited { .. } => None,
         };
         let mut outcomes: Vec<_> = self.events.iter().filter_map(outcome).collect();
         outcomes.sort_by_key(|outcome| outcome.0);

@@ -47,6 +47,7 @@ enum Manager {
 #[derive(Debug)]
 pub(crate) struct Queue {
     limit: QueueLimit,
+    drops_head: bool,
     fifo: Fifo,
     manager: Option<Box<Manager>>,
 }
@@ -73,7 +74,7 @@ impl Queue {
         });
         let scheduler =
             config.scheduling.clone().map(|settings| Box::new(Manager::Scheduler(Scheduler::new(settings, seed))));
-        Self { limit, fifo: Fifo::default(), manager: scheduler.or(manager) }
+        Self { limit, drops_head: aqm.drops_head, fifo: Fifo::default(), manager: scheduler.or(manager) }
     }
 
     /// Picks the weighted queue of the next arrivals. False if there is none for them.
@@ -129,8 +130,11 @@ impl Queue {
             Some(Manager::FqCodel(flows)) => return flows.push(Waiting { segment, since: now }, self.limit, counters),
             Some(Manager::Scheduler(scheduler)) => return scheduler.push(now, segment, counters),
         };
-        if backlog.fills(self.limit) {
-            return counters.discard(segment, DropCause::Queue);
+        while self.fifo.backlog().fills(self.limit) {
+            match self.drops_head.then(|| self.fifo.pop()).flatten() {
+                Some(oldest) => counters.discard(oldest.segment, DropCause::Queue),
+                None => return counters.discard(segment, DropCause::Queue),
+            }
         }
         let admitted = match verdict {
             Verdict::Accept => Some(segment),
@@ -159,6 +163,7 @@ impl Queue {
             Some(Manager::FqCodel(flows)) => flows.pop(now, counters),
             Some(Manager::Scheduler(scheduler)) => return scheduler.pop(now, counters),
         }?;
+        counters.latest_wait = now - since;
         counters.totals.queue_wait_ns = counters.totals.queue_wait_ns.saturating_add(now - since);
         Some(segment)
     }

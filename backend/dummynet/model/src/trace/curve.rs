@@ -6,7 +6,7 @@
 use crate::link::NANOBITS_PER_BYTE;
 use crate::{MILLISECOND, Nanos, Probability};
 
-const OPPORTUNITY: u128 = 1500 * NANOBITS_PER_BYTE as u128;
+const OPPORTUNITY: u128 = super::OPPORTUNITY_BYTES as u128 * NANOBITS_PER_BYTE as u128;
 pub(super) const ROW_MEMORY: u64 = size_of::<Step>() as u64;
 
 #[derive(Clone, Copy, Debug, Default)]

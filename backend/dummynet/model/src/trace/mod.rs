@@ -31,7 +31,11 @@ pub struct Replay {
     pub per_flow: bool,
     /// Pipes with the same one take the same walk through a graph.
     pub seed: Option<u64>,
+    /// The bytes that may leave at each delivery, in place of [`OPPORTUNITY_BYTES`].
+    pub opportunity: Option<u32>,
 }
+
+pub const OPPORTUNITY_BYTES: u32 = 1500;
 
 impl Replay {
     pub fn recorded(&self) -> Option<&Recorded> {
@@ -51,6 +55,16 @@ impl Replay {
     /// Whether a recording limits the rate.
     pub fn has_capacity(&self) -> bool {
         self.recorded().is_some_and(|recorded| recorded.rate.is_some())
+    }
+
+    /// Whether it is a recording of the moments at which packets may leave.
+    pub fn has_deliveries(&self) -> bool {
+        self.recorded().is_some_and(|recorded| recorded.kind == Kind::Deliveries)
+    }
+
+    /// By how much its capacity exceeds the recording's own.
+    pub(crate) fn capacity_factor(&self) -> f64 {
+        self.opportunity.map_or(1.0, |bytes| f64::from(bytes) / f64::from(OPPORTUNITY_BYTES))
     }
 
     /// The time after which it repeats or ends, if there is one.

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use super::actions::{Action, Actions};
-use super::{Cue, Curve, Graph, Phase, Progress, Recording, Replay, Row, Start, Walk};
+use super::{Cue, Curve, Graph, OPPORTUNITY_BYTES, Phase, Progress, Recording, Replay, Row, Start, Walk};
 use crate::link::{NANOBITS_PER_BYTE, NEVER};
 use crate::random::{Random, Stream};
-use crate::{Nanos, PipeConfig, SECOND};
+use crate::{Forecast, Nanos, PipeConfig, SECOND};
 
 /// The states that an idle pipe may have to step through at once, or about.
 const STEPS_WHILE_IDLE: u64 = 32;
@@ -124,7 +124,9 @@ impl Player {
         let passed = curve.work_before(self.position(now), *once) as i128;
         let early_rate = if early > 0 { i128::from(curve.row_at(*offset, *once).rate) } else { 0 };
         self.spent = self.spent.max(passed - early_rate * i128::from(early));
-        self.spent += i128::from(bytes) * i128::from(NANOBITS_PER_BYTE);
+        let work = u64::from(bytes) * NANOBITS_PER_BYTE;
+        let scaled = |opportunity| work * u64::from(OPPORTUNITY_BYTES) / u64::from(opportunity);
+        self.spent += i128::from(self.replay.opportunity.map_or(work, scaled));
         let ends = match self.spent - passed {
             ahead @ ..=0 if early_rate > 0 => i128::from(origin) + ahead.div_euclid(early_rate),
             _ => match curve.position_of(self.spent as u128, *once) {
@@ -134,6 +136,26 @@ impl Player {
         };
         self.busy_until = ends.clamp(now.into(), NEVER.into()) as Nanos;
         true
+    }
+
+    /// Whether packets cross in no time, at their opportunities. All their time on the link is then waiting.
+    pub(crate) fn sends_at_once(&self) -> bool {
+        self.replay.has_deliveries()
+    }
+
+    /// The bytes on the wire that a recording lets through between two times, if it limits them.
+    pub(crate) fn recorded_capacity(&self, from: Nanos, to: Nanos) -> Option<f64> {
+        let (Part::Curve(curve), true) = (&self.part, self.replay.has_capacity()) else { return None };
+        let Replay { offset, once, .. } = self.replay;
+        let [before, after] = [from, to].map(|time| curve.work_before(self.position(time) + 1, once));
+        let standing = (to - from).saturating_sub(self.position(to) - self.position(from));
+        let work = after - before + u128::from(standing) * u128::from(curve.row_at(offset, once).rate);
+        Some(work as f64 * self.replay.capacity_factor() / NANOBITS_PER_BYTE as f64)
+    }
+
+    /// What theory expects of the current state, in a graph.
+    pub(crate) fn forecast_of_state(&self) -> Option<&Forecast> {
+        self.walk().map(|(walk, graph)| &graph.settings[graph.nodes[walk.node].setting].forecast)
     }
 
     /// Returns a delay for each copy that goes on of a segment that has crossed the link, and whether those may

@@ -133,6 +133,7 @@ impl Draft<'_> {
         let (config, PipeConfig { loss, queue, aqm, spill, .. }) =
             (Arc::make_mut(&mut shaping.config), PipeConfig::default());
         (config.loss, config.queue, config.aqm, config.spill) = (loss, queue, aqm, spill);
+        config.queue_span = None;
         config.mask = own.and_then(|own| own.config.mask).or(config.mask);
         Some(Shaping {
             scheduler: own.and_then(|own| own.scheduler),

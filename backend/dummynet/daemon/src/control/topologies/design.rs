@@ -60,6 +60,13 @@ pub(super) struct Checked {
     pub footprint: u64,
 }
 
+pub(super) struct EdgePipe {
+    /// As seen from the edge's first end.
+    pub direction: &'static str,
+    pub number: u32,
+    pub mean_rate: Option<u64>,
+}
+
 pub(super) struct Design {
     plan: Plan,
     seed: u64,
@@ -144,6 +151,22 @@ impl Design {
     pub(super) fn describe_load(&self, [number, packets, bytes, drops, queued]: [u64; 5]) -> [u64; 6] {
         let lane = &self.lanes[self.numbered[number as usize] as usize];
         [lane.step.into(), packets, bytes, drops, queued, self.forecast(lane).rate.unwrap_or(0)]
+    }
+
+    pub(super) fn step_of(&self, number: u32) -> u32 {
+        self.lanes[self.numbered[number as usize] as usize].step
+    }
+
+    /// Returns those of an edge's pipes that are emulated here.
+    pub(super) fn pipes_of(&self, edge: usize) -> Result<Vec<EdgePipe>, Refusal> {
+        require(edge < self.plan.edges.len(), "there is no such edge")?;
+        let steps = &self.steps[2 * edge..2 * edge + 2];
+        let directions: &[_] = if steps[0] == steps[1] { &["shared"] } else { &["out", "in"] };
+        let describe = |(&direction, step): (_, &Option<(u32, u64)>)| {
+            let lane = &self.lanes[(*step)?.0 as usize];
+            Some(EdgePipe { direction, number: lane.number?, mean_rate: self.forecast(lane).rate })
+        };
+        Ok(directions.iter().zip(steps).filter_map(describe).collect())
     }
 
     fn forecast(&self, lane: &Lane) -> Forecast {

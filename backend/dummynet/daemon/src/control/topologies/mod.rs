@@ -17,6 +17,7 @@ use std::time::Duration;
 
 use dummynet_model::routes::NodeId;
 use dummynet_model::{Nanos, SECOND};
+use ipfw::protocol::CaptureOrder;
 use ipfw::{Files, Quota, Recordings, Refusal, Status, parse_link_options};
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -26,8 +27,8 @@ use crate::kernel::{PacketSocket, WitnessSocket, receive_descriptor};
 use crate::packets::topology::{
     ClusterId, Governor, Network, Survey, TopologyHandle, Tunnel, TunnelSettings, set_node_memory,
 };
-use crate::packets::{give_up_priority, now, unix_at_zero, unix_now};
-use design::Design;
+use crate::packets::{Thresholds, give_up_priority, now, unix_at_zero, unix_now};
+use design::{Design, EdgePipe};
 use plan::{Change, Plan};
 use settings::Settings;
 
@@ -67,6 +68,8 @@ struct Up {
     /// This machine's name, and what the topology is known by on all of them.
     #[serde(rename = "fleet")]
     cluster: Option<(String, ClusterId)>,
+    /// For a topology that is one link: its round trip, and its tolerance if that is stated.
+    judged_as_link: Option<(Nanos, Option<Nanos>)>,
     #[serde(default)]
     restore: Survey,
     #[serde(flatten)]
@@ -88,6 +91,14 @@ enum Request {
         #[serde(default)]
         loads: bool,
         quota: Option<Allowance>,
+    },
+    Results {
+        id: u64,
+    },
+    Capture {
+        id: u64,
+        edge: usize,
+        order: CaptureOrder,
     },
     Path {
         id: u64,
@@ -187,6 +198,22 @@ impl Topologies {
                 let loads = Vec::from_iter(survey.loads.drain(..).map(|load| topology.design.describe_load(load)));
                 Ok(json!({ "survey": survey, "loads": loads }))
             }
+            Request::Results { id } => {
+                let topology = self.find(id)?;
+                let Topology { design, handle, .. } = &*lock(&topology);
+                let results = handle.results()?.into_iter().map(|(number, stats)| (design.step_of(number), stats));
+                Ok(json!({ "results": Vec::from_iter(results) }))
+            }
+            Request::Capture { id, edge, order } => {
+                let topology = self.find(id)?;
+                let Topology { design, handle, .. } = &*lock(&topology);
+                let mut pipes = json!({});
+                for EdgePipe { direction, number, mean_rate } in design.pipes_of(edge)? {
+                    pipes[direction] = json!(handle.capture(number, order)?);
+                    pipes[direction]["mean_rate_bps"] = json!(mean_rate);
+                }
+                Ok(json!({ "pipes": pipes }))
+            }
             Request::Path { id, from, to } => Ok(json!({ "path": lock(&*self.find(id)?).design.path(from, to)? })),
             Request::Down { id } => {
                 let ended = lock(&self.by_id).remove(&id);
@@ -211,7 +238,7 @@ impl Topologies {
 
     fn up(
         &self,
-        Up { id, plan, seed, quota, cluster, restore, change_set }: Up,
+        Up { id, plan, seed, quota, cluster, judged_as_link, restore, change_set }: Up,
         hub: Option<OwnedFd>,
     ) -> Result<Value, Refusal> {
         let mut reader = Reader::new(&change_set.files, &self.recordings, change_set.recordings);
@@ -228,6 +255,7 @@ impl Topologies {
         let (layout, wiring) = design.lay_out(checked, (now(), unix_now()))?;
         let mut network = Network::new(now(), layout, wiring, &restore);
         network.set_quota(quota.into());
+        network.thresholds = judged_as_link.map(|(round_trip, tolerance)| Thresholds::new(round_trip, tolerance));
         let cluster =
             cluster.zip(design.placement.clone()).map(|((_, id), placement)| (self.tunnel.clone(), id, placement));
         let replaced = lock(&self.by_id).remove(&id);

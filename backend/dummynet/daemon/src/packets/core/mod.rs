@@ -7,6 +7,7 @@
 //! - [`deadlines`] says which pipe is to be polled next.
 //! - [`batch`] gathers what is due for one system call, and follows it until the kernel has finished with it.
 //! - [`fidelity`] counts what the machine did to it: [`lateness`] is the histogram, and [`judge`] finds the episodes.
+//! - [`taps`] copies it for a capture.
 //!
 //! What differs between links and topologies is a type parameter, so the sharing costs no indirect call.
 
@@ -22,3 +23,4 @@ pub(super) mod judge;
 mod lateness;
 mod prefetch;
 pub(super) mod store;
+pub(super) mod taps;

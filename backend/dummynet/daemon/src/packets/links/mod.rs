@@ -4,7 +4,7 @@
 //! - Its [`emulator`] carries each [`packet`] from the ring to the [`outbox`], in modelled time.
 //! - The [`router`] finds the next pipe, with [`sliver_links`] and [`headers`], and [`path`] records those crossed.
 //! - [`pipes`] runs the models. [`shares`], [`timers`] and [`round_robin`] keep one owner from delaying another.
-//! - [`handlers`], [`taps`] and [`spill`] pass packets to outside programs, to captures and to disks.
+//! - [`handlers`] and [`spill`] pass packets to outside programs and to disks.
 
 mod emulator;
 mod handlers;
@@ -19,7 +19,6 @@ mod shard;
 mod shares;
 mod sliver_links;
 mod spill;
-mod taps;
 mod timers;
 mod worker;
 mod workers;
@@ -30,5 +29,4 @@ pub(crate) use headers::Surroundings;
 pub(crate) use pipes::{Counters, PipeId, Space};
 pub(crate) use router::Routing;
 pub(crate) use spill::Disks;
-pub(crate) use taps::TapOrder;
 pub(crate) use workers::Workers;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dummynet_model::masks::{FlowKey, FlowReport};
 use dummynet_model::rule::{PipeNumber, QueueNumber};
 use dummynet_model::trace::Progress;
-use dummynet_model::{Event, Nanos, Packet, PipeConfig, SECOND, Shaper, Totals};
+use dummynet_model::{Event, Nanos, Packet, Performance, Pipe, PipeConfig, SECOND, Shaper, Totals};
 use ipfw::fidelity::Cause;
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
@@ -71,6 +71,7 @@ pub(super) enum Polled {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Counters {
     totals: Totals,
+    performance: Performance,
     queued: (u64, u64),
     paced: u64,
     fidelity: Fidelity,
@@ -81,7 +82,12 @@ pub(crate) struct Counters {
 impl Counters {
     /// Continues from stored counters. `unix_at_zero` turns the engine's times into those of day, here and below.
     pub(crate) fn restore(stats: &PipeStats, unix_at_zero: i64) -> Self {
-        Self { totals: stats.totals, fidelity: Fidelity::restore(stats, unix_at_zero), ..Self::default() }
+        Self {
+            totals: stats.totals,
+            performance: stats.performance.clone().unwrap_or_default(),
+            fidelity: Fidelity::restore(stats, unix_at_zero),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn into_stats(self, unix_at_zero: i64) -> PipeStats {
@@ -94,6 +100,7 @@ impl Counters {
             trace: self.trace,
             ..self.fidelity.into_stats(unix_at_zero)
         }
+        .with_performance(self.performance)
     }
 
     /// Adds what waits on disk, and has yet to reach the model.
@@ -226,6 +233,11 @@ impl Pipes {
 
     pub(super) fn config(&self, id: PipeId) -> Option<&PipeConfig> {
         self.running.get(&id).map(|running| running.pipe.whole.config())
+    }
+
+    /// Gives a pipe's model, for a change that moves no deadline and no counter.
+    pub(super) fn model(&mut self, id: PipeId) -> Option<&mut Pipe> {
+        self.running.get_mut(&id).map(|running| &mut running.pipe.whole)
     }
 
     /// Returns the time to which a pipe has been run. The pipe treats an earlier arrival as being of that time.
@@ -369,7 +381,9 @@ impl Pipes {
         *clock = now.max(*clock);
         let (totals, queued) = pipe.counters(now);
         let trace = pipe.whole.progress(RATE_WINDOW);
-        Some(Counters { queued, totals, paced: *paced, fidelity: fidelity.clone(), thresholds: *thresholds, trace })
+        let performance = pipe.whole.performance();
+        let fidelity = fidelity.clone();
+        Some(Counters { queued, totals, performance, paced: *paced, fidelity, thresholds: *thresholds, trace })
     }
 
     pub(super) fn flows(&mut self, now: Nanos, id: PipeId) -> Vec<FlowReport> {
@@ -385,6 +399,7 @@ impl Pipes {
     pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
         let Some(running) = self.running.get_mut(&id) else { return };
         running.pipe.set_totals(counters.totals);
+        running.pipe.whole.set_performance(counters.performance);
         running.fidelity = counters.fidelity;
         // Whoever gave a new pipe its counters need not be told of them.
         if running.last_packet.is_some() || running.pipe.whole.has_trace() {

@@ -6,16 +6,16 @@ use anyhow::Result;
 use dummynet_model::masks::FlowReport;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::{MICROSECOND, Nanos};
-use ipfw::protocol::{RulesetName, Usage};
+use ipfw::protocol::{CaptureOrder, RulesetName, Usage};
 
 use super::emulator::{Emulator, Update};
 use super::handlers::{Attachment, HandlerCounts};
 use super::pipes::{Counters, PipeId};
 use super::shard::Shard;
-use super::taps::{Gathered, TapOrder};
 use super::worker::{self, WorkerHandle};
 use crate::kernel::abi::{ADMIN, OwnerId};
 use crate::kernel::{Exits, Injector, Ring, privileges};
+use crate::packets::core::taps::Gathered;
 use crate::packets::thread::clock::now;
 use crate::packets::thread::tuning;
 
@@ -81,8 +81,8 @@ impl Workers {
     }
 
     /// Fetches each capture, or `None` for a pipe that does not exist.
-    pub(crate) fn capture(&self, orders: Vec<TapOrder>) -> Vec<Option<Gathered>> {
-        self.each(orders.into_iter().map(|order| (self.shards.of_pipe(order.pipe), order)), Emulator::capture)
+    pub(crate) fn capture(&self, pipes: &[PipeId], order: CaptureOrder) -> Vec<Option<Gathered>> {
+        self.each(pipes.iter().map(|&id| (self.shards.of_pipe(id), (id, order))), Emulator::capture)
     }
 
     pub(crate) fn flows(&self, pipes: Vec<PipeId>) -> Vec<Vec<FlowReport>> {

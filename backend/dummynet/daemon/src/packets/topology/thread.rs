@@ -9,6 +9,7 @@ use std::sync::mpsc::{self, Receiver, SyncSender, TryRecvError};
 use std::time::Duration;
 
 use dummynet_model::{Nanos, SECOND};
+use ipfw::protocol::{CaptureOrder, Captured, PipeStats};
 use ipfw::{Quota, Refusal, Status};
 use nix::sys::eventfd::{EfdFlags, EventFd};
 
@@ -130,6 +131,16 @@ impl TopologyHandle {
 
     pub(crate) fn survey(&self, with_loads: bool) -> Result<Survey, Refusal> {
         self.call(move |network| network.survey(with_loads))
+    }
+
+    /// Returns the statistics of the busiest pipes, each with its number.
+    pub(crate) fn results(&self) -> Result<Vec<(u32, PipeStats)>, Refusal> {
+        let results = self.call(Network::results)?.into_iter();
+        Ok(results.map(|(number, stats, performance)| (number, stats.with_performance(performance))).collect())
+    }
+
+    pub(crate) fn capture(&self, pipe: u32, order: CaptureOrder) -> Result<Captured, Refusal> {
+        Ok(self.call(move |network| network.capture(pipe, order))?.encode(unix_at_zero()))
     }
 
     /// Runs a job on the thread, and refuses if the thread is stalled. A job that was queued may still run later.

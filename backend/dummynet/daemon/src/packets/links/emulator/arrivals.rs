@@ -7,9 +7,9 @@ use dummynet_model::Nanos;
 
 use super::{Emulator, TOO_LATE};
 use crate::packets::core::accounts::Shortage;
+use crate::packets::core::taps::Fate;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::shares::Arrival;
-use crate::packets::links::taps::Fate;
 
 /// The most arrivals of one owner that a round resumes. Dropping is quick, but a whole backlog must not go at once.
 const MOST_RESUMED_IN_ROUND: usize = 512;

@@ -10,12 +10,12 @@ use smallvec::SmallVec;
 use super::{BATCH_BYTES, Emulator};
 use crate::kernel::abi::Record;
 use crate::packets::core::accounts::Shortage;
+use crate::packets::core::taps::Fate;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::packet::LinkPacket;
 use crate::packets::links::path::Stage;
 use crate::packets::links::pipes::{PipeId, Pipes, Space};
 use crate::packets::links::shard::Shard;
-use crate::packets::links::taps::Fate;
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::packets::links) enum Outcome {

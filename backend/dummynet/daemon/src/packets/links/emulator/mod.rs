@@ -16,9 +16,9 @@ use dummynet_model::masks::FlowReport;
 use dummynet_model::matcher::Matcher;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::trace::Cue;
-use dummynet_model::{Event, MICROSECOND, Nanos, Pipe, PipeConfig, Shaper, Span};
+use dummynet_model::{Direction, Event, MICROSECOND, Nanos, Pipe, PipeConfig, Shaper, Span};
 use ipfw::Quota;
-use ipfw::protocol::{RulesetName, Usage};
+use ipfw::protocol::{CaptureOrder, RulesetName, Usage};
 use rustc_hash::FxHashMap;
 
 use super::handlers::{Attachment, HandlerCounts, HandlerVerdict, Handlers};
@@ -31,7 +31,6 @@ use super::router::{Router, Routing};
 use super::shard::Shard;
 use super::shares::Arrival;
 use super::spill::{Disks, Side, Spill, SpillPlan};
-use super::taps::{Fate, Gathered, TapOrder, Taps};
 use super::timers;
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
 use crate::packets::core::accounts::{Accounts, Shortage};
@@ -39,6 +38,7 @@ use crate::packets::core::batch::{BATCH_BYTES, Batches, Batching, TOO_LATE};
 use crate::packets::core::frame::{Frame, Piece};
 use crate::packets::core::judge::Thresholds;
 use crate::packets::core::store::Store;
+use crate::packets::core::taps::{Fate, Gathered, Subject, Taps};
 use arrivals::Paced;
 pub(super) use handoff::Handoff;
 use handoff::{Handoffs, Outcome};
@@ -114,7 +114,7 @@ pub(crate) struct Emulator {
     outbox: Outbox,
     real_queues: RealQueues,
     mtu_errors: Vec<MtuError>,
-    taps: Taps,
+    taps: Taps<PipeId>,
     handoffs: Handoffs,
     batches: Batches<Due, Due>,
     /// Scratch lists: a pipe's departures, and the drops and duplicates that they meet in the next.
@@ -345,23 +345,36 @@ impl Emulator {
         self.pipes.take_moved(self.clock, ruleset)
     }
 
-    pub(super) fn capture(&mut self, order: TapOrder) -> Option<Gathered> {
-        self.pipes.config(order.pipe)?;
-        let gathered = self.taps.fetch(self.clock, order);
-        let progress = self.pipes.progress(self.clock, order.pipe, gathered.until - gathered.since);
-        Some(Gathered { rate: progress.and_then(|progress| progress.rate_bps), ..gathered })
+    pub(super) fn capture(&mut self, (id, order): (PipeId, CaptureOrder)) -> Option<Gathered> {
+        self.pipes.model(id)?.reports_waits = true;
+        let mut gathered = self.taps.fetch(self.clock, id, order);
+        let progress = self.pipes.progress(self.clock, id, gathered.until - gathered.since);
+        gathered.rate = progress.and_then(|progress| progress.rate_bps);
+        Some(gathered)
     }
 
-    /// Reports the segments' fate to captures, and frees them. Only the last pipe answers for a drop of the model's.
+    /// Reports the segments' fate to captures, and frees them.
     #[inline(always)]
     fn finish(&mut self, now: Nanos, span: Span, fate: Fate) {
         if matches!(fate, Fate::Dropped(_)) {
             self.count_crossed(span, 1);
         }
-        let held = &self.store[span];
-        let pipes = held.path.pipes(span).take(if matches!(fate, Fate::Dropped(_)) { 1 } else { usize::MAX });
-        self.taps.note(pipes, now, held, span, fate);
+        if !self.taps.is_empty() {
+            self.tell_taps(now, span, fate);
+        }
         self.store.release(span);
+    }
+
+    /// Only the last pipe answers for a drop of the model's. Those before it have delivered the segments.
+    fn tell_taps(&mut self, now: Nanos, span: Span, mut fate: Fate) {
+        let LinkPacket { frame, flow, record, path, .. } = &self.store[span];
+        let subject = Subject { frame, is_outbound: flow.direction == Direction::Out, arrived: record.at };
+        for id in path.pipes(span) {
+            self.taps.note_fate(id, now, subject, span, fate);
+            if matches!(fate, Fate::Dropped(_)) {
+                fate = Fate::Delivered { due: now };
+            }
+        }
     }
 
     /// Counts a drop by the machine on every pipe that the segments crossed. Returns false if there is none.

@@ -6,9 +6,9 @@ use dummynet_model::{DropCause, Drops, Nanos, PipeConfig, Span, Totals};
 use super::Emulator;
 use crate::kernel::abi::{LOOPBACK, Origin};
 use crate::packets::core::icmp;
+use crate::packets::core::taps::Fate;
 use crate::packets::links::packet::LinkPacket;
 use crate::packets::links::pipes::PipeId;
-use crate::packets::links::taps::Fate;
 
 /// The least MTU of IPv6. A link that carries less has to hide that.
 const LEAST_FOR_IPV6: u32 = 1280;

@@ -14,9 +14,9 @@ use smallvec::SmallVec;
 use super::Emulator;
 use super::handoff::Outcome;
 use crate::kernel::abi::Origin;
+use crate::packets::core::taps::Fate;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::pipes::PipeId;
-use crate::packets::links::taps::Fate;
 
 /// The longest that a qdisc is assumed to hold a packet, and the most of ours that it is assumed to hold.
 const LONGEST_WAIT: Nanos = 10 * SECOND;

@@ -8,12 +8,12 @@ use super::Emulator;
 use super::handoff::Outcome;
 use crate::packets::core::accounts::Shortage;
 use crate::packets::core::store::MOST_COPIES;
+use crate::packets::core::taps::Fate;
 use crate::packets::links::headers;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::path::Stage;
 use crate::packets::links::pipes::PipeId;
 use crate::packets::links::router::RouteVerdict;
-use crate::packets::links::taps::Fate;
 
 impl Emulator {
     /// Sends on what has left a pipe, or with `None` a handler or a pipe that has been deleted.
@@ -27,9 +27,13 @@ impl Emulator {
                 }
                 Event::Drop { span, cause } => self.finish(self.clock, span, Fate::Dropped(cause)),
                 Event::Duplicate { span } => self.duplicate(from, span),
+                Event::Waited { span, wait } => from.into_iter().for_each(|id| self.note_wait(id, span, wait)),
                 Event::Departure { span, due, at } => match from {
                     Some(id) if self.spills.contains_key(&id) => self.spill_departure(id, at, Due { span, due }),
-                    Some(_) => self.go_on(at, Due { span, due }),
+                    Some(id) => {
+                        self.taps.note_exit(id, span, due);
+                        self.go_on(at, Due { span, due });
+                    }
                     None => {
                         let span = self.store[span].path.without_last_pipe(span);
                         self.go_on(at, Due { span, due });
@@ -66,8 +70,12 @@ impl Emulator {
             RouteVerdict::Deny => self.discard(span),
             RouteVerdict::Pipe(id, queue, next) => match self.begin_hop(at, span, Some(id), next) {
                 Some(span) if self.store[span].is_oversized && self.refuse_oversized(id, at, span) => {}
-                Some(span) if self.spills.contains_key(&id) => self.spill_arrival(id, at, span),
+                Some(span) if self.spills.contains_key(&id) => {
+                    self.taps.note_entry(id, span, at);
+                    self.spill_arrival(id, at, span);
+                }
                 Some(span) => {
+                    self.taps.note_entry(id, span, at);
                     // Only what comes out of another pipe can be so far behind.
                     if due.span.changes.hop() > 0 {
                         let slip = &mut self.store[span].slip;
@@ -120,6 +128,7 @@ impl Emulator {
             match event {
                 Event::Duplicate { span } => self.duplicate(Some(id), span),
                 Event::Drop { span, cause } => self.finish(at, span, Fate::Dropped(cause)),
+                Event::Waited { span, wait } => self.note_wait(id, span, wait),
                 Event::Departure { span, .. } => self.store.release(span),
             }
         }
@@ -141,7 +150,16 @@ impl Emulator {
     }
 
     fn duplicate(&mut self, pipe: Option<PipeId>, span: Span) {
-        self.taps.note_duplicate(pipe, span);
+        pipe.inspect(|&id| self.taps.note_duplicate(id, span));
         self.store.duplicate(span);
+    }
+
+    /// A pipe whose capture has ended stops reporting its waits at the first that nobody wants.
+    fn note_wait(&mut self, id: PipeId, span: Span, wait: Nanos) {
+        if !self.taps.note_wait(id, span, wait)
+            && let Some(model) = self.pipes.model(id)
+        {
+            model.reports_waits = false;
+        }
     }
 }

@@ -4,10 +4,10 @@ use dummynet_model::{DropCause, Drops, MICROSECOND, MILLISECOND, Nanos, Span, To
 
 use super::{BuiltPipe, Emulator, TOO_LATE, Update};
 use crate::packets::core::accounts::Shortage;
+use crate::packets::core::taps::Fate;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::pipes::PipeId;
 use crate::packets::links::spill::{self, ReadBack, Side, Spill};
-use crate::packets::links::taps::Fate;
 
 const MOST_READ_AT_ONCE: usize = 256;
 /// How often to look whether a chunk has come.
@@ -77,7 +77,7 @@ impl Emulator {
             let spill = self.spills.get_mut(&id).expect("the caller has looked");
             match spill.write_out((id.space, side), &mut self.store, &self.disks, piece, times) {
                 Ok(()) => {
-                    self.taps.forget_copies(id, piece);
+                    self.taps.forget(id, piece);
                     self.store.release(piece);
                 }
                 Err(shortage) => {
@@ -122,8 +122,9 @@ impl Emulator {
             match self.read_back(id, Side::Queue, Nanos::MAX) {
                 ReadBack::Packet { span, ready, .. } => {
                     let was_idle = self.spill(id).starved_since.take().is_some_and(|since| now > since + MILLISECOND);
-                    let queue_wait_ns = now.saturating_sub(ready).saturating_mul(span.count.into());
-                    self.pipes.add_totals(id, Totals { queue_wait_ns, ..Totals::default() });
+                    if let Some(model) = self.pipes.model(id) {
+                        model.earlier_wait = now.saturating_sub(ready);
+                    }
                     if was_idle {
                         self.pipes.count_starved(id, chunk.segments);
                     }

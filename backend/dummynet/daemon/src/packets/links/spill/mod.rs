@@ -44,7 +44,7 @@ impl SpillPlan {
             limit: config.queue_limit(),
         })?;
         let config = Arc::make_mut(config);
-        (config.delay, config.queue) = (config.delay - plan.delay, Some(QueueLimit::Slots(u64::MAX)));
+        (config.delay, config.queue) = (config.delay - plan.delay, Some(QueueLimit::UNLIMITED));
         Some(plan)
     }
 }

@@ -100,7 +100,8 @@ impl Batching for Network {
     #[inline(always)]
     fn on_sent(&mut self, _: Nanos, Delivery { span, due, .. }: Delivery) -> Option<Sent> {
         // Each path has a round trip of its own, which is taken to be twice this packet's time in the topology.
-        let thresholds = Thresholds::new(2 * due.saturating_sub(self.store[span].entered), None);
+        let round_trip = 2 * due.saturating_sub(self.store[span].entered);
+        let thresholds = self.thresholds.unwrap_or_else(|| Thresholds::new(round_trip, None));
         self.store.release(span);
         Some(Sent { segments: span.count.into(), due, thresholds })
     }

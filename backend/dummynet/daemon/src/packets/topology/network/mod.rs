@@ -6,6 +6,7 @@
 
 mod cluster;
 mod delivery;
+mod observation;
 #[cfg(test)]
 mod tests;
 
@@ -26,7 +27,9 @@ use crate::packets::core::batch::Batches;
 use crate::packets::core::deadlines::{Deadlines, Slot};
 use crate::packets::core::fidelity::Fidelity;
 use crate::packets::core::frame::VIRTIO_HEADER;
+use crate::packets::core::judge::Thresholds;
 use crate::packets::core::store::{MOST_COPIES, Store, Stored};
+use crate::packets::core::taps::{Fate, Taps};
 use crate::packets::unix_at_zero;
 use cluster::Cluster;
 use delivery::{Delivery, Sent};
@@ -104,6 +107,9 @@ pub(crate) struct Network {
     totals: Totals,
     unroutable: u64,
     fidelity: Fidelity,
+    /// How late any packet may be, in place of what follows from each one's own path.
+    pub thresholds: Option<Thresholds>,
+    taps: Taps<u32>,
     /// Scratch lists.
     departures: Vec<Event>,
     drops: Vec<Event>,
@@ -134,6 +140,8 @@ impl Network {
             totals: earlier.counters.totals,
             unroutable: earlier.unroutable,
             fidelity: Fidelity::restore(&earlier.counters, unix_at_zero()),
+            thresholds: None,
+            taps: Taps::default(),
             wiring,
             used: Vec::new(),
             deadlines: Deadlines::default(),
@@ -176,6 +184,7 @@ impl Network {
 
     pub(super) fn survey(&mut self, with_loads: bool) -> Survey {
         let Self { totals, unroutable, clock, .. } = *self;
+        self.taps.close_lapsed(clock);
         let counters = PipeStats { totals, ..self.fidelity.clone().into_stats(unix_at_zero()) };
         let load = |&number: &u32| {
             let RunningPipe { built: HopPipe { pipe, .. }, place, .. } = &mut self.pipes[number as usize];
@@ -267,11 +276,14 @@ impl Network {
         self.schedule(number);
         for event in events.drain(..) {
             let Event::Departure { span, due, at } = event else {
-                self.note(event);
+                self.note(number, deadline, event);
                 continue;
             };
             self.store.prefetch(span);
             let step = place * 2 + u32::from(span.changes.hop() & 1);
+            if !self.taps.is_empty() {
+                self.tap_departure(number, at + lookahead, due + lookahead, span);
+            }
             match self.steps.get(step as usize) {
                 None => self.offer_to_air(place, at, span),
                 Some(&(to, _)) if self.is_here(to) => self.cross(step, at, due, span),
@@ -281,14 +293,22 @@ impl Network {
         self.departures = events;
     }
 
-    fn note(&mut self, event: Event) {
+    /// Handles what a pipe reports besides its departures.
+    fn note(&mut self, number: u32, at: Nanos, event: Event) {
         match event {
             Event::Duplicate { span } => {
+                self.taps.note_duplicate(number, span);
                 self.totals.duplicated += u64::from(span.count);
                 self.store.duplicate(span);
                 self.note_copy(span);
             }
-            Event::Drop { span, cause } => self.discard(span, cause),
+            Event::Drop { span, cause } => {
+                self.tap(number, at, span, Fate::Dropped(cause));
+                self.discard(span, cause);
+            }
+            Event::Waited { span, wait } => {
+                self.pipes[number as usize].built.pipe.reports_waits = self.taps.note_wait(number, span, wait);
+            }
             Event::Departure { span, .. } => self.abandon(span),
         }
     }
@@ -336,6 +356,7 @@ impl Network {
     }
 
     fn enter(&mut self, number: u32, at: Nanos, span: Span) {
+        self.taps.note_entry(number, span, at);
         let RunningPipe { built: HopPipe { pipe, .. }, is_used, .. } = &mut self.pipes[number as usize];
         if !std::mem::replace(is_used, true) {
             self.used.push(number);
@@ -344,7 +365,7 @@ impl Network {
         pipe.handle_packet(at, self.store[span].describe(span), &mut events);
         self.totals.underruns += pipe.totals().underruns - underruns;
         self.schedule(number);
-        events.drain(..).for_each(|event| self.note(event));
+        events.drain(..).for_each(|event| self.note(number, at, event));
         self.drops = events;
     }
 
