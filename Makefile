@@ -108,7 +108,7 @@ test-rust: rust venv ## Test the engine in virtual time
 
 test-python: wheel network-tools ## Test the client and the backend, without root
 	@$(LOCKED) scripts/need-packages man:man-db zsh:zsh fish:fish
-	"$(BIN)/pytest" $(or $(ARGS),--ignore tests/live --ignore tests/kernels --ignore tests/fleet --ignore tests/packaging)
+	"$(BIN)/pytest" $(or $(ARGS),--numprocesses 3 --ignore tests/live --ignore tests/kernels --ignore tests/fleet --ignore tests/packaging)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
 test-live: wheel network-tools $(if $(KERNEL),guest-tools) ## Test real traffic; ARGS picks tests, and KERNEL=6.1 a guest to run them in
@@ -174,6 +174,7 @@ bench-model: rust ## Measure the model's cost for each packet
 	@cargo bench $(WORKSPACE) --locked --quiet --package ipfw --bench model_cost
 
 validate: wheel network-tools ## Reproduce the papers' results on live traffic
+	@$(LOCKED) scripts/need-packages mmdebstrap:mmdebstrap
 	@$(ROOT_PYTHON) -m tests.validate $(ARGS)
 
 $(RATTAN): | rust
@@ -195,4 +196,5 @@ lock: LOCK_OPTIONS := --quiet --universal --python-version 3.10 --generate-hashe
 
 clean: ## Remove all that was built or fetched
 	[ ! -d build/fleet ] || scripts/as-root rm -rf build/fleet
+	[ ! -d build/mahimahi ] || scripts/as-root rm -rf build/mahimahi
 	rm -rf deploy/roles/netconfig/files/bundle .venv build dist backend/dummynet/target *.egg-info .mypy_cache .pytest_cache .ruff_cache

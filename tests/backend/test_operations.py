@@ -62,6 +62,7 @@ FOR_SUSPENDED = {
     "profile_add": {"profile_files": {"p.toml": 'in = "delay 1ms"'}},
     "trace_upload": {"name": "0" * 64},
     "topology_up": {"document": {}, "dry_run": True},
+    "server_run_start": {"dry_run": True},
     "topology_change": {"document": {}},
 }
 

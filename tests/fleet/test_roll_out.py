@@ -271,6 +271,16 @@ def test_the_example_experiment_fails_where_the_link_ended_first(fleet):
     assert (play.failed, row["exit_status"], row["ended"]) == ({"node1"}, "0", "expired"), play.output
 
 
+def test_a_sweep_is_spread_over_the_nodes_and_merged(fleet, programs):
+    directory = fleet.controller.directory
+    (directory / "s.toml").write_text('link = "IN"\ncommand = "sh trial {value}"\nrepeat = 2\n[vary]\nvalue = [1, 2]')
+    (directory / "trial").write_text("echo RESULT x $1")
+    variables = {"sweep_file": f"{directory}/s.toml", "sweep_results": f"{directory}/out", "sweep_files": ["trial"]}
+    fleet.play("sweep", user="alice", sweep_netconfig=f"{programs}/netconfig", **variables)
+    trials = list(csv.DictReader((directory / "out/trials.csv").read_text().splitlines()))
+    assert ([row["x"] for row in trials], {row["node"] for row in trials}) == (["1", "1", "2", "2"], ALL)
+
+
 def test_a_topology_comes_up_on_all_machines_or_none_is_changed_and_goes_down(fleet, programs):
     fleet.controller.write("detour.toml", 'in = "delay 35ms"\nout = "delay 35ms"')
     reports = fleet.controller.directory / "reports.json"

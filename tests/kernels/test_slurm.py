@@ -1,5 +1,6 @@
 """Runs inside the jobs of a real Slurm, which does not look into the cgroups below a job's."""
 
+import csv
 import json
 import sys
 from pathlib import Path
@@ -110,3 +111,13 @@ def test_the_doctor_tells_of_a_memory_limit_that_programs_in_a_run_will_not_find
     checks = json.loads(cluster.user(ALICE, Cgroup(limited)).netconfig("doctor --json").stdout)["checks"]
     (check,) = (each for each in checks if each["name"] == "limits")
     assert (check["status"], f"memory.max is {300 << 20}" in check["message"]) == ("warning", True)
+
+
+def test_a_job_array_runs_a_sweep_whose_parts_merge(cluster, home):
+    (home / "s.toml").write_text('link = "IN"\ncommand = "echo RESULT x {value}"\n[vary]\nvalue = [1, 2, 3]')
+    script = "netconfig sweep s.toml -o out --shard $SLURM_ARRAY_TASK_ID/2"
+    cluster.user(ALICE).run(["sbatch", "--array=1-2", "--mem=300", f"--chdir={home}", f"--wrap={script}"])
+    wait_until("the tasks have ended", lambda: not cluster.run("squeue -h"), timeout=30)
+    summary = csv.DictReader((home / "out/summary.csv").read_text().splitlines())
+    assert [(row["n"], row["x_mean"]) for row in summary] == [("1", "1"), ("1", "2"), ("1", "3")]
+    assert sorted(log.read_text().count("#1: ok") for log in home.glob("slurm-*.out")) == [1, 2]

@@ -5,12 +5,25 @@ from pathlib import Path
 
 from tests.support.installation import CHECKOUT, installed_programs
 from tests.support.lab import Lab
-from tests.validate import calibration, distillation, entries, ordinary_runs, soak, spill, traces, wifi
+from tests.validate import (
+    calibration,
+    distillation,
+    entries,
+    mahimahi,
+    ordinary_runs,
+    soak,
+    spill,
+    sweeps,
+    traces,
+    wifi,
+)
 
 PARTS = {
     "wifi": wifi.report,
     "deliveries": traces.report_deliveries,
     "actions": traces.report_actions,
+    "mahimahi": mahimahi.report,
+    "sweeps": sweeps.report,
     "netpath": calibration.report_netpath,
     "nistnet": calibration.report_nist_net,
     "entries": entries.report,

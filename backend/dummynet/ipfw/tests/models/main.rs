@@ -4,6 +4,7 @@ mod faults;
 mod framing;
 mod jitter;
 mod mixtures;
+mod performance;
 mod queues;
 mod recordings;
 mod states;

@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use dummynet_model::trace::{Cue, Curve, PAGE_ENTRIES, Page, Pages, Phase, Progress, Recording, Row};
 use dummynet_model::{Forecast, MILLISECOND, Pipe, Probability, SECOND};
 
+use crate::performance::{after, sums};
 use crate::support::{Bench, assert_near, config_with};
 
 const UNIX_AT_ZERO: i64 = 1_800_000_000 * SECOND as i64;
@@ -305,4 +306,15 @@ fn options_that_do_not_fit_the_recording_are_refused() {
         let message = config_with(options, file).unwrap_err();
         assert!(message.contains(expected), "{options}: {message}");
     }
+}
+
+#[test]
+fn a_recordings_capacity_is_its_own_and_a_packet_waits_until_its_opportunity() {
+    let sample = deliveries(&[10, 10, 30, 40]);
+    let performance = after(sample.pipe(""), &[5.0, 20.0]);
+    assert_eq!((sums(&performance), performance.waits.percentile(100)), ((25, 3000, Some(4500)), Some(10_112)));
+    assert_eq!(sums(&after(sample.pipe("trace-opportunity 1504 overhead 4"), &[5.0, 20.0])), (25, 3000, Some(4500)));
+
+    let performance = after(series([true, false, false], &[[10, 12_000, 0, 0], [10, 6000, 0, 0]]).pipe(""), &[5.0, 12.0]);
+    assert_eq!((sums(&performance), performance.waits.percentile(100)), ((9, 3000, Some(10_500)), Some(0)));
 }
