@@ -50,7 +50,8 @@
 
     - name: Merge the parts  # noqa: run-once[task]
       ansible.builtin.command:
-        argv: "{{ [sweep_netconfig | default('netconfig'), 'sweep', _file, '-o', _results] + [_parts ~ '/'] | product(ansible_play_hosts) | map('join') | list }}"
+        argv: "{{ [sweep_netconfig | default('netconfig'), 'sweep', _file, '-o', _results] + ansible_play_hosts }}"
+        chdir: "{{ _parts }}"
       register: __merged
       changed_when: true
       delegate_to: localhost

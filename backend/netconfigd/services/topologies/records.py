@@ -136,8 +136,9 @@ class TopologyRecords:
             if self._rows.change_bytes(topology) > MAX_CHANGE_BYTES:
                 message = f"a topology's changes may take {MAX_CHANGE_BYTES} bytes: put them in its map instead"
                 raise RequestError("limit_exceeded", message)
-            if described:
-                events.append(AuditEvent(sliver.owner, "topology changed", topology.name, _summary(described)))
+            # Moves come ten times a second, and would push all else out of the log.
+            if audited := [each for each in described if not each.startswith("moved ")]:
+                events.append(AuditEvent(sliver.owner, "topology changed", topology.name, _summary(audited)))
 
     @staticmethod
     def _history_entry(topology: Topology, time_ms: int, described: list[str]) -> list[tuple[str, str]]:

@@ -315,6 +315,7 @@ fn a_recordings_capacity_is_its_own_and_a_packet_waits_until_its_opportunity() {
     assert_eq!((sums(&performance), performance.waits.percentile(100)), ((25, 3000, Some(4500)), Some(10_112)));
     assert_eq!(sums(&after(sample.pipe("trace-opportunity 1504 overhead 4"), &[5.0, 20.0])), (25, 3000, Some(4500)));
 
-    let performance = after(series([true, false, false], &[[10, 12_000, 0, 0], [10, 6000, 0, 0]]).pipe(""), &[5.0, 12.0]);
+    let performance =
+        after(series([true, false, false], &[[10, 12_000, 0, 0], [10, 6000, 0, 0]]).pipe(""), &[5.0, 12.0]);
     assert_eq!((sums(&performance), performance.waits.percentile(100)), ((9, 3000, Some(10_500)), Some(0)));
 }

@@ -194,7 +194,7 @@ impl Design {
     }
 
     pub(super) fn describe(&self, checked: &Checked) -> impl Iterator<Item = String> {
-        checked.changes.iter().filter_map(|change| self.plan.describe(change))
+        checked.changes.iter().map(|change| self.plan.describe(change))
     }
 
     /// Returns the new wiring, if any, and the lanes that must be built again.

@@ -122,13 +122,13 @@ impl Plan {
         (node as usize) < self.nodes.len()
     }
 
-    /// Puts a checked change into words, for the audit log. A move has none, since moves come ten times a second.
-    pub(super) fn describe(&self, change: &Change) -> Option<String> {
+    /// Puts a checked change into words, for the history and the audit log.
+    pub(super) fn describe(&self, change: &Change) -> String {
         let name = |node: NodeId| &self.nodes[node as usize].name;
         let ends = |edge: u32| (name(self.edges[edge as usize].0), name(self.edges[edge as usize].1));
         let switched = |up: bool| if up { "restored" } else { "failed" };
-        Some(match change {
-            Change::Move { .. } => return None,
+        match change {
+            Change::Move { node, position: [x, y] } => format!("moved node {} to {x} {y}", name(*node)),
             Change::Node { node, up } => format!("{} node {}", switched(*up), name(*node)),
             Change::Edge { edge, up } => {
                 let (first, second) = ends(*edge);
@@ -146,7 +146,7 @@ impl Plan {
             Change::Cross { demands } if demands.is_empty() => "turned cross traffic off".into(),
             Change::Cross { demands } if demands.len() == 1 => "set cross traffic for 1 pair of nodes".into(),
             Change::Cross { demands } => format!("set cross traffic for {} pairs of nodes", demands.len()),
-        })
+        }
     }
 
     pub(super) fn check(&self, change: &Change) -> Result<(), Refusal> {
