@@ -95,7 +95,7 @@ def test_a_reader_that_falls_behind_is_told_what_it_missed_and_the_link_loses_no
         send_burst(flow.client, 100)
         arrivals(flow.server, 100)
     pipe = channel.ask("capture", **which, id=capture)["pipes"]["out"]
-    assert pipe["missed"] + len(pipe["records"]) * 3 // 4 // (1500 + 34) == 4000 > 4000 - pipe["missed"]
+    assert pipe["missed"] + len(pipe["records"]) * 3 // 4 // (1500 + 50) == 4000 > 4000 - pipe["missed"]
 
 
 def test_nobody_else_can_start_or_read_a_capture(alice, bob):

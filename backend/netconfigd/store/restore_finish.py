@@ -18,7 +18,7 @@ from netconfigd.linux.clock import wall_ms
 from netconfigd.store import orphans
 from netconfigd.store.audit import AuditStore
 from netconfigd.store.backup import RULESET_RECORDINGS
-from netconfigd.store.database import database_files, is_backup
+from netconfigd.store.database import database_files, is_backup, open_database, read_migrations
 from netconfigd.store.directories import DATABASE, SAVED_RULESET, TRACES, sync
 from netconfigd.store.restore_stage import DECIDED, HAS_RULESET_MARK, StagedRestore
 
@@ -77,18 +77,19 @@ def _move(source: Path, target: Path) -> None:
 
 def _carry_over(current: Path, staged: Path) -> None:
     """Give the backup's database what must not go back in time. The current one may be missing or damaged."""
+    # Either may be an earlier release's. Opening also marks the staged one as in use, and no longer a backup.
+    open_database(staged, read_migrations()).close()
     with closing(sqlite3.connect(staged, isolation_level=None)) as database:
-        # It marks a database as one that is in use, and no longer a backup.
-        database.execute("PRAGMA journal_mode = WAL")
         try:
             if not current.exists() or is_backup(current):
                 raise sqlite3.OperationalError("there is none")
+            open_database(current, read_migrations()).close()
             database.execute("ATTACH ? AS current", (str(current),))
             _carry_tokens_and_ids(database)
             _carry_suspensions(database)
             _carry_gaps(database)
             _end_later_work(database)
-        except sqlite3.Error as error:
+        except (sqlite3.Error, StartupError) as error:
             log.warning("the database that is replaced cannot be read (%s), so its tokens are not kept", error)
             database.rollback()
             # As with a new engine, every link then tells of the time for which it may not have been emulated.
