@@ -11,7 +11,7 @@ from contextlib import suppress
 from netconfig.api.backend import Backend
 from netconfig.api.output_file import OutputFile
 from netconfig.shared import operations as ops
-from netconfig.shared.errors import LinkNotFoundError, NetconfigError
+from netconfig.shared.errors import LinkNotFoundError, NetconfigError, UnavailableError
 from netconfig.tools import pcapng
 from netconfig.tools.pcapng import DIRECTIONS, Capacity, CapturedPacket
 
@@ -19,8 +19,10 @@ _WHOLE_PACKETS = 65_535
 _RECORD = struct.Struct("<QQQQQIIBB")
 _OPPOSITE = {"in": "out", "out": "in"}
 _UNKNOWN = 2**64 - 1
-_FATES = ("delivered", "duplicate", "loss", "queue", "aqm", "channel", "overload", "mtu")
+_FATES = ("delivered", "duplicate", "loss", "queue", "aqm", "channel", "overload", "mtu", "held")
 _LEAST_PAUSE_SECONDS = 0.1
+# The engine keeps a capture that is not read for 15 s.
+_PATIENCE_SECONDS = 8
 # So many packets in one fetch mean that the next should follow at once.
 _BUSY_PACKETS = 500
 
@@ -44,6 +46,8 @@ class Capture:
         self.is_open = True
         # Whether to swap the directions, for an edge that was named from its second end.
         self.is_reversed = False
+        # Whether the last fetch also gives what is still on the link, with the fate "held".
+        self.with_held = False
 
     @classmethod
     def start(cls, backend: Backend, request: CaptureRequest) -> Capture:
@@ -71,7 +75,7 @@ class Capture:
         if not was_open:
             return []
         try:
-            reply = self._backend.call(self._request.replace(stop=stop))
+            reply = self._call(self._request.replace(stop=stop, with_held=stop and self.with_held))
         except LinkNotFoundError:
             return []
         self.is_open = not stop
@@ -88,6 +92,17 @@ class Capture:
         if self.is_reversed:
             found = [each._replace(direction=_OPPOSITE[each.direction]) for each in found]
         return sorted(found, key=lambda each: each.time_ns)
+
+    def _call(self, request: CaptureRequest) -> ops.Captured:
+        """Wait for a backend that is restarting. A request that it may have answered is not sent again."""
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        while True:
+            try:
+                return self._backend.call(request)
+            except UnavailableError as error:
+                if error.code != "backend_unavailable" or time.monotonic() > deadline:
+                    raise
+            time.sleep(_LEAST_PAUSE_SECONDS)
 
     def batches(self, is_done: Callable[[], bool]) -> Iterator[list[CapturedPacket | Capacity]]:
         """Fetch again and again at a suitable pace, until `is_done` says so or the link ends."""

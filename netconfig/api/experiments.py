@@ -55,15 +55,17 @@ class Experiments:
         command: Sequence[FilePath],
         *,
         server: str | None = None,
+        capture: FilePath | None = None,
         report: FilePath | None = None,
         strict: bool = False,
         **options: Any,
     ) -> CompletedRun:
         """Run a command on the link of a report's file. Neither of the commands that the report holds is run."""
         past = read_past_run(os.fspath(past_report))
-        selector = past.report.link.selector
+        selector = past.report.link.selector if server is None else "any"
+        job = None if capture is None else capture_to_file(capture)
         spec = RunSpec(
-            past.words, command_words(command), selector, report, past.tolerance, server=server, files=past.files
+            past.words, command_words(command), selector, report, past.tolerance, None, server, job, past.files
         )
         plan = plan_run(self._backend, spec)
         past.check_same(plan.preview)

@@ -22,6 +22,9 @@ if TYPE_CHECKING:
 MAX_RECORDINGS_BYTES = 64 * 1024 * 1024
 MAX_REPORT_BYTES = 128 * 1024 * 1024
 
+# A run with a server has hosts of its own, which take only these from the node.
+_INHERITED_SETTINGS = ("tcp_congestion_control", "tcp_rmem", "tcp_wmem")
+
 
 class PastRun(NamedTuple):
     """What it takes to repeat the run of a report. `notes` say what will differ."""
@@ -159,7 +162,7 @@ def _notes_on(report: Report) -> list[str]:
     notes += (
         f"{name} was {quote(value)} in the report, and is {quote(now[name])} here"
         for name, value in then.items()
-        if now.get(name, value) != value
+        if now.get(name, value) != value and (report.server is None or name.endswith(_INHERITED_SETTINGS))
     )
     return notes
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -122,7 +123,8 @@ def run_command(plan: Plan, options: dict[str, Any], *, strict: bool) -> Complet
     if environment is not None and "/" not in command[0] and not options.get("shell"):
         # The run's id is known only in the child, which therefore sets its environment itself.
         path = os.pathsep.join(os.get_exec_path(environment))
-        options.setdefault("executable", shutil.which(command[0], path=path))
+        if not options.setdefault("executable", shutil.which(command[0], path=path)):
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), command[0])
 
     def join_or_leave() -> None:
         if (added := plan.join_in_child()) is None:

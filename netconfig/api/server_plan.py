@@ -31,17 +31,26 @@ _SENDING = (sockets.ESTABLISHED, sockets.FIN_WAIT1, sockets.LAST_ACK, sockets.CL
 
 class ServerPlan(Plan):
     preview: ops.ServerRunStarted
+    _was_cut_short = False
 
     def drain(self, run: int, pause: Pause = time.sleep, most: float = DRAIN_SECONDS) -> None:
         """Wait until what the command has sent has arrived. The server may well go on sending for ever."""
-        deadline = time.monotonic() + most
+        deadline = time.monotonic() + most + self.preview.links[0].round_trip_ns / 1e9
         with suppress(NetconfigError, OSError):
-            while time.monotonic() < deadline and self._is_client_sending(run):
+            while (is_sending := self._has_unsent_bytes()) and time.monotonic() < deadline:
+                self._was_cut_short = True
                 pause(QUIET_SECONDS)
-        pause(min(most, self.preview.links[0].round_trip_ns / 1e9))
+            # What enters the pipe later is only the host's answer to the server.
+            sent, gone = self._count_packets(run)
+            while gone < sent and time.monotonic() < deadline:
+                self._was_cut_short = True
+                pause(QUIET_SECONDS)
+                gone = self._count_packets(run)[1]
+            self._was_cut_short = is_sending or gone < sent
+        # The server has yet to read the last of it.
+        pause(QUIET_SECONDS)
 
     def server_fault(self) -> str | None:
-        # It has had its chance to fail by itself once the command has ended.
         status = self._server.poll()
         return f"the server {_ending(status)} before the run had ended" if status else None
 
@@ -50,9 +59,9 @@ class ServerPlan(Plan):
             raise InvalidInputError(
                 "usage", "with a server, all of the command's traffic takes the link: leave out --to"
             )
-        if not (self.spec.server or "").strip() or "\0" in (self.spec.server or ""):
-            raise InvalidInputError("usage", "the server must be a command for the shell, such as 'iperf3 -s'")
-        (server,) = label([self.spec.server or ""], _MAX_SERVER_CHARACTERS)
+        if not isinstance(self.spec.server, str) or not self.spec.server.strip() or "\0" in self.spec.server:
+            raise InvalidInputError("usage", "the server must be one text for the shell, such as 'iperf3 -s'")
+        (server,) = label([self.spec.server], _MAX_SERVER_CHARACTERS)
         return ops.StartServerRun(**vars(self._order), server=server)
 
     def _set_up(self) -> None:
@@ -99,7 +108,7 @@ class ServerPlan(Plan):
         return [each for one in listings for each in sockets.list_sockets(one, "tcp", _SENDING, in_detail=True)]
 
     def _finish_request(self, ending: ops.RunEnding) -> ops.Request[ops.OneReport]:
-        return ops.FinishServerRun(**vars(ending))
+        return ops.FinishServerRun(**vars(ending), was_cut_short=self._was_cut_short)
 
     def _enter(self, host: str) -> None:
         # Any congestion control that the kernel has can then be chosen, and the host's own sysctls set.
@@ -129,13 +138,16 @@ class ServerPlan(Plan):
             return f"{server} has not listened on any port within {LISTEN_SECONDS} s: check its command"
         return f"{server} {_ending(status)} before it listened, so the command was not run: see its output above"
 
-    def _is_client_sending(self, run: int) -> bool:
+    def _has_unsent_bytes(self) -> bool:
         with closing(keeping.inspect(self._keeper, _CLIENT)[0]) as listing:
             # A FIN counts as one byte.
-            if any(each.unsent_bytes > 1 for each in sockets.list_sockets(listing, "tcp", _SENDING)):
-                return True
+            return any(each.unsent_bytes > 1 for each in sockets.list_sockets(listing, "tcp", _SENDING))
+
+    def _count_packets(self, run: int) -> tuple[int, int]:
+        """Return the packets that have entered the command's direction, and those of them that are gone from it."""
         pipes = self.backend.call(ops.ShowServerRun(run=run)).report.link.pipes
-        return any(pipe.queued_packets for direction, pipe in pipes.items() if direction != "in")
+        pipe = pipes.get("out") or pipes.get("shared")
+        return (pipe.packets, pipe.packets - pipe.held_packets) if pipe else (0, 0)
 
     def _reap_server(self) -> None:
         """The keeper has ended all processes on the hosts by now, unless one was stopped or has left."""

@@ -33,6 +33,8 @@ class LinkLog:
             assert packet.entered_ns is not None
             size, arrived = packet.ip_bytes + FRAMING_BYTES, self._milliseconds(packet.entered_ns)
             self._pending.append((arrived, _ARRIVAL, f"+ {size}"))
+            if packet.fate == "held":
+                continue
             if packet.delay_ns is None:
                 self._pending.append((self._milliseconds(packet.time_ns), _DROP, f"d 1 {size}"))
                 continue

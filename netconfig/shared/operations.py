@@ -210,6 +210,8 @@ class Capturing(Record):
     id: int | None = None
     limit: int | None = None
     stop: bool = False
+    # With `stop`, also give the packets that are still on the link.
+    with_held: bool = False
 
     @property
     def is_repeatable(self) -> bool:
@@ -371,7 +373,11 @@ class ShowServerRun(Request[OneReport], op="server_run_show", access=READ):
 
 
 class FinishServerRun(Request[OneReport], RunEnding, op="server_run_finish", access=CHANGE):
+    """Only the client can tell whether what its command has sent is still under way."""
+
     is_safe_in_upgrade: ClassVar[bool] = True
+
+    was_cut_short: bool = False
 
 
 class Reports(Record):

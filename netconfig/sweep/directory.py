@@ -31,6 +31,8 @@ class Outcome:
     matched: bool
     started: str
     node: str
+    # What the link's words came to, without the seeds.
+    link: str
     figures: dict[str, float]
 
 
@@ -78,6 +80,18 @@ class Directory:
         with open(place / ".lock", "w") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
             yield
+
+    def replace_figures(self, images: dict[str, bytes]) -> None:
+        """Write them, and remove those of an earlier sweep. The user's own files there stay."""
+        folder = self.path / "figures"
+        folder.mkdir(exist_ok=True)
+        listing = folder / ".drawn"
+        earlier = listing.read_text().split() if listing.exists() else []
+        for name in set(earlier).intersection(os.listdir(folder)) - images.keys():
+            (folder / name).unlink()
+        listing.write_text("\n".join(images))
+        for name, image in images.items():
+            OutputFile(folder / name, "figure").write([image])
 
     def count_others(self, design: Design) -> int:
         """Count the trials here that the design does not ask for."""

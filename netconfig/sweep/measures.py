@@ -19,7 +19,7 @@ LINK_PREFIXES = ("in_", "out_", "shared_")
 
 Figures = dict[str, float]
 
-_RESULT = re.compile(r"^[ \t]*RESULT[ \t](.*)$", re.MULTILINE)
+_RESULT = re.compile(r"^[ \t]*RESULT\b(.*)$", re.MULTILINE)
 _IPERF3_START = re.compile(r'^\{\s*"start"\s*:', re.MULTILINE)
 _MEGA = 1e6
 
@@ -28,9 +28,10 @@ class MeasureError(ValueError):
     """The output cannot be trusted, so the trial has failed."""
 
 
-def read_figures(output: str, link: Link, varied: Collection[str]) -> Figures:
+def read_figures(output: str, errors: str, link: Link, varied: Collection[str]) -> Figures:
+    """`errors` has the server's output too, where iperf3 would tell of the same test again."""
     figures: Figures = {}
-    for name, value in itertools.chain(_results(output), _iperf3_tests(output), _of_link(link)):
+    for name, value in itertools.chain(_results(output), _results(errors), _iperf3_tests(output), _of_link(link)):
         if name in figures:
             raise MeasureError(f"the figure {name} is given twice: print each once, under a name of its own")
         if name in varied or name in RESERVED:
@@ -51,7 +52,7 @@ def _results(output: str) -> Iterator[tuple[str, float]]:
         words = line.split()
         is_whole = len(words) == 2 and re.fullmatch(NAME, words[0]) and re.fullmatch(f"[-+]?{NUMBER}", words[1])
         if not is_whole or not math.isfinite(float(words[1])):
-            problem = f"the line {quote(f'RESULT {line}')} is not a name and a number"
+            problem = f"the line {quote(f'RESULT{line}')} is not a name and a number"
             raise MeasureError(f"{problem}: print one such as 'RESULT time_s 1.5', with a point and no unit")
         yield words[0], float(words[1])
 

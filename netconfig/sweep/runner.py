@@ -13,9 +13,10 @@ from multiprocessing.process import BaseProcess
 from netconfig.api.backend import Backend
 from netconfig.api.runs import plan_run
 from netconfig.shared.errors import InvalidInputError, NetconfigError, backend_error
+from netconfig.shared.records import Change
 from netconfig.sweep.design import Design, Trial
 from netconfig.sweep.directory import Directory, Outcome
-from netconfig.sweep.trial import attempt, spec_of
+from netconfig.sweep.trial import attempt, link_text, spec_of
 
 # Takes a trial, the outcome of an attempt at it, and whether it will be run again.
 OnOutcome = Callable[[Trial, Outcome, bool], object]
@@ -30,15 +31,20 @@ def is_due(design: Design, outcomes: Sequence[Outcome], *, retry_failed: bool = 
     return retry_failed and outcomes[-1].status == "failed"
 
 
-def check_links(backend: Backend, trials: Sequence[Trial]) -> list[str]:
-    """Refuse a bad link before hours are spent on the others. Return the notes on them."""
-    notes: dict[str, None] = {}
-    for trial in {(*each.link, each.to, each.tolerance): each for each in trials}.values():
-        try:
-            notes |= dict.fromkeys(plan_run(backend, spec_of(trial)).preview.notes)
-        except InvalidInputError as error:
-            raise InvalidInputError(error.code, f"the link of {trial}: {error}") from None
-    return list(notes)
+def check_links(backend: Backend, directory: Directory, trials: Sequence[Trial]) -> list[str]:
+    """Refuse a bad link before hours are spent on the others, and one that has changed. Return the notes on them."""
+    previews: dict[object, Change] = {}
+    for trial in trials:
+        if (key := (*trial.link, trial.to, trial.tolerance)) not in previews:
+            try:
+                previews[key] = plan_run(backend, spec_of(trial)).preview
+            except InvalidInputError as error:
+                raise InvalidInputError(error.code, f"the link of {trial}: {error}") from None
+        now = link_text(previews[key].links[0])
+        if earlier := {outcome.link for outcome in directory.outcomes(trial)} - {now}:
+            problem = f"the link of {trial} was '{min(earlier)}' when it ran, and is now '{now}'"
+            raise InvalidInputError("bad_link", f"{problem}, since a profile has changed: name a new directory")
+    return list(dict.fromkeys(note for preview in previews.values() for note in preview.notes))
 
 
 class Runner:
@@ -110,7 +116,7 @@ class Runner:
 
 
 def _end(worker: BaseProcess) -> None:
-    """End a worker, and whatever its command has left running, which would disturb later trials."""
+    """End a worker, and its command if that is still running."""
     assert worker.pid is not None
     worker.kill()
     with suppress(ProcessLookupError, PermissionError):

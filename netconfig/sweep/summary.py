@@ -68,6 +68,12 @@ class Results:
         for name in self.names:
             if not is_of_link(name) and (lacking := sum(name not in outcome.figures for outcome in good)):
                 notes.append(f"{lacking} of the {len(good)} trials that are ok did not give {name}")
+        if len({(str(trial.setting), outcome.link) for trial, outcome in self.finished}) > len(
+            {str(trial.setting) for trial, _ in self.finished}
+        ):
+            notes.append(
+                "one setting's trials had different links, as when nodes differ in a profile: see their reports"
+            )
         if others := self._directory.count_others(self._design):
             notes.append(f"the directory has {others} trials that the file no longer asks for, which are left out")
         return notes

@@ -75,7 +75,12 @@ def test_figures_come_from_result_lines_and_from_iperf3():
     output = (
         f"50 %\rRESULT time_s 1.5\r\n{json.dumps({'start': {}, 'end': end}, indent=1)}\nRESULTS follow\nRESULT b -2e-3"
     )
-    assert read_figures(output, NO_PIPES, []) == {"time_s": 1.5, "b": -0.002, "iperf3_mbps": 5, "iperf3_retransmits": 3}
+    assert read_figures(output, "", NO_PIPES, []) == {
+        "time_s": 1.5,
+        "b": -0.002,
+        "iperf3_mbps": 5,
+        "iperf3_retransmits": 3,
+    }
 
 
 @pytest.mark.parametrize(
@@ -83,6 +88,7 @@ def test_figures_come_from_result_lines_and_from_iperf3():
     [
         "RESULT a nan",
         "RESULT a",
+        "RESULT: a 1",
         "RESULT a 1 ms",
         "RESULT a 1\nRESULT a 2",
         "RESULT cc 1",
@@ -91,7 +97,7 @@ def test_figures_come_from_result_lines_and_from_iperf3():
 )
 def test_output_that_cannot_be_trusted_fails_its_trial(output):
     with pytest.raises(MeasureError):
-        read_figures(output, NO_PIPES, ["cc"])
+        read_figures(output, "", NO_PIPES, ["cc"])
 
 
 @pytest.mark.parametrize("degrees", [1, 2, 3, 4, 9, 29, 1000])

@@ -76,6 +76,15 @@ def test_the_default_queue_is_unlimited_and_an_opportunity_takes_what_mahimahis_
     assert (departures.total(), set(list(departures.values())[1:-1]) <= {26, 27}) == (150, True), departures
 
 
+def test_the_log_has_the_arrivals_of_what_was_still_queued_at_the_end(shell, peer, home):
+    udp_socket(peer.root, PEER_V4, 7000)
+    (home / "slow").write_text("500\n1500\n")
+    (home / "send").write_text(f"{SEND.format(1472, PEER_V4, 50)}; sleep 9")
+    shell("mm-link --once slow slow -u up.log sh send")
+    kinds = Counter(each[1] for each in events(home / "up.log"))
+    assert (kinds["+"], kinds["-"] < 5) == (50, True)
+
+
 def test_loss_and_outages_drop_in_their_direction_alone(shell):
     assert " 0 received" in shell(f"mm-loss downlink 1 {PING} -W 0.1 {PEER_V4}", check=False).stdout
     for command, least, most in (("mm-intermittent uplink 0.1 0.3", 55, 90), ("mm-onoff downlink 0.01 0.01", 25, 75)):

@@ -7,12 +7,12 @@ import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
 from netconfig.tools.pcapng import CapturedPacket, read_capture
-from tests.support.checks import assert_near, assert_timing, wait_until
+from tests.support.checks import assert_near, assert_pace, assert_timing, wait_until
 from tests.support.lab import ALICE, PEER_V4
 from tests.support.topology import PAIR, Topology, processes_of
 from tests.support.traffic import arrivals, send_burst, udp_flow
 
-# 100 datagrams of 1500 IP bytes at once. At 12 Mbit/s, the Nth waits N ms.
+# 100 datagrams of 1500 IP bytes at once. At 1.2 Mbit/s, each waits 10 ms longer than the one before.
 BURST = (
     "python -c \"import socket; s = socket.socket(2, 2); [s.sendto(bytes(1472), ('{}', 7000)) for _ in range(100)]\""
 )
@@ -26,19 +26,19 @@ def packets_in(path):
 
 def assert_is_of_burst(result):
     """For a queue of 79, which with the link holds 80 of the 100."""
-    assert_timing("loss", result["loss"], 0.17, 0.2)
-    assert_near("capacity", result["capacity_bps"], 12e6, 0.001)
+    assert_timing("loss", result["loss"], 0.15, 0.2)
+    assert_near("capacity", result["capacity_bps"], 1.2e6, 0.002)
     assert_timing("utilisation", result["utilisation"], 0.98, 1.02)
-    assert_timing("throughput", result["throughput_bps"], 11.7e6, 12.3e6)
-    for name, wait_ms in (("p50", 39), ("p95", 75), ("p99", 79)):
-        assert_timing(name, result["queue_delay_ms"][name], wait_ms - 3, wait_ms + 3)
+    assert_timing("throughput", result["throughput_bps"], 1.17e6, 1.23e6)
+    for name, wait_ms in (("p50", 390), ("p95", 750), ("p99", 790)):
+        assert_timing(name, result["queue_delay_ms"][name], wait_ms - 30, wait_ms + 30)
 
 
 def test_a_report_a_capture_and_its_plot_give_the_same_figures(alice, peer, home, tools):
     udp_flow(alice, peer.root, PEER_V4, 7000)
     flags = f"--to 7000 --report {home}/r.json --capture {home}/c.pcapng"
-    done = alice.netconfig(f"run OUT bw 12Mbit/s delay 30ms queue 79 {flags} -- {BURST.format(PEER_V4)}")
-    assert "of 12 Mbit/s" in done.stderr
+    done = alice.netconfig(f"run OUT bw 1.2Mbit/s delay 30ms queue 79 {flags} -- {BURST.format(PEER_V4)}")
+    assert "of 1.2 Mbit/s" in done.stderr
     assert "ms p95" in done.stderr
     assert_is_of_burst(json.loads((home / "r.json").read_text())["link"]["pipes"]["out"]["result"])
     assert len(packets_in(home / "c.pcapng")) == 100
@@ -49,7 +49,7 @@ def test_a_report_a_capture_and_its_plot_give_the_same_figures(alice, peer, home
 
 
 def test_a_links_result_outlasts_its_engine_and_starts_again_with_a_reset(node, alice, peer):
-    alice.netconfig("client 7000 OUT bw 12Mbit/s queue 79")
+    alice.netconfig("client 7000 OUT bw 1.2Mbit/s queue 79")
     flow = udp_flow(alice, peer.root, PEER_V4, 7000)
     send_burst(flow.client, 100)
     arrivals(flow.server)
@@ -152,7 +152,7 @@ def test_many_servers_listen_on_one_port_each_behind_its_own_link(alice, home):
 
 def test_a_run_with_a_server_has_results_a_capture_and_its_congestion_control(alice, home):
     words = (
-        f"netconfig run OUT bw 12Mbit/s queue 79 IN --capture {home}/c.pcapng --report {home}/r.json --server".split()
+        f"netconfig run OUT bw 1.2Mbit/s queue 79 IN --capture {home}/c.pcapng --report {home}/r.json --server".split()
     )
     alice.run([*words, SINK, "--", "sh", "-c", BURST.format("server")])
     assert_is_of_burst(json.loads((home / "r.json").read_text())["link"]["pipes"]["out"]["result"])
@@ -163,6 +163,34 @@ def test_a_run_with_a_server_has_results_a_capture_and_its_congestion_control(al
     )
     assert json.loads(done.stdout)["end"]["sender_tcp_congestion"] == "reno"
     assert "reno" in json.loads(done.stderr.splitlines()[-1])["tcp"]["in_use"]
+
+
+def test_the_server_gets_what_was_still_on_a_slow_link_when_the_command_ended(alice, home):
+    (home / "slow").write_text("at 0s bw 2Mbit/s delay 500ms queue 100\nat 2s delay 1ms\nat 100s end")
+    counter = SINK.replace("time.sleep(60)", "[s.recv(9) for _ in range(100)]; print('got all')")
+    words = f"netconfig run OUT trace {home}/slow --server".split()
+    assert "got all" in alice.run([*words, counter, "--", "sh", "-c", BURST.format("server")]).stderr
+
+
+def test_a_capture_outlasts_the_backend_and_its_plot_follows_the_states(lab, home, tools):
+    node, alice = lab.node, lab.node.user(ALICE)
+    node.stop_backend()
+    node.start_engine()
+    node.start_backend()
+    (home / "outages").write_text("at 0s bw 2Mbit/s\nat 130ms down\nat 200ms end")
+    script = (
+        f"echo ready; until [ -e {home}/go ]; do sleep 0.05; done; ping -q -c 300 -i 0.002 -s 1400 -W 0.1 {PEER_V4}"
+    )
+    flags = f"--capture {home}/c.pcapng --report {home}/r.json"
+    run = alice.start([*f"netconfig run OUT trace {home}/outages {flags} -- sh -c".split(), script])
+    assert run.stdout.readline() == "ready\n"
+    node.stop_backend()
+    node.start_backend()
+    (home / "go").touch()
+    assert (run.wait(30), len(packets_in(home / "c.pcapng"))) == (0, 300)
+    reported = json.loads((home / "r.json").read_text())["link"]["pipes"]["out"]["result"]
+    plotted = json.loads(alice.run(f"{tools}/netconfig plot {home}/c.pcapng -o {home}/c.png --json").stdout)
+    assert_pace("capacity", plotted["pipes"]["out"]["result"]["capacity_bps"], reported["capacity_bps"], 0.05)
 
 
 def test_a_server_that_fails_is_told_of_and_one_whose_run_is_killed_ends(alice, home):
@@ -177,7 +205,7 @@ def test_a_server_that_fails_is_told_of_and_one_whose_run_is_killed_ends(alice, 
 
 def test_a_topologys_final_report_has_each_edge_and_each_change_and_an_edge_can_be_captured(alice, home):
     topology = Topology(alice, PAIR)
-    topology.command("set", "a b OUT bw 12Mbit/s queue 79")
+    topology.command("set", "a b OUT bw 1.2Mbit/s queue 79")
     flow = topology.flow("a", "b")
     capture = alice.start(f"sh -c 'exec netconfig capture topology t b a -o {home}/c.pcapng --packets 100 2>&1'")
     assert "capturing" in capture.stdout.readline()

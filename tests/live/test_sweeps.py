@@ -60,14 +60,14 @@ def test_a_killed_sweep_goes_on_and_a_grown_one_runs_only_what_is_new(sweep, ali
     assert len(rows(home / "out/trials.csv")) == 18
 
 
-def test_degraded_trials_are_repeated_and_failed_ones_are_shown_but_not_averaged(sweep, home):
+def test_degraded_trials_are_repeated_and_failed_ones_are_shown_but_not_averaged(sweep, alice, home):
     (home / "trial").write_text("""
         case $1 in
             once) [ -e seen ] || { touch seen; sleep 5 & echo RESULT x 100; exit; } ;;
             always) sleep 5 & ;;
             exits) [ -e mended ] || { echo RESULT x 100; exit 3; } ;;
             garbles) echo RESULT y 1,5 ;;
-            hangs) sleep 60 ;;
+            hangs) setsid sleep 60 & sleep 60 ;;
         esac
         echo RESULT x 1
     """)
@@ -88,6 +88,7 @@ def test_degraded_trials_are_repeated_and_failed_ones_are_shown_but_not_averaged
     assert [(each["x_mean"], each["degraded"], each["failed"]) for each in summary[:3]] == [
         *(("1", "0", "0"), ("", "1", "0"), ("", "0", "1"))
     ]
+    wait_until("nothing is left running", lambda: not processes_of(alice))
     (home / "mended").touch()
     assert sweep(text.replace(', "garbles", "hangs"', ""), "--retry-failed").returncode == 99
 
@@ -101,6 +102,14 @@ def test_a_bad_link_is_refused_before_any_trial_and_a_dead_backend_fails_none(sw
     )
     node.stop_backend()
     assert (sweep(LOGGING).returncode, (home / "log").exists()) == (5, False)
+
+
+def test_trials_are_not_kept_under_a_profile_whose_trace_has_changed(sweep, home):
+    (home / "p.toml").write_text('out = "trace t.down"')
+    for trace, status in (("1\n", 0), ("1\n", 0), ("10\n", 2)):
+        (home / "t.down").write_text(trace)
+        done = sweep('link = "profile ./p.toml"\ncommand = "true"')
+        assert (done.returncode, "a profile has changed" in done.stderr) == (status, bool(status))
 
 
 def test_shards_cover_the_grid_once_and_merge(sweep, home):

@@ -18,6 +18,7 @@ from tests.support.traffic import wait_for_listener
 ROOT = CHECKOUT / "build/mahimahi"
 SECONDS = 40
 FIRST_PORT = 5000
+PORTS_IN_ROUND = 100
 # Each with a rate for UDP that fills its queue at times.
 TRACES = {"ATT-LTE-driving-2016": "4M", "Verizon-LTE-short": "4M", "TMobile-UMTS-driving": "1M"}
 # A fixed window, since the path that a congestion control takes differs from run to run by more than the limits.
@@ -43,7 +44,7 @@ def report(lab: Lab, arguments: argparse.Namespace) -> bool:
         port, name, load, emulator = job
         host, enter, prefix = shells[emulator]
         # Shells that start together would compete for the CPU, and Mahimahi's for an address too.
-        time.sleep(0.7 * (port - FIRST_PORT))
+        time.sleep(0.7 * (port % PORTS_IN_ROUND))
         host.root.start(f"iperf3 --server --one-off --port {port} --logfile /dev/null")
         wait_for_listener(host, port)
         client = f"iperf3 --client $MAHIMAHI_BASE --port {port} --reverse --time {SECONDS} {LOADS[load]}"
@@ -59,8 +60,10 @@ def report(lab: Lab, arguments: argparse.Namespace) -> bool:
     cases = [(name, load) for name in TRACES for load in LOADS]
     jobs = [(name, load, emulator) for name, load in cases for emulator in shells]
     with ThreadPoolExecutor(len(jobs)) as pool:
-        numbered = [(FIRST_PORT + place, *job) for place, job in enumerate(jobs)]
-        rounds = [list(pool.map(measure, numbered)) for _ in range(arguments.repeats)]
+        first_ports = (FIRST_PORT + number * PORTS_IN_ROUND for number in range(arguments.repeats))
+        rounds = [
+            list(pool.map(measure, [(port, *job) for port, job in enumerate(jobs, first)])) for first in first_ports
+        ]
         medians = (map(statistics.median, zip(*of_job, strict=True)) for of_job in zip(*rounds, strict=True))
         for name, load in cases:
             (rate, delay), (their_rate, their_delay) = next(medians), next(medians)

@@ -58,7 +58,9 @@ def describe_result(counters: Counters) -> records.PipeResult | None:
         return None
     seconds = sums["active_ns"] / 1e9
     throughput = round(8 * sums["carried_bytes"] / seconds) if seconds else None
-    capacity = round(8 * sums["capacity_bytes"] / seconds) if seconds and not sums["was_unlimited"] else None
+    # By its burst, or by luck on a random medium, a link can carry more than its rate.
+    possible = max(sums["capacity_bytes"], sums["carried_bytes"])
+    capacity = round(8 * possible / seconds) if seconds and not sums["was_unlimited"] else None
     delay = None
     if "queue_delay_us" in counters:
         p50, p95, p99 = (microseconds / 1000 for microseconds in counters["queue_delay_us"])
@@ -74,15 +76,18 @@ def describe_result(counters: Counters) -> records.PipeResult | None:
     )
 
 
+def packets_inside(counted: records.PipeCounters) -> int:
+    gone = counted.delivered + counted.overload_drops + sum(counted.drops.values())
+    return max(counted.queued_packets, counted.packets + counted.duplicated - gone)
+
+
 def _describe_pipe(pipe: Pipe, counters: Counters) -> records.Pipe:
     counted = describe_counters(counters)
-    gone = counted.delivered + counted.overload_drops + sum(counted.drops.values())
-    inside = max(counted.queued_packets, counted.packets + counted.duplicated - gone)
     return records.Pipe(
         **vars(pipe.settings.describe()),
         **vars(counted),
         result=describe_result(counters),
-        held_packets=inside + counters.get("paced_packets", 0),
+        held_packets=packets_inside(counted) + counters.get("paced_packets", 0),
         trace=_describe_trace(counters["trace"]) if "trace" in counters and pipe.settings.trace else None,
     )
 

@@ -26,6 +26,7 @@ MAX_SNAP_BYTES = 65_535
 LAPSE_MS = 10_000
 
 _LEAST_PAUSE_MS = 100
+_MARKS = 2**24
 
 
 @dataclass
@@ -51,6 +52,9 @@ class Captures:
         self._engine = engine
         self._policy = policy
         self._clock = clock
+        self._started_ms = clock()
+        # Each id ends in this, which tells our captures from an earlier backend's.
+        self._mark = secrets.randbelow(_MARKS)
         # By the owner, and the link or the edge.
         self._open: dict[tuple[Owner, Hashable], _Capture] = {}
 
@@ -83,18 +87,21 @@ class Captures:
         now_ms = self._clock()
         self._open = {key: each for key, each in self._open.items() if abs(now_ms - each.fetched_ms) < LAPSE_MS}
         capture = self._open.get((owner, subject))
-        if request.id is None and capture is None:
+        # The engine has gone on gathering through a restart of ours.
+        is_inherited = (request.id or 0) % _MARKS != self._mark and abs(now_ms - self._started_ms) < LAPSE_MS
+        if capture is None and (request.id is None or is_inherited):
             self._check_room(owner)
         elif request.id is not None and (capture is None or capture.id != request.id):
-            cause = f"it was not read for {LAPSE_MS // 1000} s, the backend restarted, or another took its place"
+            cause = f"it was not read for {LAPSE_MS // 1000} s or another took its place"
             raise RequestError("capture_ended", f"the capture has ended, as {cause}: start it again")
-        capture_id = secrets.randbelow(MAX_NUMBER) if request.id is None else request.id
+        capture_id = secrets.randbelow(MAX_NUMBER // _MARKS) * _MARKS + self._mark if request.id is None else request.id
         self._open[owner, subject] = _Capture(capture_id, now_ms)
         own = sum(key[0] == owner for key in self._open)
         if request.stop:
             del self._open[owner, subject]
         buffer_bytes = min(BUFFER_BYTES, BUFFER_BYTES * BUFFERS_PER_SLIVER // own)
         order = {"id": capture_id, "snap_bytes": snap_bytes, "buffer_bytes": buffer_bytes, "stop": request.stop}
+        order["with_held"] = request.with_held
         # Together they may take half of the sliver's requests.
         rate = self._policy.limits(owner).requests_per_second
         pause_ms = max(_LEAST_PAUSE_MS, 2000 * own // rate if rate else 0)

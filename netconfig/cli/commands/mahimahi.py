@@ -158,7 +158,7 @@ class _LogWriter:
             trace = pipes[direction].trace
             began_ns = round((trace.started or 0) * 1e9) if trace else 0
             logs[direction] = LinkLog(file, self._header(direction, began_ns), self._traces[direction], began_ns)
-        last_ns = 0
+        last_ns, capture.with_held = 0, True
         for batch in capture.batches(is_done):
             last_ns = batch[-1].time_ns if batch else last_ns
             for direction, log in logs.items():

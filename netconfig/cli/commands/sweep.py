@@ -9,7 +9,6 @@ from functools import partial
 
 from netconfig.api.backend import Backend
 from netconfig.api.channel import find_socket
-from netconfig.api.output_file import OutputFile
 from netconfig.api.render import table
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.running import REPLY_SECONDS, tell
@@ -20,12 +19,13 @@ from netconfig.sweep.design import Design, Trial, read_design
 from netconfig.sweep.directory import Directory, Outcome
 from netconfig.sweep.measures import LINK_PREFIXES, is_of_link
 from netconfig.sweep.runner import Runner, check_links, is_due
-from netconfig.sweep.summary import Estimate, Results
+from netconfig.sweep.summary import Estimate, Results, SettingSummary
 from netconfig.tools import extras
 
 MAX_JOBS = 1000
 
-_MOST_COLUMNS = 4
+_THROUGHPUT, _DELAY = "throughput_mbps", "queue_p95_ms"
+_MOST_COLUMNS = 5
 _MOST_PLOTS = 20
 _MOST_PROBLEMS = 20
 
@@ -43,7 +43,7 @@ def sweep(invocation: Invocation) -> int:
     due = [each for each in own if is_due(design, directory.outcomes(each), retry_failed="--retry-failed" in flags)]
     backend = Backend(os.path.abspath(find_socket()), None, REPLY_SECONDS)
     os.chdir(design.directory)
-    invocation.warn(check_links(backend, due))
+    invocation.warn(check_links(backend, directory, own))
     if invocation.dry_run:
         invocation.print({"trials": [vars(each) for each in due]}, [*map(str, due), f"{len(due)} trials to run"])
         return 0
@@ -126,18 +126,20 @@ def _cell(estimate: Estimate | None) -> str:
     return f"{mean}" if margin is None else f"{mean} +- {margin}"
 
 
-def _busiest_direction(results: Results) -> str:
-    def throughput(prefix: str) -> float:
-        return sum(each.estimates.get(f"{prefix}throughput_mbps", (0, None))[0] for each in results.settings)
-
-    return max(LINK_PREFIXES, key=throughput)
+def _busier_direction(summary: SettingSummary) -> str:
+    return max(LINK_PREFIXES, key=lambda way: summary.estimates.get(f"{way}throughput_mbps", (0, None))[0])
 
 
 def _leading_figures(results: Results) -> list[str]:
-    """Return the trials' own figures, iperf3's throughput, and the link's throughput and delay."""
+    """Return the trials' own figures, iperf3's throughput, and the throughput and delay of the busier directions."""
     own = [name for name in results.names if not is_of_link(name) and (name.endswith("mbps") or "iperf3" not in name)]
-    of_link = (_busiest_direction(results) + name for name in ("throughput_mbps", "queue_p95_ms"))
-    return [*own, *(name for name in of_link if name in results.names)]
+    ways = dict.fromkeys(_busier_direction(each) for each in results.settings if each.estimates)
+    return [*own, *(way + name for name in (_THROUGHPUT, _DELAY) for way in ways if way + name in results.names)]
+
+
+def _of_busier_direction(summary: SettingSummary) -> dict[str, Estimate]:
+    way = _busier_direction(summary)
+    return {name: summary.estimates[way + name] for name in (_THROUGHPUT, _DELAY) if way + name in summary.estimates}
 
 
 def _plot(design: Design, results: Results, directory: Directory) -> Iterator[str]:
@@ -153,18 +155,19 @@ def _plot(design: Design, results: Results, directory: Directory) -> Iterator[st
     points = [plots.Point(each.setting, each.estimates, set(each.counts) == {"ok"}) for each in results.settings]
     if not (layout := plots.Layout(design.varied, points)).is_legible:
         yield "there are too many settings for one figure, so none is drawn: plot summary.csv"
+        directory.replace_figures({})
         return
     drawings = {
         name: partial(plots.draw_means, layout=layout, name=name) for name in _leading_figures(results)[:_MOST_PLOTS]
     }
-    way = _busiest_direction(results)
-    delay, throughput = (
-        (f"{way}queue_p95_ms", "95th percentile of queueing delay (ms)"),
-        (f"{way}throughput_mbps", "Throughput (Mbit/s)"),
-    )
-    if throughput[0] in results.names:
-        drawings["throughput-delay"] = partial(plots.draw_against, layout=layout, x=delay, y=throughput)
-    folder = directory.path / "figures"
-    folder.mkdir(exist_ok=True)
-    for name, draw in drawings.items():
-        OutputFile(folder / f"{name}.pdf", "figure").write([canvas.render(draw, "", "pdf")])
+    busier = [
+        point._replace(estimates=_of_busier_direction(each))
+        for point, each in zip(points, results.settings, strict=True)
+    ]
+    if any(point.estimates for point in busier):
+        x, y = (
+            (_DELAY, "95th percentile of queueing delay (ms)"),
+            (_THROUGHPUT, "Throughput, busier direction (Mbit/s)"),
+        )
+        drawings["throughput-delay"] = partial(plots.draw_against, layout=plots.Layout(design.varied, busier), x=x, y=y)
+    directory.replace_figures({f"{name}.pdf": canvas.render(draw, "", "pdf") for name, draw in drawings.items()})

@@ -23,7 +23,7 @@ _CAUSES = {
     "mtu": ("above the MTU", "grey"),
     "overload": ("overload", "black"),
 }
-_FLOW_COLOURS = (canvas.VERMILION, canvas.ORANGE, canvas.PURPLE, canvas.SKY, canvas.GREEN, "black")
+_FLOW_COLOURS = (canvas.VERMILION, canvas.SKY, "black", canvas.GREEN, canvas.PURPLE, canvas.ORANGE)
 # A flow with less of its direction's bytes gets no line.
 _LEAST_SHARE = 0.01
 

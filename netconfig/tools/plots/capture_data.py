@@ -174,9 +174,12 @@ def _result(direction: _Direction, is_chosen: NDArray[np.bool_], dropped: int, s
     span = np.array([entered.min(), ends.max()]) - start
     seconds, throughput, capacity = float(span[1] - span[0]), None, None
     if seconds > 0:
-        throughput = round(8 * float(np.asarray(direction.sizes, dtype=float)[is_chosen].sum()) / seconds)
+        bits = 8 * np.asarray(direction.sizes, dtype=float)[is_chosen]
         mean = _capacity(np.asarray(direction.capacity_times) - start, np.asarray(direction.capacities), span)[0]
-        capacity = round(mean) if np.isfinite(mean) else None
+        # The last packet has yet to be sent when its wait ends.
+        seconds += float(bits[-1] / mean) if mean > 0 else 0
+        throughput = round(float(bits.sum()) / seconds)
+        capacity = max(round(mean), throughput) if np.isfinite(mean) else None
     return PipeResult(
         seconds=round(seconds, 6),
         capacity_bps=capacity,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -50,20 +51,22 @@ class Layout:
 def draw_means(figure: Figure, layout: Layout, name: str) -> None:
     axes = _axes(figure)
     for index, (label, points) in enumerate(layout.series.items()):
-        shown = [point for point in points if name in point.estimates]
         # Set a little apart, so that intervals do not hide each other.
         places = [
-            layout.place(point) + (index - (len(layout.series) - 1) / 2) * 0.3 / len(layout.series) for point in shown
+            layout.place(point) + (index - (len(layout.series) - 1) / 2) * 0.3 / len(layout.series) for point in points
         ]
         colour, marker, line = (
             _COLOURS[index % len(_COLOURS)],
             _MARKERS[index % len(_MARKERS)],
             _LINES[index // len(_COLOURS)],
         )
-        axes.plot(places, [point.estimates[name][0] for point in shown], line, color=colour, linewidth=0.7)
+        axes.plot(
+            places, [point.estimates.get(name, (math.nan,))[0] for point in points], line, color=colour, linewidth=0.7
+        )
         _add_key(axes, label, colour, marker)
-        for place, point in zip(places, shown, strict=True):
-            _draw_point(axes, (place, None), point.estimates[name], point, colour, marker)
+        for place, point in zip(places, points, strict=True):
+            if name in point.estimates:
+                _draw_point(axes, (place, None), point.estimates[name], point, colour, marker)
     labels = list(map(_shortened, layout.places))
     is_crowded = sum(map(len, labels)) > _MAX_LABEL_CHARACTERS
     axes.set_xticks(

@@ -231,6 +231,9 @@ pub struct CaptureOrder {
     pub buffer_bytes: Option<usize>,
     #[serde(default)]
     pub stop: bool,
+    /// With `stop`, also list the segments that are still under way.
+    #[serde(default)]
+    pub with_held: bool,
 }
 
 /// What a pipe's capture has gathered since it was last asked.
@@ -243,7 +246,7 @@ pub struct Captured {
     /// What to add to the records' times for the time since the Unix epoch.
     pub unix_at_zero_ns: i64,
     pub now_ns: Nanos,
-    /// What a trace allowed meanwhile.
+    /// The link's mean capacity meanwhile, if it has a trace or has had a packet.
     pub rate_bps: Option<u64>,
 }
 

@@ -73,6 +73,12 @@ impl Meter {
         self.settled_at = Some(now.max(from));
     }
 
+    /// Returns the time since the first arrival, and the capacity in it, idle time included.
+    pub(crate) fn elapsed(&self, now: Nanos, capacity: impl Fn(Nanos, Nanos) -> f64) -> (Nanos, f64) {
+        let Stretch { time, bytes } = self.elapsed.extended(self.settled_at.unwrap_or(now), now, capacity);
+        (time, bytes)
+    }
+
     pub(crate) fn read(
         &self,
         carried_bytes: u64,

@@ -129,6 +129,11 @@ impl Pipe {
         self.meter.read(self.counters.totals.carried_bytes, self.link_idle_since(), capacity)
     }
 
+    /// Returns the time since the first arrival, and the bytes that the link could have carried in it.
+    pub fn capacity_so_far(&self) -> (Nanos, f64) {
+        self.meter.elapsed(self.clock, capacity_of(&self.components, self.player.as_deref()))
+    }
+
     /// Goes on from stored figures. Set the totals first.
     pub fn set_performance(&mut self, performance: Performance) {
         self.meter = Meter::resume(performance, self.counters.totals.carried_bytes);

@@ -168,7 +168,10 @@ class TopologyRecords:
         if (text := self._rows.parts(topology, "run").get("")) is None:
             raise RequestError("link_not_found", "the run has just ended: ask again for its final report")
         report = update_report(
-            records.Report.from_dict(json.loads(text)), self.in_full(topology, described, []), results
+            records.Report.from_dict(json.loads(text)),
+            self.in_full(topology, described, []),
+            results,
+            was_cut_short="was_cut_short" in topology.outline,
         )
         return report.replace(
             tcp=report.tcp and report.tcp.replace(in_use=self._reports.congestion_controls(topology.run))

@@ -6,8 +6,8 @@ from collections.abc import Mapping
 from netconfig.shared import records
 from netconfig.shared.links.model import Direction, PipeSettings
 from netconfig.shared.protocol import RUN_HOSTS
-from netconfigd.engine.fidelity import count_of, degrade
-from netconfigd.engine.link_state import describe_counters, describe_result
+from netconfigd.engine.fidelity import degrade
+from netconfigd.engine.link_state import describe_counters, describe_result, packets_inside
 from netconfigd.services.topologies.results import Results
 
 _STEPS = {"out": 0, "shared": 0, "in": 1}
@@ -29,7 +29,9 @@ def plan_of(pipes: Mapping[Direction, PipeSettings]) -> str:
     return json.dumps(plan)
 
 
-def update_report(first: records.Report, topology: records.Topology, results: Results) -> records.Report:
+def update_report(
+    first: records.Report, topology: records.Topology, results: Results, *, was_cut_short: bool
+) -> records.Report:
     """Return a run's report as it stands, from the one of its start and from its topology's with the history."""
     by_step = dict(results)
     pipes = {}
@@ -37,14 +39,14 @@ def update_report(first: records.Report, topology: records.Topology, results: Re
         counters = by_step.get(_STEPS[direction], {})
         counted = describe_counters(counters)
         # Lateness is measured where a packet reaches its host, and so for both directions together.
-        measured = {"delivered": counters.get("carried_packets", 0), "lateness_us": topology.lateness_us}
+        counted.lateness_us = topology.lateness_us
         pipes[direction] = pipe.replace(
-            **vars(counted) | measured, held_packets=counted.queued_packets, result=describe_result(counters)
+            **vars(counted), held_packets=packets_inside(counted), result=describe_result(counters)
         )
     verdict = {name: getattr(topology, name) for name in records.Verdict.field_types()}
     link = first.link.replace(**verdict, pipes=pipes, matched=topology.packets > 0)
-    if topology.ended and "out" in pipes and (held := pipes["out"].held_packets):
-        reason = f"the link ended with {count_of(held, 'packet')} of the command's still in its queue"
+    if topology.ended and was_cut_short:
+        reason = "the link ended before all that the command had sent had crossed it"
         degrade(link, "cut_short", reason, topology.ended * 1000)
     later = [
         records.LinkEvent(time=int(each.time), action="changed", settings=each.change) for each in topology.history

@@ -58,6 +58,8 @@ class ServerRuns:
         """End a run, unless it has ended, and return its final report."""
         if found := await self._find(context, request.run):
             async with self._emulation.holding(found[1].id, context.owner) as (sliver, topology):
+                if request.was_cut_short:
+                    topology.outline["was_cut_short"] = True
                 with self._core.reports.having_seen(request.run, request.congestion_controls):
                     await self._emulation.end(context.caller, sliver, topology, "finished", False)
         return await self._kept(context, request.run)

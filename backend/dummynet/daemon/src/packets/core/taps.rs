@@ -4,7 +4,7 @@ use std::hash::Hash;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use dummynet_model::{DropCause, Nanos, SECOND, Span};
+use dummynet_model::{DropCause, Nanos, Packet, Pipe, SECOND, Span};
 use ipfw::protocol::{CaptureOrder, Captured};
 use rustc_hash::FxHashMap;
 
@@ -19,6 +19,8 @@ const PART_BYTES: usize = 128 << 10;
 const LAPSE: Nanos = 15 * SECOND;
 /// In a record, a time that is not known.
 const UNKNOWN: Nanos = Nanos::MAX;
+/// In a record, the fate of a segment that has none yet.
+const HELD: u8 = 8;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Fate {
@@ -41,12 +43,24 @@ pub(crate) struct Subject<'a> {
 pub(crate) struct Gathered {
     records: Vec<Vec<u8>>,
     missed: u64,
-    pub since: Nanos,
-    pub until: Nanos,
-    pub rate: Option<u64>,
+    since: Nanos,
+    until: Nanos,
+    rate: Option<u64>,
 }
 
 impl Gathered {
+    /// Returns where to write the next record, or counts that as missed.
+    fn room(&mut self, order: CaptureOrder) -> Option<&mut Vec<u8>> {
+        if self.records.last().is_none_or(|last| last.len() >= PART_BYTES) {
+            if self.records.len() * PART_BYTES >= order.buffer_bytes.unwrap_or(MOST_BYTES).min(MOST_BYTES) {
+                self.missed += 1;
+                return None;
+            }
+            self.records.push(Vec::new());
+        }
+        self.records.last_mut()
+    }
+
     /// Copies all records, so keep it off the packet thread.
     pub(crate) fn encode(self, unix_at_zero_ns: i64) -> Captured {
         let records = BASE64_STANDARD.encode(self.records.concat());
@@ -58,6 +72,7 @@ impl Gathered {
 #[derive(Clone, Copy, Default)]
 struct Passage {
     entered: Option<Nanos>,
+    bytes: u32,
     waited: Nanos,
     left: Option<Nanos>,
 }
@@ -69,9 +84,16 @@ fn id_of(segment: Span) -> SegmentId {
     (segment.handle, segment.first)
 }
 
+fn write_head(records: &mut Vec<u8>, times: [Nanos; 5], sizes: [u32; 2], fate_and_flags: [u8; 2]) {
+    records.extend(times.iter().flat_map(|time| time.to_le_bytes()));
+    records.extend(sizes.iter().flat_map(|bytes| bytes.to_le_bytes()).chain(fate_and_flags));
+}
+
 struct Tap {
     order: CaptureOrder,
     gathered: Gathered,
+    /// The pipe's `capacity_so_far` at the last fetch.
+    capacity: (Nanos, f64),
     passages: FxHashMap<SegmentId, Passage>,
     /// The fates still to come of each segment that was duplicated, and whether a copy has arrived.
     copies: FxHashMap<SegmentId, (u32, bool)>,
@@ -96,19 +118,30 @@ impl<P: Copy + Eq + Hash> Taps<P> {
     }
 
     /// Gives what was gathered under the order's id, and goes on gathering unless told to stop.
-    pub(crate) fn fetch(&mut self, now: Nanos, pipe: P, order: CaptureOrder) -> Gathered {
+    pub(crate) fn fetch(&mut self, now: Nanos, pipe: P, model: &mut Pipe, order: CaptureOrder) -> Gathered {
+        model.reports_waits = true;
+        model.catch_up(now);
+        let capacity = model.capacity_so_far();
         let fresh = || Gathered { since: now, ..Gathered::default() };
         let mut tap = self.open.remove(&pipe).filter(|tap| tap.order.id == order.id).unwrap_or_else(|| Tap {
             order,
             gathered: fresh(),
+            capacity,
             passages: FxHashMap::default(),
             copies: FxHashMap::default(),
         });
-        let gathered = std::mem::replace(&mut tap.gathered, fresh());
-        if !order.stop {
-            self.open.insert(pipe, Tap { order, ..tap });
+        if order.stop && order.with_held {
+            tap.keep_held(now);
         }
-        Gathered { until: now, ..gathered }
+        let gathered = std::mem::replace(&mut tap.gathered, fresh());
+        let mean =
+            (capacity.1 - tap.capacity.1) * 8.0 * SECOND as f64 / capacity.0.saturating_sub(tap.capacity.0) as f64;
+        let by_trace = || model.progress(now - gathered.since)?.rate_bps;
+        let rate = if mean.is_finite() { Some(mean.round() as u64) } else { by_trace() };
+        if !order.stop {
+            self.open.insert(pipe, Tap { order, capacity, ..tap });
+        }
+        Gathered { until: now, rate, ..gathered }
     }
 
     pub(crate) fn close(&mut self, pipe: P) {
@@ -126,8 +159,16 @@ impl<P: Copy + Eq + Hash> Taps<P> {
     }
 
     #[inline(always)]
-    pub(crate) fn note_entry(&mut self, pipe: P, span: Span, at: Nanos) {
-        self.change_passages(pipe, span, |passage| *passage = Passage { entered: Some(at), ..Passage::default() });
+    pub(crate) fn note_entry(&mut self, pipe: P, packet: impl Fn() -> Packet, at: Nanos) {
+        if !self.is_empty()
+            && let Some(tap) = self.open.get_mut(&pipe)
+        {
+            let Packet { span, segment_bytes, last_bytes, .. } = packet();
+            for segment in span.singly() {
+                let bytes = if segment.end() == span.end() { last_bytes } else { segment_bytes };
+                tap.passages.insert(id_of(segment), Passage { entered: Some(at), bytes, ..Passage::default() });
+            }
+        }
     }
 
     /// Returns false if the pipe is no longer captured.
@@ -173,14 +214,7 @@ impl<P: Copy + Eq + Hash> Taps<P> {
 impl Tap {
     fn keep(&mut self, now: Nanos, subject: Subject, segment: Span, fate: Fate, scratch: &mut Vec<u8>) {
         let (passage, is_copy) = self.settle(segment, matches!(fate, Fate::Delivered { .. }));
-        let Gathered { records, missed, .. } = &mut self.gathered;
-        if records.last().is_none_or(|last| last.len() >= PART_BYTES) {
-            if records.len() * PART_BYTES >= self.order.buffer_bytes.unwrap_or(MOST_BYTES).min(MOST_BYTES) {
-                return *missed += 1;
-            }
-            records.push(Vec::new());
-        }
-        let records = records.last_mut().expect("there is a part");
+        let Some(records) = self.gathered.room(self.order) else { return };
         let entered = passage.and_then(|passage| passage.entered).unwrap_or(subject.arrived);
         let waited = passage.map_or(UNKNOWN, |passage| passage.waited);
         let (code, delay, late) = match fate {
@@ -198,12 +232,23 @@ impl Tap {
         let parts = subject.frame.ip_packet(segment, scratch);
         let size = parts.iter().map(|part| part.len() as u32).sum::<u32>();
         let mut room = size.min(self.order.snap_bytes);
-        records.extend([now, delay, late, entered, waited].iter().flat_map(|time| time.to_le_bytes()));
-        records.extend([size, room].iter().flat_map(|bytes| bytes.to_le_bytes()).chain([code, flags]));
+        write_head(records, [now, delay, late, entered, waited], [size, room], [code, flags]);
         for part in parts {
             let kept = room.min(part.len() as u32);
             records.extend_from_slice(&part[..kept as usize]);
             room -= kept;
+        }
+    }
+
+    /// Records, without their bytes, the segments that are in the pipe, or have left it and are in a later one.
+    fn keep_held(&mut self, now: Nanos) {
+        for (_, Passage { entered, bytes, waited, left }) in self.passages.drain() {
+            if let Some(entered) = entered
+                && let Some(records) = self.gathered.room(self.order)
+            {
+                let (code, delay) = left.map_or((HELD, 0), |left| (0, left.saturating_sub(entered)));
+                write_head(records, [now, delay, 0, entered, waited], [bytes, 0], [code, 0]);
+            }
         }
     }
 

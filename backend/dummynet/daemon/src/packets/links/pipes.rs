@@ -390,12 +390,6 @@ impl Pipes {
         self.running.get_mut(&id).map_or_else(Vec::new, |running| running.pipe.flows(now))
     }
 
-    pub(super) fn progress(&mut self, now: Nanos, id: PipeId, window: Nanos) -> Option<Progress> {
-        let pipe = &mut self.running.get_mut(&id)?.pipe.whole;
-        pipe.catch_up(now);
-        pipe.progress(window)
-    }
-
     pub(super) fn set_counters(&mut self, id: PipeId, counters: Counters) {
         let Some(running) = self.running.get_mut(&id) else { return };
         running.pipe.set_totals(counters.totals);

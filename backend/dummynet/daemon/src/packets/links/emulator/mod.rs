@@ -346,11 +346,7 @@ impl Emulator {
     }
 
     pub(super) fn capture(&mut self, (id, order): (PipeId, CaptureOrder)) -> Option<Gathered> {
-        self.pipes.model(id)?.reports_waits = true;
-        let mut gathered = self.taps.fetch(self.clock, id, order);
-        let progress = self.pipes.progress(self.clock, id, gathered.until - gathered.since);
-        gathered.rate = progress.and_then(|progress| progress.rate_bps);
-        Some(gathered)
+        Some(self.taps.fetch(self.clock, id, self.pipes.model(id)?, order))
     }
 
     /// Reports the segments' fate to captures, and frees them.

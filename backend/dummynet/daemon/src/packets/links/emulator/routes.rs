@@ -71,11 +71,11 @@ impl Emulator {
             RouteVerdict::Pipe(id, queue, next) => match self.begin_hop(at, span, Some(id), next) {
                 Some(span) if self.store[span].is_oversized && self.refuse_oversized(id, at, span) => {}
                 Some(span) if self.spills.contains_key(&id) => {
-                    self.taps.note_entry(id, span, at);
+                    self.taps.note_entry(id, || self.store[span].describe(span), at);
                     self.spill_arrival(id, at, span);
                 }
                 Some(span) => {
-                    self.taps.note_entry(id, span, at);
+                    self.taps.note_entry(id, || self.store[span].describe(span), at);
                     // Only what comes out of another pipe can be so far behind.
                     if due.span.changes.hop() > 0 {
                         let slip = &mut self.store[span].slip;

@@ -88,6 +88,8 @@ struct RunningPipe {
     scheduled: Slot,
     timer: Slot,
     is_used: bool,
+    /// The segments that have come out of it.
+    departed: u64,
 }
 
 pub(crate) struct Network {
@@ -129,6 +131,7 @@ impl Network {
             scheduled: Slot::default(),
             timer: Slot::default(),
             is_used: false,
+            departed: 0,
         };
         let mut network = Self {
             clock: now,
@@ -280,6 +283,7 @@ impl Network {
                 continue;
             };
             self.store.prefetch(span);
+            self.pipes[number as usize].departed += u64::from(span.count);
             let step = place * 2 + u32::from(span.changes.hop() & 1);
             if !self.taps.is_empty() {
                 self.tap_departure(number, at + lookahead, due + lookahead, span);
@@ -356,7 +360,7 @@ impl Network {
     }
 
     fn enter(&mut self, number: u32, at: Nanos, span: Span) {
-        self.taps.note_entry(number, span, at);
+        self.taps.note_entry(number, || self.store[span].describe(span), at);
         let RunningPipe { built: HopPipe { pipe, .. }, is_used, .. } = &mut self.pipes[number as usize];
         if !std::mem::replace(is_used, true) {
             self.used.push(number);

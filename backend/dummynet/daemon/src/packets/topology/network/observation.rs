@@ -18,9 +18,10 @@ impl Network {
         let mut used = if self.air.is_some() { Vec::new() } else { self.used.clone() };
         used.sort_by_cached_key(|&number| Reverse(self.pipes[number as usize].built.pipe.totals().packets));
         let result = |number: u32| {
-            let pipe = &mut self.pipes[number as usize].built.pipe;
+            let RunningPipe { built: HopPipe { pipe, .. }, departed, .. } = &mut self.pipes[number as usize];
             let (queued_packets, queued_bytes) = pipe.queued(self.clock);
-            let stats = PipeStats { totals: pipe.totals(), queued_packets, queued_bytes, ..PipeStats::default() };
+            let (totals, delivered) = (pipe.totals(), *departed);
+            let stats = PipeStats { totals, delivered, queued_packets, queued_bytes, ..PipeStats::default() };
             (number, stats, pipe.performance())
         };
         used.into_iter().take(MOST_RESULTS).map(result).collect()
@@ -28,11 +29,7 @@ impl Network {
 
     /// Starts, continues or stops a capture of one pipe.
     pub(in super::super) fn capture(&mut self, number: u32, order: CaptureOrder) -> Gathered {
-        let RunningPipe { built: HopPipe { pipe, .. }, .. } = &mut self.pipes[number as usize];
-        pipe.reports_waits = true;
-        pipe.catch_up(self.clock);
-        let mut gathered = self.taps.fetch(self.clock, number, order);
-        gathered.rate = pipe.progress(gathered.until - gathered.since).and_then(|progress| progress.rate_bps);
+        let gathered = self.taps.fetch(self.clock, number, &mut self.pipes[number as usize].built.pipe, order);
         self.schedule(number);
         gathered
     }
