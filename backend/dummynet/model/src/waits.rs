@@ -42,7 +42,11 @@ impl Waits {
         }
     }
 
+    #[inline(always)]
     fn add(&mut self, bucket: u16, segments: u64) {
+        // Where no bucket between is empty, as in a busy queue, the distance in buckets is the distance in the list.
+        let latest = self.buckets.get(self.latest).map_or(0, |&(known, _)| usize::from(known));
+        self.latest = (self.latest + usize::from(bucket)).wrapping_sub(latest);
         if self.buckets.get(self.latest).is_none_or(|&(known, _)| known != bucket) {
             self.latest = self.buckets.binary_search_by_key(&bucket, |&(known, _)| known).unwrap_or_else(|place| {
                 self.buckets.insert(place, (bucket, 0));
