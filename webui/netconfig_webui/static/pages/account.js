@@ -16,8 +16,8 @@ const QUOTAS = {
   trace_bytes: ["Traces", size],
   trace_memory_bytes: ["Traces in memory", size],
   topologies: ["Topologies", count],
-  server_runs: ["Runs with a server", count],
   topology_bytes: ["Topologies in memory", size],
+  server_runs: ["Runs with a server", count],
 };
 const HELD_BY_ENGINE = ["buffered_bytes", "spill_bytes"];
 const KINDS = { code: "Unused login link", session: "Session", api: "API token" };
