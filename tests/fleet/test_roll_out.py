@@ -277,6 +277,8 @@ def test_a_sweep_is_spread_over_the_nodes_and_merged(fleet, programs):
     (directory / "trial").write_text("echo RESULT x $1")
     variables = {"sweep_file": f"{directory}/s.toml", "sweep_results": f"{directory}/out", "sweep_files": ["trial"]}
     fleet.play("sweep", user="alice", sweep_netconfig=f"{programs}/netconfig", **variables)
+    for machine in fleet.machines:
+        machine.run("rm -r /home/alice/.cache/netconfig-sweeps")
     trials = list(csv.DictReader((directory / "out/trials.csv").read_text().splitlines()))
     assert ([row["x"] for row in trials], {row["node"] for row in trials}) == (["1", "1", "2", "2"], ALL)
 
