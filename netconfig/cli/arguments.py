@@ -7,8 +7,9 @@ from collections.abc import Iterable
 
 from netconfig.api.client import Client
 from netconfig.cli.command import Command
+from netconfig.cli.flags import COMMON_FLAGS
 from netconfig.cli.printing import print_note, print_progress, print_result
-from netconfig.cli.table import CHOICES, COMMANDS, COMMON_FLAGS, HINTS, PROGRAM, find_command, subcommands
+from netconfig.cli.table import CHOICES, COMMANDS, HINTS, PROGRAM, find_command, subcommands
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import refuse_extra, unknown_word, usage_error, whole_number
 from netconfig.shared.record import Json

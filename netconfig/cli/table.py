@@ -4,6 +4,24 @@ To add a command, add a row here and its handler in `commands/`, which is import
 """
 
 from netconfig.cli.command import Command, Flag, under
+from netconfig.cli.flags import (
+    ALL,
+    CHANGE_FLAGS,
+    DRY_RUN,
+    FIT_FLAGS,
+    HURST,
+    LIFETIME,
+    MAP_FILE_FLAGS,
+    MAP_OUTPUT,
+    MEASUREMENT_FLAGS,
+    NEW_MAP_FLAGS,
+    NEW_TRACE_FLAGS,
+    SEED,
+    SLIVER,
+    SNAP,
+    START,
+    TRACE_FLAGS,
+)
 
 LINK_TYPES = ("client", "server", "service")
 
@@ -21,80 +39,6 @@ HINTS = {
     "SLIVER": "a user's name, a uid, or a name from the policy",
     "MEASUREMENT": "such as ping's output, or - for standard input",
 }
-
-# Every command takes these.
-COMMON_FLAGS = (Flag("--json", "print the result, or the error, as JSON"), Flag("--help", "describe the command"))
-SLIVER = Flag("--sliver USER", "act for that user or uid (root only; filled in under sudo)", "alice")
-DRY_RUN = Flag("--dry-run", "check it and print what it would do, without doing it")
-LIFETIME = Flag("-t TIME", "the lifetime; by default a day, unless the site sets another", "2hours")
-SEED = Flag("--seed N", "repeat the same random draws", "7")
-DECIMAL = Flag("--decimal MARK", "point or comma, where 1,234 could be either", "comma")
-CHANGE_FLAGS = (SLIVER, DRY_RUN)
-
-TRACE_FLAGS = under(
-    "for a trace whose content does not tell",
-    Flag(
-        "--columns LIST",
-        "each column as NAME:UNIT, such as time:s,bw:Mbit/s. The names are time, duration, bw, delay (one way), rtt, "
-        "loss (% or fraction) and skip; down- or up- before one gives its direction",
-        "time:s,bw:Mbit/s",
-    ),
-    Flag("--step TIME", "how long each row lasts, in a table without times", "100ms"),
-    Flag("--from FORMAT", "mahimahi, csv, starlink, json, rpltrc, actions, states, engine, or delays", "delays"),
-    Flag("--byte-order ORDER", "little or big, for RplTrc's binary format", "big"),
-    DECIMAL,
-)
-MEASUREMENT_FLAGS = under(
-    "for a measurement whose content does not tell",
-    Flag("--interval TIME", "the time between probes", "200ms"),
-    Flag("--column NAME|NUMBER", "which column of a table holds the delays", "rtt"),
-    Flag("--unit s|ms|us|ns", "their unit; by default the header's, or ms", "ms"),
-    DECIMAL,
-)
-FIT_FLAGS = under(
-    "for the fit",
-    Flag("--round-trip", "a table's delays are round trips, which is the default"),
-    Flag("--one-way", "a table's delays are one-way"),
-    Flag("--in-order", "packets keep their order; by default they do if the correlation allows it"),
-    Flag("--overtake", "packets may overtake each other"),
-)
-MAP_FLAGS = under(
-    "for the map",
-    Flag("--bw RATE", "the rate of edges that state none; otherwise they are unlimited", "100Mbit/s"),
-    Flag("--delay TIME", "the one-way delay of edges with neither a delay nor coordinates", "5ms"),
-    Flag("--hosts N", "how many hosts each router gets, in a map without hosts; by default 1", "4"),
-    Flag("--access LINK", "those hosts' link to their router, such as 'bw 2Mbit/s delay 1ms'", "'profile 3g'"),
-    Flag(
-        "--distill MODE",
-        "hop-by-hop (the default), end-to-end, last-mile, walk-in:N, walk-out:N or walk-in:N,walk-out:N",
-        "last-mile",
-    ),
-    Flag("--machines LIST", "spread the map over these machines, such as a,b,c", "a,b,c"),
-)
-MAP_FILE_FLAGS = MAP_FLAGS + under(
-    "for a matrix whose header does not tell",
-    Flag("--cells NAME:UNIT", "what a square matrix holds, such as rtt:ms, delay:ms (one way) or bw:Mbit/s", "rtt:ms"),
-    Flag("--columns LIST", "each column of a list of pairs, such as from,to,rtt:ms,loss:%,skip", "from,to,rtt:ms"),
-    DECIMAL,
-)
-_MAP_OUTPUT = Flag("-o FILE", "where to write the map; by default standard output", "map.toml")
-NEW_MAP_FLAGS = (_MAP_OUTPUT, Flag("--link LINK", "the link between routers", "'bw 20Mbit/s delay 5ms'"), *MAP_FLAGS)
-_SNAP = Flag("--snap BYTES", "keep only the start of each captured packet, which a fast link needs", "128")
-_START = Flag("--start TIME", "when play or random begins, with its zone", "2030-01-31T12:00:00Z")
-_ALL = Flag("--all", "also list the topologies that have ended, or show every row")
-_NEW_TRACE_FLAGS = (
-    Flag("-o FILE", "where to write it; - is standard output", "delays.bin", required=True),
-    Flag("--format FORMAT", "binary or text (.txt), an action for each packet; or series (.csv), over time", "text"),
-    Flag("--mean M", "a time, or for a series a rate such as 10Mbit/s; mwm has the measured one", "40ms"),
-    Flag("--deviation D", "the standard deviation, likewise", "5ms"),
-    Flag("--samples N", "up to 50000000; by default 100000, or as many as were measured", "1000000"),
-    Flag("--step TIME", "from one row of a series to the next; by default 100ms, or as measured", "100ms"),
-    Flag("--loss P", "for actions, the share that is lost; by default none, or as measured", "1%"),
-    Flag("--loss-burst N", "the mean length of a loss, likewise", "3"),
-    Flag("--duplicate P", "the share that is copied, likewise", "0.1%"),
-    Flag("--seed N", "by default a fresh one, which is printed", "7"),
-)
-_HURST = Flag("--hurst H", "for fgn and farima: 0.01 to 0.99, and 0.8 by default; 0.5 has no long memory", "0.8")
 
 # The program itself, which is `config` without that word. Help fills in {options} from the engine.
 PROGRAM = Command(
@@ -144,7 +88,7 @@ _ROWS = (
         Flag("--server COMMAND", "run this at the far end of the link, under the name server", "'iperf3 -s'"),
         Flag("--report FILE", "write the full report there, as JSON", "report.json"),
         Flag("--capture FILE", "write its packets there, as pcapng, from the first", "run.pcapng"),
-        _SNAP,
+        SNAP,
         Flag("--like REPORT", "in place of LINK: a report's link, with its seeds, tables and traces", "old.json"),
         SEED,
         Flag("--strict", "exit with 99 if the command succeeded, but fidelity was degraded or nothing matched"),
@@ -291,15 +235,15 @@ examples:
   netconfig trace generate farima --mean 10Mbit/s --deviation 2Mbit/s --ar 0.5 --samples 6000 -o rate.csv
   netconfig trace generate mwm ping.txt --samples 1000000 -o path.bin"""),
     Command("trace generate fgn", "", "fractional Gaussian noise", "trace_generate.generate",
-            (*_NEW_TRACE_FLAGS, _HURST)),
+            (*NEW_TRACE_FLAGS, HURST)),
     Command("trace generate farima", "", "the same with short-range terms", "trace_generate.generate", (
-        *_NEW_TRACE_FLAGS, _HURST,
+        *NEW_TRACE_FLAGS, HURST,
         Flag("--ar A,...", "farima's autoregressive coefficients", "0.5"),
         Flag("--ma M,...", "farima's moving-average coefficients", "0.3"),
     )),
     Command("trace generate mwm", "MEASUREMENT", "multifractal wavelets, fitted to each steady piece",
             "trace_generate.generate",
-            (*_NEW_TRACE_FLAGS, Flag("--no-segments", "fit mwm to the measurement as a whole"), *MEASUREMENT_FLAGS)),
+            (*NEW_TRACE_FLAGS, Flag("--no-segments", "fit mwm to the measurement as a whole"), *MEASUREMENT_FLAGS)),
 
     Command("fit", "MEASUREMENT", "make a profile from the output of ping or irtt", "fit.fit", (
         Flag("-o PROFILE", "write it there; if no named shape fits, with a table of the measured one", "path.toml"),
@@ -318,7 +262,7 @@ examples:
         Flag("-o FILE", "where to write; - is standard output", "link.pcapng", required=True),
         Flag("--time TIME", "stop after so long, such as 30s, 5min or 1h30m", "30s"),
         Flag("--packets N", "stop after so many packets", "1000"),
-        _SNAP,
+        SNAP,
         SLIVER,
     ), """\
 Writes the packets of one of your links as pcapng, each with its fate and delay in its comment. The link can be left out
@@ -351,8 +295,8 @@ examples:
             "topology.execute", (SLIVER, Flag("--net-admin", "let exec's command configure the host's network"))),
     Command("topology down", "TOPOLOGY", "end it, and the processes on its hosts", "topology.down",
             (*CHANGE_FLAGS, Flag("--strict", "down exits with 99 if fidelity was degraded or nothing was sent"))),
-    Command("topology list", "", "your topologies", "topology.list_all", (SLIVER, _ALL)),
-    Command("topology show", "TOPOLOGY", "its hosts, pipes and fidelity", "topology.show", (SLIVER, _ALL)),
+    Command("topology list", "", "your topologies", "topology.list_all", (SLIVER, ALL)),
+    Command("topology show", "TOPOLOGY", "its hosts, pipes and fidelity", "topology.show", (SLIVER, ALL)),
     Command("topology path", "TOPOLOGY A B", "the route from A to B", "topology.path", (SLIVER,)),
     Command("topology refresh", "TOPOLOGY", "start its lifetime again", "topology.refresh", (LIFETIME, *CHANGE_FLAGS)),
     Command("topology set", "TOPOLOGY A [B] LINK", "alter the edges between A and B, or all of A's", "topology.change",
@@ -364,12 +308,12 @@ examples:
     Command("topology move", "TOPOLOGY A X Y", "move a node with a radio, in metres", "topology.change", CHANGE_FLAGS),
     Command("topology cross", "TOPOLOGY FILE|off", "load the pipes with traffic that has no packets", "topology.change",
             CHANGE_FLAGS, details="The FILE of cross has lines such as A,B,5Mbit/s."),
-    Command("topology play", "TOPOLOGY FILE", "make such changes in time", "topology.play", (_START, *CHANGE_FLAGS),
+    Command("topology play", "TOPOLOGY FILE", "make such changes in time", "topology.play", (START, *CHANGE_FLAGS),
             details="""\
 The FILE of play has lines such as 'at 10s fail A B' or 'at 0s move A 90 0 speed 2m/s'.
 'netconfig topology random --dry-run' prints such lines."""),
     Command("topology random", "TOPOLOGY CHANGE", "make them at random", "topology.play", (
-        _START, SEED, *CHANGE_FLAGS, *under(
+        START, SEED, *CHANGE_FLAGS, *under(
             "for random",
             Flag("--every TIME", "the time between changes; by default 5s", "5s"),
             Flag("--for TIME", "how long it goes on; by default 1min", "2min"),
@@ -378,7 +322,7 @@ The FILE of play has lines such as 'at 10s fail A B' or 'at 0s move A 90 0 speed
         ),
     )),
     Command("topology check", "MAP", "describe a map, and check its links", "topology_maps.check", MAP_FILE_FLAGS),
-    Command("topology convert", "MAP", "write it as our TOML", "topology_maps.convert", (_MAP_OUTPUT, *MAP_FILE_FLAGS)),
+    Command("topology convert", "MAP", "write it as our TOML", "topology_maps.convert", (MAP_OUTPUT, *MAP_FILE_FLAGS)),
     Command("topology generate", "", "make a map", details="""\
 examples:
   netconfig topology generate ring --routers 20 --hosts 20 --link 'bw 20Mbit/s' --access 'bw 2Mbit/s' -o ring.toml

@@ -10,8 +10,9 @@ import pytest
 from netconfig.cli.arguments import parse, synopsis
 from netconfig.cli.command import flag_names
 from netconfig.cli.commands.completion import complete
+from netconfig.cli.flags import COMMON_FLAGS
 from netconfig.cli.main import main
-from netconfig.cli.table import CHOICES, COMMANDS, COMMON_FLAGS, subcommands
+from netconfig.cli.table import CHOICES, COMMANDS, subcommands
 from netconfig.shared.errors import InvalidInputError
 
 WEB = ["client", "80", "IN", "delay", "5"]

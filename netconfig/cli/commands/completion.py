@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from netconfig.api.client import Client
 from netconfig.cli.arguments import Invocation, split_flags
 from netconfig.cli.command import Command
+from netconfig.cli.flags import COMMON_FLAGS
 from netconfig.cli.link_options import link_options
-from netconfig.cli.table import CHOICES, COMMON_FLAGS, find_command, subcommands
+from netconfig.cli.table import CHOICES, find_command, subcommands
 from netconfig.shared.errors import NetconfigError
 from netconfig.shared.flags import refuse_extra, usage_error
 

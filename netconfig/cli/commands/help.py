@@ -6,8 +6,9 @@ import textwrap
 from netconfig import __version__
 from netconfig.cli.arguments import Invocation, refuse_unknown_command, synopsis
 from netconfig.cli.command import Command
+from netconfig.cli.flags import COMMON_FLAGS
 from netconfig.cli.link_options import link_options
-from netconfig.cli.table import CHOICES, COMMANDS, COMMON_FLAGS, PROGRAM, find_command, subcommands
+from netconfig.cli.table import CHOICES, COMMANDS, PROGRAM, find_command, subcommands
 
 _WIDTH = 120
 # A longer term has its meaning on the next line.

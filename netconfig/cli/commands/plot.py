@@ -10,7 +10,7 @@ from netconfig.api.output_file import OutputFile
 from netconfig.api.render import format_result, row
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.command import flag_names
-from netconfig.cli.table import FIT_FLAGS, MAP_FILE_FLAGS, MEASUREMENT_FLAGS, TRACE_FLAGS
+from netconfig.cli.flags import FIT_FLAGS, MAP_FILE_FLAGS, MEASUREMENT_FLAGS, TRACE_FLAGS
 from netconfig.shared.errors import InvalidInputError, quote
 from netconfig.shared.flags import unknown_word, usage_error
 from netconfig.shared.record import Json

@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING
 from netconfig.cli import render_topology as render
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.command import flag_names
+from netconfig.cli.flags import MAP_FILE_FLAGS
 from netconfig.cli.printing import print_note, print_result
-from netconfig.cli.table import MAP_FILE_FLAGS
 from netconfig.shared.errors import FidelityError, quote
 from netconfig.shared.flags import usage_error
 from netconfig.shared.units import format_milliseconds, format_rate

@@ -6,9 +6,9 @@ from collections.abc import Callable
 from netconfig.api.output_file import OutputFile
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.command import flag_names
+from netconfig.cli.flags import COMMON_FLAGS, NEW_MAP_FLAGS
 from netconfig.cli.printing import STANDARD_OUTPUT
 from netconfig.cli.render_map import render_counts, render_summary
-from netconfig.cli.table import COMMON_FLAGS, NEW_MAP_FLAGS
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import usage_error
 from netconfig.tools.files import is_same_file
