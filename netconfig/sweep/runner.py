@@ -76,8 +76,9 @@ class Runner:
     def _start(self, trial: Trial) -> None:
         context = multiprocessing.get_context("fork")
         replies, far_end = context.Pipe(duplex=False)
-        number = len(self._directory.outcomes(trial)) + 1
-        if number > 1 and self._directory.outcomes(trial)[-1].status == "ok":
+        outcomes = self._directory.outcomes(trial)
+        number = len(outcomes) + 1
+        if outcomes and outcomes[-1].status == "ok":
             # Another sweep in this directory has done it meanwhile.
             number -= 1
         worker = context.Process(target=self._work, args=(trial, number, far_end))
