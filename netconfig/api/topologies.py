@@ -16,6 +16,7 @@ from netconfig.api.backend import Backend, IfMatch, Lifetime, lifetime_text, rev
 from netconfig.api.channel import carries_pid
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import InvalidInputError, NotPermittedError, UnavailableError, quote
+from netconfig.shared.protocol import ETHERNET_MTU
 from netconfig.shared.record import Json
 from netconfig.shared.records import Route, Topology
 
@@ -54,7 +55,7 @@ class Topologies:
         `on_progress` is called with the hosts that have been made, and their total.
         """
         from netconfig.tools.maps.reading import MapOptions, load_map
-        from netconfig.topology.keeping import ETHERNET_MTU, new_keeper
+        from netconfig.topology.keeping import new_keeper
         from netconfig.topology.plan import make_plan, plan_text
 
         if not carries_pid(self._backend.path):

@@ -23,6 +23,8 @@ TOKEN_PREFIX = b"token "
 DIRECTORY_SOCKET = "netconfig.control"
 # A run with a server is a topology with these two hosts, named by this and the run's id.
 RUN_HOSTS = ("client", "server")
+# The MTU of a topology's hosts where no pipe sets one.
+ETHERNET_MTU = 1500
 RUN_TOPOLOGY = "run-{}"
 DEFAULT_DASHBOARD_URL = "http://127.0.0.1:8470"
 

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import netconfig
 from netconfig.shared.errors import NetconfigError, NotPermittedError, UnavailableError, backend_error
 from netconfig.shared.netlink import Netlink
-from netconfig.shared.protocol import RUN_HOSTS
+from netconfig.shared.protocol import ETHERNET_MTU, RUN_HOSTS
 from netconfig.shared.record import Json
 from netconfig.shared.sockets import SOCKET_LISTING
 
@@ -34,9 +34,6 @@ def uid_of_peer(channel: socket.socket) -> int:
 
 def tell(channel: socket.socket, message: Json, descriptors: Sequence[int] = ()) -> None:
     socket.send_fds(channel, [json.dumps(message).encode()], descriptors)
-
-
-ETHERNET_MTU = 1500
 
 
 class StartedKeeper(NamedTuple):

@@ -5,6 +5,7 @@ from functools import partial
 from netconfig.shared import operations as ops
 from netconfig.shared import records
 from netconfig.shared.links.pipes import ResolvedLink
+from netconfig.shared.protocol import ETHERNET_MTU
 from netconfigd.core import Core
 from netconfigd.engine.link_state import describe_link
 from netconfigd.model import NEVER_MS, Context, Link, Pipe, Sliver, link_key
@@ -18,8 +19,6 @@ from netconfigd.services.topologies.service import TopologyService
 from netconfigd.serving import serves
 from netconfigd.sources import with_sources
 from netconfigd.store.topologies import Topology
-
-_ETHERNET_MTU = 1500
 
 
 class ServerRuns:
@@ -40,7 +39,7 @@ class ServerRuns:
         topology = await self._topologies.bring_up(context, "", document, lifetime, run)
         link = run.report.link.replace(run=topology.run)
         change = self._core.setup.with_forecast(context, resolved, describe_change(context, "created", [link], []))
-        mtu = min((options.mtu for options in resolved.parsed.values()), default=_ETHERNET_MTU)
+        mtu = min((options.mtu for options in resolved.parsed.values()), default=ETHERNET_MTU)
         return ops.ServerRunStarted(**vars(change), run=topology.run, mtu=mtu)
 
     @serves(ops.ShowServerRun)
