@@ -66,3 +66,7 @@ class Core:
             store, emulation, transactions, self.recordings, self.runs, self.tokens, policy, clock
         )
         self.topologies = TopologyRecords(store, transactions, self.recordings, self.reports, policy, clock)
+
+    def is_busy(self) -> bool:
+        """Say whether any run or topology still needs the backend."""
+        return self.runs.are_any_left() or bool(self.topologies.living())

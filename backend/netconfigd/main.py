@@ -9,8 +9,8 @@ import resource
 import signal
 import sqlite3
 import sys
-from collections.abc import Sequence
-from contextlib import AsyncExitStack, closing, suppress
+from collections.abc import Iterator, Sequence
+from contextlib import AsyncExitStack, closing, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 
@@ -31,6 +31,7 @@ from netconfigd.linux import cgroups
 from netconfigd.linux.clock import Clock, SteadyClock, wall_ms
 from netconfigd.server.channel_server import ChannelServer
 from netconfigd.server.dispatch import Handler
+from netconfigd.server.private import Leases, private_config
 from netconfigd.server.reloader import Reloader, warnings
 from netconfigd.server.vsys.channels import VsysChannels
 from netconfigd.server.vsys.conf import load_directories
@@ -60,6 +61,8 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
     logging.basicConfig(level=logging.INFO, format="netconfigd: %(message)s")
     os.umask(0o077)
     _allow_many_connections()
+    if arguments.private:
+        return _serve_privately(arguments, wall_clock)
     state_dir, run_dir = arguments.state_dir.absolute(), arguments.run_dir.absolute()
     try:
         if arguments.backup or arguments.restore:
@@ -67,9 +70,7 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
         config, directories = read_policy(arguments.config)
         if arguments.check:
             return _check_profiles(config)
-        _put_requests_first()
-        with claim_directories(state_dir, run_dir), closing(_open_state(state_dir, run_dir)) as database:
-            store = Store(database, Reserve(state_dir))
+        with _opened_store(state_dir, run_dir) as store:
             must_restore = asyncio.run(serve(config, directories, arguments, store, state_dir, run_dir, wall_clock))
     except (StartupError, RequestError) as error:
         log.error("%s", error)
@@ -84,6 +85,28 @@ def main(argv: Sequence[str] | None = None, wall_clock: Clock = wall_ms) -> int:
         signal.signal(signal.SIGHUP, signal.SIG_IGN)
         os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
     return 0
+
+
+def _serve_privately(arguments: argparse.Namespace, wall_clock: Clock) -> int:
+    leases = Leases(arguments.private)
+    state_dir, run_dir = leases.state_dir, leases.run_dir
+    try:
+        with _opened_store(state_dir, run_dir) as store:
+            asyncio.run(serve(private_config(), {}, arguments, store, state_dir, run_dir, wall_clock, leases))
+    except Exception as error:
+        # It has no log, and a client that is told nothing would start it again and again.
+        leases.refuse(str(error) or repr(error))
+        return 1
+    finally:
+        leases.clear_away()
+    return 0
+
+
+@contextmanager
+def _opened_store(state_dir: Path, run_dir: Path) -> Iterator[Store]:
+    _put_requests_first()
+    with claim_directories(state_dir, run_dir), closing(_open_state(state_dir, run_dir)) as database:
+        yield Store(database, Reserve(state_dir))
 
 
 def _engine_of(state_dir: Path, run_dir: Path) -> Engine:
@@ -122,20 +145,21 @@ async def serve(
     state_dir: Path,
     run_dir: Path,
     wall_clock: Clock,
+    leases: Leases | None = None,
 ) -> bool:
-    """Serve until SIGTERM or SIGINT, or until a restore has been decided. Return whether it was that."""
+    """Serve until a signal, until `leases` have ended, or until a restore is decided. Return whether it was that."""
     async with AsyncExitStack() as parts:
-        policy = Policy(config, Accounts(store.accounts()))
+        policy = Policy(config, Accounts(store.accounts()), leases.mode if leases else "service")
         hook = parts.enter_context(closing(Hook(policy)))
         worker, aside = parts.enter_context(closing(Worker())), parts.enter_context(closing(Threads()))
         clock, engine = SteadyClock(store, cgroups.boot_id(), wall_clock), _engine_of(state_dir, run_dir)
         core = Core(store, engine, policy, clock, hook.announce, worker, aside)
         core.recordings.check_files()
-        engine_process = EngineProcess(run_dir, state_dir / ENGINE_STATE)
+        engine_process = EngineProcess(run_dir, state_dir / ENGINE_STATE, policy.mode)
         supervisor = Supervisor(
             worker, core, clock, engine_process, engine.socket_path, may_start=not arguments.separate_engine
         )
-        handler = Handler(core, state_dir, lambda dry_run: reloader.reload(dry_run))
+        handler = Handler(core, state_dir, lambda dry_run: reloader.reload(dry_run), leases)
         limits = partial(channel_limits, policy=policy)
         server = ChannelServer(
             run_dir / "netconfig.sock", handler.answer, limits, authenticate=core.tokens.authenticate
@@ -155,8 +179,9 @@ async def serve(
         for last_step in (stop_supervising, stop_topologies, server.stop, channels.stop):
             parts.push_async_callback(last_step)
 
-        # Without an engine the backend still serves, so that users learn why there is none.
-        await supervisor.bring_up()
+        # Without an engine the service still answers, so that users learn why there is none.
+        if not await supervisor.bring_up() and leases:
+            raise StartupError(supervisor.problem)
         watching = handler.accounts.start()
         await server.start()
         await channels.start(directories)
@@ -168,7 +193,7 @@ async def serve(
             supervisor.keep_ending_links(),
             supervisor.keep_watching_runs(),
             handler.topologies.keep_in_step(),
-            reloader.keep_obeying_signals(),
+            leases.grant_while_needed(partial(worker.run, core.is_busy)) if leases else reloader.keep_obeying_signals(),
             reloader.keep_accounts_fresh(),
         )
         tasks = [watching, *(asyncio.create_task(job) for job in jobs)]
@@ -230,6 +255,8 @@ def _parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     only.add_argument("--check", action="store_true", help="only check the policy and the site's profiles")
     only.add_argument("--backup", type=Path, metavar="FILE", help="only write a backup, while no netconfigd runs")
     only.add_argument("--restore", type=Path, metavar="FILE", help="only restore a backup, while no netconfigd runs")
+    # How `netconfig` starts a backend of its own, with a socket for leases as the standard input.
+    only.add_argument("--private", choices=["private", "private-root"], help=argparse.SUPPRESS)
     parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     return parser.parse_args(argv)
 

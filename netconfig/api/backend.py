@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, TypeAlias
 
-from netconfig.api.channel import exchange
+from netconfig.api.channel import DEFAULT_SOCKET, exchange, find_socket, sign_of_service
 from netconfig.shared.errors import NetconfigError, backend_error
 from netconfig.shared.names import resolve_selector
-from netconfig.shared.operations import Reply, Request
-from netconfig.shared.protocol import explaining_silence
+from netconfig.shared.operations import WITHOUT_SERVICE, Reply, Request
+from netconfig.shared.protocol import explaining_silence, unavailable
 from netconfig.shared.records import Change, ProfileChange
 
 if TYPE_CHECKING:
     from datetime import timedelta
 
+    from netconfig.api.private import PrivateBackend
     from netconfig.api.transfer import OnProgress, ReadPart
     from netconfig.api.user_files import UserFiles
 
@@ -22,9 +25,14 @@ Lifetime: TypeAlias = "str | int | timedelta"
 # A revision or several, "*" for any, or "absent".
 IfMatch: TypeAlias = "str | Sequence[str] | None"
 
+_NEEDS_SERVICE = (
+    "this needs netconfig's service, which is not installed here. Without it, you can use 'netconfig run --server', "
+    "'netconfig topology', and under sudo a plain 'netconfig run'"
+)
+
 
 class Backend:
-    """Where requests go, and the sliver that they name, if any."""
+    """Where requests go, and the sliver that they name, if any. With `private`, they start their backend themselves."""
 
     def __init__(
         self,
@@ -33,19 +41,41 @@ class Backend:
         timeout: float,
         token: str | None = None,
         on_progress: OnProgress | None = None,
+        private: PrivateBackend | None = None,
     ) -> None:
         self.path = path
         self.sliver = sliver
         self.timeout = timeout
         self.token = token
         self.on_progress = on_progress
+        self.private = private
 
     def acting_for(self, sliver: str | None) -> Backend:
-        return Backend(self.path, sliver, self.timeout, self.token, self.on_progress)
+        return Backend(self.path, sliver, self.timeout, self.token, self.on_progress, self.private)
+
+    def require_service(self) -> None:
+        if self.private:
+            raise unavailable(_NEEDS_SERVICE)
+
+    def kept_running(self) -> AbstractContextManager[None]:
+        """Keep a private backend, and what has been uploaded to it, from one request of the block to the next."""
+        return self.private.leased() if self.private else nullcontext()
+
+    @contextmanager
+    def for_runs(self, *, are_plain: bool) -> Iterator[Backend]:
+        """Give a backend that stays for the block. Runs without a server need one that has the machine's interfaces."""
+        backend = self
+        if self.private and are_plain:
+            private = self.private.for_interfaces()
+            backend = Backend(private.socket_path, self.sliver, self.timeout, None, self.on_progress, private)
+        with backend.kept_running():
+            yield backend
 
     def call(self, request: Request[Reply], descriptors: Sequence[int] = ()) -> Reply:
+        if not isinstance(request, WITHOUT_SERVICE):
+            self.require_service()
         fields = {"op": request.op, **vars(request), "sliver": self.sliver}
-        with explaining_silence(may_change=request.may_change):
+        with self.kept_running(), explaining_silence(may_change=request.may_change):
             reply = exchange(self.path, fields, self.timeout, self.token, descriptors, request.is_repeatable)
         if not reply.pop("ok"):
             raise backend_error(**reply["error"])
@@ -77,6 +107,23 @@ class Backend:
         from netconfig.api.transfer import upload
 
         upload(self, sha256, size, read, self.on_progress)
+
+
+def find_backend(timeout: float, on_progress: OnProgress | None = None) -> Backend:
+    """Return the service or, only if there is no sign of one, the caller's private backend."""
+    path = find_socket()
+    if path != DEFAULT_SOCKET or os.environ.get("NETCONFIG_SOCKET") or sign_of_service():
+        return Backend(path, None, timeout, on_progress=on_progress)
+    from netconfig.api.private import PrivateBackend
+
+    private = PrivateBackend.for_topologies()
+    return Backend(private.socket_path, None, timeout, on_progress=on_progress, private=private)
+
+
+def sudo_uid() -> str | None:
+    """Return the uid of the user who has started this process with sudo."""
+    uid = os.environ.get("SUDO_UID", "")
+    return uid if os.geteuid() == 0 and uid not in ("", "0") else None
 
 
 def numeric(selector: str | int) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 import os
 import socket
 import struct
+import sys
 from collections.abc import Sequence
 
 from netconfig.shared.errors import BadTokenError, NotPermittedError, UnavailableError, quote
@@ -26,6 +27,13 @@ from netconfig.shared.record import Json
 DEFAULT_SOCKET = "/run/netconfig/netconfig.sock"
 VSYS_DIRECTORY = "/vsys"
 
+_SIGNS_OF_SERVICE = (
+    DEFAULT_SOCKET,
+    "/run/netconfig/netconfigd.lock",
+    "/etc/netconfigd/netconfigd.toml",
+    "/opt/netconfig/current",
+    *(f"{place}/systemd/system/netconfigd.service" for place in ("/etc", "/usr/local/lib", "/usr/lib")),
+)
 _VSYS_SOCKETS = (DIRECTORY_SOCKET, "fd_netconfig.control")
 # vsys renames the first now and then, so the second is the one to look for.
 _FIFOS = ("ipfw-be.in", "ipfw-be.out")
@@ -41,6 +49,22 @@ def find_socket() -> str:
     # On the node itself, /vsys holds the daemon's backends.
     is_node = os.path.exists(DEFAULT_SOCKET) or os.path.exists(os.path.join(VSYS_DIRECTORY, "ipfw-be"))
     return VSYS_DIRECTORY if not is_node and os.path.isdir(VSYS_DIRECTORY) else DEFAULT_SOCKET
+
+
+def sign_of_service() -> str | None:
+    """Return a path which shows that an administrator has set the service up, whether or not it is running."""
+    # Under another PREFIX, the only sign may be that this program is itself part of a service.
+    own_installation = os.path.join(sys.prefix, "..", "..", "manifest.json")
+    for path in (*_SIGNS_OF_SERVICE, own_installation):
+        try:
+            os.lstat(path)
+        except (FileNotFoundError, NotADirectoryError):
+            continue
+        except OSError:
+            # A directory that is closed to this user is the administrator's word too.
+            pass
+        return os.path.realpath(path) if path == own_installation else path
+    return None
 
 
 def is_vsys(path: str) -> bool:
@@ -106,8 +130,10 @@ def _ask(path: str, where: str, line: bytes, timeout: float, descriptors: Sequen
             raise unavailable(f"netconfigd at {where} is too busy to answer: try again") from None
         except OSError as error:
             remedy = " and to list this sliver in its ACL" if is_vsys(path) else ""
+            sign = sign_of_service() if path == DEFAULT_SOCKET else None
+            installed = f", though {sign} shows that it is installed" if sign else ""
             raise unavailable(
-                f"the backend, netconfigd, is not running at {where} ({error.strerror or error}): ask the "
+                f"the backend, netconfigd, is not running at {where} ({error.strerror or error}){installed}: ask the "
                 f"administrator to start it{remedy}, or set NETCONFIG_SOCKET to its socket"
             ) from None
         return decode_reply(converse(channel, line, timeout, descriptors), where)

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TextIO
 
 from netconfig.api.admin import Admin
-from netconfig.api.backend import Backend, IfMatch, Lifetime, lifetime_text, numeric, revisions
+from netconfig.api.backend import Backend, IfMatch, Lifetime, find_backend, lifetime_text, numeric, revisions, sudo_uid
 from netconfig.api.channel import find_socket, is_vsys
 from netconfig.api.experiments import Experiments
 from netconfig.api.load import Load
@@ -41,8 +41,9 @@ OnOffline = Callable[[NetconfigError], object]
 class Client(Experiments, Monitoring, Logins, Tracing):
     """Acts on one sliver's links and profiles. It holds no connection, so it can be kept and shared between threads.
 
-    `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the channel that is there. `sliver`, a user's name or uid, is
-    for root only; under sudo it defaults to the user who ran sudo. `timeout` is in seconds, for each reply.
+    `socket_path` defaults to `$NETCONFIG_SOCKET`, or else the channel that is there. Where no service is installed,
+    runs and topologies start a private backend. `sliver`, a user's name or uid, is for root only; under sudo it
+    defaults to the user who ran sudo. `timeout` is in seconds, for each reply.
 
     With a `token`, the client acts for its owner. It then reads no file that a link or profile names, since the words
     may be a stranger's: `files` gives their texts, by name.
@@ -60,11 +61,14 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         files: Mapping[str, str] | None = None,
         on_progress: Callable[[int, int], object] | None = None,
     ) -> None:
-        path = find_socket() if socket_path is None else os.fspath(socket_path)
+        if socket_path is None and token is None:
+            backend = find_backend(timeout, on_progress)
+        else:
+            path = find_socket() if socket_path is None else os.fspath(socket_path)
+            backend = Backend(path, None, timeout, token, on_progress)
         # On a sliver's own channel, the directory says who calls.
-        by_default = None if is_vsys(path) or token is not None else _sudo_caller()
-        named = by_default if sliver is None else resolve_sliver(sliver)
-        self._backend = Backend(path, named, timeout, token, on_progress)
+        by_default = None if is_vsys(backend.path) or token is not None else sudo_uid()
+        self._backend = backend.acting_for(by_default if sliver is None else resolve_sliver(sliver))
         self._files = {} if files is None and token is not None else files
 
     @property
@@ -287,8 +291,3 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         else:
             with suppress(LinkNotFoundError):
                 self.delete(temporary.type, temporary.selector)
-
-
-def _sudo_caller() -> str | None:
-    uid = os.environ.get("SUDO_UID", "")
-    return uid if os.geteuid() == 0 and uid not in ("", "0") else None

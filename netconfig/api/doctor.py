@@ -12,12 +12,18 @@ from netconfig.shared.errors import NetconfigError, UnavailableError
 from netconfig.shared.records import Check
 
 _ENGINE_TIMEOUT_SECONDS = 3
+_NO_SERVICE = (
+    "none is installed, so there are no standing links. 'run --server' and topologies need only the check "
+    "'topologies', and a plain run under sudo needs 'kernel' and 'cgroup2'"
+)
 
 
 def examine(backend: Backend) -> list[Check]:
     try:
         checks = backend.call(ops.Diagnose()).checks
     except UnavailableError as error:
+        if backend.private:
+            return [check("service", "failed", _NO_SERVICE), *kernel_checks(), _cgroup_check(), *_own_checks(backend)]
         return [check("channel", "failed", str(error)), *_without_backend(backend.path)]
     except NetconfigError as error:
         if error.code in ("unknown_sliver", "usage"):

@@ -47,7 +47,8 @@ class Experiments:
         """
         job = None if capture is None else capture_to_file(capture)
         spec = RunSpec(link, command_words(command), to, report, tolerance, seed, server, job)
-        return run_command(plan_run(self._backend, spec), options, strict=strict)
+        with self._backend.for_runs(are_plain=server is None) as backend:
+            return run_command(plan_run(backend, spec), options, strict=strict)
 
     def run_like(
         self,
@@ -67,9 +68,10 @@ class Experiments:
         spec = RunSpec(
             past.words, command_words(command), selector, report, past.tolerance, None, server, job, past.files
         )
-        plan = plan_run(self._backend, spec)
-        past.check_same(plan.preview)
-        return run_command(plan, options, strict=strict)
+        with self._backend.for_runs(are_plain=server is None) as backend:
+            plan = plan_run(backend, spec)
+            past.check_same(plan.preview)
+            return run_command(plan, options, strict=strict)
 
     @contextmanager
     def own_link(
@@ -85,7 +87,8 @@ class Experiments:
 
         It takes the sockets and the child processes that are made inside the block. The arguments are as for `run`.
         """
-        with own_link(Plan(self._backend, RunSpec(link, sys.orig_argv, to, report, tolerance)), strict=strict) as run:
+        spec = RunSpec(link, sys.orig_argv, to, report, tolerance)
+        with self._backend.for_runs(are_plain=True) as backend, own_link(Plan(backend, spec), strict=strict) as run:
             yield run
 
     def reports(self) -> list[ReportSummary]:

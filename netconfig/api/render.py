@@ -3,7 +3,17 @@
 import math
 import time
 
-from netconfig.shared.records import Change, Episode, Link, Pipe, PipeResult, ProfileUse, SimulatedPipe, TraceProgress
+from netconfig.shared.records import (
+    Change,
+    Episode,
+    Link,
+    Mode,
+    Pipe,
+    PipeResult,
+    ProfileUse,
+    SimulatedPipe,
+    TraceProgress,
+)
 from netconfig.shared.units import format_duration, format_milliseconds, format_percent, format_rate
 
 _DROP_CAUSES = {"aqm": "queue management", "channel": "the channel", "mtu": "the MTU", "police": "the policer"}
@@ -184,3 +194,9 @@ def _episode(episode: Episode) -> str:
 
 def format_moment(unix_seconds: int) -> str:
     return time.strftime("%Y-%m-%d %H:%M:%S %Z", time.localtime(unix_seconds))
+
+
+def mode_rows(mode: Mode) -> list[str]:
+    """Say what has emulated, unless it was the node's service."""
+    how = {"private": "in a user namespace", "private-root": "as root, on this machine's interfaces"}
+    return [row("mode", f"private, with no service: {how[mode]}")] if mode in how else []

@@ -68,7 +68,8 @@ class ServerPlan(Plan):
         """Start the server first and the link then, so that a slow start does not move a trace on."""
         self._server: subprocess.Popen[bytes]
         self._resources.callback(self._reap_server)
-        keeper = self._resources.enter_context(keeping.keeper_of_run(self.preview.mtu, self.backend.path))
+        service = self.backend.path if self.preview.mode == "service" else None
+        keeper = self._resources.enter_context(keeping.keeper_of_run(self.preview.mtu, service))
         self._keeper = keeper.address
         self._listings = {}
         for host in RUN_HOSTS:

@@ -70,12 +70,14 @@ class Topologies:
         mtu = min((pipes.parse(text).mtu for text in plan["options"]), default=ETHERNET_MTU)
         seed = secrets.randbits(_SEED_BITS) if seed is None else seed
         request = ops.StartTopology(name=name, document=document | {"seed": seed}, lifetime=lifetime_text(lifetime))
-        reply = self._backend.call(request.replace(dry_run=True))
-        if not dry_run:
-            with new_keeper(plan, mtu, name, reply.machine, self._backend.path, on_progress) as (keeper, descriptors):
-                request.document["keeper"] = keeper
-                send = partial(self._backend.call, request, descriptors)
-                reply = self._backend.with_uploads(send, pipes.files.recordings)
+        with self._backend.kept_running():
+            reply = self._backend.call(request.replace(dry_run=True))
+            if not dry_run:
+                service = self._backend.path if reply.topology.mode == "service" else None
+                with new_keeper(plan, mtu, name, reply.machine, service, on_progress) as (keeper, descriptors):
+                    request.document["keeper"] = keeper
+                    send = partial(self._backend.call, request, descriptors)
+                    reply = self._backend.with_uploads(send, pipes.files.recordings)
         return reply.topology.replace(notes=[*network.notes, *pipes.files.notes])
 
     def down(self, name: str, *, if_match: IfMatch = None, dry_run: bool = False) -> Topology:
@@ -83,7 +85,8 @@ class Topologies:
         from netconfig.topology.keeping import awaiting_end
 
         request = ops.EndTopology(name=name, if_match=revisions(if_match), dry_run=dry_run)
-        with nullcontext() if dry_run or self._backend.token else awaiting_end(self.keeper(name)):
+        does_not_wait = dry_run or self._backend.token
+        with self._backend.kept_running(), nullcontext() if does_not_wait else awaiting_end(self.keeper(name)):
             return self._backend.call(request).topology
 
     def refresh(

@@ -38,6 +38,7 @@ class Tracing:
             raise ValueError("a client with a token reads no file: give the content")
         trace = read_trace(os.fspath(file), hints, content=content)
         for sha256, recording in {} if dry_run else trace.recordings.items():
+            self._backend.require_service()
             self._backend.upload(sha256, recording.size, recording.read)
         return trace
 

@@ -1,6 +1,15 @@
 """A topology that is up, as text."""
 
-from netconfig.api.render import fidelity_rows, format_moment, format_result, format_time_left, row, table, verdict_word
+from netconfig.api.render import (
+    fidelity_rows,
+    format_moment,
+    format_result,
+    format_time_left,
+    mode_rows,
+    row,
+    table,
+    verdict_word,
+)
 from netconfig.shared.record import Json
 from netconfig.shared.records import Topology
 from netconfig.shared.units import format_rate, format_size
@@ -54,6 +63,7 @@ def summary(topology: Topology, now: float) -> list[str]:
         *fidelity_rows(
             topology.fidelity_reasons, topology.episodes, None if topology.packets else "nothing has been sent"
         ),
+        *mode_rows(topology.mode),
     ]
 
 

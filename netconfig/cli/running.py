@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from netconfig.api.render import link_name, link_rows
+from netconfig.api.render import link_name, link_rows, mode_rows
 from netconfig.api.run_plan import DRAIN_SECONDS, PATIENCE_SECONDS, Plan
 from netconfig.cli import foreground
 from netconfig.cli.printing import write_lines
@@ -24,7 +24,7 @@ _NOT_FOUND_STATUS = 127
 
 def _summary(report: Report) -> list[str]:
     ending = "" if report.end == "finished" else f", which was {report.end} before the command ended"
-    return [f"netconfig: {link_name(report.link)}{ending}", *link_rows(report.link, None)]
+    return [f"netconfig: {link_name(report.link)}{ending}", *link_rows(report.link, None), *mode_rows(report.mode)]
 
 
 class Manner(NamedTuple):
@@ -91,7 +91,7 @@ def _conclude(plan: Plan, run: int, returncode: int, manner: Manner) -> tuple[in
         lines = [f"netconfig: the command has ended, but its report is missing: {str(error) or 'interrupted'}"]
         if isinstance(error, LinkNotFoundError):
             lines.append("netconfig: the link was removed while the command ran, and its report is no longer kept")
-        else:
+        elif not plan.backend.private:
             lines.append(f"netconfig: once the backend is back, {later} gives it")
         if manner.strict:
             return FidelityError.exit_status, lines
@@ -100,7 +100,11 @@ def _conclude(plan: Plan, run: int, returncode: int, manner: Manner) -> tuple[in
     try:
         plan.save(report, returncode)
     except (NetconfigError, BrokenPipeError) as error:
-        complaints.append(f"netconfig: {error}; {later} gives the report")
+        if report.mode == "service":
+            complaints.append(f"netconfig: {error}; {later} gives the report")
+        else:
+            complaints.append(f"netconfig: {error}; no service keeps the report, so it follows")
+            complaints.append(json.dumps(report.to_dict()))
     status = 1 if complaints else 0
     if (capture := plan.watcher.capture) and capture.missed and capture.packets:
         complaints.append(f"netconfig: {capture.summary()}")

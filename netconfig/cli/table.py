@@ -76,7 +76,8 @@ examples:
 
 exit status: 0 done, 1 other failure, 2 bad input, 3 no such link, 4 not permitted, 5 service unavailable,
              99 a strict run was degraded or matched nothing
-NETCONFIG_SOCKET names the backend's channel, if it is neither in /vsys nor /run/netconfig/netconfig.sock.""",
+NETCONFIG_SOCKET names the backend's channel, if it is neither in /vsys nor /run/netconfig/netconfig.sock.
+With no service installed, 'run --server' and 'topology' work as they are, and a plain 'run' works under sudo.""",
 )
 
 # The formatter would give each field a line, and the rows could no longer be read as a table.

@@ -331,6 +331,7 @@ class StartRun(Request[RunStarted], RunOrder, op="run_start", access=GRANT_TO_CA
 
 class ServerRunStarted(RunStarted):
     mtu: int
+    mode: records.Mode = "service"
 
 
 class StartServerRun(Request[ServerRunStarted], RunOrder, op="server_run_start", access=GRANT_TO_CALLER):
@@ -617,3 +618,29 @@ class RestoreBackup(Request[records.Restore], DryRun, op="admin_restore", access
 
 class ReloadPolicy(Request[records.Reload], DryRun, op="admin_reload", access=ADMIN_ON_NODE):
     is_safe_in_upgrade: ClassVar[bool] = True
+
+
+# What a private backend is started for: runs and topologies, of which nothing has to outlast it.
+WITHOUT_SERVICE = (
+    UploadTrace,
+    FetchTrace,
+    FetchCapture,
+    FetchReport,
+    StartRun,
+    RunTraffic,
+    FinishRun,
+    StartServerRun,
+    ShowServerRun,
+    FinishServerRun,
+    StartTopology,
+    AttachTopology,
+    ListTopologies,
+    ShowTopology,
+    FindKeeper,
+    FetchPlan,
+    FindPath,
+    CaptureEdge,
+    ChangeTopology,
+    RefreshTopology,
+    EndTopology,
+)

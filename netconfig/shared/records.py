@@ -12,6 +12,9 @@ LinkType = Literal["client", "server", "service"]
 TokenKind = Literal["code", "session", "api"]
 Via = Literal["command", "sudo", "token"]
 
+# What has emulated: the node's service, a user's private backend, or a private one that root has started.
+Mode = Literal["service", "private", "private-root"]
+
 REPORT_FORMAT = "netconfig-report"
 REPORT_VERSION = 1
 
@@ -339,6 +342,7 @@ class Report(Record):
     contents: Contents | None = None
     # The command at the far end of the link, in a run that has one.
     server: str | None = None
+    mode: Mode = "service"
 
     @classmethod
     def from_dict(cls, fields: Json) -> "Report":
@@ -488,6 +492,7 @@ class Topology(Verdict):
     files: list[SourceFile] = empty(list)
     # What was assumed about the map, from `up`.
     notes: list[str] = empty(list)
+    mode: Mode = "service"
 
 
 class Route(Record):

@@ -98,6 +98,9 @@ class Keeper:
         self._sweeper.sweep()
 
     def _attach(self) -> None:
+        if self._order["backend"] is None:
+            self._is_wanted = False
+            return
         if self._lifeline:
             self._lifeline.close()
             self._orphaned_at = time.monotonic()

@@ -49,9 +49,12 @@ class StartedKeeper(NamedTuple):
 
 @contextmanager
 def new_keeper(
-    plan: Json, mtu: int, name: str, machine: str | None, backend: str, on_progress: Callable[[int, int], object]
+    plan: Json, mtu: int, name: str, machine: str | None, service: str | None, on_progress: Callable[[int, int], object]
 ) -> Iterator[tuple[str, list[int]]]:
-    """Start a keeper, and give its address and the backend's descriptors. It lives on only if the block succeeds."""
+    """Start a keeper, and give its address and the backend's descriptors. It lives on only if the block succeeds.
+
+    `service` is the socket at which it finds the backend again after a restart. A private backend has none.
+    """
     nodes, keeper = plan["nodes"], secrets.token_hex(16)
     homes = {node: each["machine"] for node, each in enumerate(nodes) if each["host"]}
     elsewhere = {node: plan["machines"][at] for node, at in homes.items() if at is not None}
@@ -59,17 +62,17 @@ def new_keeper(
     hosts = [node for node in homes if node not in elsewhere]
     order: Json = {"name": name, "keeper": keeper, "hosts": hosts, "elsewhere": elsewhere}
     order |= {"names": [each["name"] for each in nodes], "mtu": mtu, "has_radio": bool(plan["radio"])}
-    with _starting(order, backend, lambda done: on_progress(done, len(hosts))) as (channel, started):
+    with _starting(order, service, lambda done: on_progress(done, len(hosts))) as (channel, started):
         yield keeper, started.descriptors
         channel.send(b"!")
 
 
 @contextmanager
-def keeper_of_run(mtu: int, backend: str) -> Iterator[StartedKeeper]:
+def keeper_of_run(mtu: int, service: str | None) -> Iterator[StartedKeeper]:
     """Start the keeper of a run's two hosts. It ends, with their processes, when the block or this process does."""
     order: Json = {"name": "", "keeper": secrets.token_hex(16), "hosts": [0, 1], "elsewhere": {}}
     order |= {"names": RUN_HOSTS, "mtu": mtu, "has_radio": False, "ends_with_starter": True}
-    with _starting(order, backend, lambda _: None) as (channel, started):
+    with _starting(order, service, lambda _: None) as (channel, started):
         channel.send(b"!")
         try:
             yield started
@@ -82,15 +85,14 @@ def keeper_of_run(mtu: int, backend: str) -> Iterator[StartedKeeper]:
 
 @contextmanager
 def _starting(
-    order: Json, backend: str, on_progress: Callable[[int], object]
+    order: Json, service: str | None, on_progress: Callable[[int], object]
 ) -> Iterator[tuple[socket.socket, StartedKeeper]]:
     channel, far_end = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     with channel:
         with far_end:
-            root = os.path.dirname(os.path.dirname(os.path.abspath(netconfig.__file__)))
             subprocess.run(
-                [sys.executable, "-I", "-c", _MAIN, root, "netconfig-keeper", order["name"]],
-                input=json.dumps(order | {"backend": os.path.abspath(backend)}).encode(),
+                [*_keeper_command(), order["name"]],
+                input=json.dumps(order | {"backend": service and os.path.abspath(service)}).encode(),
                 stdout=far_end.fileno(),
                 stderr=subprocess.DEVNULL,
                 cwd="/",
@@ -107,11 +109,19 @@ def _starting(
             started.let_go_of_descriptors()
 
 
+def _keeper_command() -> list[str]:
+    """Prefer the program of a service's installation, to which its AppArmor profile allows user namespaces."""
+    if os.path.exists(program := os.path.join(sys.prefix, "bin", "netconfig-keeper")):
+        return [program]
+    root = os.path.dirname(os.path.dirname(os.path.abspath(netconfig.__file__)))
+    return [sys.executable, "-I", "-c", _MAIN, root, "netconfig-keeper"]
+
+
 def probe() -> str | None:
     """Say what keeps this user from making a topology's namespaces, if anything does."""
     plan = {"nodes": [{"name": "probe", "host": True, "machine": None}], "options": [], "radio": None}
     try:
-        with new_keeper(plan, ETHERNET_MTU, "probe", None, "", lambda *_: None):
+        with new_keeper(plan, ETHERNET_MTU, "probe", None, None, lambda *_: None):
             raise _ProbedError
     except _ProbedError:
         return None

@@ -72,7 +72,7 @@ class Topology:
 
 def processes_of(user: User) -> list[int]:
     """All that the user started on the node, in whatever namespace."""
-    found, sign = [], user.host.environment["NETCONFIG_SOCKET"].encode()
+    found, sign = [], os.fsencode(user.host.environment["DUMMYNET_SOCKET"])
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             if (

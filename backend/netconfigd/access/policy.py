@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from netconfig.shared.records import Mode
 from netconfigd.access.accounts import Accounts
 from netconfigd.access.config import Config, Definition
 from netconfigd.access.lifetime import parse_lifetime
@@ -20,7 +21,8 @@ _FIRST_USER_UID = 1000
 
 
 class Policy:
-    def __init__(self, config: Config, accounts: Accounts) -> None:
+    def __init__(self, config: Config, accounts: Accounts, mode: Mode = "service") -> None:
+        self.mode = mode
         # A reload puts another in its place.
         self.config = config
         self.accounts = accounts

@@ -56,7 +56,8 @@ class Emulation:
     def reconcile(self) -> None:
         """Give a newly connected engine the database's links, and record any gap."""
         self.status = self._engine.status()
-        pipe_numbers = self.install_all(by_parts=not self.status["slivers"])
+        has_classifier = self.status["attach"] != "none"
+        pipe_numbers = self.install_all(by_parts=not self.status["slivers"]) if has_classifier else []
         now_ms = self._clock()
         if self.status["instance"] == self._instance:
             # An earlier backend may have been told of counters that it did not live to save.

@@ -1,4 +1,4 @@
-"""Starts and stops `dummynetd`, in such a way that it outlives a backend that is killed.
+"""Starts and stops `dummynetd`, in such a way that it outlives a backend that is killed, unless that is private.
 
 An engine that a backend starts inherits a lock on a file that holds its pid. While the lock is held, that pid is that
 engine, so the next backend can tell it from one started separately, and can never signal a stranger.
@@ -15,10 +15,16 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
+from netconfig.shared.records import Mode
 from netconfigd.engine.client import EngineDownError, EngineStartError
 from netconfigd.store.directories import open_private, try_lock
 
 _PROGRAM = "dummynetd"
+_OPTIONS: dict[Mode, list[str]] = {
+    "service": [],
+    "private": ["--ends-with-input", "--topologies-only"],
+    "private-root": ["--ends-with-input"],
+}
 _START_SECONDS = 30
 _STOP_SECONDS = 5
 _EXIT_POLL_SECONDS = 0.01
@@ -28,7 +34,8 @@ log = logging.getLogger(__name__)
 
 
 class EngineProcess:
-    def __init__(self, run_dir: Path, state_dir: Path) -> None:
+    def __init__(self, run_dir: Path, state_dir: Path, mode: Mode = "service") -> None:
+        self._mode = mode
         self._run_dir = run_dir
         self._state_dir = state_dir
         self._pid_file = run_dir / "supervised-engine.pid"
@@ -44,6 +51,7 @@ class EngineProcess:
     def start(self) -> None:
         """Return once the engine is ready, or raise EngineStartError with its own words for why it is not."""
         command = [_find_program(), "--run-dir", str(self._run_dir), "--state-dir", str(self._state_dir)]
+        command += _OPTIONS[self._mode]
         environment = {name: value for name, value in os.environ.items() if name != "NOTIFY_SOCKET"}
         with open_private(self._pid_file) as pid_file, open_private(self._message_file) as messages:
             try_lock(pid_file)
@@ -53,7 +61,7 @@ class EngineProcess:
                 # A session of its own would be scheduled as a group, in which its niceness counted for nothing.
                 child = self._child = subprocess.Popen(
                     command,
-                    stdin=subprocess.DEVNULL,
+                    stdin=subprocess.DEVNULL if self._mode == "service" else subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=messages,
                     env=environment,

@@ -17,6 +17,7 @@ from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.model import Caller, Context
 from netconfigd.server.admission import admit, check_not_on_hold
+from netconfigd.server.private import Leases
 from netconfigd.server.requests import decode_request, encode_refusal, encode_reply
 from netconfigd.services.account_watch import AccountWatch
 from netconfigd.services.backups import BackupService
@@ -37,13 +38,14 @@ log = logging.getLogger(__name__)
 
 
 class Handler:
-    def __init__(self, core: Core, state_dir: Path, reload: Reload) -> None:
+    def __init__(self, core: Core, state_dir: Path, reload: Reload, leases: Leases | None = None) -> None:
         self.accounts = AccountWatch(core.departures, core.worker)
         self.backups = BackupService(core, state_dir)
         self.topologies = TopologyEmulation(core)
         self._core = core
         self._state_dir = state_dir
         self._reload = reload
+        self._leases = leases
         topologies = TopologyService(core, self.topologies)
         server_runs = ServerRuns(core, topologies, self.topologies)
         others = (self.backups, topologies, server_runs, TraceTransfer(core), Doctor(core, state_dir))
@@ -54,6 +56,8 @@ class Handler:
         """Return the reply to a request. No request makes this raise."""
         try:
             request = await self._decode(caller, line)
+            if self._leases:
+                self._leases.check(caller, request)
             if self.backups.is_restoring:
                 raise RequestError("on_hold", "this node is restoring a backup: try again shortly")
             if request.access.who == "anyone":

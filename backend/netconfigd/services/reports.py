@@ -132,6 +132,7 @@ class ReportService:
             contents=records.Contents(tables=tables, recordings=dict.fromkeys(sorted(link.recordings))),
             changes=[],
             changes_omitted=0,
+            mode=self._policy.mode,
         )
 
     @contextmanager

@@ -163,6 +163,10 @@ class RunService:
                 self._end_link(sliver_id, run)
             self._clear_away(run)
 
+    def are_any_left(self) -> bool:
+        """Say whether a run is under way, or has a cgroup that is still to be removed."""
+        return any(self._store.runs.all())
+
     def watch(self) -> bool:
         """Look for runs that have lost a process, or their guard. Return whether there are runs to look at again."""
         if not self._unwatched:

@@ -16,8 +16,7 @@ from ipaddress import IPv4Network, ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
-from netconfig.api.backend import Backend
-from netconfig.api.channel import find_socket
+from netconfig.api.backend import Backend, find_backend
 from netconfig.api.render import verdict_word
 from netconfig.api.run_plan import Plan, RunSpec
 from netconfig.api.run_watcher import CaptureJob
@@ -25,6 +24,7 @@ from netconfig.api.user_files import UserFiles
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.printing import print_progress
 from netconfig.cli.running import REPLY_SECONDS, Manner, exit_like, run_in_foreground
+from netconfig.cli.sudo import hand_back_to_user
 from netconfig.mahimahi.shells import LINK_NAMES, Shell, read_shell
 from netconfig.shared import operations as ops
 from netconfig.shared.errors import InvalidInputError, NetconfigError, quote
@@ -54,6 +54,8 @@ def mahimahi(invocation: Invocation) -> int:
         return 0
     program, arguments = invocation.words[0], invocation.after_dashes
     try:
+        if (status := hand_back_to_user()) is not None:
+            return status
         return _run_shell(program, read_shell(program, arguments), shlex.join([program, *arguments]))
     except NetconfigError as error:
         raise type(error)(error.code, f"{program}: {error}") from None
@@ -73,13 +75,13 @@ def _run_shell(program: str, shell: Shell, command_line: str) -> int:
     files.tables |= shell.tables
     traces = {direction: _read_trace(side.trace, files) for direction, side in shell.sides.items()}
     networks = [*IPv4Network("0.0.0.0/0").address_exclude(_OWN_LOOPBACK), *_IPV6_BEYOND_LOOPBACK]
-    backend = Backend(find_socket(), None, REPLY_SECONDS, on_progress=print_progress)
     spec = RunSpec(shell.words, shell.command or [_login_shell()], f"any@{','.join(map(str, networks))}", files=files)
     os.environ.setdefault("MAHIMAHI_BASE", _base_address())
     os.environ["MAHIMAHI_SHELL_PREFIX"] = os.environ.get("MAHIMAHI_SHELL_PREFIX", "") + shell.prompt
     os.environ["PROMPT_COMMAND"] = 'PS1="$MAHIMAHI_SHELL_PREFIX$PS1" PROMPT_COMMAND='
     cutoff = _Cutoff(min(times[-1] for times in traces.values()) / 1000 if shell.ends_with_trace else None)
     with ExitStack() as stack:
+        backend = stack.enter_context(find_backend(REPLY_SECONDS, print_progress).for_runs(are_plain=True))
         logs = {way: stack.enter_context(_open_log(side.log)) for way, side in shell.sides.items() if side.log}
         if logs:
             writer = _LogWriter(backend, shell, command_line, logs, traces)
@@ -135,7 +137,8 @@ def _base_address() -> str:
 def _verdict(program: str, report: Report) -> list[str]:
     link = report.link
     reasons = "; ".join(link.fidelity_reasons) or ("the emulator kept up" if link.matched else "nothing was sent")
-    return [f"{program}: fidelity {verdict_word(link.fidelity, matched=link.matched)}: {reasons} (report {report.id})"]
+    kept = f"report {report.id}" if report.mode == "service" else f"mode {report.mode}"
+    return [f"{program}: fidelity {verdict_word(link.fidelity, matched=link.matched)}: {reasons} ({kept})"]
 
 
 class _LogWriter:

@@ -4,7 +4,7 @@ import shlex
 import time
 
 from netconfig.api.client import Client
-from netconfig.api.render import format_moment, link_name, link_rows, row, table, verdict_word
+from netconfig.api.render import format_moment, link_name, link_rows, mode_rows, row, table, verdict_word
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.table import LINK_TYPES
 from netconfig.shared.errors import LinkNotFoundError, quote
@@ -64,6 +64,7 @@ def _render(report: Report) -> list[str]:
         in_use = f"; its connections had {', '.join(report.tcp.in_use)}" if report.tcp.in_use else ""
         lines.append(row("TCP", f"{report.tcp.congestion_control} by default{in_use}"))
     lines.append(row("software", f"netconfig {report.release}, Linux {report.kernel}"))
+    lines += mode_rows(report.mode)
     hashes = {f"profile {profile.name}": profile.sha256 for profile in report.profiles} | report.tables
     lines += (row("sha256", f"{digest}  {name}") for name, digest in hashes.items() if digest)
     lines += (row("file", f"{each.sha256}  {each.path}") for each in report.files)

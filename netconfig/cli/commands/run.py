@@ -4,8 +4,7 @@ import os
 import shlex
 import sys
 
-from netconfig.api.backend import Backend
-from netconfig.api.channel import find_socket
+from netconfig.api.backend import Backend, find_backend
 from netconfig.api.report_file import PastRun, read_past_run
 from netconfig.api.run_plan import RunSpec
 from netconfig.api.run_watcher import capture_to_file
@@ -14,20 +13,28 @@ from netconfig.cli.arguments import Invocation
 from netconfig.cli.commands.links import print_change
 from netconfig.cli.printing import STANDARD_OUTPUT, print_progress
 from netconfig.cli.running import REPLY_SECONDS, Manner, exit_like, run_in_foreground, tell
+from netconfig.cli.sudo import hand_back_to_user
 from netconfig.cli.table import LINK_TYPES
 from netconfig.shared.errors import quote
 from netconfig.shared.flags import usage_error
 
 
 def run_command(invocation: Invocation) -> int:
+    if (status := hand_back_to_user()) is not None:
+        return status
     flags = invocation.flags
     past = read_past_run(flags["--like"]) if "--like" in flags else None
     spec = _new_spec(invocation) if past is None else _repeated_spec(invocation, past)
     _check_outputs(flags)
     if "--capture" in flags:
         spec = spec._replace(capture=capture_to_file(flags["--capture"], invocation.number("--snap")))
-    backend = Backend(find_socket(), None, REPLY_SECONDS, on_progress=print_progress)
-    plan = plan_run(backend, spec._replace(report=flags.get("--report")))
+    with find_backend(REPLY_SECONDS, print_progress).for_runs(are_plain=spec.server is None) as backend:
+        returncode = _run(invocation, backend, spec._replace(report=flags.get("--report")), past)
+    return exit_like(returncode)
+
+
+def _run(invocation: Invocation, backend: Backend, spec: RunSpec, past: PastRun | None) -> int:
+    plan = plan_run(backend, spec)
     if past:
         past.check_same(plan.preview)
         plan.preview.notes += past.notes
@@ -36,7 +43,7 @@ def run_command(invocation: Invocation) -> int:
         return 0
     if not invocation.json:
         tell([f"netconfig: note: {note}" for note in plan.preview.notes])
-    return exit_like(run_in_foreground(plan, Manner(as_json=invocation.json, strict="--strict" in flags)))
+    return run_in_foreground(plan, Manner(as_json=invocation.json, strict="--strict" in invocation.flags))
 
 
 def _new_spec(invocation: Invocation) -> RunSpec:

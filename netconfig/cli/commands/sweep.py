@@ -5,13 +5,14 @@ import re
 import time
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
-from netconfig.api.backend import Backend
-from netconfig.api.channel import find_socket
+from netconfig.api.backend import Backend, find_backend
 from netconfig.api.render import table
 from netconfig.cli.arguments import Invocation
 from netconfig.cli.running import REPLY_SECONDS, tell
+from netconfig.cli.sudo import hand_back_to_user
 from netconfig.shared.errors import FidelityError, NetconfigError, quote
 from netconfig.shared.flags import usage_error
 from netconfig.shared.units import format_duration
@@ -32,6 +33,8 @@ _MOST_PROBLEMS = 20
 
 def sweep(invocation: Invocation) -> int:
     path, *parts = invocation.words
+    if not parts and (status := hand_back_to_user()) is not None:
+        return status
     flags, design = invocation.flags, read_design(path)
     jobs = invocation.number("--jobs")
     if jobs is not None and not 1 <= jobs <= MAX_JOBS:
@@ -41,24 +44,32 @@ def sweep(invocation: Invocation) -> int:
     directory, sources = Directory(flags["-o"]), list(map(Directory, parts))
     own = [] if parts else _shard(design.in_running_order(), flags.get("--shard", "1/1"))
     due = [each for each in own if is_due(design, directory.outcomes(each), retry_failed="--retry-failed" in flags)]
-    backend = Backend(os.path.abspath(find_socket()), None, REPLY_SECONDS)
-    os.chdir(design.directory)
-    invocation.warn(check_links(backend, directory, own))
-    if invocation.dry_run:
-        invocation.print({"trials": [vars(each) for each in due]}, [*map(str, due), f"{len(due)} trials to run"])
-        return 0
-    directory.create()
-    for source in sources:
-        directory.take_from(source, design)
-    try:
-        Runner(backend, design, directory, _Progress(len(own), len(due)).note).run(due, jobs or 1)
-    finally:
-        with directory.locking():
-            results = Results(design, directory)
-            results.write()
+    with _backend_for(own) as backend:
+        os.chdir(design.directory)
+        invocation.warn(check_links(backend, directory, own))
+        if invocation.dry_run:
+            invocation.print({"trials": [vars(each) for each in due]}, [*map(str, due), f"{len(due)} trials to run"])
+            return 0
+        directory.create()
+        for source in sources:
+            directory.take_from(source, design)
+        try:
+            Runner(backend, design, directory, _Progress(len(own), len(due)).note).run(due, jobs or 1)
+        finally:
+            with directory.locking():
+                results = Results(design, directory)
+                results.write()
     with directory.locking():
         notes = [*results.notes(), *_plot(design, results, directory)]
     return _conclude(invocation, directory, results, notes, design.trials if parts else own)
+
+
+def _backend_for(trials: list[Trial]) -> AbstractContextManager[Backend]:
+    """A sweep that only merges starts no private backend."""
+    backend = find_backend(REPLY_SECONDS)
+    # The trials run in another directory.
+    backend.path = os.path.abspath(backend.path)
+    return backend.for_runs(are_plain=not all(each.server for each in trials)) if trials else nullcontext(backend)
 
 
 def _shard(trials: list[Trial], text: str) -> list[Trial]:

@@ -1,28 +1,21 @@
 """Runs `ipfw` as the user, for what needs neither root nor an engine."""
 
 import json
-import os
-import shutil
 import subprocess
-import sys
-import sysconfig
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 
 from netconfig.shared.errors import InvalidInputError, NetconfigError, UnavailableError
 from netconfig.shared.links.options import ReadOptions, decode_options
+from netconfig.shared.programs import find_program
 from netconfig.shared.record import Json
 
 _PROTOCOL_VERSION = 1
-_SBIN_DIRS = ("/usr/local/sbin", "/usr/sbin", "/sbin")
 _BAD_INPUT_STATUSES = (64, 65, 66)
 
 
 def find_ipfw() -> str:
-    script = sys.argv[0] if sys.argv else ""
-    beside = [os.path.dirname(os.path.realpath(script))] if os.path.basename(script) == "netconfig" else []
-    places = [*beside, sysconfig.get_path("scripts"), *os.get_exec_path(), *_SBIN_DIRS]
-    program = shutil.which("ipfw", path=os.pathsep.join(places))
+    program = find_program("ipfw")
     if program is None:
         raise _unavailable("ipfw is neither beside netconfig, nor on PATH, nor in an sbin directory")
     return program

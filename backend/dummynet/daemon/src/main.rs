@@ -3,16 +3,19 @@
 //! - [`kernel`] loads the classifier, keeps it on every interface, and tells it what to intercept.
 //! - [`packets`] has the threads that run packets through the model and re-inject them, for links and topologies.
 //! - [`control`] serves the socket, keeps the rulesets, and hands each change to the other two.
+//! - [`topologies_only`] is the engine without [`kernel`]'s classifier, for a user who has no service.
 
 mod allocator;
 mod control;
 mod kernel;
 mod packets;
 mod systemd;
+mod topologies_only;
 
 use std::fs::{DirBuilder, File};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
+use std::os::unix::net::UnixListener;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex};
@@ -28,7 +31,7 @@ use nix::sys::signal::{SigSet, Signal};
 use nix::sys::signalfd::SignalFd;
 use nix::sys::stat::{Mode, umask};
 
-use crate::control::{Engine, PacketPath, PrebuiltSets, StateDir, Topologies};
+use crate::control::{Engine, NodeAccess, PacketPath, Peers, PrebuiltSets, StateDir, Topologies};
 use crate::kernel::abi::MOST_WORKERS;
 use crate::kernel::{Attach, Interfaces, Kernel, NO_SOCKET_CGROUPS, NodeSettings, Unverified, privileges};
 use crate::packets::topology::{Governor, Tunnel};
@@ -53,6 +56,12 @@ struct Arguments {
     /// Only load and attach the classifier, in a network namespace of its own, and say whether that worked
     #[arg(long)]
     check: bool,
+    /// Run topologies and nothing else, which needs no privileges
+    #[arg(long, conflicts_with = "check")]
+    topologies_only: bool,
+    /// Stop when the standard input ends
+    #[arg(long)]
+    ends_with_input: bool,
 }
 
 impl Arguments {
@@ -108,11 +117,35 @@ fn run(arguments: &Arguments) -> Result<()> {
     stop_signals.thread_block()?;
     let stop = SignalFd::new(&stop_signals)?;
 
-    privileges::check()?;
+    if arguments.topologies_only {
+        kernel::enter_own_network()?;
+    } else {
+        privileges::check()?;
+    }
+    if arguments.ends_with_input {
+        std::thread::spawn(stop_at_end_of_input);
+    }
     let _lock = claim(&arguments.run_dir)?;
     let sockets = [SOCKET_NAME, HANDLER_SOCKET_NAME, TOPOLOGY_SOCKET_NAME].map(|name| arguments.run_dir.join(name));
-    let (requests, handlers) = (control::listen(&sockets[0])?, control::listen(&sockets[1])?);
-    let maps = control::listen(&sockets[2])?;
+    let (requests, maps) = (control::listen(&sockets[0])?, control::listen(&sockets[2])?);
+    let outcome = if arguments.topologies_only {
+        topologies_only::start(requests, maps)?;
+        println!("ready");
+        stop.read_signal().map(drop).map_err(Into::into)
+    } else {
+        emulate_node(arguments, &stop, [requests, control::listen(&sockets[1])?, maps])
+    };
+    sockets.iter().for_each(|socket| _ = std::fs::remove_file(socket));
+    outcome
+}
+
+fn stop_at_end_of_input() {
+    std::io::copy(&mut std::io::stdin(), &mut std::io::sink()).ok();
+    nix::sys::signal::kill(nix::unistd::getpid(), Signal::SIGTERM).ok();
+}
+
+/// Serves the node's interfaces, and topologies too, until a signal comes.
+fn emulate_node(arguments: &Arguments, stop: &SignalFd, [requests, handlers, maps]: [UnixListener; 3]) -> Result<()> {
     let settings = Arc::new(NodeSettings::in_directory(&arguments.run_dir));
     let Kernel { mut interfaces, steering, exits, ends } = load_kernel(arguments, &settings)?;
     let leak = stop_saving_tcp_metrics(&settings);
@@ -122,30 +155,31 @@ fn run(arguments: &Arguments) -> Result<()> {
     let (tunnel, governor) = (Tunnel::open()?, Governor::spawn()?);
     privileges::keep_only(privileges::FOR_CONTROL)?;
     let recordings = Arc::new(Recordings::with_reader_thread()?);
-    let topologies = Topologies::new(recordings.clone(), tunnel, governor, exits.witnesses);
-    control::serve(maps, topologies, control::serve_topology_requests);
+    let topologies =
+        Topologies::new(recordings.clone(), governor, Some(NodeAccess { tunnel, witnesses: exits.witnesses }));
+    control::serve(maps, Peers::Uncontained, topologies, control::serve_topology_requests);
     workers.apply(vec![Update::Surroundings(interfaces.surroundings.clone())]);
     let state_dir = StateDir(std::path::absolute(&arguments.state_dir)?);
     let path = PacketPath::new(interfaces.coverage.clone(), steering, workers.clone(), recordings.clone(), state_dir);
     let engine = Arc::new(Mutex::new(Engine::new(path, leak)));
-    control::serve(handlers, workers.clone(), control::serve_handler);
+    control::serve(handlers, Peers::Uncontained, workers.clone(), control::serve_handler);
     // On a thread of its own, since this one has to attach to what the ruleset needs.
     let served = engine.clone();
     std::thread::spawn(move || {
         control::lock(&served).restore();
-        control::serve(requests, (served.clone(), Arc::new(PrebuiltSets::new(recordings))), control::serve_requests);
+        let shared = (served.clone(), Arc::new(PrebuiltSets::new(recordings)));
+        control::serve(requests, Peers::Uncontained, shared, control::serve_requests);
         println!("ready");
         systemd::notify("READY=1");
         systemd::feed_watchdog(move || control::lock(&served).await_packet_thread());
     });
 
-    let outcome = follow(&mut interfaces, &stop, &workers);
+    let outcome = follow(&mut interfaces, stop, &workers);
     // Keeping the lock to the end holds back any request that is still coming.
     let engine = control::lock(&engine);
     interfaces.detach_all();
     engine.stop();
     settings.restore_all();
-    sockets.iter().for_each(|socket| _ = std::fs::remove_file(socket));
     std::mem::forget(engine);
     outcome
 }

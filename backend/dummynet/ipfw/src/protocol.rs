@@ -364,7 +364,7 @@ pub struct Percentiles {
     pub max: u64,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct EngineStatus {
     pub instance: String,
     pub pid: u32,

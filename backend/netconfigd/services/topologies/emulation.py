@@ -237,7 +237,9 @@ class TopologyEmulation:
 
     async def _maintain_locked(self, sliver: Sliver, topology: Topology) -> None:
         attachment, now_ms = self._attachments.get(topology.id), self._core.clock()
-        is_lost = attachment.is_cut if attachment else time.monotonic() - self._started_at > KEEPER_GRACE_SECONDS
+        # The keepers of a private backend end with it.
+        grace_seconds = KEEPER_GRACE_SECONDS if self._core.policy.mode == "service" else 0
+        is_lost = attachment.is_cut if attachment else time.monotonic() - self._started_at > grace_seconds
         if is_lost or topology.expires_ms <= now_ms:
             return await self.end(None, sliver, topology, "lost" if is_lost else "expired", False)
         last = await self.survey(sliver, topology)

@@ -217,7 +217,7 @@ class TopologyRecords:
 
     def _end_run(self, sliver: Sliver, topology: Topology, results: Results) -> None:
         """Keep its report among those of runs, where a sweep's hundreds push no topology's out."""
-        described = describe(topology, self._policy.names(sliver.owner), [], Load())
+        described = describe(topology, sliver.owner, self._policy, [], Load())
         report = self.run_report(topology, described, results)
         if topology.ending != "failed":
             self._store.reports.keep(sliver.owner, report, self._policy.limits(sliver.owner).reports)

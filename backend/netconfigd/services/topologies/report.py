@@ -6,26 +6,25 @@ from collections.abc import Iterator
 from netconfig.shared import records
 from netconfig.shared.record import Json
 from netconfigd import __version__
+from netconfigd.access.policy import Policy
 from netconfigd.engine.fidelity import add_up, count_of, verdict
 from netconfigd.engine.link_state import describe_counters
 from netconfigd.engine.load import Load
-from netconfigd.model import Gap
+from netconfigd.model import Gap, Owner
 from netconfigd.store.topologies import Topology
 
 _COUNTERS = [name for name in records.PipeCounters.field_types() if name in records.Topology.required_fields()]
 
 
-def describe(
-    topology: Topology, names: tuple[str, str | None], unsaved_gaps: list[Gap], load: Load
-) -> records.Topology:
-    """Describe a topology. `names` are those of its sliver and of that sliver's account."""
+def describe(topology: Topology, owner: Owner, policy: Policy, unsaved_gaps: list[Gap], load: Load) -> records.Topology:
     survey, gaps = topology.survey, [*topology.gaps, *unsaved_gaps]
     counted, machines = survey.get("counters", {}), survey.get("machines", [])
     counters = describe_counters(counted)
     return records.Topology(
         name=topology.name,
-        sliver=names[0],
-        account=names[1],
+        sliver=policy.name(owner),
+        account=policy.account_name(owner),
+        mode=policy.mode,
         revision=topology.revision,
         load=load.describe(),
         created=topology.created_ms // 1000,

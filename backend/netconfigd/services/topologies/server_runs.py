@@ -40,7 +40,7 @@ class ServerRuns:
         link = run.report.link.replace(run=topology.run)
         change = self._core.setup.with_forecast(context, resolved, describe_change(context, "created", [link], []))
         mtu = min((options.mtu for options in resolved.parsed.values()), default=ETHERNET_MTU)
-        return ops.ServerRunStarted(**vars(change), run=topology.run, mtu=mtu)
+        return ops.ServerRunStarted(**vars(change), run=topology.run, mtu=mtu, mode=self._core.policy.mode)
 
     @serves(ops.ShowServerRun)
     async def show(self, context: Context, request: ops.ShowServerRun) -> ops.OneReport:

@@ -117,7 +117,7 @@ class TopologyService:
         topology = await self.bring_up(context, name, document, lifetime, None)
         if context.dry_run:
             fleet = self._core.policy.config.fleet
-            described = describe(topology, self._core.policy.names(context.owner), [], Load())
+            described = describe(topology, context.owner, self._core.policy, [], Load())
             return ops.OneTopology(topology=described, machine=fleet.name if fleet else None)
         return ops.OneTopology(topology=await self.describe(*await self._find(context, name, or_ended=True)))
 
@@ -178,7 +178,7 @@ class TopologyService:
             topology, loads = replace(topology, survey=last.survey), last.loads
             gaps = self._emulation.unsaved_gaps(topology, last, None)
         load = self._core.emulation.loads.of(topology_ids=[topology.id])
-        described = describe(topology, self._core.policy.names(sliver.owner), gaps, load)
+        described = describe(topology, sliver.owner, self._core.policy, gaps, load)
         return described.replace(loads=loads, now_ms=self._core.clock()) if with_loads else described
 
     async def _in_full(self, context: Context, topology: Topology, described: records.Topology) -> records.Topology:

@@ -8,6 +8,19 @@ use std::os::unix::net::UnixStream;
 
 use nix::sys::socket::{getsockopt, sockopt::PeerCredentials};
 
+/// Who is served, of those whom a socket's permissions let in.
+#[derive(Clone, Copy)]
+pub(crate) enum Peers {
+    Uncontained,
+    Any,
+}
+
+impl Peers {
+    pub(super) fn include(self, stream: &UnixStream) -> bool {
+        matches!(self, Self::Any) || !is_contained(stream)
+    }
+}
+
 #[derive(PartialEq)]
 struct Confines {
     pid_namespace_depth: usize,
@@ -32,7 +45,7 @@ impl Confines {
 }
 
 /// A process that has gone may have been in one.
-pub(super) fn is_contained(stream: &UnixStream) -> bool {
+fn is_contained(stream: &UnixStream) -> bool {
     match getsockopt(stream, PeerCredentials).map(|peer| peer.pid()) {
         // It is outside the engine's own pid namespace.
         Ok(0) => false,

@@ -1,4 +1,4 @@
-//! The engine's sockets, which are for the node's own root only.
+//! The engine's sockets, which only its own user may open. In the service, that is the node's own root.
 
 use std::collections::BTreeSet;
 use std::io::{self, BufReader};
@@ -12,7 +12,7 @@ use ipfw::protocol::{Answer, Request};
 use ipfw::{Refusal, Status};
 use nix::sys::stat::{Mode, umask};
 
-use super::{Engine, PrebuiltSets, peers};
+use super::{Engine, Peers, PrebuiltSets};
 use crate::{log, packets};
 
 const ACCEPT_PAUSE: Duration = Duration::from_millis(100);
@@ -33,6 +33,7 @@ pub(crate) fn lock<T>(shared: &Mutex<T>) -> MutexGuard<'_, T> {
 /// Accepts connections in the background. Each has a thread, so that one that stalls holds nobody up.
 pub(crate) fn serve<T: Clone + Send + 'static>(
     listener: UnixListener,
+    peers: Peers,
     shared: T,
     converse: fn(&UnixStream, &T) -> io::Result<()>,
 ) {
@@ -40,7 +41,7 @@ pub(crate) fn serve<T: Clone + Send + 'static>(
         for stream in listener.incoming() {
             let shared = shared.clone();
             let attend = move |stream| {
-                if peers::is_contained(&stream) { turn_away(&stream) } else { converse(&stream, &shared) }
+                if peers.include(&stream) { converse(&stream, &shared) } else { turn_away(&stream) }
             };
             let started = stream.and_then(|stream| std::thread::Builder::new().spawn(move || attend(stream)));
             if let Err(error) = started {

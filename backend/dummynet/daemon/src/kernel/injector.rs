@@ -11,7 +11,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use anyhow::{Context, Result, anyhow};
 use dummynet_model::SECOND;
 use nix::errno::Errno;
-use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socket, sockopt};
+use nix::sys::socket::{AddressFamily, MsgFlags, SockFlag, SockType, setsockopt, socket, sockopt};
 
 use super::abi::{BATCH, Origin, OriginSlot};
 use super::packet_socket::{Outgoing, PACKET_VNET_HDR, describe, send_all, set_option};
@@ -125,7 +125,7 @@ impl Injector {
             count += 1;
         }
         // SAFETY: every pointer is to a local above or into a piece, and all outlive the call.
-        unsafe { send_all(&self.socket, &mut messages[..count]) }
+        unsafe { send_all(&self.socket, &mut messages[..count], MsgFlags::MSG_DONTWAIT) }
     }
 
     /// Hands over each timestamp that has come: the number of its request, and its time since the Unix epoch.

@@ -1,6 +1,7 @@
 //! A packet socket that takes and sends frames in batches: a topology's hub, or the way to other machines.
 //!
-//! A hub's socket is a user's, who may still hold it and set its options. So no call waits, and no length is trusted.
+//! In the service, a hub's socket is a user's, who may still hold it and set its options. So no call waits on it, and
+//! no length is trusted.
 
 #![allow(unsafe_code)]
 
@@ -10,15 +11,19 @@ use std::os::unix::net::UnixStream;
 
 use nix::errno::Errno;
 use nix::sys::socket::{ControlMessageOwned, MsgFlags, recvmsg, setsockopt, sockopt};
+use nix::sys::time::TimeVal;
 
 use super::abi::BATCH;
+use super::receive_ring::ReceiveRing;
 
 pub(super) const PACKET_VNET_HDR: libc::c_int = 15;
 const PACKET_STATISTICS: libc::c_int = 6;
 const PACKET_IGNORE_OUTGOING: libc::c_int = 23;
 /// Linux doubles it. That holds some 30 ms of small frames at the rate of one core.
 const BUFFER_BYTES: usize = 8 << 20;
-const PREFIX_BYTES: usize = 10;
+pub(super) const PREFIX_BYTES: usize = 10;
+/// How long a send may wait for room in a small buffer. A packet that is later than this degrades any link anyway.
+const SEND_PATIENCE: TimeVal = TimeVal::new(0, 20_000);
 const SMALL_BYTES: usize = 2048;
 const LARGEST_BYTES: usize = 66_000;
 
@@ -52,15 +57,30 @@ struct TimeMessage {
 pub(crate) struct PacketSocket {
     socket: OwnedFd,
     prefix_bytes: usize,
+    /// Only where the socket's buffers cannot be enlarged.
+    ring: Option<ReceiveRing>,
 }
 
 impl PacketSocket {
     /// Refuses any other kind of descriptor.
     pub(crate) fn adopt_hub(socket: OwnedFd) -> io::Result<Self> {
-        let hub = Self { socket, prefix_bytes: PREFIX_BYTES };
+        let hub = Self { socket, prefix_bytes: PREFIX_BYTES, ring: None };
         // Only a raw packet socket has this option.
         hub.switch_on(PACKET_VNET_HDR)?;
         hub.prepared()
+    }
+
+    /// Adopts the hub of the user who runs the engine, which needs no privileges.
+    pub(crate) fn adopt_own_hub(socket: OwnedFd) -> io::Result<Self> {
+        ReceiveRing::remove_from(&socket);
+        let mut hub = Self { socket, prefix_bytes: PREFIX_BYTES, ring: None };
+        hub.switch_on(PACKET_VNET_HDR)?;
+        hub.switch_on(PACKET_IGNORE_OUTGOING)?;
+        // The kernel cuts this down to `net.core.wmem_max`.
+        setsockopt(&hub.socket, sockopt::SndBuf, &BUFFER_BYTES)?;
+        setsockopt(&hub.socket, sockopt::SendTimeout, &SEND_PATIENCE)?;
+        hub.ring = Some(ReceiveRing::add_to(&hub.socket)?);
+        Ok(hub)
     }
 
     /// Opens a socket that receives the frames of that type from every interface. This needs `CAP_NET_RAW`.
@@ -68,7 +88,7 @@ impl PacketSocket {
         let (kind, protocol) = (libc::SOCK_RAW | libc::SOCK_CLOEXEC, ether_type.to_be().into());
         // SAFETY: a descriptor that `socket` has just returned is nobody else's.
         let socket = unsafe { OwnedFd::from_raw_fd(Errno::result(libc::socket(libc::AF_PACKET, kind, protocol))?) };
-        Self { socket, prefix_bytes: 0 }.prepared()
+        Self { socket, prefix_bytes: 0, ring: None }.prepared()
     }
 
     fn prepared(self) -> io::Result<Self> {
@@ -100,6 +120,9 @@ impl PacketSocket {
 
     /// Hands over one batch. True if that was all there is.
     pub(crate) fn receive(&self, Inbox(buffers): &mut Inbox, mut take: impl FnMut(Received)) -> bool {
+        if let Some(ring) = &self.ring {
+            return ring.receive(take);
+        }
         // SAFETY: all are plain C data, for which zeros are valid.
         let (mut sources, mut parts, mut times, mut messages): (
             [libc::sockaddr_ll; BATCH],
@@ -152,7 +175,8 @@ impl PacketSocket {
 
     /// Sends at most [`BATCH`] frames, and returns a bit for each that the kernel refused.
     pub(crate) fn send<'a>(&self, frames: impl Iterator<Item = Outgoing<'a>>) -> u32 {
-        send_frames::<BATCH>(&self.socket, frames)
+        let flags = if self.ring.is_some() { MsgFlags::empty() } else { MsgFlags::MSG_DONTWAIT };
+        send_frames::<BATCH>(&self.socket, frames, flags)
     }
 }
 
@@ -173,6 +197,7 @@ pub(super) fn set_option(socket: &impl AsRawFd, level: i32, option: i32, value: 
 pub(super) fn send_frames<'a, const MOST: usize>(
     socket: &OwnedFd,
     frames: impl IntoIterator<Item = Outgoing<'a>>,
+    flags: MsgFlags,
 ) -> u32 {
     // SAFETY: all are plain C data, for which zeros are valid.
     let (mut targets, mut parts, mut messages): (
@@ -186,7 +211,7 @@ pub(super) fn send_frames<'a, const MOST: usize>(
         count += 1;
     }
     // SAFETY: every pointer is to a local above or into a frame, and all outlive the call.
-    unsafe { send_all(socket, &mut messages[..count]) }
+    unsafe { send_all(socket, &mut messages[..count], flags) }
 }
 
 /// Makes `header` point to the other three.
@@ -207,10 +232,10 @@ pub(super) fn describe(
 ///
 /// # Safety
 /// Every pointer in `messages` must be valid.
-pub(super) unsafe fn send_all(socket: &OwnedFd, messages: &mut [libc::mmsghdr]) -> u32 {
+pub(super) unsafe fn send_all(socket: &OwnedFd, messages: &mut [libc::mmsghdr], flags: MsgFlags) -> u32 {
     let (mut next, mut refused) = (0, 0);
     while next < messages.len() {
-        let (rest, flags) = (&mut messages[next..], libc::MSG_DONTWAIT as _);
+        let (rest, flags) = (&mut messages[next..], flags.bits() as _);
         // SAFETY: the caller's promise.
         match unsafe { libc::sendmmsg(socket.as_raw_fd(), rest.as_mut_ptr(), rest.len() as u32, flags) } {
             sent @ 1.. => next += sent as usize,

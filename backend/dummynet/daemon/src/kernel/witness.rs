@@ -9,6 +9,7 @@ use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::Relaxed;
 
 use dummynet_model::Nanos;
+use nix::sys::socket::MsgFlags;
 
 use super::abi::{WITNESSES, WitnessTable};
 use super::packet_socket::{Outgoing, send_frames};
@@ -41,8 +42,9 @@ impl Witnesses for WitnessSocket {
         let mut header = [0; 14];
         header[12..].copy_from_slice(&ETHER_TYPE.to_be_bytes());
         let parts = [&header[..], &place.to_ne_bytes()];
+        let frame = Outgoing { interface: self.private_device, ether_type: ETHER_TYPE, parts };
         // One that the kernel refuses never arrives, which is what the sender needs to know.
-        send_frames::<1>(&self.socket, [Outgoing { interface: self.private_device, ether_type: ETHER_TYPE, parts }]);
+        send_frames::<1>(&self.socket, [frame], MsgFlags::MSG_DONTWAIT);
         place
     }
 

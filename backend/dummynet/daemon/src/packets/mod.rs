@@ -25,4 +25,4 @@ pub(crate) use links::{
 };
 pub(crate) use thread::backlog::Witnesses;
 pub(crate) use thread::clock::{now, unix_at_zero, unix_now};
-pub(crate) use thread::tuning::give_up_priority;
+pub(crate) use thread::tuning::{ask_for_short_slices, give_up_priority};

@@ -23,11 +23,11 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::socket::lock;
-use crate::kernel::{PacketSocket, WitnessSocket, receive_descriptor};
+use crate::kernel::{LoopbackWitnesses, PacketSocket, WitnessSocket, receive_descriptor};
 use crate::packets::topology::{
     ClusterId, Governor, Network, Survey, TopologyHandle, Tunnel, TunnelSettings, set_node_memory,
 };
-use crate::packets::{Thresholds, give_up_priority, now, unix_at_zero, unix_now};
+use crate::packets::{Thresholds, Witnesses, give_up_priority, now, unix_at_zero, unix_now};
 use design::{Design, EdgePipe};
 use plan::{Change, Plan};
 use settings::Settings;
@@ -123,9 +123,14 @@ struct Topology {
 pub(crate) struct Topologies {
     by_id: Mutex<BTreeMap<u64, Arc<Mutex<Topology>>>>,
     recordings: Arc<Recordings>,
-    tunnel: Arc<Tunnel>,
     governor: Governor,
-    witnesses: WitnessSocket,
+    node: Option<NodeAccess>,
+}
+
+/// What only an engine with the classifier has.
+pub(crate) struct NodeAccess {
+    pub tunnel: Arc<Tunnel>,
+    pub witnesses: WitnessSocket,
 }
 
 /// Reads one request's texts of link options, each once.
@@ -171,14 +176,9 @@ pub(crate) fn serve_topology_requests(stream: &UnixStream, topologies: &Arc<Topo
 }
 
 impl Topologies {
-    /// Starts with no topology. `tunnel` and `governor` need capabilities that the engine gives up.
-    pub(crate) fn new(
-        recordings: Arc<Recordings>,
-        tunnel: Arc<Tunnel>,
-        governor: Governor,
-        witnesses: WitnessSocket,
-    ) -> Arc<Self> {
-        Arc::new(Self { by_id: Mutex::default(), recordings, tunnel, governor, witnesses })
+    /// Starts with no topology. `governor` and `node` need capabilities that the engine gives up.
+    pub(crate) fn new(recordings: Arc<Recordings>, governor: Governor, node: Option<NodeAccess>) -> Arc<Self> {
+        Arc::new(Self { by_id: Mutex::default(), recordings, governor, node })
     }
 
     fn answer(&self, request: Request, hub: Option<OwnedFd>) -> Result<Value, Refusal> {
@@ -222,7 +222,9 @@ impl Topologies {
             }
             Request::Node { memory, tunnel } => {
                 set_node_memory(memory);
-                self.tunnel.configure(tunnel.unwrap_or_default());
+                if let Some(node) = &self.node {
+                    node.tunnel.configure(tunnel.unwrap_or_default());
+                }
                 self.recordings.sweep();
                 Ok(json!({ "topologies": Vec::from_iter(lock(&self.by_id).keys()) }))
             }
@@ -250,22 +252,32 @@ impl Topologies {
         if change_set.check {
             return Ok(reply);
         }
-        let hub = hub.and_then(|hub| PacketSocket::adopt_hub(hub).ok());
-        let hub = hub.ok_or_else(|| Status::BadValue.because("a topology needs the packet socket of its hub"))?;
+        let (hub, witnesses) = self.adopt(hub)?;
         let (layout, wiring) = design.lay_out(checked, (now(), unix_now()))?;
         let mut network = Network::new(now(), layout, wiring, &restore);
         network.set_quota(quota.into());
         network.thresholds = judged_as_link.map(|(round_trip, tolerance)| Thresholds::new(round_trip, tolerance));
-        let cluster =
-            cluster.zip(design.placement.clone()).map(|((_, id), placement)| (self.tunnel.clone(), id, placement));
+        let cluster = cluster.zip(design.placement.clone()).zip(self.node.as_ref());
+        let cluster = cluster.map(|(((_, id), placement), node)| (node.tunnel.clone(), id, placement));
         let replaced = lock(&self.by_id).remove(&id);
         drop(replaced);
-        let handle = TopologyHandle::spawn(network, hub, cluster, &self.governor, self.witnesses.clone())
+        let handle = TopologyHandle::spawn(network, hub, cluster, &self.governor, witnesses)
             .map_err(|error| Status::Unavailable.because(format!("cannot start a thread for the topology: {error}")))?;
         // Once it answers, it has thrown away what was sent before it began.
         handle.survey(false)?;
         lock(&self.by_id).insert(id, Arc::new(Mutex::new(Topology { design, handle, quota })));
         Ok(reply)
+    }
+
+    /// Returns the hub, with the witnesses that are to follow its packets through the kernel.
+    fn adopt(&self, hub: Option<OwnedFd>) -> Result<(PacketSocket, Box<dyn Witnesses + Send>), Refusal> {
+        let no_hub = || Status::BadValue.because("a topology needs the packet socket of its hub");
+        let hub = hub.ok_or_else(no_hub)?;
+        if let Some(node) = &self.node {
+            return Ok((PacketSocket::adopt_hub(hub).map_err(|_| no_hub())?, Box::new(node.witnesses.clone())));
+        }
+        let failed = |error| Status::BadValue.because(format!("cannot set up the topology's sockets: {error}"));
+        Ok((PacketSocket::adopt_own_hub(hub).map_err(failed)?, Box::new(LoopbackWitnesses::open().map_err(failed)?)))
     }
 
     fn change(

@@ -14,7 +14,7 @@ use nix::time::ClockId;
 
 use super::emulator::{Emulator, Handoff};
 use super::shard::Shard;
-use crate::kernel::{Exits, Injector, Ring};
+use crate::kernel::{Exits, Injector, Ring, WitnessSocket};
 use crate::packets::core::accounts::Pool;
 use crate::packets::core::batch::TOO_LATE;
 use crate::packets::thread::clock::{self, now, read_clock, unix_at_zero};
@@ -91,7 +91,7 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Arc<[W
 struct PacketThread {
     ring: Ring,
     injector: Injector,
-    sender: Sender,
+    sender: Sender<WitnessSocket>,
     exits: Exits,
     unstamped_settled_at: Nanos,
     inbox: Receiver<Job>,

@@ -27,6 +27,16 @@ pub(crate) trait Witnesses {
     fn arrival(&self, witness: u32) -> Option<Nanos>;
 }
 
+impl Witnesses for Box<dyn Witnesses + Send> {
+    fn send(&mut self) -> u32 {
+        self.as_mut().send()
+    }
+
+    fn arrival(&self, witness: u32) -> Option<Nanos> {
+        self.as_ref().arrival(witness)
+    }
+}
+
 struct Group {
     pieces: usize,
     witness: u32,

@@ -2,17 +2,16 @@
 
 use dummynet_model::Nanos;
 
-use super::backlog::Backlog;
+use super::backlog::{Backlog, Witnesses};
 use super::clock::now;
-use crate::kernel::WitnessSocket;
 use crate::packets::core::batch::Batching;
 
-pub(crate) struct Sender {
-    backlog: Backlog<WitnessSocket>,
+pub(crate) struct Sender<W> {
+    backlog: Backlog<W>,
 }
 
-impl Sender {
-    pub(crate) fn new(witnesses: WitnessSocket) -> Self {
+impl<W: Witnesses> Sender<W> {
+    pub(crate) fn new(witnesses: W) -> Self {
         Self { backlog: Backlog::new(witnesses) }
     }
 

@@ -22,6 +22,20 @@ pub(crate) fn allow_helpers_ahead() {
     unsafe { libc::setrlimit(libc::RLIMIT_NICE, &libc::rlimit { rlim_cur: limit, rlim_max: limit }) };
 }
 
+/// Lets the calling thread, and those that it starts, preempt ordinary programs on waking, without any privilege.
+/// The scheduler runs the thread with the shortest time slice first. Kernels before Linux 6.12 ignore the request.
+pub(crate) fn ask_for_short_slices() {
+    const SHORTEST_SLICE_NS: u64 = 100_000;
+    // SAFETY: `sched_attr` is plain data, for which zeros are valid, and it outlives the calls.
+    unsafe {
+        let mut attributes: libc::sched_attr = std::mem::zeroed();
+        if libc::syscall(libc::SYS_sched_getattr, THIS_THREAD, &raw mut attributes, size_of_val(&attributes), 0) == 0 {
+            attributes.sched_runtime = SHORTEST_SLICE_NS;
+            libc::syscall(libc::SYS_sched_setattr, THIS_THREAD, &raw const attributes, 0);
+        }
+    }
+}
+
 pub(crate) fn wake_punctually() {
     nix::sys::prctl::set_timerslack(1).ok();
 }

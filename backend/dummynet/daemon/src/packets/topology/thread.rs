@@ -18,12 +18,12 @@ use super::messages::{Header, Placement};
 use super::network::{Alteration, Network, Survey};
 use super::tunnel::{ClusterId, Member, Tunnel};
 use crate::kernel::abi::BATCH;
-use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, WitnessSocket, privileges};
+use crate::kernel::{Inbox, Outgoing, PacketSocket, Received, privileges};
 use crate::packets::core::accounts::{DEFAULT_NODE_MEMORY, Pool, Shortage};
 use crate::packets::thread::pacer::Pacer;
 use crate::packets::thread::sender::Sender;
 use crate::packets::thread::{tuning, waiting};
-use crate::packets::{now, unix_at_zero};
+use crate::packets::{Witnesses, now, unix_at_zero};
 
 /// The index of node 0's interface in the hub; node n has this plus n. Lower ones may be those of the kernel's own
 /// tunnels.
@@ -79,7 +79,7 @@ impl TopologyHandle {
         hub: PacketSocket,
         cluster: Option<(Arc<Tunnel>, ClusterId, Placement)>,
         governor: &Governor,
-        witnesses: WitnessSocket,
+        witnesses: Box<dyn Witnesses + Send>,
     ) -> io::Result<Self> {
         let (jobs, inbox) = mpsc::sync_channel(MOST_JOBS);
         let (messages, incoming) = mpsc::sync_channel(if cluster.is_some() { MOST_MESSAGES } else { 0 });
@@ -169,7 +169,7 @@ impl Drop for TopologyHandle {
 struct TopologyThread {
     network: Network,
     hub: PacketSocket,
-    sender: Sender,
+    sender: Sender<Box<dyn Witnesses + Send>>,
     buffers: Inbox,
     inbox: Receiver<Job>,
     incoming: Receiver<TimedMessage>,
