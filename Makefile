@@ -5,10 +5,12 @@ export PYTHON ?= /usr/bin/python3
 PREFIX ?= /usr/local
 # The Debian release of the test fleet's nodes.
 SUITE ?= bookworm
+# What `make packages` builds for.
+MACHINES ?= x86_64 aarch64
 RATTAN ?= build/rattan/bin/rattan
 
 ifdef DESTDIR
-$(error DESTDIR is not supported, since a Python environment cannot be moved. Use PREFIX, or package the wheel)
+$(error DESTDIR is not supported, since a release is set up on the machine itself. Use PREFIX, or 'make packages')
 endif
 
 BIN := $(CURDIR)/.venv/bin
@@ -19,6 +21,7 @@ C_SOURCES := $(wildcard backend/dummynet/daemon/classifier/*.[ch] tests/kernels/
 LOCKED := mkdir -p build && flock build/lock
 # -B keeps root's files out of the checkout. With exec, a signal to make reaches Python, which then cleans up.
 ROOT_PYTHON := exec scripts/as-root "$(BIN)/python" -B
+INSTALLER := scripts/as-root "$(PYTHON)" -B -E -s -m deploy.plugins.module_utils.command_line
 IN_GUESTS = exec "$(BIN)/python" -m tests.guest $(if $(KERNEL),--kernels $(KERNEL))
 MEASURE_AGAIN := --reruns 1 --only-rerun TimingError -rfER
 MACHINE := $(shell uname -m)
@@ -32,6 +35,7 @@ export PYO3_PYTHON := $(BIN)/python
 
 .PHONY: help venv rust wheel network-tools test lint format test-rust test-python test-live test-packaging \
 	guest-tools test-kernels test-arm64 wheel-arm64 \
+	packages local-bundle test-system \
 	bundle collection collection-path deploy undeploy fleet-tools test-fleet demo-fleet bench-fleet \
 	single-file fuzz demo demo-web bench bench-model validate install uninstall lock clean
 .NOTPARALLEL:
@@ -57,8 +61,15 @@ wheel: rust venv ## Build the wheel into dist/
 wheel-arm64: rust venv ## Cross-build the wheel for arm64 into dist/aarch64/
 	$(LOCKED) scripts/build-wheel aarch64
 
+packages: $(if $(filter $(MACHINE),$(MACHINES)),wheel) rust venv ## Build a .deb and an .rpm into dist/; MACHINES=x86_64 picks one
+	@$(LOCKED) scripts/need-packages dpkg-deb:dpkg rpmbuild:rpm
+	$(foreach each,$(filter-out $(MACHINE),$(MACHINES)),$(LOCKED) scripts/build-wheel $(each) &&) true
+	rm -f $(foreach each,$(MACHINES),dist/*.$(each).rpm dist/*_$(subst x86_64,amd64,$(subst aarch64,arm64,$(each))).deb)
+	for wheel in $(foreach each,$(MACHINES),dist/$(filter-out $(MACHINE)/,$(each)/)netconfig_emulator-*.whl); do \
+		"$(BIN)/python" -m scripts.build_packages "$$wheel" dist || exit; done
+
 bundle: wheel ## Pack the wheel and its dependencies into the Ansible role
-	$(LOCKED) "$(BIN)/python" scripts/build_bundle.py dist/netconfig_emulator-*.whl deploy/roles/netconfig/files/bundle
+	$(LOCKED) "$(BIN)/python" scripts/build_bundle.py --packed dist/netconfig_emulator-*.whl deploy/roles/netconfig/files/bundle
 
 # Where Ansible looks for a collection of our name.
 collection-path:
@@ -74,7 +85,8 @@ deploy: bundle collection-path ## Install or upgrade the nodes of INVENTORY; ARG
 undeploy: venv collection-path ## Take netconfig off the nodes of INVENTORY
 	$(PLAYBOOK) netconfig.emulator.uninstall $(ARGS)
 
-fleet-tools: collection network-tools
+fleet-tools: MACHINES = $(MACHINE)
+fleet-tools: collection packages local-bundle network-tools
 	@$(LOCKED) scripts/need-packages systemd-nspawn:systemd-container mmdebstrap:mmdebstrap ssh:openssh-client
 	@$(LOCKED) scripts/as-root scripts/make-fleet-root $(SUITE) build/fleet/$(SUITE)
 
@@ -89,7 +101,7 @@ lint: rust venv collection-path ## Check style, types and layers
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports" --no-cache --no-logo
 	"$(BIN)/shellcheck" $(filter-out %.py %__pycache__,$(wildcard scripts/* .ci/run)) deploy/vsys/ipfw-be deploy/vsys/fd_netconfig \
-		deploy/roles/netconfig/files/preflight.sh tests/guest/init.sh
+		deploy/packages/p*rm deploy/packages/postinst deploy/packages/setup deploy/roles/netconfig/files/preflight.sh tests/guest/init.sh
 	cd deploy && $(WITH_ANSIBLE) ansible-lint --offline -q --format pep8 2>&1 </dev/null
 	"$(BIN)/clang-format" --dry-run --Werror $(C_SOURCES)
 	cargo fmt $(WORKSPACE) --all --check
@@ -108,10 +120,11 @@ test-rust: rust venv ## Test the engine in virtual time
 
 test-python: wheel network-tools ## Test the client and the backend, without root
 	@$(LOCKED) scripts/need-packages man:man-db zsh:zsh fish:fish
-	"$(BIN)/pytest" $(or $(ARGS),--numprocesses 3 --ignore tests/live --ignore tests/kernels --ignore tests/fleet --ignore tests/packaging)
+	"$(BIN)/pytest" $(or $(ARGS),--numprocesses 3 --ignore tests/live --ignore tests/kernels \
+		--ignore tests/fleet --ignore tests/packaging --ignore tests/system)
 
 # Live tests mostly wait for packets, so more of them run at once than a small machine has cores.
-test-live: wheel network-tools $(if $(KERNEL),guest-tools) ## Test real traffic; ARGS picks tests, and KERNEL=6.1 a guest to run them in
+test-live: wheel local-bundle network-tools $(if $(KERNEL),guest-tools) ## Test real traffic; ARGS picks tests, and KERNEL=6.1 a guest to run them in
 	@$(LOCKED) scripts/need-packages systemd-analyze:systemd chromium:chromium tshark:tshark man:man-db openssl:openssl \
 		ssh:openssh-client
 	@$(LOCKED) scripts/unpack-packages build/servers nginx openssh-server
@@ -141,8 +154,15 @@ test-arm64: wheel wheel-arm64 guest-tools build/kernels/verifier_log-aarch64.so 
 test-fleet: fleet-tools ## Test the Ansible collection over SSH, on three nodes that run systemd
 	$(ROOT_PYTHON) -m pytest -p no:cacheprovider --suite $(SUITE) $(or $(ARGS),tests/fleet)
 
-test-packaging: wheel network-tools ## Test pip install of the wheel, and of the last commit
-	@$(LOCKED) scripts/need-packages git:git
+test-system: MACHINES = $(MACHINE)
+test-system: packages fleet-tools guest-tools ## Test the .deb on whole Debian systems in QEMU, and upgrades from the first release
+	@$(LOCKED) scripts/need-packages mkfs.ext4:e2fsprogs git:git
+	@$(LOCKED) scripts/build-first-release build/first-release
+	$(ROOT_PYTHON) -m pytest -p no:cacheprovider $(or $(ARGS),tests/system)
+
+test-packaging: MACHINES = $(MACHINE)
+test-packaging: packages network-tools ## Test the packages' files, and pip install of the wheel and of the last commit
+	@$(LOCKED) scripts/need-packages git:git rpmlint:rpmlint
 	"$(BIN)/pytest" $(or $(ARGS),tests/packaging)
 
 # These are cargo-fuzz's flags without its sanitizer, which needs a nightly Rust. Naming the target spares build scripts.
@@ -180,11 +200,14 @@ validate: wheel guest-tools ## Compare with the papers, with ns-3 and with other
 $(RATTAN): | rust
 	cargo install rattan --version 0.1.1 --locked --root build/rattan
 
-install: wheel ## Install the service under PREFIX, and start it
-	@scripts/as-root scripts/service install "$(PREFIX)"
+local-bundle: wheel
+	@$(LOCKED) "$(BIN)/python" scripts/build_bundle.py --with-tools dist/netconfig_emulator-*.whl build/bundle
+
+install: local-bundle ## Install the service under PREFIX, and start it
+	@$(INSTALLER) install --prefix "$(PREFIX)" --bundle build/bundle
 
 uninstall: ## Stop the service and remove it; its database stays
-	@scripts/as-root scripts/service uninstall "$(PREFIX)"
+	@$(INSTALLER) uninstall --prefix "$(PREFIX)"
 
 lock: venv ## Rewrite requirements/ from pyproject.toml; ARGS=--upgrade takes newer versions
 	"$(BIN)/uv" pip compile $(LOCK_OPTIONS) pyproject.toml -o requirements/runtime.txt
@@ -196,5 +219,6 @@ lock: LOCK_OPTIONS := --quiet --universal --python-version 3.10 --generate-hashe
 
 clean: ## Remove all that was built or fetched
 	[ ! -d build/fleet ] || scripts/as-root rm -rf build/fleet
+	[ ! -d build/system ] || scripts/as-root rm -rf build/system
 	[ ! -d build/mahimahi ] || scripts/as-root rm -rf build/mahimahi
 	rm -rf deploy/roles/netconfig/files/bundle .venv build dist backend/dummynet/target *.egg-info .mypy_cache .pytest_cache .ruff_cache

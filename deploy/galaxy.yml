@@ -15,5 +15,7 @@ repository: netconfig
 build_ignore:
   - .ansible
   - .ansible-lint
+  - apparmor
+  - packages
   - systemd
   - vsys

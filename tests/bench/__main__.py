@@ -7,7 +7,7 @@ import statistics
 from contextlib import suppress
 from pathlib import Path
 
-from tests.bench import crowd, dashboard, plots, scale, service, topologies
+from tests.bench import crowd, dashboard, plots, private, scale, service, topologies
 from tests.bench.meter import Sample
 from tests.bench.routes import DELAY_MS, Routes
 from tests.bench.rows import ALL_ROUTES, EMULATORS, ROWS, Row
@@ -23,6 +23,7 @@ REPORTS = {
     "service": service.report,
     "dashboard": lambda programs, _: dashboard.report(programs),
     "topologies": topologies.report,
+    "private": private.report,
     "crowd": crowd.report,
 }
 

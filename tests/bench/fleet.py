@@ -23,7 +23,7 @@ def timed(fleet: Fleet, playbook: str, **variables: object) -> str:
 
 def measure(suite: str, count: int) -> dict[str, str]:
     with running_fleet(suite, count) as fleet:
-        later = bundle_with({"netconfigd/__init__.py": "\n"}, fleet.controller.directory / "later", fleet.python)
+        later = bundle_with({"netconfigd/__init__.py": "\n"}, fleet.controller.directory / "later")
         return {
             "install": timed(fleet, "install"),
             "second run": timed(fleet, "install"),

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.bundles import ENGINE, bundle_with, unverifiable
+from tests.support.bundles import BROKEN, ENGINE, LATER, bundle_with, unverifiable
 from tests.support.checks import assert_between, assert_delay, wait_until
 from tests.support.fleet import CONTROLLER, MONITOR_TOKEN, running_fleet
 from tests.support.hosts import read_line
@@ -38,12 +38,6 @@ edges = [
 ]
 hosts = { a = { router = "west" }, b = { router = "middle" }, c = { router = "east" } }
 """
-LATER = {"netconfigd/store/migrations/900_later.sql": "CREATE TABLE later (n);"}
-# It spoils the database, starts as if all were well, and shapes nothing.
-BROKEN = {
-    "netconfigd/store/migrations/900_one_way.sql": "CREATE TABLE later (n); UPDATE links SET selector = '1';",
-    "netconfigd/engine/rules.py": "\n\ndef dispatch_commands(_):\n    return ['add 2000 allow ip from any to any']\n",
-}
 
 
 @pytest.fixture(scope="module")
@@ -74,8 +68,8 @@ def flows(fleet):
 
 
 @pytest.fixture
-def bundle(fleet, tmp_path):
-    return lambda additions: bundle_with(additions, tmp_path / "bundle", fleet.python)
+def bundle(tmp_path):
+    return lambda additions: bundle_with(additions, tmp_path / "later")
 
 
 def link_of(machine):
@@ -210,7 +204,9 @@ def test_a_dashboard_that_cannot_start_leaves_the_node_working_and_can_be_turned
         assert "back as it was, but netconfig-web.socket did not start" in play.output, play.output
         machine.run("netconfig refresh client udp/7000-7002", ALICE)
         fleet.play("install", "--limit node3", netconfig_dashboard=False, netconfig_fleet_hosts="node30")
-    assert machine.run("ls /etc/systemd/system/netconfig* /etc/netconfigd/fleet.toml", check=False).count("\n") == 1
+    assert machine.run("ls -d /etc/systemd/system/netconfig* /etc/netconfigd/fleet.toml", check=False) == ""
+    states = "systemctl is-enabled netconfig-web.socket netconfig-web; systemctl is-active netconfig-web.socket"
+    assert machine.run(states, check=False).split() == ["disabled", "disabled", "inactive"]
     fleet.play("install", "--limit node3")
 
 

@@ -1,21 +1,18 @@
-"""`make install` and `make uninstall`, under a temporary PREFIX on a throw-away host."""
+"""`make install` and `make uninstall`, under a temporary PREFIX on a throw-away host that has no systemd."""
 
 import re
-import socket
 
 import pytest
 
 from scripts.build_share import COMPLETIONS
 from tests.support.hosts import SYSTEM_PATH, read_line
-from tests.support.installation import make_command
+from tests.support.installation import CHECKOUT, make_command
 from tests.support.lab import ALICE, NODE_V4
 from tests.support.node import stop
 from tests.support.shaping import AT_CLIENT, LINK, assert_delays
 from tests.support.traffic import udp_flow
 
-UNIT = "lib/systemd/system/netconfigd.service"
-WEB_UNIT = "lib/systemd/system/netconfig-web.service"
-WEB_SOCKET = "lib/systemd/system/netconfig-web.socket"
+UNITS = [f"lib/systemd/system/{unit.name}" for unit in sorted((CHECKOUT / "deploy/systemd").iterdir())]
 INSTALLED = [
     "bin/netconfig",
     "sbin/netconfigd",
@@ -24,9 +21,7 @@ INSTALLED = [
     "sbin/dnctl",
     "lib/netconfig",
     "share/man/man8/ipfw.8",
-    UNIT,
-    WEB_UNIT,
-    WEB_SOCKET,
+    *UNITS,
 ]
 
 
@@ -71,52 +66,21 @@ def test_without_systemd_it_says_what_to_run_and_that_works(lab, machine, prefix
         script = alice.run(f"{prefix}/bin/netconfig completion {shell}").stdout
         assert alice.run(f"cat {prefix}/share/{path}").stdout == script
 
-    stop(backend)
-    make(machine, "uninstall", prefix)
-    assert contents(prefix) == before
-    assert machine.run("ls /var/lib/netconfig").strip(), "the database should have been kept"
-
-
-def test_with_systemd_it_starts_upgrades_and_stops_the_unit(machine, prefix):
-    """A stand-in for systemctl notes the calls. The unit is checked by systemd's own tool, and started by hand."""
-    before = contents(prefix)
-    calls = machine.directory / "calls"
-    machine.write("systemctl", f'#!/bin/sh\necho "$*" >>{calls}\n').chmod(0o755)
-    machine.environment["PATH"] = f"{machine.directory}:{machine.environment['PATH']}"
-    machine.run("mkdir -p /run/systemd/system")
-
-    make(machine, "install", prefix)
-    make(machine, "install", prefix)
-    assert calls.read_text().splitlines() == 2 * [
-        "daemon-reload",
-        f"enable {prefix / UNIT}",
-        "restart netconfigd.service",
-        f"link {prefix / WEB_SOCKET}",
-        "try-restart netconfig-web.service",
-    ]
-    units = " ".join(str(prefix / unit) for unit in (UNIT, WEB_UNIT, WEB_SOCKET))
+    assert alice.run(f"{prefix}/lib/netconfig/bin/python -c 'import netconfig, scipy; print(1)'").stdout == "1\n"
+    units = " ".join(str(prefix / unit) for unit in UNITS)
     verified = machine.root.run(f"systemd-analyze verify --recursive-errors=no {units}")
     assert verified.stdout + verified.stderr == ""
 
-    systemd = machine.root.open_socket(socket.AF_UNIX, socket.SOCK_DGRAM)
-    systemd.bind(str(machine.directory / "notify"))
-    systemd.settimeout(30)
-    command = re.search("^ExecStart=(.*)", (prefix / UNIT).read_text(), re.MULTILINE)[1]
-    backend = machine.root.start(f"setpriv --no-new-privs {command}", env={"NOTIFY_SOCKET": systemd.getsockname()})
-    assert b"READY=1" in systemd.recv(100)
-    machine.user(ALICE).run(f"{prefix}/bin/netconfig client 7000 profile 3g")
     stop(backend)
+    machine.run("rm -r /run/netconfig")
+    refused = alice.run(f"{prefix}/bin/netconfig topology list", check=False)
+    assert "manifest.json shows that it is installed" in refused.stderr
 
-    calls.unlink()
-    make(machine, "uninstall", prefix)
-    assert calls.read_text().splitlines() == [
-        "disable --now netconfig-web.socket",
-        "disable --now netconfig-web.service",
-        "stop netconfigd.service",
-        "disable netconfigd.service",
-        "daemon-reload",
-    ]
-    assert contents(prefix) == before
+    (prefix / "sbin/ipfw").unlink()
+    (prefix / "sbin/ipfw").write_text("the original")
+    assert f"leaving {prefix}/sbin/ipfw" in make(machine, "uninstall", prefix).stderr
+    assert contents(prefix) == before | {"sbin": False, "sbin/ipfw": b"the original"}
+    assert machine.run("ls /var/lib/netconfig").strip(), "the database should have been kept"
 
 
 @pytest.mark.parametrize("name", INSTALLED)
@@ -129,19 +93,6 @@ def test_anothers_file_is_neither_replaced_nor_removed(machine, prefix, name):
     assert f"{prefix / name} is not netconfig's" in refused.stderr
     assert "is not installed" in make(machine, "uninstall", prefix, check=False).stderr
     assert contents(prefix) == before
-
-
-def test_uninstall_leaves_a_program_that_has_replaced_ours(machine, prefix):
-    make(machine, "install", prefix)
-    (prefix / "sbin/ipfw").unlink()
-    (prefix / "sbin/ipfw").write_text("the original")
-    make(machine, "uninstall", prefix)
-    assert contents(prefix) == {
-        "bin": False,
-        "bin/theirs": b"another program",
-        "sbin": False,
-        "sbin/ipfw": b"the original",
-    }
 
 
 def test_a_prefix_that_users_cannot_reach_is_refused(machine, prefix):

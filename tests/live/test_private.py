@@ -4,6 +4,7 @@ import csv
 import json
 import os
 import re
+import shutil
 import signal
 import socket
 
@@ -12,7 +13,9 @@ import pytest
 from tests.support.cgroups import temporary_cgroup
 from tests.support.checks import assert_delay, stopped, wait_until
 from tests.support.hosts import read_line
+from tests.support.installation import CHECKOUT
 from tests.support.lab import ALICE, BOB, PEER_V4
+from tests.support.manual import blocks
 from tests.support.private import daemons, under_sudo, without_service
 from tests.support.shaping import IN_MS, LINK, OUT_MS, assert_delays
 from tests.support.topology import PAIR, Topology
@@ -66,6 +69,16 @@ def test_anyone_runs_with_a_server_and_repeats_the_report(node, home, uid):
     reports = json.loads((home / "first.json").read_text()), report_of(again)
     assert [report["mode"] for report in reports] == ["private", "private"]
     assert len({report["link"]["pipes"]["in"]["options"] for report in reports}) == 1
+
+
+def test_the_readmes_first_transfer_is_shaped(alice, home):
+    _, _, first_block = next(blocks(CHECKOUT / "README.md"))
+    (command,) = (line for line in first_block.replace("\\\n", "").splitlines() if line.startswith("netconfig "))
+    (home / "docs").mkdir(0o755)
+    shutil.copy(CHECKOUT / "docs/dashboard.png", home / "docs")
+    summary = alice.run(["sh", "-c", f"cd {home}; {command}"]).stderr
+    received = int(re.search(r"IN .*\n +\d+ packets, (\d+) bytes", summary)[1])
+    assert (received > (home / "docs/dashboard.png").stat().st_size, "bw 1.6Mbit/s" in summary) == (True, True)
 
 
 def test_a_trace_and_a_capture_work_and_a_report_that_cannot_be_written_is_printed(alice, node, home):

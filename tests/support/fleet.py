@@ -74,6 +74,8 @@ class Machine:
         options = ["--quiet", "--boot", "--register=no", "--keep-unit", "--link-journal=no", "--console=passive"]
         options += ["--resolv-conf=off", "--capability=all", "--system-call-filter=bpf", "--rlimit=RLIMIT_NOFILE=8192"]
         options += [f"--machine={self.name}", f"--directory={self._root}", "--bind=/dev/net/tun"]
+        # For `make install` and for the packages.
+        options.append(f"--bind-ro={CHECKOUT}")
         self._nspawn = self.host.user(0, self._cgroup).start(["systemd-nspawn", *options])
 
     def wait_until_up(self) -> None:
@@ -104,8 +106,13 @@ class Machine:
         shell = ["env", "-i", f"PATH=/usr/local/sbin:/usr/local/bin:{SYSTEM_PATH}", "sh", "-c", script]
         return [*enter, f"--reuid={uid}", "--regid=100", "--clear-groups", *shell]
 
+    def put(self, file: Path) -> str:
+        """Copies a file to the machine, and gives its path there."""
+        subprocess.run(self.command(f"cat >/var/tmp/{file.name}"), input=file.read_bytes(), check=True)
+        return f"/var/tmp/{file.name}"
+
     def run(self, script: str, uid: int = 0, *, check: bool = True) -> str:
-        result = subprocess.run(self.command(script, uid), capture_output=True, text=True, timeout=90)
+        result = subprocess.run(self.command(script, uid), capture_output=True, text=True, timeout=300)
         assert result.returncode == 0 or not check, f"{script!r} on {self.name}: {result.stdout}{result.stderr}"
         return result.stdout
 
@@ -153,8 +160,7 @@ class Fleet:
             "ANSIBLE_PYTHON_INTERPRETER": "auto_silent",
             "ANSIBLE_SSH_COMMON_ARGS": self.ssh_options,
         }
-        (collection,) = CHECKOUT.glob("dist/netconfig-emulator-*.tar.gz")
-        controller.run(f"{_TOOLS}/ansible-galaxy collection install --offline {collection}")
+        self.install_collection(CHECKOUT)
         self.hosts = {machine.name: machine.address for machine in self.machines}
         self.variables: dict[str, object] = {
             "netconfig_dashboard_listen": "0.0.0.0:8470",
@@ -165,6 +171,10 @@ class Fleet:
         }
         for machine in self.machines:
             machine.wait_until_up()
+
+    def install_collection(self, checkout: Path) -> None:
+        (collection,) = checkout.glob("dist/netconfig-emulator-*.tar.gz")
+        self.controller.run(f"{_TOOLS}/ansible-galaxy collection install --offline --force {collection}")
 
     @property
     def python(self) -> str:

@@ -43,7 +43,7 @@ def install_once(environment: Path, extra: str = "") -> Path:
     return environment / "bin"
 
 
-def make_command(arguments: str) -> str:
+def make_command(arguments: str, checkout: Path = CHECKOUT) -> str:
     """For a test that runs as root: the caller's `make` has built all there is to build, and root must not."""
-    built = "--assume-old=wheel --assume-old=network-tools"
-    return f"make --no-print-directory --directory={shlex.quote(str(CHECKOUT))} {built} {arguments}"
+    built = "--assume-old=wheel --assume-old=local-bundle --assume-old=network-tools"
+    return f"make --no-print-directory --directory={shlex.quote(str(checkout))} {built} {arguments}"

@@ -14,7 +14,7 @@ MAP_SECONDS = 1800
 
 
 class NodeError(Exception):
-    """The message is for whoever runs the playbook. `code` is netconfig's, if it gave one."""
+    """The message is for whoever runs the playbook or the installer. `code` is netconfig's, if it gave one."""
 
     def __init__(self, message: str, code: str | None = None) -> None:
         super().__init__(message)
@@ -43,7 +43,7 @@ def run(*command: object, seconds: int = _SECONDS) -> str:
 
 
 def netconfig(program: object, *words: object, seconds: int = _SECONDS) -> dict[str, Any]:
-    # Under become, the command would act for whoever logged in.
+    # Under sudo, the command would act for whoever logged in.
     environment = {name: value for name, value in os.environ.items() if name != "SUDO_UID"}
     result = attempt(program, "--json", *words, environment=environment, seconds=seconds)
     try:

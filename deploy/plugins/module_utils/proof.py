@@ -5,8 +5,8 @@ from __future__ import annotations
 import socket
 import time
 
-from . import layout
 from .command import NodeError, netconfig
+from .layout import Layout
 
 DELAY_MS = 40
 
@@ -14,18 +14,18 @@ _ENGINE_SECONDS = 10
 _TRIES = 5
 
 
-def prove() -> float:
+def prove(node: Layout) -> float:
     """Return the delay that was measured, in ms."""
     with socket.socket(type=socket.SOCK_DGRAM) as receiver, socket.socket(type=socket.SOCK_DGRAM) as sender:
         receiver.bind(("127.0.0.1", 0))
         receiver.settimeout(2)
         sender.connect(receiver.getsockname())
         link = ["--sliver", "root", "client", f"udp/{receiver.getsockname()[1]}@127.0.0.1"]
-        _once_the_engine_is_up(*link, "-t", "2min", "OUT", "delay", f"{DELAY_MS}ms")
+        _once_the_engine_is_up(node, *link, "-t", "2min", "OUT", "delay", f"{DELAY_MS}ms")
         try:
             delays = [_delay_ms(sender, receiver) for _ in range(_TRIES)]
         finally:
-            (ended,) = netconfig(layout.NETCONFIG, "delete", *link)["links"]
+            (ended,) = netconfig(node.netconfig, "delete", *link)["links"]
     counted = ended["pipes"]["out"]["packets"]
     if counted != _TRIES or not DELAY_MS - 1 <= min(delays) < 2 * DELAY_MS:
         raise NodeError(
@@ -34,11 +34,11 @@ def prove() -> float:
     return round(min(delays), 1)
 
 
-def _once_the_engine_is_up(*words: str) -> None:
+def _once_the_engine_is_up(node: Layout, *words: str) -> None:
     deadline = time.monotonic() + _ENGINE_SECONDS
     while True:
         try:
-            netconfig(layout.NETCONFIG, *words)
+            netconfig(node.netconfig, *words)
             return
         except NodeError as error:
             if error.code != "engine_unavailable" or time.monotonic() > deadline:

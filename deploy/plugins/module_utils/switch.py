@@ -7,124 +7,166 @@ from __future__ import annotations
 
 import json
 import shutil
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from . import layout, proof, releases, services, snapshot, tunnel, vsys
-from .command import NodeError, netconfig, run
-from .plan import Plan, read_manifest
+from . import entries, layout, proof, releases, services, snapshot, tunnel, vsys
+from .command import NodeError, attempt, netconfig, run
+from .entries import Entry
+from .layout import Layout
+from .manifest import Manifest, is_foreign
+from .plan import Plan
 
 
 def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str, Any]:
+    """Return `proof_ms` and `notes`, if the service is to run."""
+    node, outcome = plan.node, {}
     is_backend_restart = layout.BACKEND_UNIT in plan.restarts
-    if layout.ENGINE_UNIT in plan.restarts and services.is_active(layout.ENGINE_UNIT):
-        services.hold_once_idle(wait_for_runs, interrupt=interrupt_runs)
+    if layout.ENGINE_UNIT in plan.restarts and _has_engine(plan):
+        services.hold_once_idle(node, wait_for_runs, interrupt=interrupt_runs)
     elif is_backend_restart:
         services.hold()
     journal = {
         "entries": {str(path): old for path, (old, _) in plan.changes.items()},
+        "directories": plan.new_directories,
         "restarts": plan.restarts,
+        "enabled": plan.were_enabled,
+        "active": plan.were_active,
         "vsys": [plan.vsys, plan.old_vsys] if plan.has_vsys_change else [None, None],
         "has_snapshot": False,
     }
     try:
-        _note(journal)
+        _note(node, journal)
         if is_backend_restart:
-            snapshot.take()
-            _note(journal | {"has_snapshot": True})
+            snapshot.take(node)
+            _note(node, journal | {"has_snapshot": True})
         services.stop(plan.restarts)
-        _put({path: new for path, (_, new) in plan.changes.items()})
-        run("systemctl", "enable", *plan.units)
+        services.forget(node, plan.retired)
+        _put(node, {path: new for path, (_, new) in plan.changes.items()})
+        services.enable(node, plan.enabled)
         services.start(plan.restarts)
-        notes = netconfig(layout.NETCONFIG, "admin", "reload")["notes"]
-        delay_ms = proof.prove()
-        vsys.change(plan.old_vsys, plan.vsys)
+        if layout.BACKEND_UNIT in plan.running:
+            outcome["notes"] = netconfig(node.netconfig, "admin", "reload")["notes"]
+            outcome["proof_ms"] = proof.prove(node)
+        if plan.has_vsys_change:
+            vsys.change(node, plan.old_vsys, plan.vsys)
     except (NodeError, OSError) as error:
         try:
-            problems = go_back()
+            problems = go_back(node)
         except (NodeError, OSError) as second:
             raise NodeError(f"{error}. Going back failed too, so the node takes no changes: {second}") from None
         raise NodeError(f"{error}. The node is back as it was{''.join(f', but {each}' for each in problems)}") from None
-    if layout.PREVIOUS in plan.changes:
+    if is_backend_restart and plan.is_upgrade:
         snapshot.keep()
-    _conclude()
-    return {"proof_ms": delay_ms, "notes": notes}
+    _conclude(node)
+    entries.discard_replaced(plan.changes)
+    entries.remove_if_empty(layout.drop_in(unit).parent for unit in layout.UNITS)
+    return outcome
 
 
-def go_back() -> list[str]:
+def _has_engine(plan: Plan) -> bool:
+    """A backend without the engine's unit has started an engine itself."""
+    return any(unit in plan.were_active for unit in layout.CORE_UNITS)
+
+
+def go_back(node: Layout) -> list[str]:
     """Return what would not start afterwards. That must not keep the node on hold, or stand in a new plan's way."""
-    journal, problems = _restore(), []
-    if journal and layout.CURRENT.exists():
-        units = [unit for unit in services.START_ORDER if (layout.UNITS / unit).exists()]
-        steps: list[Callable[[], object]] = [partial(run, "systemctl", "enable", *units)]
-        steps += (partial(services.start, [unit]) for unit in units)
-        steps.append(partial(netconfig, layout.NETCONFIG, "admin", "reload"))
-        if not vsys.is_in_place(journal["vsys"][1]):
-            steps.append(partial(vsys.change, *journal["vsys"]))
-        for step in steps:
-            try:
-                step()
-            except NodeError as error:
-                problems.append(str(error))
+    journal, problems = _restore(node), []
+    if journal is None:
+        return []
+    enabled = journal["enabled"]
+    running = [unit for unit in layout.UNITS if unit in (*enabled, *journal["active"]) and services.has_systemd()]
+    steps: list[Callable[[], object]] = [partial(services.enable, node, enabled)]
+    steps += (partial(services.start, [unit]) for unit in running)
+    if layout.BACKEND_UNIT in running:
+        steps.append(partial(netconfig, node.netconfig, "admin", "reload"))
+    if node.current.exists() and not vsys.is_in_place(journal["vsys"][1]):
+        steps.append(partial(vsys.change, node, *journal["vsys"]))
+    for step in steps:
+        try:
+            step()
+        except NodeError as error:
+            problems.append(str(error))
     return problems
 
 
-def _restore() -> dict[str, Any] | None:
+def _restore(node: Layout) -> dict[str, Any] | None:
     """Put back the files and the database of a switch that did not conclude, and return its journal."""
-    entry = layout.read(layout.JOURNAL)
-    journal: dict[str, Any] | None = json.loads(entry["text"]) if entry else None
+    entry = entries.read(node.journal)
+    # The first release's journal has only the units that were to restart.
+    journal = json.loads(entry["text"]) if entry else None
+    journal = journal and {"directories": [], "enabled": list(layout.CORE_UNITS), "active": [], **journal}
     # If someone has lifted the hold, users may have made changes since, so the node stays as it is.
     if journal and journal["has_snapshot"] and not layout.HOLD.exists():
         journal = None
     if journal:
         services.stop(journal["restarts"])
-        _put({Path(path): old for path, old in journal["entries"].items()})
+        services.forget(node, [unit for unit in journal["restarts"] if unit not in journal["enabled"]])
+        _put(node, {Path(path): old for path, old in journal["entries"].items()})
+        entries.remove_if_empty(journal["directories"])
         if journal["has_snapshot"]:
-            snapshot.put_back()
-    _conclude()
-    return journal
+            snapshot.put_back(node)
+    _conclude(node)
+    return journal or None
 
 
-def remove(*, purge: bool) -> None:
-    _restore()
-    manifest = read_manifest()
+def remove(node: Layout, *, keeps_settings: bool, purge: bool) -> list[Path]:
+    """Return the paths that were left, since they are no longer ours."""
+    _restore(node)
+    manifest = Manifest.read(node)
     # A run's cgroup is the one thing that stopping would leave behind.
-    for sliver in services.busy_slivers():
-        for link in netconfig(layout.NETCONFIG, "show", "--sliver", sliver)["links"]:
+    for sliver in services.busy_slivers(node):
+        for link in netconfig(node.netconfig, "show", "--sliver", sliver)["links"]:
             if link["run"] is not None:
-                netconfig(layout.NETCONFIG, "admin", "remove", sliver, "run", link["run"])
-    vsys.change(manifest["vsys"], None)
-    services.stop(services.START_ORDER)
-    tunnel.remove()
-    _put(dict.fromkeys(map(Path, manifest["paths"])))
-    for directory in (layout.SETTINGS / "profiles", layout.SETTINGS):
-        if directory.is_dir() and not any(directory.iterdir()):
-            directory.rmdir()
-    for directory in (layout.RUN, layout.HOME, *([layout.STATE] if purge else [])):
-        if directory.exists():
-            shutil.rmtree(directory)
+                netconfig(node.netconfig, "admin", "remove", sliver, "run", link["run"])
+    vsys.change(node, manifest.vsys, None)
+    services.forget(node, layout.UNITS)
+    if services.has_systemd():
+        layout.WEB_SOCKET.unlink(missing_ok=True)
+    paths = [path for path in map(Path, manifest.paths) if not (keeps_settings and layout.SETTINGS in path.parents)]
+    foreign = [path for path in paths if is_foreign(node, path)]
+    _put(node, {path: None for path in paths if path not in foreign})
+    entries.discard_replaced(paths)
+    services.enable(node, [])
+    doomed = [node.home]
+    if not services.has_foreign_backend():
+        tunnel.remove()
+        doomed += [layout.RUN, *[layout.STATE] * purge]
+    for directory in filter(Path.exists, doomed):
+        shutil.rmtree(directory)
+    entries.remove_if_empty([*manifest.directories, layout.SETTINGS / "profiles", layout.SETTINGS])
+    return foreign
 
 
-def _note(journal: dict[str, Any]) -> None:
-    layout.write(layout.JOURNAL, layout.file(json.dumps(journal), 0o600))
+def check_not_packaged(node: Layout) -> None:
+    """Refuse to pull an installation out from under the package manager."""
+    if node.home == layout.DEFAULT_HOME and (layout.PACKAGE / "bundle.json").exists():
+        raise NodeError("netconfig is installed as a package here: remove that with apt or dnf")
 
 
-def _put(entries: dict[Path, Any]) -> None:
-    units = {path.name: entry for path, entry in entries.items() if path.parent == layout.UNITS}
-    services.forget(unit for unit, entry in units.items() if entry is None)
-    for path, entry in entries.items():
-        layout.write(path, entry)
-    releases.relabel([*entries, layout.SETTINGS, layout.STATE])
-    if units:
-        run("systemctl", "daemon-reload")
+def _note(node: Layout, journal: dict[str, Any]) -> None:
+    entries.write(node.journal, entries.file(json.dumps(journal), 0o600))
 
 
-def _conclude() -> None:
+def _put(node: Layout, wanted: Mapping[Path, Entry | None]) -> None:
+    # A unit that moves is enabled by a link to its old place.
+    services.forget(node, [path.name for path, entry in wanted.items() if entry is None and path.name in layout.UNITS])
+    has_new_profile = layout.APPARMOR_PROFILE in wanted and Path("/sys/kernel/security/apparmor").is_dir()
+    if has_new_profile and layout.APPARMOR_PROFILE.exists():
+        attempt("apparmor_parser", "--remove", layout.APPARMOR_PROFILE)
+    for path, entry in wanted.items():
+        entries.write(path, entry)
+    if has_new_profile and layout.APPARMOR_PROFILE.exists():
+        run("apparmor_parser", "--replace", "--skip-cache", layout.APPARMOR_PROFILE)
+    releases.relabel([*wanted, layout.SETTINGS, layout.STATE])
+
+
+def _conclude(node: Layout) -> None:
     # In this order, since a change that came in between would be lost by going back.
-    if layout.JOURNAL.exists():
-        layout.JOURNAL.unlink()
-        layout.sync(layout.HOME)
-    layout.write(layout.HOLD, None)
+    if node.journal.exists():
+        node.journal.unlink()
+        entries.sync(node.home)
+    entries.write(layout.HOLD, None)
     shutil.rmtree(layout.SNAPSHOT, ignore_errors=True)

@@ -1,15 +1,17 @@
 from __future__ import annotations
 
-import fcntl
 import os
-import signal
+from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
-from ..module_utils import layout, releases, services, switch, tunnel
+from ..module_utils import installer, layout, services, switch, tunnel
 from ..module_utils.command import NodeError
-from ..module_utils.plan import Plan, read_manifest
+from ..module_utils.layout import Layout
+from ..module_utils.manifest import Manifest
+from ..module_utils.plan import Site
+from ..module_utils.releases import Release
 
 DOCUMENTATION = """
 module: netconfig_node
@@ -19,11 +21,11 @@ description:
 author: The netconfig project
 options:
   state: {type: str, choices: [present, absent, purged], default: present, description: V(purged) deletes the database.}
-  release: {type: str, description: The name of the release's directory.}
+  bundle: {type: dict, description: What the bundle's C(bundle.json) holds.}
   python: {type: str, description: The version of the node's Python.}
-  engine_sha256: {type: str, description: The hash of the release's engine.}
   settings: {type: dict, description: Texts by their paths below C(/etc/netconfigd).}
-  units: {type: dict, description: Texts by their units' names. An empty one is not installed.}
+  dashboard: {type: bool, default: false, description: Whether the dashboard runs.}
+  drop_ins: {type: dict, description: The dashboard's settings, by the unit that they add to.}
   fleet: {type: dict, description: The fleet page's URLs by node.}
   fleet_token: {type: str, description: Its token.}
   topology_key: {type: str, description: The key of topologies across machines.}
@@ -45,43 +47,40 @@ proof_ms: {description: The delay of a packet through a link of 40 ms., type: fl
 """
 
 
-def install(module: AnsibleModule) -> dict[str, Any]:
-    wanted, was_cut_off = module.params, layout.JOURNAL.exists() or layout.HOLD.exists()
-    if was_cut_off:
-        module.warn("an earlier switch of this node was cut off, so it goes back first")
-        for problem in [] if module.check_mode else switch.go_back():
-            module.warn(problem)
-    plan = Plan(wanted)
-    result = {"changed": was_cut_off or not plan.is_empty, "restarted": plan.restarts}
-    result |= {"diff": plan.diff()} if module._diff else {}
-    if plan.is_empty:
-        return result
-    try:
-        if not module.check_mode:
-            releases.stage(wanted["release"], wanted["python"])
-        if (plan.release / "complete").exists():
-            releases.check_settings(wanted["release"], wanted["settings"], wanted["topology_key"], plan.changes)
-        if not module.check_mode:
-            outcome = switch.switch(plan, wanted["wait_for_runs"], interrupt_runs=wanted["interrupt_runs"])
-            result["proof_ms"] = outcome["proof_ms"]
-            for note in outcome["notes"]:
-                module.warn(note)
-    finally:
-        if not module.check_mode and not layout.JOURNAL.exists():
-            releases.prune()
-    return result
+def install(module: AnsibleModule, node: Layout) -> dict[str, Any]:
+    given = module.params
+    python = f"/usr/bin/python{given['python']}"
+    # By its plain name, the distribution's Python is still there after the distribution's upgrade.
+    python = "/usr/bin/python3" if Path("/usr/bin/python3").resolve() == Path(python).resolve() else python
+    release = Release.of_bundle(given["bundle"], node.incoming / "release.tar.gz", python, given["python"])
+    site = Site(
+        settings=given["settings"],
+        drop_ins=given["drop_ins"],
+        has_dashboard=given["dashboard"],
+        fleet=given["fleet"],
+        fleet_token=given["fleet_token"],
+        topology_key=given["topology_key"],
+        vsys={"directory": given["vsys_directory"], "slices": given["vsys_slices"]}
+        if given["vsys_directory"]
+        else None,
+    )
+    manner = installer.Manner(module.warn, given["wait_for_runs"], given["interrupt_runs"], module.check_mode)
+    plan, result = installer.install(node, release, site, manner)
+    return result | {"restarted": plan.restarts} | ({"diff": plan.diff()} if module._diff else {})
 
 
-def uninstall(module: AnsibleModule) -> dict[str, Any]:
+def uninstall(module: AnsibleModule, node: Layout) -> dict[str, Any]:
     purge = module.params["state"] == "purged"
-    doomed = [*read_manifest()["paths"], layout.HOME, *([layout.STATE] if purge else [])]
+    doomed = [*map(Path, Manifest.read(node).paths), node.home, *([layout.STATE] if purge else [])]
     found = [str(path) for path in doomed if os.path.lexists(path)]
     # Without our files, the device is that of an installation that the role did not make.
     found += [f"the device {tunnel.DEVICE}"] if found and tunnel.index() else []
+    if found:
+        switch.check_not_packaged(node)
     if found and services.has_foreign_backend():
-        raise NodeError("this node has a netconfig that the role did not install: stop it, or run 'make uninstall'")
+        raise NodeError("this node runs a netconfigd that the role did not install: stop it first")
     if found and not module.check_mode:
-        switch.remove(purge=purge)
+        switch.remove(node, keeps_settings=False, purge=purge)
     return {"changed": bool(found), "diff": {"before": "".join(f"{path}\n" for path in found), "after": ""}}
 
 
@@ -89,26 +88,22 @@ def main() -> None:
     module = AnsibleModule(
         argument_spec={
             "state": {"choices": ["present", "absent", "purged"], "default": "present"},
-            **{name: {"type": "str"} for name in ("release", "python", "engine_sha256")},
-            **{name: {"type": "dict"} for name in ("settings", "units", "fleet")},
+            "python": {"type": "str"},
+            **{name: {"type": "dict"} for name in ("bundle", "settings", "drop_ins", "fleet")},
             **{name: {"type": "str", "no_log": True} for name in ("fleet_token", "topology_key")},
+            "dashboard": {"type": "bool", "default": False},
             "vsys_directory": {"type": "str", "default": ""},
             "vsys_slices": {"type": "list", "elements": "str", "default": []},
             "wait_for_runs": {"type": "int", "default": 0},
             "interrupt_runs": {"type": "bool", "default": False},
         },
-        required_if=[("state", "present", ("release", "python", "engine_sha256", "settings", "units"))],
+        required_if=[("state", "present", ("bundle", "python", "settings", "drop_ins"))],
         supports_check_mode=True,
     )
-    os.umask(0o022)
-    # A lost connection must not end a switch half way.
-    signal.signal(signal.SIGHUP, signal.SIG_IGN)
+    node = Layout()
     try:
-        if layout.HOME.is_dir():
-            fcntl.flock(os.open(layout.HOME, os.O_RDONLY), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        result = install(module) if module.params["state"] == "present" else uninstall(module)
-    except BlockingIOError:
-        module.fail_json(msg="another roll-out is changing this node: wait for it")
+        installer.claim(node)
+        result = install(module, node) if module.params["state"] == "present" else uninstall(module, node)
     except (NodeError, OSError) as error:
         module.fail_json(msg=str(error))
     module.exit_json(**result)

@@ -90,7 +90,15 @@ fn main() -> ExitCode {
 
 fn check(arguments: &Arguments) -> Result<()> {
     privileges::check()?;
-    unshare(CloneFlags::CLONE_NEWNET).context("cannot make a network namespace for the check; run it as root")?;
+    match unshare(CloneFlags::CLONE_NEWNET) {
+        // Clusters set user.max_net_namespaces to 0, which holds for root too.
+        Err(nix::Error::ENOSPC) => {
+            kernel::verify()?;
+            println!("the classifier loads; attaching it was not tried, since no network namespace may be made");
+            return Ok(());
+        }
+        made => made.context("cannot make a network namespace for the check; run it as root")?,
+    }
     let kernel = Kernel::load(arguments.attach, arguments.workers(), &Arc::default())?;
     let covered = kernel.interfaces.coverage.covered();
     ensure!(covered.problems.is_empty(), covered.problems.join("; "));

@@ -23,7 +23,6 @@ own_glibc=$(getconf GNU_LIBC_VERSION 2>/dev/null | cut -d' ' -f2)
 systemd=$(systemctl --version 2>/dev/null | sed -n '1s/^systemd \([0-9]*\).*/\1/p')
 { [ -d /run/systemd/system ] && [ "${systemd:-0}" -ge 247 ]; } || lack "a running systemd, 247 or later"
 [ -c /dev/net/tun ] || lack "/dev/net/tun (try 'modprobe tun')"
-[ ! -e /usr/local/lib/netconfig ] || lack "room: netconfig was put here by 'make install', so run 'make uninstall' first"
 
 options=$(gzip -dc /proc/config.gz 2>/dev/null || cat "/boot/config-$(uname -r)" 2>/dev/null)
 has_option() { echo "$options" | grep -q "^CONFIG_$1=[ym]"; }

@@ -28,9 +28,9 @@
       changed_when: true
       when: ansible_check_mode
 
-- name: Copy the release's wheels
+- name: Copy the release
   ansible.builtin.copy:
-    src: "{{ netconfig_bundle }}/python{{ _netconfig_node.python }}.tar"
+    src: "{{ netconfig_bundle }}/release.tar.gz"
     dest: /opt/netconfig/incoming/
     mode: "0644"
     directory_mode: "0755"
@@ -41,17 +41,15 @@
 
 - name: Switch the node over, prove it, and go back if that fails
   netconfig.emulator.netconfig_node:
-    release: "{{ _netconfig_release }}"
+    bundle: "{{ _netconfig_bundle }}"
     python: "{{ _netconfig_node.python }}"
-    engine_sha256: "{{ _netconfig_bundle.engine_sha256 }}"
     settings: >-
       {{ netconfig_policy | combine(_netconfig_peering) | netconfig.emulator.settings_files(
            netconfig_slivers, netconfig_profiles, netconfig_dashboard_url, _netconfig_monitor_token) }}
-    units:
-      dummynetd.service: "{{ lookup('ansible.builtin.template', 'dummynetd.service.j2') }}"
-      netconfigd.service: "{{ lookup('ansible.builtin.template', 'netconfigd.service.j2') }}"
-      netconfig-web.socket: "{{ lookup('ansible.builtin.template', 'netconfig-web.socket.j2') if netconfig_dashboard | bool else '' }}"
-      netconfig-web.service: "{{ lookup('ansible.builtin.template', 'netconfig-web.service.j2') if netconfig_dashboard | bool else '' }}"
+    dashboard: "{{ netconfig_dashboard }}"
+    drop_ins:
+      netconfig-web.socket: "{{ lookup('ansible.builtin.template', 'netconfig-web.socket.conf.j2') }}"
+      netconfig-web.service: "{{ lookup('ansible.builtin.template', 'netconfig-web.service.conf.j2') }}"
     fleet: "{{ _netconfig_dashboards if _netconfig_has_fleet_page else omit }}"
     fleet_token: "{{ _netconfig_monitor_token if _netconfig_has_fleet_page else omit }}"
     topology_key: "{{ netconfig_topology_key if _netconfig_has_peers else omit }}"

@@ -59,6 +59,7 @@ use trials::{TrialSockets, Verdicts};
 pub(crate) use wires::Crossing;
 pub(crate) use witness::WitnessSocket;
 
+static CLASSIFIER: &[u8] = aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/classifier.o"));
 const KERNEL_TYPES: &str = "/sys/kernel/btf/vmlinux";
 const LRU_ENTRIES_OF_CPU: u32 = 128;
 
@@ -80,14 +81,7 @@ pub(crate) struct Exits {
 
 impl Kernel {
     pub(crate) fn load(attach: Attach, workers: usize, settings: &Arc<NodeSettings>) -> Result<Self> {
-        let types = Btf::from_sys_fs().map_err(|_| {
-            anyhow!(
-                "the kernel's type information (BTF) is not at {KERNEL_TYPES}; \
-                 mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF"
-            )
-        })?;
-        // Linux 5.10 counts maps and programs as locked memory. If this is not allowed, loading says so.
-        setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY).ok();
+        let types = prepare_loading()?;
         let device = PrivateDevice::create()?;
         // With that device, this is the namespace's only engine.
         settings.restore_all();
@@ -115,7 +109,7 @@ impl Kernel {
             .override_global("witness_cookie", &witness_cookie, true)
             .override_global("home_namespace", &namespace, true)
             .override_global("private_device", &device.index, true)
-            .load(aya::include_bytes_aligned!(concat!(env!("OUT_DIR"), "/classifier.o")))
+            .load(CLASSIFIER)
             .map_err(refusal::of_call)?;
         let owners = mapped::map(&bpf, "owners")?;
         let origins: &[[OriginSlot; BATCH]; INJECTORS] = mapped::map(&bpf, "origins")?;
@@ -147,6 +141,29 @@ impl Kernel {
         let interfaces = Interfaces::new(Hooks::new(bpf, attach, device)?, coverage, tables, wires)?;
         Ok(Self { interfaces, steering, exits, ends })
     }
+}
+
+/// Has the verifier look at the classifier, without a device and without attaching it anywhere.
+pub(crate) fn verify() -> Result<()> {
+    let types = prepare_loading()?;
+    let mut loader = EbpfLoader::new();
+    let rings = Vec::from_iter((0..MOST_WORKERS).map(|worker| format!("ring{worker}")));
+    rings.iter().for_each(|ring| _ = loader.map_max_entries(ring, 1));
+    loader.override_global("workers", &1u32, true).btf(Some(&types));
+    hooks::load_programs(&mut loader.load(CLASSIFIER).map_err(refusal::of_call)?)
+}
+
+/// Returns the kernel's types.
+fn prepare_loading() -> Result<Btf> {
+    let types = Btf::from_sys_fs().map_err(|_| {
+        anyhow!(
+            "the kernel's type information (BTF) is not at {KERNEL_TYPES}; \
+                 mount sysfs, or boot a kernel built with CONFIG_DEBUG_INFO_BTF"
+        )
+    })?;
+    // Linux 5.10 counts maps and programs as locked memory. If this is not allowed, loading says so.
+    setrlimit(Resource::RLIMIT_MEMLOCK, RLIM_INFINITY, RLIM_INFINITY).ok();
+    Ok(types)
 }
 
 fn take_map<T: TryFrom<Map, Error = MapError>>(bpf: &mut Ebpf, name: &str) -> Result<T> {
