@@ -37,7 +37,7 @@ PAGES = [
         ["netconfig"],
         1,
         "put your own traffic through emulated links",
-        ["commands.md", HELP, "links.md", "models.md", "wireless.md", "traces.md"],
+        ["commands.md", HELP, "links.md", "wireless.md", "traces.md"],
     ),
     (["netconfigd"], 8, "the root backend of netconfig", ["backend.md", "policy.md"]),
     (["dummynetd"], 8, "the engine of netconfig", ["install.md#The engine alone"]),
