@@ -18,7 +18,9 @@ from tests.support.topology import Topology
 from tests.support.traffic import (
     Delays,
     arrivals,
+    numbered,
     ping,
+    send_bundled,
     send_burst,
     tcp_flow,
     tcp_listener,
@@ -92,6 +94,15 @@ def test_bulk_data_and_fragments_arrive_intact(alice, node, peer):
         transfer(flow.client, flow.server, os.urandom(300_000))
         transfer(flow.server, flow.client, os.urandom(300_000))
         assert_delays(udp_flow(alice, server, address, next(PORTS)), AT_CLIENT, size=5000)
+
+
+def test_bundled_datagrams_arrive_intact_whether_or_not_the_kernel_takes_them_joined(alice, peer):
+    alice.netconfig(f"client any {LINK}")
+    payloads = [*numbered(9, 1000), b"the short last one"]
+    for address in (PEER_V4, PEER_V6):
+        flow = udp_flow(alice, peer.root, address, next(PORTS))
+        send_bundled(flow.client, payloads)
+        assert [arrival.payload for arrival in arrivals(flow.server, len(payloads), silence_ms=5000)] == payloads
 
 
 def test_a_run_takes_its_command_and_not_its_user(alice):

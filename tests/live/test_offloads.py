@@ -6,13 +6,24 @@ import statistics
 
 import pytest
 
-from tests.support.checks import assert_between, assert_pace
+from tests.support.checks import assert_between, assert_pace, wait_until
 from tests.support.lab import PEER_V4, PEER_V6
 from tests.support.observers import TcpSniffer
 from tests.support.shaping import assert_paced, ends, median_gap
-from tests.support.traffic import arrivals, number_of, numbered, send_burst, tcp_flow, transfer, udp_flow
+from tests.support.traffic import (
+    arrivals,
+    number_of,
+    numbered,
+    send_bundled,
+    send_burst,
+    tcp_flow,
+    transfer,
+    udp_flow,
+    udp_socket,
+    wildcard_for,
+)
 
-UDP_SEGMENT = 103
+UDP_GRO = 104
 PADDING_OPTION = bytes([0, 0, 1, 4, 0, 0, 0, 0])
 both_directions = pytest.mark.parametrize("direction", ["IN", "OUT"])
 
@@ -67,12 +78,6 @@ def test_bulk_tcp_arrives_intact(alice, peer, address):
         assert_between(f"segments through {direction}", carried, len(data) / 1460, 2 * len(data) / 1400)
 
 
-def send_bundled(sender, payloads):
-    """One system call and one packet, which the kernel or the device cuts up later."""
-    sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, len(payloads[0]))
-    sender.send(b"".join(payloads))
-
-
 # Older kernels refuse to bundle UDP unless the device is to make its checksums.
 bundled_without_offload = pytest.mark.since_linux(6, 11)
 
@@ -102,6 +107,45 @@ def test_udp_segments_are_paced_one_by_one(alice, peer, address, options, header
         received = arrivals(receiver, len(payloads))
         assert [arrival.payload for arrival in received] == payloads
         assert_pace(f"gap through {direction}, ms", median_gap(received), 8, 0.03)
+
+
+@pytest.mark.parametrize("qdisc", [None, "pfifo limit 10000"])
+@pytest.mark.parametrize("is_checked", [False, True], ids=["offloaded to the peer", "checked by the peer"])
+@pytest.mark.parametrize("address", [PEER_V4, PEER_V6])
+def test_datagrams_that_are_due_together_arrive_as_they_were_sent(alice, node, peer, address, is_checked, qdisc):
+    """A busy worker joins them into offloaded packets. The end of a slot lets them all go at one moment."""
+    if qdisc:
+        node.run(f"tc qdisc replace dev eth0 root {qdisc}")
+    udp_flow(alice, peer.root, address, 7001).delays()
+    receiver = udp_socket(peer.root, address, 7000)
+    sockets = [udp_socket(alice, wildcard_for(address)) for _ in range(2)]
+    for sender in sockets:
+        sender.connect((address, 7000))
+    if is_checked:
+        node.run("ethtool -K eth0 gso off tx-udp-segmentation off")
+        peer.run("ethtool -K eth0 rx off")
+    alice.netconfig("client 7000 OUT slot 500ms queue 5000")
+    chance = random.Random(1)
+    senders = chance.choices(sockets, [30, 1], k=2000)
+    payloads = [chance.randbytes(size) for size in chance.choices([200, 50, 300, 0], [40, 1, 1, 1], k=2000)]
+    for sender, payload in zip(senders, payloads, strict=True):
+        sender.send(payload)
+
+    received = [receiver.recvfrom(2000) for _ in payloads]
+    assert [payload for payload, _ in received] == payloads
+    assert [source[1] for _, source in received] == [sender.getsockname()[1] for sender in senders]
+    wait_until("all are counted as delivered", lambda: alice.link()["pipes"]["out"]["delivered"] == len(payloads))
+
+
+@pytest.mark.since_linux(6, 2)
+@pytest.mark.parametrize("address", [PEER_V4, PEER_V6])
+def test_bundled_datagrams_that_are_due_together_stay_one_packet(alice, peer, address):
+    alice.netconfig("client 7000 OUT delay 5ms")
+    flow = udp_flow(alice, peer.root, address, 7000)
+    flow.server.setsockopt(socket.IPPROTO_UDP, UDP_GRO, 1)
+    payloads = [*numbered(9, 1000), b"the short last one"]
+    send_bundled(flow.client, payloads)
+    assert flow.server.recv(20_000) == b"".join(payloads)
 
 
 @both_directions

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 
 from tests.support.checks import wait_until
 from tests.support.lab import ALICE, Lab, bring_up, join, wait_for_carrier
-from tests.support.traffic import Arrival, now, number_of, numbered, receive, udp_flow
+from tests.support.traffic import UDP_SEGMENT, Arrival, now, number_of, numbered, receive, udp_flow
 
-UDP_SEGMENT = 103
 BURSTS, BURST = 10, 20
 # The test's own clock is read before the send, and a receiver's kernel stamps after the driver.
 MEASURING_MS = 1.0

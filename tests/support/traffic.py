@@ -18,6 +18,7 @@ CONGESTION_CONTROL = "reno"  # The only one that every kernel lets every user pi
 ROUNDS = 4  # of which the quickest counts
 UDP_V4_HEADERS = 28
 FULL_DATAGRAM = 1500 - UDP_V4_HEADERS
+UDP_SEGMENT = 103
 SO_RCVBUFFORCE = 33
 SO_TIMESTAMPNS = 35
 
@@ -107,6 +108,12 @@ def number_of(arrival: Arrival) -> int:
 def send_burst(sender: socket.socket, count: int, size: int = FULL_DATAGRAM) -> None:
     for payload in numbered(count, size):
         sender.send(payload)
+
+
+def send_bundled(sender: socket.socket, payloads: list[bytes]) -> None:
+    """One system call and one packet, which the kernel or the device cuts up later."""
+    sender.setsockopt(socket.IPPROTO_UDP, UDP_SEGMENT, len(payloads[0]))
+    sender.send(b"".join(payloads))
 
 
 def send_spaced(sender: socket.socket, count: int, interval_ms: float) -> list[float]:

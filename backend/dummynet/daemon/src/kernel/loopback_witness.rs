@@ -10,11 +10,10 @@ use anyhow::{Context, Result};
 use dummynet_model::Nanos;
 use nix::sched::{CloneFlags, unshare};
 
-use super::abi::WITNESSES;
+use super::abi::{LOOPBACK, WITNESSES};
 use super::netlink;
 use crate::packets::{Witnesses, now};
 
-const LOOPBACK: u32 = 1;
 const LOOPBACK_MTU: u32 = 65_536;
 
 /// Moves the process to a network namespace of its own, whose loopback is up. It must still have only one thread.

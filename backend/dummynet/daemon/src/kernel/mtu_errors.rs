@@ -12,7 +12,7 @@ use anyhow::Result;
 use super::abi::{BATCH, Origin};
 use super::node_settings::{self, NodeSettings};
 use super::{Injector, WitnessSocket, privileges};
-use crate::packets::{MtuError, Piece, Witnesses};
+use crate::packets::{Handling, MtuError, Piece, Witnesses};
 
 /// The most errors that may wait. Past this they are lost, as a router's are past its rate limit.
 const MOST_WAITING: usize = 1024;
@@ -61,7 +61,7 @@ impl ErrorSender {
         if has_version(true) {
             self.settings.set_sysctl(EXPIRY_IPV6, IN_THE_PAST).ok();
         }
-        self.injector.send(errors.iter().map(|error| (&error.origin, Piece::of_frame(&error.frame), false)));
+        self.injector.send(errors.iter().map(|error| (&error.origin, Piece::of_frame(&error.frame), Handling::Plain)));
         self.await_delivery();
         if must_flush {
             std::fs::write(node_settings::sysctl(FLUSH_IPV4), "1").ok();

@@ -223,9 +223,13 @@ pub(super) fn describe(
 ) {
     target.sll_family = libc::AF_PACKET as u16;
     (target.sll_protocol, target.sll_ifindex) = (frame.ether_type.to_be(), frame.interface as i32);
-    *parts = frame.parts.map(|bytes| libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() });
+    *parts = frame.parts.map(part_of);
     (header.msg_name, header.msg_namelen) = ((&raw mut *target).cast(), size_of::<libc::sockaddr_ll>() as u32);
     (header.msg_iov, header.msg_iovlen) = (parts.as_mut_ptr(), 2);
+}
+
+pub(super) fn part_of(bytes: &[u8]) -> libc::iovec {
+    libc::iovec { iov_base: bytes.as_ptr().cast_mut().cast(), iov_len: bytes.len() }
 }
 
 /// Returns a bit for each message that the kernel refused.

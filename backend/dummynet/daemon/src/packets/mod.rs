@@ -18,10 +18,11 @@ mod thread;
 pub(crate) mod topology;
 
 pub(crate) use self::core::frame::Piece;
+pub(crate) use self::core::frame::datagrams::{Datagram, JoinedHeader};
 pub(crate) use self::core::judge::Thresholds;
 pub(crate) use links::{
-    Attachment, BuiltPipe, Counters, Disks, DropSample, HandlerCounts, HandlerVerdict, MOST_OPEN, MtuError, Notice,
-    PipeId, RealQueue, Routing, Space, Surroundings, Update, Workers,
+    Attachment, BuiltPipe, Counters, Disks, DropSample, HandlerCounts, HandlerVerdict, Handling, MOST_OPEN, MtuError,
+    Notice, PipeId, RealQueue, Routing, Space, Surroundings, Update, Workers,
 };
 pub(crate) use thread::backlog::Witnesses;
 pub(crate) use thread::clock::{now, unix_at_zero, unix_now};

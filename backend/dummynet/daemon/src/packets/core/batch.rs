@@ -62,6 +62,10 @@ impl<Due, Sent> Batches<Due, Sent> {
         self.current.iter().zip(&mut self.heads)
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.current.len()
+    }
+
     /// Lends room for one piece's headers between two batches.
     pub(crate) fn scratch(&mut self) -> &mut Vec<u8> {
         &mut self.heads[0]

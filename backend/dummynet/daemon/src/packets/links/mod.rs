@@ -4,11 +4,13 @@
 //! - Its [`emulator`] carries each [`packet`] from the ring to the [`outbox`], in modelled time.
 //! - The [`router`] finds the next pipe, with [`sliver_links`] and [`headers`], and [`path`] records those crossed.
 //! - [`pipes`] runs the models. [`shares`], [`timers`] and [`round_robin`] keep one owner from delaying another.
+//! - [`joining`] puts datagrams that are due together into one packet, which costs the kernel far less.
 //! - [`handlers`] and [`spill`] pass packets to outside programs and to disks.
 
 mod emulator;
 mod handlers;
 mod headers;
+mod joining;
 mod outbox;
 mod packet;
 mod path;
@@ -26,6 +28,7 @@ mod workers;
 pub(crate) use emulator::{BuiltPipe, DropSample, MtuError, RealQueue, Update};
 pub(crate) use handlers::{Attachment, HandlerCounts, HandlerVerdict, MOST_OPEN, Notice};
 pub(crate) use headers::Surroundings;
+pub(crate) use joining::Handling;
 pub(crate) use pipes::{Counters, PipeId, Space};
 pub(crate) use router::Routing;
 pub(crate) use spill::Disks;

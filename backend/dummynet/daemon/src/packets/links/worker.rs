@@ -34,6 +34,8 @@ const MOST_HANDOFFS: usize = 32;
 const BETWEEN_LOOKS: Nanos = 2 * MILLISECOND;
 /// The room that timers leave before a packet's deadline. A timer that is nearer waits until after the deadline.
 const CLEAR_OF_DEADLINE: Nanos = 250 * MICROSECOND;
+/// The shortest sleep of a busy thread. What falls due meanwhile is sent together, for a twentieth of the least tolerance.
+const GATHERING: Nanos = 50 * MICROSECOND;
 /// How long the thread must be idle before it returns freed memory to the system.
 const IDLE: Nanos = 2 * SECOND;
 
@@ -67,6 +69,10 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Arc<[W
         let (shard, handles) = (Shard { index, workers: handles.len() }, handles.clone());
         let exits = exits.clone();
         std::thread::Builder::new().name("packets".into()).spawn(move || {
+            let mut emulator = Emulator::for_shard(shard);
+            if injector.takes_joined_datagrams {
+                emulator.allow_joining();
+            }
             let thread = PacketThread {
                 ring,
                 injector,
@@ -77,7 +83,7 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Arc<[W
                 handed,
                 handles,
                 shard,
-                emulator: Emulator::for_shard(shard),
+                emulator,
                 pacer: Pacer::default(),
                 cpu_budget: CpuBudget::default(),
                 bytes_read: 0,
@@ -249,6 +255,13 @@ impl PacketThread {
         let is_sooner = |&time: &Nanos| deadline.is_none_or(|deadline| time + CLEAR_OF_DEADLINE < deadline);
         if let Some(time) = self.emulator.next_timers().filter(is_sooner) {
             sleep(Some(time.saturating_sub(now())), time);
+        } else if let Some(deadline) = deadline.filter(|_| self.emulator.is_busy()) {
+            // Spinning for the last microseconds would cost a tenth of a core, and gain little beside the gathering.
+            let began = now();
+            if deadline > began {
+                let span = (deadline - began).max(GATHERING);
+                sleep(Some(span), began + span);
+            }
         } else if let Some(deadline) = deadline {
             waiting::wait_for(deadline, &mut self.pacer, |span, end| sleep(Some(span), end));
         } else if sleep((self.bytes_read >= WORTH_RETURNING).then_some(IDLE), Nanos::MAX) {

@@ -1,5 +1,6 @@
 //! A packet's bytes, and how to cut any run of its segments out as a frame of its own. No I/O.
 
+pub(crate) mod datagrams;
 mod fragments;
 
 use std::net::IpAddr;
@@ -21,6 +22,7 @@ const TCP_HEADER: usize = 20;
 const UDP_HEADER: usize = 8;
 const MAX_IP_LENGTH: usize = 65_535;
 pub(crate) const VIRTIO_HEADER: usize = 10;
+const NEEDS_CHECKSUM: u8 = 1;
 
 const TCP_FLAGS: usize = 13;
 const FIN: u8 = 0x01;
@@ -257,7 +259,7 @@ impl Frame {
         self.describe(Span { count: 1, ..Span::default() }).segment_bytes
     }
 
-    /// How many segments one piece may hold. UDP goes singly, since older kernels take no other from a packet socket.
+    /// How many segments one piece may hold. UDP goes singly, and a worker joins it again where the kernel can.
     pub(crate) fn segments_in_piece(&self) -> u32 {
         let tcp = self.cut().filter(|(transport, _)| transport.is_tcp);
         tcp.map_or(1, |(tcp, each)| ((MAX_IP_LENGTH + IP).saturating_sub(tcp.end) / each).max(1) as u32)
@@ -415,7 +417,6 @@ impl Frame {
     }
 
     fn write_virtio_header(&self, header: &mut [u8], transport: Transport, span: Span) {
-        const NEEDS_CHECKSUM: u8 = 1;
         const GSO_TCP4: u8 = 1;
         const GSO_TCP6: u8 = 4;
         const GSO_ECN: u8 = 0x80;

@@ -1,5 +1,6 @@
 //! Frames are built here from the RFCs' layouts, and pieces are checked as a receiver would check them.
 
+use super::datagrams::{Datagram, JoinedHeader};
 use super::*;
 
 pub(crate) struct Sample {
@@ -281,4 +282,69 @@ fn damaged_udp_gets_a_checksum_if_it_had_none() {
     let (damaged, ..) = changed_on_the_wire(&Frame::new(&record, &bare), span);
     assert_eq!(read(&damaged, start + 6), read(&whole, start + 6));
     assert_ne!(sample.receivers_sum(&damaged, start), 0xffff);
+}
+
+/// The segments of an offloaded UDP packet, each as the head and the body of its piece.
+fn datagrams_of(sample: &Sample) -> Vec<(Vec<u8>, Vec<u8>)> {
+    let frame = sample.frame();
+    let parts = |first| {
+        let mut scratch = Vec::new();
+        let piece = frame.piece(Span { first, count: 1, ..Span::default() }, &mut scratch);
+        (piece.head.to_vec(), piece.body.to_vec())
+    };
+    (0..frame.segments()).map(parts).collect()
+}
+
+fn as_datagram((head, body): &(Vec<u8>, Vec<u8>), ipv6: bool) -> Option<Datagram<'_>> {
+    Piece { head, body, ether_type: if ipv6 { 0x86dd } else { 0x0800 }, fits_private_device: true }.datagram()
+}
+
+#[test]
+fn joined_datagrams_are_a_valid_packet_that_is_cut_at_their_length() {
+    for ipv6 in [false, true] {
+        let sample = Sample { ipv6, protocol: UDP, payload: 2500, gso_size: 1000, ..PLAIN };
+        let pieces = datagrams_of(&sample);
+        let datagrams: Vec<_> = pieces.iter().map(|piece| as_datagram(piece, ipv6).unwrap()).collect();
+        assert!(datagrams[0].is_followed_by(&datagrams[1], 1) && datagrams[0].is_followed_by(&datagrams[2], 2));
+        assert!(!datagrams[2].is_followed_by(&datagrams[0], 1), "none may be longer than the first");
+        // The kernel numbers the segments of IPv4 in order, so a lost one must end the packet.
+        assert_eq!(datagrams[0].is_followed_by(&datagrams[2], 1), ipv6);
+
+        let mut room = [0; size_of::<JoinedHeader>()];
+        let (virtio, headers) = datagrams[0].write_joined_header(2500, &mut room).split_at(VIRTIO_HEADER);
+        assert_eq!((virtio[1], u16::from_ne_bytes([virtio[4], virtio[5]])), (5, 1000));
+        let start = headers.len() - UDP_HEADER;
+        let mut joined = [headers, datagrams[0].payload, datagrams[1].payload, datagrams[2].payload].concat();
+        let sum = checksum::sum(&joined[start..]);
+        write(&mut joined, start + 6, !sum);
+        assert_eq!(joined[start..], sample.intercepted().1[start..]);
+        assert!(ipv6 || checksum::sum(&joined[IP..start]) == 0xffff);
+    }
+}
+
+#[test]
+fn datagrams_that_differ_in_any_byte_but_a_length_or_a_checksum_are_not_joined() {
+    for (ipv6, free) in [(false, [2, 3, 10, 11].as_slice()), (true, &[4, 5])] {
+        let pieces = datagrams_of(&Sample { ipv6, protocol: UDP, payload: 2000, gso_size: 1000, ..PLAIN });
+        let first = as_datagram(&pieces[0], ipv6).unwrap();
+        let ports_end = pieces[1].0.len() - 4;
+        for at in VIRTIO_HEADER..ports_end {
+            let mut other = pieces[1].clone();
+            other.0[at] ^= 1;
+            let is_free = free.iter().any(|offset| at == VIRTIO_HEADER + IP + offset);
+            assert_eq!(first.is_followed_by(&as_datagram(&other, ipv6).unwrap(), 1), is_free, "byte {at}");
+        }
+    }
+}
+
+#[test]
+fn only_plain_udp_whose_checksum_is_unfinished_can_be_joined() {
+    let options = Some((60, vec![UDP, 0, 1, 4, 0, 0, 0, 0]));
+    for sample in [
+        Sample { payload: 2000, gso_size: 1000, ..PLAIN },
+        Sample { protocol: UDP, payload: 1000, ..PLAIN },
+        Sample { ipv6: true, protocol: UDP, extensions: options, payload: 2000, gso_size: 1000, ..PLAIN },
+    ] {
+        assert!(as_datagram(&datagrams_of(&sample)[0], sample.ipv6).is_none());
+    }
 }

@@ -23,6 +23,7 @@ use rustc_hash::FxHashMap;
 
 use super::handlers::{Attachment, HandlerCounts, HandlerVerdict, Handlers};
 use super::headers::Surroundings;
+use super::joining::{Handling, Joining};
 use super::outbox::{Due, Outbox};
 use super::packet::LinkPacket;
 use super::path::Stage;
@@ -114,6 +115,7 @@ pub(crate) struct Emulator {
     store: Store<LinkPacket>,
     paced: Paced,
     outbox: Outbox,
+    joining: Joining,
     real_queues: RealQueues,
     mtu_errors: Vec<MtuError>,
     taps: Taps<PipeId>,
@@ -239,14 +241,35 @@ impl Emulator {
         self.store.shrink();
     }
 
-    /// Draws one batch of what is due, and returns each piece with whether it needs a timestamp.
-    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>, bool)> {
+    /// Lets consecutive datagrams be re-injected as one offloaded packet.
+    pub(super) fn allow_joining(&mut self) {
+        self.joining.is_possible = true;
+    }
+
+    /// Whether it has lately sent so much that waking for each packet would cost more than sending it.
+    pub(super) fn is_busy(&self) -> bool {
+        self.joining.is_busy()
+    }
+
+    /// Draws one batch of what is due, and returns each piece with how it is to be re-injected.
+    pub(super) fn start_batch(&mut self, now: Nanos) -> impl Iterator<Item = (&Origin, Piece<'_>, Handling)> {
         self.fill_batch(now);
-        let (store, real_queues) = (&self.store, &self.real_queues);
+        self.joining.start_batch(now, self.batches.len());
+        let (store, real_queues, joining) = (&self.store, &self.real_queues, &mut self.joining);
         self.outbox.upcoming().take(BATCH).for_each(|due| store.prefetch(due.span));
-        self.batches.pieces().map(move |(due, head)| {
+        let mut group = None;
+        self.batches.pieces().enumerate().map(move |(place, (due, head))| {
             let LinkPacket { record: Record { origin, .. }, frame, .. } = &store[due.span];
-            (origin, frame.piece(due.span, head), real_queues.lies_ahead(origin))
+            let piece = frame.piece(due.span, head);
+            let datagram = piece.datagram().filter(|_| !real_queues.needs_single_segments(origin));
+            let handling = if joining.joins(&mut group, place, (origin, due.span.handle), datagram) {
+                Handling::Joined
+            } else if real_queues.lies_ahead(origin) {
+                Handling::Stamped
+            } else {
+                Handling::Plain
+            };
+            (origin, piece, handling)
         })
     }
 
@@ -413,13 +436,15 @@ impl Batching for Emulator {
     }
 
     fn on_refused(&mut self, now: Nanos, due: Due) {
+        self.joining.next_was_joined();
         self.lose(now, due.span);
     }
 
     #[inline(always)]
     fn on_sent(&mut self, at: Nanos, due: Due) -> Option<Due> {
+        let was_joined = self.joining.next_was_joined();
         if self.real_queues.lies_ahead(&self.store[due.span].record.origin) {
-            self.await_timestamp(due, at);
+            self.await_timestamp(due, at, was_joined);
             return None;
         }
         Some(due)

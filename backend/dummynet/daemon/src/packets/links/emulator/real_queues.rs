@@ -53,8 +53,8 @@ pub(super) struct RealQueues {
     /// Interfaces that have given timestamps, and those of them that gave none for an offloaded packet.
     stamping: FxHashSet<u32>,
     segmenting: FxHashSet<u32>,
-    /// The pieces that await a timestamp, by the number of its request.
-    waiting: BTreeMap<u64, Queued>,
+    /// The pieces that await a timestamp, by the number of its request. Joined ones share one.
+    waiting: BTreeMap<u64, SmallVec<[Queued; 1]>>,
     requests: u64,
     /// The requests below this number had all left the kernel by this time.
     gone: (u64, Nanos),
@@ -84,7 +84,8 @@ impl RealQueues {
 
 impl Emulator {
     /// Follows a piece that was re-injected with a request for a timestamp. Its bytes are no longer needed.
-    pub(super) fn await_timestamp(&mut self, Due { span, due }: Due, sent: Nanos) {
+    /// One that was joined to the piece before shares that piece's request.
+    pub(super) fn await_timestamp(&mut self, Due { span, due }: Due, sent: Nanos, was_joined: bool) {
         let held = &self.store[span];
         let queued = Queued {
             pipes: held.path.pipes(span).collect(),
@@ -93,8 +94,9 @@ impl Emulator {
             sent,
             lateness: sent.saturating_sub(due) + held.slip,
         };
-        self.real_queues.waiting.insert(self.real_queues.requests, queued);
-        self.real_queues.requests += 1;
+        let queues = &mut self.real_queues;
+        queues.requests += u64::from(!was_joined);
+        queues.waiting.entry(queues.requests - 1).or_default().push(queued);
         self.finish(sent, span, Fate::Delivered { due });
     }
 
@@ -106,8 +108,8 @@ impl Emulator {
     pub(in crate::packets::links) fn note_timestamp(&mut self, request: u32, left: Nanos) {
         let queues = &mut self.real_queues;
         let number = queues.requests.wrapping_sub((queues.requests as u32).wrapping_sub(request).into());
-        if let Some(queued) = queues.waiting.remove(&number) {
-            queues.stamping.insert(queued.interface);
+        for queued in queues.waiting.remove(&number).unwrap_or_default() {
+            self.real_queues.stamping.insert(queued.interface);
             self.count_queued(&queued, Some(left.saturating_sub(queued.sent)));
         }
     }
@@ -123,8 +125,8 @@ impl Emulator {
         let queues = &mut self.real_queues;
         let Some((&first, _)) = queues.waiting.first_key_value() else { return };
         if first >= queues.gone.0 {
-            let is_kept = |&(&number, queued): &(&u64, &Queued)| {
-                !is_drained && now < queued.sent + LONGEST_WAIT && number + MOST_WAITING > queues.requests
+            let is_kept = |&(&number, queued): &(&u64, &SmallVec<[Queued; 1]>)| {
+                !is_drained && now < queued[0].sent + LONGEST_WAIT && number + MOST_WAITING > queues.requests
             };
             queues.gone = (queues.waiting.iter().find(is_kept).map_or(queues.requests, |(&number, _)| number), now);
         }
@@ -133,12 +135,13 @@ impl Emulator {
             return;
         };
         let kept = queues.waiting.split_off(&gone_below);
-        for queued in std::mem::replace(&mut queues.waiting, kept).into_values() {
-            let is_dropped = sample.last_drop_by >= queued.sent;
-            if !is_dropped && queued.segments > 1 && self.real_queues.stamping.contains(&queued.interface) {
-                self.real_queues.segmenting.insert(queued.interface);
+        for pieces in std::mem::replace(&mut queues.waiting, kept).into_values() {
+            let Queued { sent, segments, interface, .. } = pieces[0];
+            let is_dropped = sample.last_drop_by >= sent;
+            if !is_dropped && (segments > 1 || pieces.len() > 1) && self.real_queues.stamping.contains(&interface) {
+                self.real_queues.segmenting.insert(interface);
             }
-            self.count_queued(&queued, (!is_dropped).then_some(0));
+            pieces.iter().for_each(|queued| self.count_queued(queued, (!is_dropped).then_some(0)));
         }
     }
 
@@ -146,7 +149,7 @@ impl Emulator {
     pub(in crate::packets::links) fn forget_timestamps(&mut self) {
         self.real_queues.requests = 0;
         self.real_queues.gone = (0, 0);
-        for queued in std::mem::take(&mut self.real_queues.waiting).into_values() {
+        for queued in std::mem::take(&mut self.real_queues.waiting).into_values().flatten() {
             self.count_queued(&queued, Some(0));
         }
     }
