@@ -1,6 +1,7 @@
 """The things that the backend keeps: slivers, their links, and the links' pipes."""
 
 import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args
 
@@ -265,6 +266,12 @@ class Link:
     @property
     def settings_text(self) -> str:
         return " ".join(f"{direction.upper()} {pipe.settings.options}" for direction, pipe in self.pipes.items())
+
+
+def differing_links(before: Sequence[Link], after: Sequence[Link]) -> tuple[list[Link], list[Link]]:
+    """Return the links of each that a change has touched. It passes the others on as the same objects."""
+    untouched = set(map(id, before)).intersection(map(id, after))
+    return [link for link in before if id(link) not in untouched], [link for link in after if id(link) not in untouched]
 
 
 @dataclass(frozen=True)

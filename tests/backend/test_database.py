@@ -154,6 +154,33 @@ def test_a_gap_counts_against_the_links_that_were_there(store, database):
     assert store.gaps(sliver(2), new) == [Gap(5, 6), Gap(7, 8, "suspended")]
 
 
+def test_remembered_links_follow_changes_undone_changes_and_steps_of_the_clock(store):
+    def expiries():
+        return {str(each.key): each.expires_ms for each in store.links(sliver())}
+
+    expected = {f"client {port}": 1000 for port in range(1, 11)}
+    save(store, sliver(), *(link(name, expires_ms=1000) for name in expected))
+    assert expiries() == expected
+
+    save(store, sliver(), link("client 3", expires_ms=3000))
+    expected["client 3"] = 3000
+    assert expiries() == expected
+
+    with store.transaction(dry_run=True):
+        store.save_link(sliver(), link("client 4", expires_ms=4000))
+        assert expiries() == expected | {"client 4": 4000}
+    assert expiries() == expected
+
+    # The new link gets the id of the deleted one.
+    store.delete_link(sliver(), link("client 10").key)
+    save(store, sliver(), link("client 11", expires_ms=expected.pop("client 10")))
+    expected["client 11"] = 1000
+    assert expiries() == expected
+
+    store.save_boot_time("boot", 0, step_ms=50)
+    assert expiries() == {name: expiry + 50 for name, expiry in expected.items()}
+
+
 def test_a_busy_sliver_pushes_only_its_own_entries_out_of_the_audit_log(store, database, monkeypatch):
     monkeypatch.setattr(audit_store, "ENTRIES_KEPT_PER_SLIVER", 3)
     monkeypatch.setattr(audit_store, "ENTRIES_KEPT", 10)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from netconfig.shared.links.model import PipeSettings, trace_memory_bytes
 from netconfig.shared.units import DAY_SECONDS, format_duration, format_size
 from netconfigd.errors import RequestError
-from netconfigd.model import Link
+from netconfigd.model import Link, differing_links
 from netconfigd.selector import count_entries
 
 MIB = 1024 * 1024
@@ -68,16 +68,20 @@ def check_links(limits: Limits, before: Sequence[Link], after: Sequence[Link]) -
     runs = sum(link.run is not None for link in before)
     remedy = "remove one with 'netconfig delete'" + (f", or wait for one of your {runs} runs to end" if runs else "")
     _check("links", "links", len(before), len(after), limits.links, remedy)
-    _check(
-        "selector_entries",
-        "port ranges and addresses in your selectors",
-        selector_entries(before),
-        selector_entries(after),
-        limits.selector_entries,
-        "use wider ranges and prefixes, or delete a link",
-    )
-    check_trace_memory(limits, trace_memory(before), trace_memory(after))
-    if not limits.spill_bytes and _spilling(after) - _spilling(before):
+    # Most changes add to none of the other totals, which are slow to work out for many links.
+    old, new = differing_links(before, after)
+    if selector_entries(new) > selector_entries(old):
+        _check(
+            "selector_entries",
+            "port ranges and addresses in your selectors",
+            selector_entries(before),
+            selector_entries(after),
+            limits.selector_entries,
+            "use wider ranges and prefixes, or delete a link",
+        )
+    if trace_memory(new):
+        check_trace_memory(limits, trace_memory(before), trace_memory(after))
+    if not limits.spill_bytes and _spilling(new) - _spilling(old):
         raise RequestError(
             "limit_exceeded",
             "this link would spill to disk, and your limit (spill_bytes) is 0: "

@@ -6,7 +6,7 @@ Sliver N owns the rule numbers and the pipe numbers from N * BLOCK_SIZE up, so n
 from collections.abc import Iterable, Iterator, Sequence
 
 from netconfig.shared.links.model import Direction
-from netconfigd.model import Binding, Link, LinkKey, Pipe, Run, Sliver
+from netconfigd.model import Binding, Link, LinkKey, Pipe, Run, Sliver, differing_links
 
 MAX_SLIVER_ID = 131_071
 BLOCK_SIZE = 10_000
@@ -37,8 +37,9 @@ def block(sliver: Sliver) -> range:
 
 
 def free_pipe_numbers(sliver: Sliver, links: Iterable[Link]) -> Iterator[int]:
+    """Give them in order. Most changes need none, so the links are looked at only when the first is asked for."""
     used = {number for link in links for number in link.pipe_numbers}
-    return (number for number in block(sliver) if number not in used)
+    yield from (number for number in block(sliver) if number not in used)
 
 
 def by_precedence(links: Iterable[Link]) -> list[Link]:
@@ -67,8 +68,7 @@ def rule_number(sliver: Sliver, links: Iterable[Link], key: LinkKey) -> int:
 
 def change_commands(sliver: Sliver, before: Sequence[Link], after: Sequence[Link], binding: Binding) -> list[str]:
     """Return the batch that takes the engine from one set of a sliver's links to another."""
-    untouched = set(map(id, before)).intersection(map(id, after))
-    old, new = ([link for link in links if id(link) not in untouched] for links in (before, after))
+    old, new = differing_links(before, after)
     old_pipes, new_pipes = _pipes(old), _pipes(new)
     old_runs, new_runs = _runs(before), _runs(after)
     commands = []

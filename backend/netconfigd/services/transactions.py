@@ -79,9 +79,15 @@ class Edit:
         return played + [sha256 for action, each in self.profiles if action != "deleted" for sha256 in each.recordings]
 
     @cached_property
+    def replaced(self) -> list[Link]:
+        """Return the links, as they are before the change, that it ends or saves anew."""
+        keys = {link.key for link in self.ended} | {link.key for _, link in self.saved}
+        return [link for link in self.links if link.key in keys]
+
+    @cached_property
     def after(self) -> list[Link]:
-        gone = {link.key for link in self.ended} | {link.key for _, link in self.saved}
-        return [*(link for link in self.links if link.key not in gone), *(link for _, link in self.saved)]
+        gone = set(map(id, self.replaced))
+        return [link for link in self.links if id(link) not in gone] + [link for _, link in self.saved]
 
 
 @dataclass
@@ -158,8 +164,8 @@ class Transactions:
                 )
             last_step()
         if commands and not context.dry_run:
-            kept = {number for link in after for number in link.pipe_numbers}
-            self._emulation.forget({number for link in edit.links for number in link.pipe_numbers} - kept)
+            kept = {number for _, link in edit.saved for number in link.pipe_numbers}
+            self._emulation.forget({number for link in edit.replaced for number in link.pipe_numbers} - kept)
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
             self._emulation.follow(commands, tables, [link for _, link in edit.saved], context.prebuilt)
@@ -236,7 +242,8 @@ class Transactions:
         for sha256, time_ms in edit.kept_recordings.items():
             store.recordings.keep_until(sliver, [sha256], time_ms)
         store.save_tables(sliver, edit.tables)
-        if (own_bytes := trace_memory(edit.after)) > trace_memory(edit.links):
+        brings_traces = trace_memory(link for _, link in edit.saved) > 0
+        if brings_traces and (own_bytes := trace_memory(edit.after)) > trace_memory(edit.links):
             check_node_trace_memory(own_bytes, store.recordings.node_memory_bytes(), self._policy.config.trace_memory)
         new_storage = store.storage(sliver)
         check_storage(self._policy.limits(sliver.owner), storage, new_storage)

@@ -2,15 +2,10 @@
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, astuple
-from functools import lru_cache
-from itertools import groupby
-from operator import itemgetter
-from typing import Any
 
-from netconfig.shared.links.model import PipeSettings, ProfileUse
 from netconfig.shared.record import Json
 from netconfig.shared.records import Profile
 from netconfigd.access.limits import Storage, check_node_tables
@@ -25,16 +20,15 @@ from netconfigd.model import (
     Link,
     LinkKey,
     Owner,
-    Pipe,
     SearchWord,
     Sliver,
     StoredProfile,
     Suspension,
 )
-from netconfigd.selector import parse_selector
 from netconfigd.store import runs as run_store
 from netconfigd.store.accounts import AccountStore
 from netconfigd.store.audit import AuditStore
+from netconfigd.store.link_rows import LinkReader, pipe_columns
 from netconfigd.store.paging import Page
 from netconfigd.store.recordings import RecordingStore
 from netconfigd.store.reports import ReportStore
@@ -47,19 +41,6 @@ CHANGES_KEPT = 100
 
 _LINK_BY_KEY = "sliver_id = ? AND scope = ? AND type = ? AND selector = ?"
 _LINK_ID = f"(SELECT id FROM links WHERE {_LINK_BY_KEY})"
-# A row for each pipe. They are read by position, since a look-up by name searches the columns.
-_LINK_ROWS = (
-    "SELECT links.sliver_id, links.id, type, selector, created_ms, expires_ms, counted_since_ms, last_earlier_gap, "
-    "profiles, retired, files, direction, pipes.number, options, bandwidth_bps, delay_ns, profile_name, "
-    "profile_origin, mean_rate_bps, trace_memory_bytes, recording, recording_bytes, trace, seed, trace_seed, spills, "
-    f"table_names, {run_store.COLUMNS} "
-    "FROM links LEFT JOIN pipes ON link_id = links.id LEFT JOIN runs ON runs.id = CAST(scope AS INTEGER)"
-)
-_Rows = tuple[tuple[Any, ...], ...]
-# So few are read in a moment, and are not worth a place in the cache.
-_FEW_PIPES = 8
-_LINK_COLUMNS = slice(2, 11)
-_PIPE_COLUMNS = slice(11, 27)
 _IN_USE = (
     "(suspended_ms IS NOT NULL OR id IN "
     "(SELECT sliver_id FROM links UNION SELECT sliver_id FROM profiles UNION SELECT sliver_id FROM runs "
@@ -70,6 +51,7 @@ _IN_USE = (
 class Store:
     def __init__(self, connection: sqlite3.Connection, reserve: Reserve | None = None) -> None:
         self._db = connection
+        self._links = LinkReader(connection)
         self.reserve = reserve or Reserve()
         self.owners = AccountStore(connection)
         self.audit = AuditStore(connection)
@@ -219,17 +201,13 @@ class Store:
         ).fetchall()
 
     def links(self, sliver: Sliver, ids: Iterable[int] | None = None) -> list[Link]:
-        only = "" if ids is None else f"AND links.id IN ({','.join(map(str, ids))})"
-        query = f"{_LINK_ROWS} WHERE links.sliver_id = ? {only} ORDER BY links.id, direction"
-        rows = self._db.execute(query, (sliver.id,)).fetchall()
-        return _links(rows, _recent_link if len(rows) > _FEW_PIPES else _link)
+        own = [row[0] for row in self._db.execute("SELECT id FROM links WHERE sliver_id = ? ORDER BY id", (sliver.id,))]
+        return self._links.read(own if ids is None else sorted(set(ids).intersection(own)))
 
     def all_links(self) -> Iterator[tuple[Sliver, list[Link]]]:
         """Give each sliver that has links, with them, in one pass over the tables."""
         slivers = self._db.execute("SELECT * FROM slivers WHERE id IN (SELECT sliver_id FROM links) ORDER BY id")
-        rows = self._db.execute(f"{_LINK_ROWS} ORDER BY links.sliver_id, links.id, direction")
-        for sliver, (_, own_rows) in zip(slivers, groupby(rows, itemgetter(0)), strict=True):
-            yield _sliver(sliver), _links(own_rows, _link)
+        return zip(map(_sliver, slivers), self._links.read_by_sliver(), strict=True)
 
     def save_link(self, sliver: Sliver, link: Link) -> None:
         """Insert or update a link. The pipes that it keeps keep their counters."""
@@ -242,11 +220,12 @@ class Store:
             (*key, link.created_ms, *changing, *map(json.dumps, (link.profiles, link.retired, link.files))),
         )
         (link_id,) = self._db.execute(f"SELECT id FROM links WHERE {_LINK_BY_KEY}", key).fetchone()
+        self._links.forget(link_id)
         for (number,) in self._db.execute("SELECT number FROM pipes WHERE link_id = ?", (link_id,)).fetchall():
             if number not in link.pipe_numbers:
                 self._db.execute("DELETE FROM pipes WHERE number = ?", (number,))
         for direction, pipe in link.pipes.items():
-            values = _pipe_columns(pipe.settings)
+            values = pipe_columns(pipe.settings)
             names = ", ".join(values)
             marks = ", ".join(f":{name}" for name in values)
             self._db.execute(
@@ -400,6 +379,7 @@ class Store:
         """Move, by a step of the clock, every time from which a length is yet to be measured."""
         self._db.execute("INSERT OR REPLACE INTO boot VALUES (1, ?, ?)", (boot_id, time_ms))
         if step_ms:
+            self._links.forget_all()
             self._db.execute("UPDATE links SET expires_ms = expires_ms + ? WHERE expires_ms < ?", (step_ms, NEVER_MS))
             self._db.execute("UPDATE links SET counted_since_ms = counted_since_ms + ?", (step_ms,))
             self._db.execute("UPDATE gaps SET start_ms = start_ms + ?1, end_ms = end_ms + ?1", (step_ms,))
@@ -416,53 +396,6 @@ def _key(sliver: Sliver, key: LinkKey) -> tuple[int, str, str, str]:
 def _sliver(row: sqlite3.Row) -> Sliver:
     suspension = None if row["suspended_ms"] is None else Suspension(row["suspended_ms"], row["suspended_for"])
     return Sliver(row["id"], Owner(row["kind"], row["identity"]), suspension)
-
-
-def _links(rows: Iterable[sqlite3.Row], make: Callable[[_Rows], Link]) -> list[Link]:
-    return [make(tuple(map(tuple, own_rows))) for _, own_rows in groupby(rows, itemgetter(1))]
-
-
-def _pipe_columns(settings: PipeSettings) -> dict[str, object]:
-    columns = vars(settings) | {
-        "profile_name": settings.profile and settings.profile.name,
-        "profile_origin": settings.profile and settings.profile.origin,
-        "seed": None if settings.seed is None else str(settings.seed),
-        "trace_seed": None if settings.trace_seed is None else str(settings.trace_seed),
-        "table_names": " ".join(sorted(settings.table_names)),
-    }
-    del columns["profile"]
-    return columns
-
-
-def _pipe_settings(columns: list[Any]) -> PipeSettings:
-    options, bandwidth, delay, name, origin, rate, memory, recording, size, trace, *rest = columns
-    seed, trace_seed, spills, table_names = rest
-    profile = ProfileUse(name, origin) if name else None
-    return PipeSettings(
-        *(options, bandwidth, delay, profile, rate, memory, recording, size, trace),
-        seed=seed and int(seed),
-        trace_seed=trace_seed and int(trace_seed),
-        spills=bool(spills),
-        table_names=frozenset(table_names.split()),
-    )
-
-
-def _link(rows: _Rows) -> Link:
-    pipes = {}
-    for row in rows:
-        direction, number, *settings = row[_PIPE_COLUMNS]
-        if number is not None:
-            pipes[direction] = Pipe(number, _pipe_settings(settings))
-    link_type, selector, created, expires, counted_since, last_gap, *texts = rows[0][_LINK_COLUMNS]
-    of_run = rows[0][_PIPE_COLUMNS.stop :]
-    run = None if of_run[0] is None else run_store.read_run(of_run)
-    key = LinkKey(link_type, parse_selector(selector), run.id if run else None)
-    profiles, retired, files = map(json.loads, texts)
-    return Link(key, pipes, created, expires, counted_since, last_gap, profiles, retired, run, files)
-
-
-# Each change reads all of its sliver's links, and finds all but one as they were.
-_recent_link = lru_cache(maxsize=2048)(_link)
 
 
 def _without_zeros(counters: Counters) -> Counters:
