@@ -188,6 +188,7 @@ bench-fleet: fleet-tools ## Time a roll-out at 3 and at 20 nodes
 	@$(ROOT_PYTHON) -m tests.bench.fleet $(SUITE) $(ARGS)
 
 bench: wheel network-tools $(RATTAN) $(if $(ARGS),,bench-model) ## Measure speed and accuracy; ARGS='--help' tells how to pick rows
+	@$(LOCKED) scripts/need-packages mmdebstrap:mmdebstrap
 	@$(ROOT_PYTHON) -m tests.bench --rattan "$(abspath $(RATTAN))" $(ARGS)
 
 bench-model: rust ## Measure the model's cost for each packet

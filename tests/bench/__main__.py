@@ -4,7 +4,7 @@ import argparse
 import os
 import platform
 import statistics
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 from tests.bench import crowd, dashboard, plots, private, scale, service, topologies
@@ -34,7 +34,7 @@ def sample(row: Row, routes: Routes, names: list[str], arguments: argparse.Names
     for _ in range(arguments.repeats):
         for name in names:
             with getattr(routes, name)(row.shape) as route:
-                route.prepare(arguments.congestion)
+                route.prepare(arguments.congestion, has_offloads=row.shape.has_offloads)
                 samples[name].append(row.measure(route, max(arguments.seconds, row.least_seconds)))
     return samples
 
@@ -49,7 +49,7 @@ def report(row: Row, samples: dict[str, list[Sample]]) -> None:
     with suppress(KeyError):
         if row.is_met:
             is_met = row.is_met(medians) and not any(each.lost for each in samples["netconfig"])
-            degraded = sum(each.fidelity.startswith("degraded") for each in samples["netconfig"])
+            degraded = sum(not each.is_faithful for each in samples["netconfig"])
             verdict = (
                 ": MISSED"
                 if not is_met
@@ -88,7 +88,7 @@ def load_effects(samples: list[Sample]) -> list[str]:
 
 
 def fidelity(samples: list[Sample]) -> str:
-    complaints = [each.fidelity for each in samples if each.fidelity.startswith("degraded")]
+    complaints = [each.fidelity for each in samples if not each.is_faithful]
     return f"{len(complaints)} of {len(samples)} {complaints[0]}" if complaints else samples[0].fidelity
 
 
@@ -106,14 +106,17 @@ def main() -> None:
         default=(TCP_SETTINGS / "tcp_congestion_control").read_text().strip(),
         help="TCP's congestion control, of those that users may pick (default: this machine's, %(default)s)",
     )
-    parser.add_argument("--plots", type=Path, help="draw the rows tcp, packets and delay into this directory")
+    parser.add_argument("--programs", type=Path, help="measure the programs in this directory, in place of the wheel")
+    parser.add_argument(
+        "--plots", type=Path, help="draw the rows tcp, tcp-plain, packets and delay into this directory"
+    )
     arguments = parser.parse_args()
 
     print(
         f"Linux {platform.release()}, {os.cpu_count()} cores. {DELAY_MS} ms each way, but none on the bare veth pair."
     )
     print(f"Medians of {arguments.repeats} runs of {arguments.seconds:g} s. TCP is {arguments.congestion}.")
-    with installed_programs("tools") as programs:
+    with nullcontext(arguments.programs) if arguments.programs else installed_programs("tools") as programs:
         routes, results = Routes(programs, arguments.rattan), []
         for row in ROWS:
             names = [name for name in row.routes if name in arguments.routes]

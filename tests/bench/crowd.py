@@ -14,7 +14,7 @@ from pathlib import Path
 from subprocess import Popen
 
 from tests.bench import hostile
-from tests.bench.measurements import delay_errors
+from tests.bench.measurements import probed
 from tests.bench.routes import DELAY_MS, Route
 from tests.support.channel import link_fields
 from tests.support.hosts import User, read_line
@@ -108,7 +108,8 @@ def _measure(route: Route) -> list[str]:
     asking = route.client.start(["python", "-c", _ASK_FOR_SHOW, str(SECONDS)])
     cpus = os.sched_getaffinity(0)
     watchers = [route.client.host.root.start(["python", "-c", _WATCH_MACHINE, str(SECONDS), str(cpu)]) for cpu in cpus]
-    errors, fidelity = delay_errors(route, count, PACKETS_PER_SECOND), route.fidelity()
+    sample, probe = probed(route, PACKETS_PER_SECOND, count / PACKETS_PER_SECOND)
+    errors, fidelity = probe.errors, sample.fidelity
     waits = list(map(float, asking.communicate()[0].split()))
     error, wait = (statistics.quantiles(each, n=100, method="inclusive")[-1] for each in (errors, waits))
     is_met = len(errors) == count and error < 1000 and fidelity == "ok" and wait < 100

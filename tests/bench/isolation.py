@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
 from os import cpu_count
 
-from tests.bench.measurements import delay_errors
+from tests.bench.measurements import probed
 from tests.bench.meter import Sample, metered
 from tests.bench.routes import Route
 from tests.support.channel import link_fields
@@ -82,18 +82,9 @@ def request_flood(route: Route) -> Iterator[Callable[[], str]]:
 
 def delay_error_under(load: Load, route: Route, seconds: float) -> Sample:
     """The 99th percentile, in µs, from the kernel's timestamps at both ends."""
-    lost = 0
-
-    def run() -> float:
-        nonlocal lost
-        count = round(PACKETS_PER_SECOND * seconds)
-        errors = delay_errors(route, count, PACKETS_PER_SECOND)
-        lost = count - len(errors)
-        return statistics.quantiles(errors, n=100)[-1]
-
     with load(route) as others_fidelity:
-        sample = metered(route, run)
-    return replace(sample, lost=lost, others_fidelity=others_fidelity())
+        sample, probe = probed(route, PACKETS_PER_SECOND, seconds)
+    return replace(sample, value=probe.p99, others_fidelity=others_fidelity())
 
 
 def request_time_under(load: Load, route: Route, seconds: float) -> Sample:

@@ -23,12 +23,17 @@ class Sample:
     note: str = ""
     others_fidelity: str = ""  # of the link that a second user floods
 
+    @property
+    def is_faithful(self) -> bool:
+        """Only a netconfig link can say that it is not."""
+        return not self.fidelity.startswith("degraded")
+
 
 def metered(route: Route, run: Callable[[], float], warm_up: float = 0) -> Sample:
     """The fidelity leaves out the seconds of `warm_up`."""
 
     def clocks() -> tuple[float, float, float]:
-        return time.monotonic(), process_seconds(route.emulator_pid), _machine_seconds()
+        return time.monotonic(), sum(map(process_seconds, route.emulator_pids)), _machine_seconds()
 
     route.reset_fidelity()
     if warm_up:
@@ -39,10 +44,8 @@ def metered(route: Route, run: Callable[[], float], warm_up: float = 0) -> Sampl
     return Sample(value, emulator / elapsed, machine / elapsed, route.fidelity())
 
 
-def process_seconds(pid: int | None) -> float:
+def process_seconds(pid: int) -> float:
     """From the process's own clock, since the ticks of /proc are too coarse for an idle one."""
-    if pid is None:
-        return 0
     clock = ctypes.c_int()
     if error := ctypes.CDLL(None).clock_getcpuclockid(pid, ctypes.byref(clock)):
         raise OSError(error, f"cannot read the CPU time of process {pid}")

@@ -12,8 +12,13 @@ from tests.bench.rows import Row
 
 Results = Sequence[tuple[Row, dict[str, list[Sample]]]]
 
-_STYLES = {"netconfig": ("netconfig", "#0072b2"), "rattan": ("Rattan", "#d55e00"), "bare": ("bare veth", "#777777")}
-_SCALES = {"tcp": (1e9, "Gbit/s"), "packets": (1e3, "thousands")}
+_STYLES = {
+    "netconfig": ("netconfig", "#0072b2"),
+    "rattan": ("Rattan", "#d55e00"),
+    "mahimahi": ("Mahimahi", "#009e73"),
+    "bare": ("bare veth", "#777777"),
+}
+_SCALES = {"tcp": (1e9, "Gbit/s"), "tcp-plain": (1e9, "Gbit/s"), "packets": (1e3, "thousands")}
 
 
 def draw(results: Results, directory: Path) -> None:
@@ -34,14 +39,14 @@ def draw_soak(minutes: Sequence[float], series: dict[str, dict[str, list[float]]
 
 
 def _rates(results: Results) -> Figure:
-    figure = Figure((9, 2.2), layout="constrained")
+    figure = Figure((10, 2.2), layout="constrained")
     for axes, (row, samples) in zip(figure.subplots(1, len(results), squeeze=False)[0], results, strict=True):
         scale, unit = _SCALES[row.name]
         for name, taken in samples.items():
             (label, colour), values = _STYLES[name], [each.value / scale for each in taken]
             axes.barh(label, statistics.median(values), color=colour)
             axes.plot(values, [label] * len(values), "k|")
-        axes.set(title=row.title, xlabel=f"{unit}: the median, and each run")
+        axes.set(title=row.title, xlabel=f"{unit}: median and runs")
     return figure
 
 

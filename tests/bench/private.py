@@ -5,7 +5,7 @@ import statistics
 import time
 from pathlib import Path
 
-from tests.bench.measurements import delay_errors
+from tests.bench.measurements import probed
 from tests.bench.routes import DELAY_MS, Route
 from tests.support.lab import ALICE, Lab
 from tests.support.private import without_service
@@ -48,9 +48,9 @@ def _seconds_to_first_packet(lab: Lab) -> float:
 def _delay_errors(lab: Lab) -> list[float]:
     topology = Topology(lab.node.user(ALICE), _MAP)
     route = Route(topology.on("a"), topology.on("b"), topology.nodes["b"]["address"], delay_ms=DELAY_MS)
-    errors = delay_errors(route, 5 * _PACKETS_PER_SECOND, _PACKETS_PER_SECOND)
+    _, probe = probed(route, _PACKETS_PER_SECOND, 5)
     topology.command("down")
-    return errors
+    return probe.errors
 
 
 def _goodput(lab: Lab) -> tuple[float, str]:

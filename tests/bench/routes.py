@@ -1,5 +1,7 @@
-"""The three ways from a client to a server that are compared."""
+"""The ways from a client to a server that are compared."""
 
+import json
+import shlex
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
@@ -7,8 +9,9 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from tests.support import mahimahi
 from tests.support.checks import wait_until
-from tests.support.hosts import Host, User
+from tests.support.hosts import Host, User, read_line
 from tests.support.lab import ALICE, BOB, CAROL, PEER_V4, Lab
 from tests.support.traffic import ping
 
@@ -22,6 +25,7 @@ class Shape:
     bandwidth: int | None = None
     queue: int | None = None  # in packets
     loss: float = 0
+    has_offloads: bool = True
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,13 @@ class Route:
     # A second user's link, as this emulator would give it on the same machine.
     neighbour: Callable[[], AbstractContextManager["Route"]] | None = None
     delay_ms: int = 0
-    emulator_pid: int | None = None
+    emulator_pids: tuple[int, ...] = ()
     has_link: bool = False  # a netconfig link, which reports on itself
 
-    def prepare(self, congestion_control: str) -> None:
+    def prepare(self, congestion_control: str, *, has_offloads: bool = True) -> None:
         for host in (self.client.host, self.server.host):
+            if not has_offloads:
+                _turn_offloads_off(host)
             host.sysctl("net.ipv4.tcp_congestion_control", congestion_control)
             for buffer in ("tcp_rmem", "tcp_wmem"):
                 host.sysctl(f"net.ipv4.{buffer}", f"4096 131072 {TCP_BUFFER}")
@@ -79,7 +85,7 @@ class Routes:
 
             def linked(user: User) -> Route:
                 user.netconfig(f"client any IN {options} OUT {options}")
-                return Route(user, lab.peer.user(BOB), PEER_V4, neighbour, DELAY_MS, engine_pid, has_link=True)
+                return Route(user, lab.peer.user(BOB), PEER_V4, neighbour, DELAY_MS, (engine_pid,), has_link=True)
 
             def neighbour() -> AbstractContextManager[Route]:
                 return nullcontext(linked(lab.node.user(CAROL)))
@@ -101,7 +107,29 @@ class Routes:
             (left_pid, right_address), (right_pid, _) = (_await_words(private / side) for side in ("left", "right"))
             left, right = (hosts.enter_context(closing(Host(int(pid)))) for pid in (left_pid, right_pid))
             neighbour = partial(self.rattan, shape)
-            yield Route(left.user(ALICE), right.user(BOB), right_address, neighbour, DELAY_MS, rattan.pid)
+            yield Route(left.user(ALICE), right.user(BOB), right_address, neighbour, DELAY_MS, (rattan.pid,))
+
+    @contextmanager
+    def mahimahi(self, shape: Shape) -> Iterator[Route]:
+        assert shape == Shape(has_offloads=shape.has_offloads), "only mm-delay is set up here"
+        with ExitStack() as hosts:
+            outer = hosts.enter_context(closing(Host()))
+            mahimahi.prepare(outer, outer.directory)
+            inside = "sh -c 'echo $$ $MAHIMAHI_BASE; exec sleep 3600'"
+            shell = outer.root.start([*mahimahi.ENTER, "mm-delay", str(DELAY_MS), *shlex.split(inside)])
+            pid, address = read_line(shell).split()
+            inner = hosts.enter_context(closing(Host(int(pid))))
+            # It moves each direction in a process of its own.
+            pids = [pid for host in (outer, inner) for pid in host.processes()]
+            ferries = tuple(pid for pid in pids if Path(f"/proc/{pid}/comm").read_text() == "mm-delay\n")
+            yield Route(inner.user(ALICE), outer.user(BOB), address, partial(self.mahimahi, shape), DELAY_MS, ferries)
+
+
+def _turn_offloads_off(host: Host) -> None:
+    """TCP builds large packets whatever ethtool says, unless the device also takes only one segment at a time."""
+    for device in (each["ifname"] for each in json.loads(host.run("ip -json link"))):
+        if device not in ("lo", "dummynet0"):
+            host.run(f"ethtool --offload {device} tso off gso off gro off", f"ip link set {device} gso_max_segs 1")
 
 
 def _await_words(file: Path) -> list[str]:

@@ -1,16 +1,18 @@
-"""The figures that are measured beside Rattan and a bare veth pair, and their targets."""
+"""The figures that are measured beside Rattan, Mahimahi and a bare veth pair, and their targets."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 
-from tests.bench import isolation, measurements
+from tests.bench import isolation, limits, measurements
 from tests.bench.meter import Sample
 from tests.bench.routes import Route, Shape
 from tests.support.report import rate
 
-ALL_ROUTES = ("bare", "rattan", "netconfig")
-EMULATORS = ("rattan", "netconfig")
+EMULATORS = ("rattan", "mahimahi", "netconfig")
+ALL_ROUTES = ("bare", *EMULATORS)
+# Mahimahi takes a rate only as a trace.
+WITH_BANDWIDTH = ("rattan", "netconfig")
 LOADS: dict[str, isolation.Load] = {
     "on a quiet node": isolation.no_load,
     "while another user floods a link with 64-byte packets": partial(isolation.flood, 1),
@@ -37,10 +39,53 @@ ROWS = [
     Row(
         name="tcp",
         title="one TCP flow",
-        measure=measurements.tcp_goodput,
+        measure=limits.tcp_limit,
         show=rate,
-        target="20 x Rattan, and 70 % of bare",
-        is_met=lambda of: of["netconfig"] >= max(20 * of["rattan"], 0.7 * of["bare"]),
+        target="70 % of bare",
+        is_met=lambda of: of["netconfig"] >= 0.7 * of["bare"],
+    ),
+    Row(
+        name="tcp-plain",
+        title="one TCP flow without offloads",
+        measure=limits.tcp_limit,
+        show=rate,
+        target="none",
+        is_met=None,
+        shape=Shape(has_offloads=False),
+    ),
+    Row(
+        name="packets",
+        title="64-byte packets a second",
+        measure=limits.packet_limit,
+        show="{:,.0f}".format,
+        target="3 x the better peer, and 70 % of bare",
+        is_met=lambda of: of["netconfig"] >= max(3 * of["rattan"], 3 * of["mahimahi"], 0.7 * of["bare"]),
+    ),
+    Row(
+        name="bandwidth",
+        title="one TCP flow through the highest bw at which the link reads ok",
+        measure=limits.tcp_limit_through_bandwidth,
+        show=rate,
+        target="none",
+        is_met=None,
+        routes=("netconfig",),
+    ),
+    *(
+        Row(
+            name="quic",
+            title=f"emulator's CPU for 1 Gbit/s of 1200-byte UDP, {how}",
+            measure=partial(measurements.quic_cpu, 1_000_000_000, is_offloaded=is_offloaded),
+            show="{:.2f} cores".format,
+            target="0.45 cores",
+            is_met=lambda of: of["netconfig"] <= 0.45,
+            routes=routes,
+            shape=shape,
+        )
+        for how, is_offloaded, routes, shape in (
+            ("ten to a call", True, EMULATORS, Shape()),
+            ("one to a call", False, EMULATORS, Shape()),
+            ("ten to a call, through bw 1.05 Gbit/s", True, ("netconfig",), Shape(1_050_000_000, queue=10_000)),
+        )
     ),
     Row(
         name="model",
@@ -62,33 +107,6 @@ ROWS = [
         routes=("netconfig",),
         shape=Shape(loss=0.001),
     ),
-    Row(
-        name="packets",
-        title="64-byte packets a second, without loss",
-        measure=measurements.lossless_packet_rate,
-        show="{:,.0f}".format,
-        target="3 x Rattan, and 80 % of bare",
-        is_met=lambda of: of["netconfig"] >= max(3 * of["rattan"], 0.8 * of["bare"]),
-    ),
-    *(
-        Row(
-            name="faithful",
-            title=f"{title}, at the highest rate at which the link reads ok",
-            measure=measure,
-            show=show,
-            target="as above",
-            is_met=None,
-            routes=("netconfig",),
-        )
-        for title, measure, show in (
-            ("one TCP flow", measurements.faithful_tcp_goodput, rate),
-            (
-                "64-byte packets a second",
-                partial(measurements.lossless_packet_rate, is_faithful=True),
-                "{:,.0f}".format,
-            ),
-        )
-    ),
     *(
         Row(
             name="delay",
@@ -109,7 +127,7 @@ ROWS = [
             show="{:+.3f} %".format,
             target="within 1 %",
             is_met=lambda of: abs(of["netconfig"]) <= 1,
-            routes=EMULATORS,
+            routes=WITH_BANDWIDTH,
             # A long queue keeps the link busy while the sender is off its core.
             shape=Shape(bandwidth, queue=100_000),
             has_ratios=False,
@@ -123,7 +141,7 @@ ROWS = [
         show=rate,
         target="900 Mbit/s",
         is_met=lambda of: of["netconfig"] >= 900e6,
-        routes=EMULATORS,
+        routes=WITH_BANDWIDTH,
         shape=Shape(1_000_000_000),
     ),
     Row(

@@ -12,7 +12,8 @@ from itertools import product
 from pathlib import Path
 
 from tests.bench import classifier_cost
-from tests.bench.meter import process_seconds
+from tests.bench.limits import highest_passing
+from tests.bench.meter import Sample, process_seconds
 from tests.bench.sender import offer_in_batches
 from tests.support.lab import ALICE, BOB, PEER_V4, Lab
 from tests.support.node import UNTHROTTLED, Node
@@ -23,6 +24,7 @@ from tests.support.traffic import iperf3, udp_socket
 SLIVERS = 65_536
 LINKS = 1000
 PACKETS = 150_000
+BURST = 50
 PIPES = 120_000
 # The user, the remote port and the target in ns.
 PASSING = {
@@ -82,8 +84,8 @@ def report_passing(programs: Path, repeats: int) -> None:
     print_table(table)
 
 
-def _busy_links(programs: Path, slivers: int, links_each: int) -> tuple[float, float, bool]:
-    """Give the rate, the engine's µs for each packet, and whether all was `ok`. There are always LINKS flows."""
+def _busy_links(programs: Path, slivers: int, links_each: int) -> Sample:
+    """Give the highest rate at which all links read `ok`, with the engine's cores. There are always LINKS flows."""
     with Lab(programs) as lab:
         node, ports = lab.node, range(10_000, 10_000 + LINKS)
         node.write_policy(UNTHROTTLED)
@@ -101,34 +103,48 @@ def _busy_links(programs: Path, slivers: int, links_each: int) -> tuple[float, f
             sender.connect((PEER_V4, port))
             sender.settimeout(None)
         node.run(f"ping -c 1 {PEER_V4}")
-        engine, payload, sends = node.engine_pid(), bytes(36), [sender.send for sender in senders] * (PACKETS // LINKS)
-        start, cpu = time.monotonic(), process_seconds(engine)
-        for send in sends:
+        pipes = [10_000 * sliver + pipe for sliver in range(1, slivers + 1) for pipe in range(links_each)]
+        trial = partial(_offer_to_all, node, senders, pipes)
+        # The first packets make the engine and the kernel fetch memory.
+        trial(None)
+        return highest_passing(trial)
+
+
+def _offer_to_all(
+    node: Node, senders: list[socket.socket], pipes: list[int], rate: float | None
+) -> tuple[Sample, bool]:
+    def totals() -> list[float]:
+        counters = node.ask_engine("stats", ruleset="slivers", pipes=pipes)["pipes"].values()
+        return [*(sum(pipe[name] for pipe in counters) for name in ("delivered", "late")), process_seconds(engine)]
+
+    engine, payload = node.engine_pid(), bytes(36)
+    sends = [sender.send for sender in senders] * (PACKETS // LINKS)
+    before, start = totals(), time.monotonic()
+    for first in range(0, PACKETS, BURST):
+        while rate and (time.monotonic() - start) * rate < first:
+            pass
+        for send in sends[first : first + BURST]:
             send(payload)
-        seconds = time.monotonic() - start
-        time.sleep(0.1)
-        micros = 1e6 * (process_seconds(engine) - cpu) / PACKETS
-        pipes = node.ask_engine(
-            "stats",
-            ruleset="slivers",
-            pipes=[10_000 * sliver + pipe for sliver in range(1, slivers + 1) for pipe in range(links_each)],
-        )["pipes"].values()
-        delivered, late = (sum(pipe[counter] for pipe in pipes) for counter in ("delivered", "late"))
-        return delivered / seconds, micros, delivered == PACKETS and 100 * late <= PACKETS
+    seconds = time.monotonic() - start
+    time.sleep(0.1)
+    delivered, late, cpu = (end - begin for begin, end in zip(before, totals(), strict=True))
+    has_passed = delivered == PACKETS and 100 * late <= PACKETS
+    return Sample(PACKETS / seconds, cpu / seconds, 0, "ok" if has_passed else "degraded"), has_passed
 
 
 def report_links(programs: Path, repeats: int) -> None:
     resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
     cases = {"one link": (1, 1), f"{LINKS} slivers of one link": (LINKS, 1), "10 slivers of 100 links": (10, 100)}
-    runs = [{name: _busy_links(programs, *case) for name, case in cases.items()} for _ in range(2 * repeats)]
-    table, alone = [["", "", "packets a second", "slower by", "engine, for each", "fidelity ok in"]], 0.0
+    runs = [{name: _busy_links(programs, *case) for name, case in cases.items()} for _ in range(repeats)]
+    table, alone = [["", "", "packets a second", "range", "slower by", "engine"]], 0.0
     for name in cases:
-        rates, micros, punctual = zip(*(run[name] for run in runs), strict=True)
+        rates = [run[name].value for run in runs]
         alone = alone or statistics.median(rates)
         slower = 100 * (1 - statistics.median(rates) / alone)
-        figures = f"{statistics.median(rates):,.0f}", f"{slower:.1f} %: {verdict(slower <= 10)}"
-        table.append(["", name, *figures, f"{statistics.median(micros):.2f} us", f"{sum(punctual)} of {len(runs)}"])
-    print(f"\n{LINKS} flows of 64-byte packets, flat out (target: at most 10 % slower than through one link)")
+        cores = statistics.median(run[name].emulator_cores for run in runs)
+        figures = f"{statistics.median(rates):,.0f}", f"{min(rates):,.0f} to {max(rates):,.0f}"
+        table.append(["", name, *figures, f"{slower:.1f} %: {verdict(slower <= 10)}", f"{cores:.2f} cores"])
+    print(f"\n{LINKS} flows of 64-byte packets, with fidelity ok (target: at most 10 % slower than through one link)")
     print_table(table)
 
 

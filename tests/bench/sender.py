@@ -4,6 +4,9 @@ import ctypes
 import socket
 import struct
 import time
+from collections.abc import Callable
+
+from tests.support.traffic import UDP_SEGMENT
 
 BATCH = 32
 
@@ -12,15 +15,31 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _MESSAGE = struct.Struct("PIPNPNi0PI0P")
 
 
-def offer_in_batches(sender: socket.socket, size: int, per_second: float, seconds: float) -> int:
-    """At that rate, or as fast as it can. Gives the count."""
+def offer_in_batches(
+    sender: socket.socket, size: int, per_second: float, seconds: float, between: Callable[[], None] = lambda: None
+) -> int:
+    """At that rate, or as fast as it can. Gives the count. `between` is called before each batch."""
     payload = ctypes.create_string_buffer(size)
     part = (ctypes.c_size_t * 2)(ctypes.addressof(payload), size)
     messages = ctypes.create_string_buffer(_MESSAGE.pack(0, 0, ctypes.addressof(part), 1, 0, 0, 0, 0) * BATCH)
     descriptor, sent, start = sender.fileno(), 0, time.monotonic()
     while (elapsed := time.monotonic() - start) < seconds:
         if (elapsed + 1e-9) * per_second >= sent:
+            between()
             taken = _libc.sendmmsg(descriptor, messages, BATCH, 0)
             assert taken > 0, f"sendmmsg failed with errno {ctypes.get_errno()}"
             sent += taken
+    return sent
+
+
+def offer_as_quic(sender: socket.socket, size: int, per_second: float, seconds: float, *, is_offloaded: bool) -> int:
+    """Paces bursts of ten datagrams, each in one call that the kernel cuts up or else in ten. Gives the count."""
+    burst, calls = (10, 1) if is_offloaded else (1, 10)
+    sender.setsockopt(socket.SOL_UDP, UDP_SEGMENT, size * is_offloaded)
+    payload, sent, start = bytes(size * burst), 0, time.monotonic()
+    while (elapsed := time.monotonic() - start) < seconds:
+        if elapsed * per_second >= sent:
+            for _ in range(calls):
+                sender.send(payload)
+            sent += burst * calls
     return sent

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import networkx
 
-from tests.bench.measurements import lossless_packet_rate
-from tests.bench.routes import Route
+from tests.bench.limits import packet_limit
+from tests.bench.routes import DELAY_MS, Route
 from tests.support.installation import CHECKOUT
 from tests.support.lab import ALICE, Lab
 from tests.support.node import UNTHROTTLED
@@ -76,7 +76,7 @@ def _chain(hops: int) -> str:
     """As in ModelNet's test, the whole path has 10 ms."""
     names = ["a", *(f"r{number}" for number in range(1, hops)), "b"]
     edges = ", ".join(f'{{ from = "{start}", to = "{end}" }}' for start, end in itertools.pairwise(names))
-    link = f"bw 10Gbit/s delay {10 / hops}ms"
+    link = f"bw 10Gbit/s delay {DELAY_MS / hops}ms"
     return f'version = 1\nlink = "{link}"\nhosts = ["a", "b"]\nrouters = {json.dumps(names[1:-1])}\nedges = [{edges}]\n'
 
 
@@ -84,11 +84,11 @@ def _hops(lab: Lab, repeats: int) -> None:
     rates: dict[int, list[float]] = {1: [], 8: []}
     for _, hops in itertools.product(range(repeats), rates):
         topology = Topology(lab.node.user(ALICE), _chain(hops))
-        route = Route(topology.on("a"), topology.on("b"), topology.nodes["b"]["address"])
-        rates[hops].append(lossless_packet_rate(route, 1).value)
+        route = Route(topology.on("a"), topology.on("b"), topology.nodes["b"]["address"], delay_ms=DELAY_MS)
+        rates[hops].append(packet_limit(route, 1).value)
         topology.command("down")
     one, eight = map(statistics.median, rates.values())
-    print(f"\n64-byte packets a second, without loss (target 90 % over 8 hops: {verdict(eight >= 0.9 * one)})")
+    print(f"\n64-byte packets a second (target 90 % over 8 hops: {verdict(eight >= 0.9 * one)})")
     print_table(
         [
             [

@@ -4,18 +4,16 @@ import argparse
 import re
 import shutil
 import statistics
-import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tests.support import mahimahi
 from tests.support.hosts import Host
-from tests.support.installation import CHECKOUT
 from tests.support.lab import ALICE, PEER_V4, Lab
 from tests.support.report import print_table, verdict
 from tests.support.traffic import wait_for_listener
 
-ROOT = CHECKOUT / "build/mahimahi"
 SECONDS = 40
 FIRST_PORT = 5000
 PORTS_IN_ROUND = 100
@@ -26,18 +24,18 @@ LOADS = {"TCP": "--window 64K --congestion reno", "UDP": "--udp --length 1400 --
 
 
 def report(lab: Lab, arguments: argparse.Namespace) -> bool:
-    subprocess.run([CHECKOUT / "scripts/make-mahimahi-root", ROOT], check=True)
     work = lab.node.directory / "work"
     work.mkdir()
     work.chmod(0o777)
     for name in TRACES:
         for side in ("up", "down"):
             shutil.copyfile(arguments.mahimahi / f"{name}.{side}", work / f"{name}.{side}")
-    theirs = _host_for_mahimahi(lab, work)
+    theirs = lab.add_host()
+    mahimahi.prepare(theirs, work)
     folder = lab.node.user(ALICE).netconfig("mahimahi --bin").stdout.strip()
     shells = {
         "netconfig": (lab.node, ["setpriv", f"--reuid={ALICE}", "env", f"--chdir={work}"], f"{folder}/"),
-        "Mahimahi": (theirs, ["chroot", f"--userspec={ALICE}:{ALICE}", str(ROOT), "env", "--chdir=/mnt"], ""),
+        "Mahimahi": (theirs, mahimahi.ENTER, ""),
     }
 
     def measure(job: tuple[int, str, str, str]) -> tuple[float, float]:
@@ -74,23 +72,12 @@ def report(lab: Lab, arguments: argparse.Namespace) -> bool:
     return _report_gigabit(lab, work, folder) and not any("MISSED" in row for row in table)
 
 
-def _host_for_mahimahi(lab: Lab, work: Path) -> Host:
-    host = lab.add_host()
-    host.sysctl("net.ipv4.ip_forward", 1)
-    host.run(*(f"mount --bind {source} {ROOT}/{place}" for source, place in (("/dev", "dev"), (work, "mnt"))))
-    host.run(f"mount --types proc proc {ROOT}/proc")
-    accounts = (ROOT / "etc/passwd").read_text() + f"user:x:{ALICE}:{ALICE}::/mnt:/bin/sh\n"
-    for name, text in (("passwd", accounts), ("resolv.conf", "nameserver 127.0.0.1\n")):
-        host.run(f"mount --bind {host.write(name, text)} {ROOT}/etc/{name}")
-    return host
-
-
 def _figures(host: Host, log: Path) -> tuple[float, float]:
     """Take the first seconds of both logs alike, since a shell's start and end take each emulator its own time."""
     lines = log.read_text().splitlines(keepends=True)
     base = int(next(line for line in lines if line.startswith("# base")).split()[-1])
     log.write_text("".join(line for line in lines if line[0] == "#" or int(line.split()[0]) < base + 1000 * SECONDS))
-    said = host.root.run(f"chroot {ROOT} mm-throughput-graph 500 /mnt/{log.name}", check=False).stderr
+    said = host.root.run(f"chroot {mahimahi.ROOT} mm-throughput-graph 500 /mnt/{log.name}", check=False).stderr
     found = re.search(r"Average throughput: ([\d.]+).*per-packet queueing delay: (\d+)", said, re.DOTALL)
     assert found, said
     return float(found[1]), float(found[2])

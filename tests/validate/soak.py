@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 from tests.bench import plots
-from tests.bench.measurements import delay_errors
+from tests.bench.measurements import probed
 from tests.bench.routes import Route
 from tests.support.changes import random_change
 from tests.support.lab import ALICE, BOB, PEER_V4, Lab
@@ -44,7 +44,7 @@ def report(lab: Lab, arguments: argparse.Namespace) -> bool:
             topology.run("a", "ping -c 2 -i 0.2 b")
             topology.command("down")
             count = max(100, round(200 * (end - (WINDOWS - 1 - window) * seconds / WINDOWS - time.monotonic())))
-            errors = delay_errors(Route(alice, lab.peer.root, PEER_V4, delay_ms=10), count, 200)
+            errors = probed(Route(alice, lab.peer.root, PEER_V4, delay_ms=10), 200, count / 200)[1].errors
             lost += count - len(errors)
             for name, pid in processes.items():
                 series["heap, MiB"][name].append(heap_kib(pid) / 1024)
