@@ -57,7 +57,7 @@ def test_an_upgrade_leaves_a_disabled_service_off_and_users_are_told_that_it_is_
     machine.run("systemctl disable --now netconfigd dummynetd")
     assert "nothing was started" in machine.run("dpkg-reconfigure netconfig-emulator")
     assert machine.run(STATES, check=False).split() == 3 * ["disabled"] + 2 * ["inactive"]
-    assert "shows that it is installed" in machine.run("netconfig topology list 2>&1", ALICE, check=False)
+    assert "shows that it was set up here" in machine.run("netconfig topology list 2>&1", ALICE, check=False)
 
 
 def test_the_role_and_the_package_take_over_from_each_other_and_keep_the_settings(fleet, machine, flow, tmp_path):
@@ -69,6 +69,12 @@ def test_the_role_and_the_package_take_over_from_each_other_and_keep_the_setting
     assert "links = 7" in machine.run("cat /etc/netconfigd/netconfigd.toml")
     assert "0.0.0.0:8470" in machine.run("ss -Hltn")
     assert "/usr/local" not in machine.run("systemctl show -p FragmentPath dummynetd netconfigd netconfig-web")
+
+
+def test_a_second_prefix_is_refused(machine):
+    refusal = machine.run(f"{make_command('install PREFIX=/srv/other')} 2>&1; ls /srv", check=False)
+    assert "installed under /opt/netconfig, so nothing was changed" in refusal
+    assert not refusal.endswith("other\n")
 
 
 def test_removing_keeps_the_data_and_a_purge_leaves_nothing(fleet, machine, flow):

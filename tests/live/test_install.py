@@ -74,7 +74,7 @@ def test_without_systemd_it_says_what_to_run_and_that_works(lab, machine, prefix
     stop(backend)
     machine.run("rm -r /run/netconfig")
     refused = alice.run(f"{prefix}/bin/netconfig topology list", check=False)
-    assert "manifest.json shows that it is installed" in refused.stderr
+    assert "libexec/netconfig shows that it was set up here" in refused.stderr
 
     (prefix / "sbin/ipfw").unlink()
     (prefix / "sbin/ipfw").write_text("the original")

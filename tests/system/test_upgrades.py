@@ -69,6 +69,7 @@ def test_links_data_paths_and_the_dashboard_stay(first, today, pytestconfig, tmp
             broken = machine.put(deb_with(BROKEN, tmp_path / "broken", 0))
             said = machine.run(f"dpkg -i {broken} 2>&1", check=False)
             assert "The node is back as it was\n" in said, said
+            machine.run("dpkg -P netconfig-emulator")
             assert_whole()
             machine.run(f"dpkg -i {built_deb()}")
         elif today == "make":

@@ -31,6 +31,9 @@ def main() -> int:
     except (NodeError, OSError) as error:
         _warn(str(error))
         return 1
+    except KeyboardInterrupt:
+        _warn("interrupted: run it again")
+        return 1
     return 0
 
 
@@ -67,8 +70,12 @@ def _install(node: Layout, bundle: Path) -> str:
 
 
 def _uninstall(node: Layout) -> str:
+    manifest = Manifest.read(node)
+    # The package's own installation may have failed and gone back, or the role may have taken over since.
+    if node.is_packaged and not manifest.is_packaged:
+        return "netconfig's package has no service of its own here, so any other stays as it is."
     if not node.is_packaged:
-        if not Manifest.read(node).paths:
+        if not manifest.paths:
             raise NodeError(f"netconfig is not installed in {node.prefix}. If it is elsewhere, give that PREFIX")
         switch.check_not_packaged(node)
     for path in switch.remove(node, keeps_settings=True, purge=False):

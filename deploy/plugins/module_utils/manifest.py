@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import shlex
 from dataclasses import asdict, dataclass, field
@@ -10,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from . import entries, layout
+from .command import NodeError
 from .entries import Entry
 from .layout import Layout
 
@@ -26,6 +28,8 @@ class Manifest:
     directories: list[str] = field(default_factory=list)
     # The hash of each unit, since a package manager replaces the files before we see them.
     units: dict[str, str] = field(default_factory=dict)
+    # Whether a package was the last to install.
+    is_packaged: bool = False
 
     @classmethod
     def read(cls, node: Layout) -> Manifest:
@@ -50,6 +54,20 @@ def is_foreign(node: Layout, path: Path) -> bool:
     if "target" in entry:
         return not any(map(Path(entry["target"]).is_relative_to, (node.home, node.environment)))
     return not entry["text"].startswith(_SIGNATURES)
+
+
+def check_no_other_prefix(node: Layout) -> None:
+    """Refuse to install beside a service under another prefix, since systemd would run only one of the two."""
+    linked = Path((entries.read(layout.LOCAL_UNITS / layout.BACKEND_UNIT) or {}).get("target", os.devnull))
+    if linked.name == layout.BACKEND_UNIT and linked.parent != node.units and linked.exists():
+        other = linked.parents[3]
+    elif node.home != layout.DEFAULT_HOME and Manifest.read(Layout()).paths:
+        other = layout.DEFAULT_HOME
+    else:
+        return
+    raise NodeError(
+        f"netconfig is installed under {other}, so nothing was changed: upgrade it there, or remove it first"
+    )
 
 
 def dashboard_settings_of_first_release() -> dict[str, str]:

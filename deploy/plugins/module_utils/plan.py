@@ -14,7 +14,7 @@ from . import entries, layout, services, vsys
 from .command import NodeError
 from .entries import Entry
 from .layout import Layout
-from .manifest import Manifest, dashboard_settings_of_first_release, is_foreign
+from .manifest import Manifest, check_no_other_prefix, dashboard_settings_of_first_release, is_foreign
 from .releases import Release
 from .toml_text import HEADER, to_toml
 
@@ -44,6 +44,8 @@ class Plan:
     def __init__(self, node: Layout, release: Release, site: Site | None) -> None:
         self.node = node
         self.release = node.releases / release.name
+        if services.has_systemd():
+            check_no_other_prefix(node)
         self._old = Manifest.read(node)
         self.old_vsys = self._old.vsys
         self.vsys = site.vsys if site else self.old_vsys
@@ -64,6 +66,7 @@ class Plan:
             self.vsys,
             sorted({*self._old.directories, *self.new_directories}),
             {unit: hashlib.sha256(text.encode()).hexdigest() for unit, text in self._units.items()},
+            node.is_packaged,
         )
         self.changes = self._changes(wanted)
 

@@ -46,8 +46,10 @@ def put_back(node: Layout) -> None:
 
 
 def keep() -> None:
-    """For going back later, by hand."""
+    """For going back later, by hand. If no backup was taken, that of an earlier upgrade must not pass for one."""
     shutil.rmtree(layout.BEFORE_UPGRADE, ignore_errors=True)
+    if not layout.SNAPSHOT.exists():
+        return
     layout.BEFORE_UPGRADE.mkdir(0o700)
     for path in layout.SNAPSHOT.iterdir():
         os.link(path, layout.BEFORE_UPGRADE / path.name)

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import json
 import shutil
+import signal
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -28,6 +30,8 @@ def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str,
         services.hold_once_idle(node, wait_for_runs, interrupt=interrupt_runs)
     elif is_backend_restart:
         services.hold()
+    # From here on it either concludes or goes back, which takes seconds.
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
     journal = {
         "entries": {str(path): old for path, (old, _) in plan.changes.items()},
         "directories": plan.new_directories,
@@ -52,14 +56,14 @@ def switch(plan: Plan, wait_for_runs: int, *, interrupt_runs: bool) -> dict[str,
             outcome["proof_ms"] = proof.prove(node)
         if plan.has_vsys_change:
             vsys.change(node, plan.old_vsys, plan.vsys)
+        if plan.is_upgrade:
+            snapshot.keep()
     except (NodeError, OSError) as error:
         try:
             problems = go_back(node)
         except (NodeError, OSError) as second:
             raise NodeError(f"{error}. Going back failed too, so the node takes no changes: {second}") from None
         raise NodeError(f"{error}. The node is back as it was{''.join(f', but {each}' for each in problems)}") from None
-    if is_backend_restart and plan.is_upgrade:
-        snapshot.keep()
     _conclude(node)
     entries.discard_replaced(plan.changes)
     entries.remove_if_empty(layout.drop_in(unit).parent for unit in layout.UNITS)
@@ -116,11 +120,9 @@ def remove(node: Layout, *, keeps_settings: bool, purge: bool) -> list[Path]:
     """Return the paths that were left, since they are no longer ours."""
     _restore(node)
     manifest = Manifest.read(node)
-    # A run's cgroup is the one thing that stopping would leave behind.
-    for sliver in services.busy_slivers(node):
-        for link in netconfig(node.netconfig, "show", "--sliver", sliver)["links"]:
-            if link["run"] is not None:
-                netconfig(node.netconfig, "admin", "remove", sliver, "run", link["run"])
+    # A run's cgroup is the one thing that stopping would leave behind. A backend that hangs must still be removable.
+    with suppress(NodeError):
+        _end_runs(node)
     vsys.change(node, manifest.vsys, None)
     services.forget(node, layout.UNITS)
     if services.has_systemd():
@@ -138,6 +140,13 @@ def remove(node: Layout, *, keeps_settings: bool, purge: bool) -> list[Path]:
         shutil.rmtree(directory)
     entries.remove_if_empty([*manifest.directories, layout.SETTINGS / "profiles", layout.SETTINGS])
     return foreign
+
+
+def _end_runs(node: Layout) -> None:
+    for sliver in services.busy_slivers(node):
+        for link in netconfig(node.netconfig, "show", "--sliver", sliver)["links"]:
+            if link["run"] is not None:
+                netconfig(node.netconfig, "admin", "remove", sliver, "run", link["run"])
 
 
 def check_not_packaged(node: Layout) -> None:
