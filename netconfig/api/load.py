@@ -14,8 +14,8 @@ class Load:
 
     `size` is in IP bytes. The load ends after `packets`, or after `time`, such as "10s". `poisson` spaces the packets
     at random, `flows` spreads them over that many flows, `ecn` lets them be marked, and `l4s` sends them with ECT(1).
-    `arrivals` is a file of lines "time_ms bytes" to send instead. The default is 10,000 packets of 1500 bytes, evenly
-    spaced at 100 %.
+    `arrivals` is a file of lines "time_ms bytes" to send instead. The default is 10,000 or more packets of the link's
+    MTU, evenly spaced at 100 %.
     """
 
     def __init__(

@@ -92,7 +92,7 @@ _ROWS = (
         SNAP,
         Flag("--like REPORT", "in place of LINK: a report's link, with its seeds, tables and traces", "old.json"),
         SEED,
-        Flag("--strict", "exit with 99 if the command succeeded, but fidelity was degraded or nothing matched"),
+        Flag("--strict", "exit with 99 if the command succeeded, but the link was degraded, unused or removed"),
         Flag("--tolerance TIME", "how late a packet may be; by default 1 ms, or 2 % of the round trip if more", "5ms"),
         DRY_RUN,
     ), """\
@@ -169,8 +169,8 @@ examples:
 
     Command("simulate", "LINK", "run a link offline: throughput, delay and loss", "simulate.simulate", (
         Flag("--load RATE", "such as 5Mbit/s, 200pps, 80% or burst; by default 100% of what each pipe carries", "80%"),
-        Flag("--size BYTES", "each packet's IP bytes; by default 1500", "1500"),
-        Flag("--packets N", "how many to send; by default 10000", "10000"),
+        Flag("--size BYTES", "each packet's IP bytes; by default the link's MTU", "1500"),
+        Flag("--packets N", "how many to send; by default 10000, or more for a long queue or trace", "10000"),
         Flag("--time TIME", "how long to send, in place of --packets", "10s"),
         Flag("--poisson", "space the packets at random"),
         Flag("--flows N", "spread them over so many flows", "4"),
@@ -225,7 +225,8 @@ examples:
     Command("trace convert", "FILE OUT", "write it in another format", "trace.convert", under(
         "for convert",
         Flag("--to FORMAT", "by default OUT's ending tells: csv (.csv), mahimahi (.mahimahi, .down, .up), rpltrc "
-             "(.rpltrc, .bin), actions (.actions), or engine (.json, with its recordings beside it, for ipfw)", "csv"),
+             "(.rpltrc, .bin), actions (.actions, .txt), or engine (.json, with its recordings beside it, for ipfw)",
+             "csv"),
         Flag("--side SIDE", "downlink or uplink, of a trace that has both", "downlink"),
         Flag("--bin TIME", "how long a row of CSV lasts, when made from packet deliveries; by default 100ms", "100ms"),
     ) + TRACE_FLAGS),

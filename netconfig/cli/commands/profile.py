@@ -58,7 +58,7 @@ def _figures(profile: Profile) -> tuple[str, str, str, str]:
     down, up = _rate(profile, "in", profile.down_bps), _rate(profile, "out", profile.up_bps)
     losses = dict.fromkeys(map(format_percent, (profile.down_loss, profile.up_loss)))
     shared = "shared" in profile.pipes
-    return down, "shared" if shared else up, format_milliseconds(profile.round_trip_ns), " / ".join(losses)
+    return down, "shared" if shared else up, format_milliseconds(round(profile.round_trip_ns, -3)), " / ".join(losses)
 
 
 def _rate(profile: Profile, direction: str, rate: int | None) -> str:

@@ -62,8 +62,9 @@ pub(super) const SETTINGS: &[Setting] = &[
     ),
     Setting::new("spill", "", |config, _, _| set(&mut config.spill, Ok(true)), |config| flag(config.spill)).checked(
         |config| {
-            let drops_tail = config.aqm.discipline.is_none() && !config.aqm.drops_head;
-            require(drops_tail, "a queue on disk drops only at its tail; leave out the discipline")?;
+            let has_discipline = config.aqm.discipline.is_some();
+            require(!has_discipline, "a queue on disk drops only at its tail; leave out the discipline")?;
+            require(!config.aqm.drops_head, "a queue on disk drops only at its tail; leave out drophead")?;
             require(config.police.rate.is_none(), "a policer cannot see what waits on disk; leave out police")?;
             require(config.sleep.is_none(), "a queue on disk cannot wait for a radio; leave out sleep")?;
             require(!config.wifi.has_contention(), "each end of this wifi has a queue of its own; write bw instead")
