@@ -176,6 +176,8 @@ async def serve(
             handler.topologies.stop, engine_goes_on=lambda: backups.is_restoring or not engine_process.is_running()
         )
         stop_supervising = partial(supervisor.shut_down, keeps_engine=lambda: backups.is_restoring)
+        if leases:
+            parts.push_async_callback(worker.run, core.runs.remove_cgroups)
         for last_step in (stop_supervising, stop_topologies, server.stop, channels.stop):
             parts.push_async_callback(last_step)
 

@@ -53,9 +53,7 @@ def find_socket() -> str:
 
 def sign_of_service() -> str | None:
     """Return a path which shows that an administrator has set the service up, whether or not it is running."""
-    # Under another PREFIX, the only sign may be that this program is itself part of a service.
-    own_installation = os.path.join(sys.prefix, "..", "..", "manifest.json")
-    for path in (*_SIGNS_OF_SERVICE, own_installation):
+    for path in _SIGNS_OF_SERVICE:
         try:
             os.lstat(path)
         except (FileNotFoundError, NotADirectoryError):
@@ -63,8 +61,10 @@ def sign_of_service() -> str | None:
         except OSError:
             # A directory that is closed to this user is the administrator's word too.
             pass
-        return os.path.realpath(path) if path == own_installation else path
-    return None
+        return path
+    # Under another PREFIX, the only sign may be that this program is itself part of a service.
+    home, releases, _ = os.path.realpath(sys.prefix).rpartition("/libexec/netconfig/releases/")
+    return f"{home}/libexec/netconfig" if releases else None
 
 
 def is_vsys(path: str) -> bool:
@@ -131,7 +131,7 @@ def _ask(path: str, where: str, line: bytes, timeout: float, descriptors: Sequen
         except OSError as error:
             remedy = " and to list this sliver in its ACL" if is_vsys(path) else ""
             sign = sign_of_service() if path == DEFAULT_SOCKET else None
-            installed = f", though {sign} shows that it is installed" if sign else ""
+            installed = f", though {sign} shows that it was set up here" if sign else ""
             raise unavailable(
                 f"the backend, netconfigd, is not running at {where} ({error.strerror or error}){installed}: ask the "
                 f"administrator to start it{remedy}, or set NETCONFIG_SOCKET to its socket"

@@ -194,6 +194,7 @@ class Client(Experiments, Monitoring, Logins, Tracing):
         """Return the profile that each name stands for: the sliver's own, else the site's, else a shipped one.
 
         If no backend serves the caller, the stored ones are left out, and `on_offline` is called with the reason.
+        Where no service is installed, there are none to leave out.
         """
         try:
             return self._backend.call(ops.ListProfiles()).profiles
@@ -202,7 +203,7 @@ class Client(Experiments, Monitoring, Logins, Tracing):
                 raise
             from netconfig.api.offline import list_profiles
 
-            if on_offline:
+            if on_offline and not self._backend.private:
                 on_offline(error)
             return list_profiles()
 
@@ -216,7 +217,7 @@ class Client(Experiments, Monitoring, Logins, Tracing):
                 raise
             from netconfig.api.offline import show_profile
 
-            if on_offline:
+            if on_offline and not self._backend.private:
                 on_offline(error)
             return show_profile(name)
 

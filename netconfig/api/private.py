@@ -17,19 +17,22 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from netconfig.shared.errors import NotPermittedError, UnavailableError, quote
-from netconfig.shared.protocol import LEASE_GRANTED, unavailable
+from netconfig.shared.private_directory import LEASE_GRANTED, LEASE_SOCKET, RUN_DIRECTORY, clear_away
+from netconfig.shared.protocol import unavailable
 from netconfig.shared.records import Mode
 
 DIRECTORY_VARIABLE = "NETCONFIG_TMPDIR"
 
 _PLAIN_RUN_NEEDS_MORE = (
     "no service is installed here, and a plain run shapes the machine's own interfaces, which needs root. Either "
-    "give the run both ends of its traffic with --server 'COMMAND', which needs no root, or start it with sudo"
+    "start it with sudo, or give it both ends of its traffic, which needs no root: --server 'COMMAND' for "
+    "'netconfig run', and 'server' in a sweep's file or in Client.run"
 )
 # Loading the classifier takes seconds on a slow machine.
 _START_SECONDS = 60
 _STOP_SECONDS = 20
 _RETRY_SECONDS = 0.01
+_STANDARD_STREAMS = 3
 # A socket's path has 107 bytes at most, and the backend's take this many below its directory.
 _MAX_DIRECTORY_BYTES = 80
 
@@ -42,7 +45,7 @@ class PrivateBackend(NamedTuple):
     def for_topologies(cls) -> PrivateBackend:
         """Return the caller's own. It is not below TMPDIR, which may differ between a user's sessions."""
         parent = os.path.abspath(os.environ.get(DIRECTORY_VARIABLE) or "/tmp")
-        return cls(os.path.join(parent, f"netconfig-{os.geteuid()}"), "private")
+        return cls(os.path.join(parent, f"netconfig-private-{os.geteuid()}"), "private")
 
     @classmethod
     def for_interfaces(cls) -> PrivateBackend:
@@ -53,7 +56,7 @@ class PrivateBackend(NamedTuple):
 
     @property
     def socket_path(self) -> str:
-        return os.path.join(self.directory, "run", "netconfig.sock")
+        return os.path.join(self.directory, RUN_DIRECTORY, "netconfig.sock")
 
     @contextmanager
     def leased(self) -> Iterator[None]:
@@ -69,7 +72,7 @@ class PrivateBackend(NamedTuple):
 
     @property
     def _lease_path(self) -> str:
-        return os.path.join(self.directory, "lease")
+        return os.path.join(self.directory, LEASE_SOCKET)
 
     def _take_lease(self) -> socket.socket:
         if len(os.fsencode(self.directory)) > _MAX_DIRECTORY_BYTES:
@@ -114,11 +117,16 @@ class PrivateBackend(NamedTuple):
     def _opened_directory(self) -> Iterator[int]:
         try:
             os.mkdir(self.directory, 0o700)
+            # Whatever the umask.
+            os.chmod(self.directory, 0o700)
         except FileExistsError:
             pass
         except OSError as error:
             raise self._unusable(error.strerror or str(error)) from None
-        directory = os.open(self.directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        opened = os.open(self.directory, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        # If the caller has closed its standard streams, the backend's own would take the lock's place.
+        directory = fcntl.fcntl(opened, fcntl.F_DUPFD_CLOEXEC, _STANDARD_STREAMS)
+        os.close(opened)
         try:
             found = os.fstat(directory)
             if found.st_uid != os.geteuid() or found.st_mode & (stat.S_IWGRP | stat.S_IWOTH):
@@ -129,7 +137,6 @@ class PrivateBackend(NamedTuple):
 
     def _start(self, directory: int, lease: socket.socket) -> None:
         """Start the backend with `lease` waiting on its socket, so that it is needed from its first moment."""
-        import shutil
         import subprocess
 
         from netconfig.shared.programs import find_program
@@ -156,8 +163,8 @@ class PrivateBackend(NamedTuple):
             if started.returncode != 0:
                 last_words = started.stderr.decode(errors="replace").strip().rpartition("\n")[2]
                 raise self._failure(last_words or f"netconfigd ended with status {started.returncode}")
-        except (UnavailableError, NotPermittedError, OSError):
-            shutil.rmtree(self.directory, ignore_errors=True)
+        except BaseException:
+            clear_away(self.directory)
             raise
 
     def _failure(self, cause: str) -> UnavailableError | NotPermittedError:

@@ -198,5 +198,5 @@ def format_moment(unix_seconds: int) -> str:
 
 def mode_rows(mode: Mode) -> list[str]:
     """Say what has emulated, unless it was the node's service."""
-    how = {"private": "in a user namespace", "private-root": "as root, on this machine's interfaces"}
+    how = {"private": "in a user namespace", "private-root": "started as root"}
     return [row("mode", f"private, with no service: {how[mode]}")] if mode in how else []

@@ -123,7 +123,8 @@ class Plan:
 
     def finish(self, run: int, pause: Pause = time.sleep) -> Report:
         """End the run. If the backend stays away, it ends the run by itself once it sees that the process has gone."""
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        # A private backend that has ended does not come back.
+        deadline = time.monotonic() + (PATIENCE_SECONDS if self.preview.mode == "service" else 0)
         self.watcher.stop()
         request = self._finish_request(ops.RunEnding(run=run, congestion_controls=self.watcher.congestion_controls))
         while True:

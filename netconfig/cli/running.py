@@ -88,10 +88,13 @@ def _conclude(plan: Plan, run: int, returncode: int, manner: Manner) -> tuple[in
     try:
         report = plan.finish(run, _Waiter().pause)
     except (NetconfigError, InterruptedError) as error:
+        if plan.preview.mode != "service":
+            problem = "the private backend ended before the command did, so there was no link from then on"
+            return UnavailableError.exit_status, [f"netconfig: {problem}, and there is no report: run it again"]
         lines = [f"netconfig: the command has ended, but its report is missing: {str(error) or 'interrupted'}"]
         if isinstance(error, LinkNotFoundError):
             lines.append("netconfig: the link was removed while the command ran, and its report is no longer kept")
-        elif not plan.backend.private:
+        else:
             lines.append(f"netconfig: once the backend is back, {later} gives it")
         if manner.strict:
             return FidelityError.exit_status, lines

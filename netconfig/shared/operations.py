@@ -311,6 +311,7 @@ class RunStarted(records.Change):
     run: int | None
     # That of the run's cgroup, by which the kernel lists its sockets.
     cgroup_id: int | None = None
+    mode: records.Mode = "service"
 
 
 class RunOrder(WithFiles, DryRun):
@@ -331,7 +332,6 @@ class StartRun(Request[RunStarted], RunOrder, op="run_start", access=GRANT_TO_CA
 
 class ServerRunStarted(RunStarted):
     mtu: int
-    mode: records.Mode = "service"
 
 
 class StartServerRun(Request[ServerRunStarted], RunOrder, op="server_run_start", access=GRANT_TO_CALLER):

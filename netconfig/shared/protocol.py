@@ -26,8 +26,6 @@ RUN_HOSTS = ("client", "server")
 # The MTU of a topology's hosts where no pipe sets one.
 ETHERNET_MTU = 1500
 RUN_TOPOLOGY = "run-{}"
-# A private backend answers a request for a lease with this, or with the reason why it cannot serve.
-LEASE_GRANTED = b"granted"
 DEFAULT_DASHBOARD_URL = "http://127.0.0.1:8470"
 
 

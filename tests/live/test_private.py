@@ -111,7 +111,7 @@ def test_a_topology_keeps_the_backend_from_up_to_down_and_is_its_users_alone(ali
     alice.netconfig(f"run {LINK} {SERVER} -- true")
     assert_delays(topology.flow("a", "b"), Delays(20, 20))
     assert bob.netconfig("topology list").stdout == "no topologies\n"
-    theirs = {"NETCONFIG_SOCKET": f"{node.directory}/tmp/netconfig-{ALICE}/run/netconfig.sock"}
+    theirs = {"NETCONFIG_SOCKET": f"{node.directory}/tmp/netconfig-private-{ALICE}/run/netconfig.sock"}
     assert bob.run("netconfig topology list", env=theirs, check=False).returncode == 4
     assert json.loads(topology.command("down", "--json").stdout)["topology"]["mode"] == "private"
 
@@ -176,7 +176,7 @@ def test_the_python_api_starts_one_too(alice, programs):
 @pytest.mark.parametrize(
     ("words", "advice"),
     [
-        ("run profile 3g -- true", "with --server 'COMMAND', which needs no root, or start it with sudo"),
+        ("run profile 3g -- true", "start it with sudo, or give it both ends of its traffic, which needs no root"),
         ("client 443 profile 3g", "needs netconfig's service, which is not installed here"),
         ("report", "needs netconfig's service"),
     ],
@@ -206,16 +206,26 @@ def test_a_service_that_is_down_is_not_got_around(node, root, alice, sign):
     node.run(f"mount -t tmpfs -o mode=755 tmpfs {top}", f"install -D /dev/null {sign}")
     for user, words in ((alice, f"run {LINK} {SERVER} -- true"), (alice, "topology list"), (root, "run IN -- true")):
         refused = user.netconfig(words, check=False)
-        assert (refused.returncode, f"{sign} shows that it is installed" in refused.stderr) == (5, True), refused.stderr
+        assert (refused.returncode, f"{sign} shows that it was set up here" in refused.stderr) == (5, True), (
+            refused.stderr
+        )
     node.run(f"umount {top}")
 
 
 def test_a_directory_that_is_anothers_is_refused(alice, node):
-    squatted = node.directory / f"tmp/netconfig-{ALICE}"
+    squatted = node.directory / f"tmp/netconfig-private-{ALICE}"
     node.user(BOB).run(f"mkdir -m 777 {squatted}")
     refused = alice.netconfig("topology list", check=False)
     assert "it is not yours alone): set NETCONFIG_TMPDIR" in refused.stderr
     squatted.rmdir()
+
+
+def test_odd_circumstances_start_it_too_and_a_users_own_files_stay(alice, node):
+    alice.run(["sh", "-c", f"umask 777; netconfig run {LINK} {SERVER} -- true <&- >&-"])
+    own = node.directory / f"tmp/netconfig-private-{ALICE}/results.csv"
+    alice.run(["sh", "-c", f"mkdir -m 700 {own.parent}; echo data >{own}; netconfig topology list"])
+    assert list(own.parent.iterdir()) == [own]
+    shutil.rmtree(own.parent)
 
 
 def test_where_namespaces_are_forbidden_the_setting_is_named(alice):
@@ -257,6 +267,17 @@ def test_under_sudo_the_command_and_the_files_are_the_users_and_nobody_else_is_s
         f"{ALICE}",
         ALICE,
     )
+
+
+def test_a_run_whose_backend_is_stopped_fails_and_leaves_no_cgroup(node, root, alice, home):
+    script = f"netconfig topology up {node.write('pair.toml', PAIR)}; echo $?; {WAIT.format(home)}"
+    with temporary_cgroup() as cgroup:
+        run = node.user(0, cgroup).start(["netconfig", "run", "IN", "--", "sh", "-c", script], env=under_sudo(alice))
+        assert [run.stdout.readline() for _ in range(2)] == ["4\n", "ready\n"]
+        os.kill(daemons(node)["netconfigd"], signal.SIGTERM)
+        wait_until("it has ended", node.is_clean)
+        (home / "stop").touch()
+        assert (run.wait(15), cgroup.children()) == (5, [])
 
 
 def test_under_sudo_mahimahis_shells_nest(root, alice):

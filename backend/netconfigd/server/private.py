@@ -6,7 +6,6 @@ It serves while a client holds a lease or while it has a run or a topology, and 
 
 import asyncio
 import os
-import shutil
 import socket
 from collections.abc import Awaitable, Callable
 from contextlib import closing, suppress
@@ -15,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from netconfig.shared import operations as ops
-from netconfig.shared.protocol import LEASE_GRANTED
+from netconfig.shared.private_directory import LEASE_GRANTED, RUN_DIRECTORY, STATE_DIRECTORY, clear_away
 from netconfig.shared.records import Mode
 from netconfigd.access.config import DEFAULT_CONFIG_FILE, Config, parse_config
 from netconfigd.access.identity import NOBODY_UID
@@ -40,8 +39,8 @@ class Leases:
         self.mode = mode
         self._listening = socket.socket(fileno=os.dup(0))
         self.directory = Path(self._listening.getsockname()).parent
-        self.state_dir = self.directory / "state"
-        self.run_dir = self.directory / "run"
+        self.state_dir = self.directory / STATE_DIRECTORY
+        self.run_dir = self.directory / RUN_DIRECTORY
         self._served_uids = {os.geteuid()}
         self._held: set[socket.socket] = set()
         self._given_up: list[socket.socket] = []
@@ -59,6 +58,9 @@ class Leases:
         """Refuse strangers, and whatever would have to outlast this backend."""
         if caller.uid not in self._served_uids:
             raise RequestError("not_permitted", "this backend is private to whoever started it")
+        if self.mode == "private-root" and isinstance(request, ops.StartTopology):
+            message = "a topology would outlast the run under sudo, where you could not find it: bring it up outside"
+            raise RequestError("not_permitted", message)
         is_possible = self.mode == "private-root" or not isinstance(request, ops.StartRun)
         if not is_possible or not (isinstance(request, ops.WITHOUT_SERVICE) or request.access.effect == "reads"):
             raise RequestError("not_permitted", "this needs netconfig's service, which is not installed here")
@@ -90,7 +92,7 @@ class Leases:
                     lease.send(problem.encode())
 
     def clear_away(self) -> None:
-        shutil.rmtree(self.directory, ignore_errors=True)
+        clear_away(self.directory)
         # The kernel closes them when the process has ended, and so tells their holders just that.
         for lease in self._given_up:
             lease.detach()

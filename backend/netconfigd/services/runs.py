@@ -167,6 +167,11 @@ class RunService:
         """Say whether a run is under way, or has a cgroup that is still to be removed."""
         return any(self._store.runs.all())
 
+    def remove_cgroups(self) -> None:
+        """Hand all runs' processes back, for a private backend that is stopped. No later one will know of them."""
+        for _, run, _ in self._store.runs.all():
+            cgroups.remove(run.cgroup)
+
     def watch(self) -> bool:
         """Look for runs that have lost a process, or their guard. Return whether there are runs to look at again."""
         if not self._unwatched:
@@ -247,7 +252,7 @@ class RunService:
         edit = Edit(sliver, before, [("created", link)], tables=resolved.tables)
         commands = self._transactions.apply(context, edit, last_step=move_in)
         change = describe_change(context, "created", self._emulation.describe(sliver, [link]), commands)
-        return ops.RunStarted(**vars(change), run=run.id if process else None)
+        return ops.RunStarted(**vars(change), run=run.id if process else None, mode=self._policy.mode)
 
     def _clear_away(self, run: Run) -> None:
         self._heard_of_at.pop(run.id, None)

@@ -77,6 +77,8 @@ class TopologyRecords:
         advice = (
             f"it has ended ({named[-1][1].ending})" if named else f"yours are {names}" if names else "you have none"
         )
+        if not named and self._policy.mode != "service":
+            advice += ", and without the service nothing is kept of one that has ended or expired"
         raise RequestError("topology_not_found", f"no topology {quote(name)} is up: {advice}")
 
     def contents(self, sliver: Sliver, topology: Topology) -> Document:
