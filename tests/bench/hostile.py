@@ -13,12 +13,12 @@ from pathlib import Path
 from typing import Any
 
 import netconfig
-from tests.support.traffic import UDP_SEGMENT
 
 LINKS, PORTS_IN_LINK, STATES, SETTINGS = 98, 15, 250, 128
 JITTERY_EDGES = 3800
 FLOOD_PORT, FIRST_PORT = 9, 10_000
 MONTH_SECONDS = 30 * 86_400
+UDP_SEGMENT = 103
 # The benchmark's peer drops what comes for it, and answers nothing.
 SILENT = "192.0.2.99"
 

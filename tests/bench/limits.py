@@ -1,7 +1,7 @@
 """The highest rates at which a route is still fit for an experiment.
 
-Every route is held to the same test at its receiver: it loses nothing, and the 99th percentile of a probe's delay error
-is under 1 ms. A netconfig link must also read `ok`.
+Every emulator is held to the same test at its receiver: it loses nothing, and the 99th percentile of a probe's delay
+error is under 1 ms. A netconfig link must also read `ok`. The bare path is the ceiling, and so is taken flat out.
 """
 
 import json
@@ -38,6 +38,10 @@ def highest_passing(trial: Trial) -> Sample:
     return replace(sample, value=0, note="it passed at no rate")
 
 
+def _limit(route: Route, trial: Trial) -> Sample:
+    return highest_passing(trial) if route.delay_ms else replace(trial(None)[0], note="flat out")
+
+
 def tcp_limit(route: Route, seconds: float) -> Sample:
     """In bit/s, of one flow that its sender paces."""
 
@@ -61,7 +65,7 @@ def tcp_limit(route: Route, seconds: float) -> Sample:
         has_passed = probe.has_passed and not summary["sum_sent"]["retransmits"] and sample.is_faithful
         return replace(sample, value=summary["sum_received"]["bits_per_second"]), has_passed
 
-    return highest_passing(trial)
+    return _limit(route, trial)
 
 
 def tcp_limit_through_bandwidth(route: Route, seconds: float) -> Sample:
@@ -93,4 +97,4 @@ def packet_limit(route: Route, seconds: float) -> Sample:
         has_passed = received == sample.value and probe.has_passed and sample.is_faithful
         return replace(sample, value=sample.value / seconds), has_passed
 
-    return highest_passing(trial)
+    return _limit(route, trial)

@@ -59,7 +59,10 @@ ROWS = [
         measure=limits.packet_limit,
         show="{:,.0f}".format,
         target="3 x the better peer, and 70 % of bare",
-        is_met=lambda of: of["netconfig"] >= max(3 * of["rattan"], 3 * of["mahimahi"], 0.7 * of["bare"]),
+        # Three times nothing would prove nothing.
+        is_met=lambda of: (
+            0 < 3 * max(of["rattan"], of["mahimahi"]) <= of["netconfig"] and of["netconfig"] >= 0.7 * of["bare"]
+        ),
     ),
     Row(
         name="bandwidth",

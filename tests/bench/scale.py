@@ -14,7 +14,7 @@ from pathlib import Path
 from tests.bench import classifier_cost
 from tests.bench.limits import highest_passing
 from tests.bench.meter import Sample, process_seconds
-from tests.bench.sender import offer_in_batches
+from tests.bench.sender import offer_in_batches, ticks
 from tests.support.lab import ALICE, BOB, PEER_V4, Lab
 from tests.support.node import UNTHROTTLED, Node
 from tests.support.report import print_table, verdict
@@ -120,9 +120,7 @@ def _offer_to_all(
     engine, payload = node.engine_pid(), bytes(36)
     sends = [sender.send for sender in senders] * (PACKETS // LINKS)
     before, start = totals(), time.monotonic()
-    for first in range(0, PACKETS, BURST):
-        while rate and (time.monotonic() - start) * rate < first:
-            pass
+    for first, _ in zip(range(0, PACKETS, BURST), ticks(BURST / rate if rate else 0), strict=False):
         for send in sends[first : first + BURST]:
             send(payload)
     seconds = time.monotonic() - start

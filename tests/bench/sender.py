@@ -4,7 +4,7 @@ import ctypes
 import socket
 import struct
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from tests.support.traffic import UDP_SEGMENT
 
@@ -15,6 +15,21 @@ _libc = ctypes.CDLL(None, use_errno=True)
 _MESSAGE = struct.Struct("PIPNPNi0PI0P")
 
 
+def ticks(interval: float) -> Iterator[None]:
+    """Paces a sender without making it part of the test.
+
+    It sleeps, since a sender that spins keeps an emulator of ordinary priority off its core for milliseconds. It does
+    not make up for a stall, since that would offer far more than the rate under test.
+    """
+    due = time.monotonic()
+    while True:
+        yield
+        now = time.monotonic()
+        due = max(due + interval, now - interval)
+        if due > now:
+            time.sleep(due - now)
+
+
 def offer_in_batches(
     sender: socket.socket, size: int, per_second: float, seconds: float, between: Callable[[], None] = lambda: None
 ) -> int:
@@ -22,13 +37,14 @@ def offer_in_batches(
     payload = ctypes.create_string_buffer(size)
     part = (ctypes.c_size_t * 2)(ctypes.addressof(payload), size)
     messages = ctypes.create_string_buffer(_MESSAGE.pack(0, 0, ctypes.addressof(part), 1, 0, 0, 0, 0) * BATCH)
-    descriptor, sent, start = sender.fileno(), 0, time.monotonic()
-    while (elapsed := time.monotonic() - start) < seconds:
-        if (elapsed + 1e-9) * per_second >= sent:
-            between()
-            taken = _libc.sendmmsg(descriptor, messages, BATCH, 0)
-            assert taken > 0, f"sendmmsg failed with errno {ctypes.get_errno()}"
-            sent += taken
+    descriptor, sent, end = sender.fileno(), 0, time.monotonic() + seconds
+    for _ in ticks(BATCH / per_second):
+        if time.monotonic() >= end:
+            break
+        between()
+        taken = _libc.sendmmsg(descriptor, messages, BATCH, 0)
+        assert taken > 0, f"sendmmsg failed with errno {ctypes.get_errno()}"
+        sent += taken
     return sent
 
 
