@@ -43,10 +43,10 @@ def test_every_link_and_anchor_resolves(page: Path) -> None:
     assert [link for link in relative_links(page) if not resolves(page, link)] == []
 
 
-def test_the_readme_leads_to_every_page() -> None:
+def test_the_readme_leads_to_the_contents_and_those_to_every_page() -> None:
     readme, *others = PAGES
-    linked = {link.partition("#")[0] for link in relative_links(readme)}
-    assert {f"docs/{page.name}" for page in others} - linked == set()
+    assert "docs/README.md" in relative_links(readme)
+    assert {page.name for page in others} - set(relative_links(CHECKOUT / "docs/README.md")) == {"README.md"}
 
 
 @pytest.mark.usefixtures("client")
