@@ -10,7 +10,7 @@ import pytest
 
 from netconfig import Load, UnavailableError
 from netconfig.cli.main import main
-from netconfig.shared.links import ipfw_program
+from netconfig.shared import programs
 from tests.client.samples import DELAY_PROFILE, DISTRIBUTION, NETEM, TOML, atc
 
 
@@ -139,7 +139,7 @@ def test_the_installed_command_finds_ipfw_through_a_symbolic_link(programs, tmp_
 
 def test_a_missing_ipfw_is_named(client, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr(ipfw_program, "_SBIN_DIRS", ())
+    monkeypatch.setattr(programs, "_SBIN_DIRS", ())
     with pytest.raises(UnavailableError, match="ipfw is neither beside"):
         client.simulate("profile 3g")
 
