@@ -17,7 +17,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import NamedTuple
 
 from netconfig.shared.errors import NotPermittedError, UnavailableError, quote
-from netconfig.shared.private_directory import LEASE_GRANTED, LEASE_SOCKET, RUN_DIRECTORY, clear_away
+from netconfig.shared.private_directory import LEASE_GRANTED, LEASE_SOCKET, RUN_DIRECTORY, clear_away, remove_contents
 from netconfig.shared.protocol import unavailable
 from netconfig.shared.records import Mode
 
@@ -144,6 +144,9 @@ class PrivateBackend(NamedTuple):
         try:
             if (program := find_program("netconfigd")) is None:
                 raise self._failure("netconfigd is not beside netconfig: install the netconfig-emulator wheel")
+            # If a backend was killed, its topologies ended with it. Root's has left cgroups, which its records name.
+            if self.mode == "private":
+                remove_contents(self.directory)
             with suppress(FileNotFoundError):
                 os.unlink(self._lease_path)
             with socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET) as listener:

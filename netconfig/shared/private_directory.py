@@ -11,11 +11,16 @@ STATE_DIRECTORY = "state"
 LEASE_GRANTED = b"granted"
 
 
-def clear_away(directory: str | os.PathLike[str]) -> None:
-    """Remove what is ours, and the directory too unless its user has put something else there."""
+def remove_contents(directory: str | os.PathLike[str]) -> None:
+    """Remove what is ours, and leave whatever else its user has put there."""
     for name in (RUN_DIRECTORY, STATE_DIRECTORY):
         shutil.rmtree(os.path.join(directory, name), ignore_errors=True)
     with suppress(OSError):
         os.unlink(os.path.join(directory, LEASE_SOCKET))
+
+
+def clear_away(directory: str | os.PathLike[str]) -> None:
+    """Remove our files, and the directory too if that leaves it empty."""
+    remove_contents(directory)
     with suppress(OSError):
         os.rmdir(directory)

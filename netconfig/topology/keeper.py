@@ -46,8 +46,10 @@ def main() -> None:
             keeper = Keeper(order, starter)
         except NetconfigError as error:
             tell(starter, {"error": {"code": error.code, "message": error.message}})
-            return
+            os._exit(0)
     keeper.serve()
+    # The kernel then closes its sockets, and so tells those who wait on them that the process has really gone.
+    os._exit(0)
 
 
 class Keeper:
@@ -76,7 +78,7 @@ class Keeper:
             tell(starter, {}, [self._hub.socket.fileno(), far_end.fileno()])
         # Without a word from the starter the backend has refused, or it learns by the lifeline that all is off.
         self._is_wanted = bool(starter.recv(1))
-        self._starter = starter.dup() if order.get("ends_with_starter") else None
+        self._starter = starter.dup() if order.get("ends_with_starter") or not self._is_wanted else None
         self._orphaned_at = 0.0
         self._waiters: list[socket.socket] = []
 

@@ -77,10 +77,15 @@ def keeper_of_run(mtu: int, service: str | None) -> Iterator[StartedKeeper]:
         try:
             yield started
         finally:
-            with suppress(OSError):
-                channel.settimeout(_TIMEOUT_SECONDS)
-                channel.shutdown(socket.SHUT_WR)
-                channel.recv(1)
+            _dismiss(channel)
+
+
+def _dismiss(channel: socket.socket) -> None:
+    """Tell a keeper that ends with its starter, or has not been accepted yet, to end. Wait until it has."""
+    with suppress(OSError):
+        channel.settimeout(_TIMEOUT_SECONDS)
+        channel.shutdown(socket.SHUT_WR)
+        channel.recv(1)
 
 
 @contextmanager
@@ -98,15 +103,19 @@ def _starting(
                 cwd="/",
                 start_new_session=True,
             )
-        message, descriptors = _listen(channel)
-        while "done" in message:
-            on_progress(message["done"])
-            message, descriptors = _listen(channel)
-        started = StartedKeeper(order["keeper"], descriptors)
         try:
-            yield channel, started
-        finally:
-            started.let_go_of_descriptors()
+            message, descriptors = _listen(channel)
+            while "done" in message:
+                on_progress(message["done"])
+                message, descriptors = _listen(channel)
+            started = StartedKeeper(order["keeper"], descriptors)
+            try:
+                yield channel, started
+            finally:
+                started.let_go_of_descriptors()
+        except (NetconfigError, _ProbedError):
+            _dismiss(channel)
+            raise
 
 
 def _keeper_command() -> list[str]:
