@@ -14,7 +14,7 @@ from netconfig.cli.arguments import Invocation
 from netconfig.cli.command import flag_names
 from netconfig.cli.flags import MAP_FILE_FLAGS
 from netconfig.cli.printing import print_note, print_result
-from netconfig.shared.errors import FidelityError, quote
+from netconfig.shared.errors import FidelityError, LinkNotFoundError, quote
 from netconfig.shared.flags import usage_error
 from netconfig.shared.units import format_milliseconds, format_rate
 
@@ -88,7 +88,11 @@ def up(invocation: Invocation) -> None:
 def show(invocation: Invocation) -> None:
     topologies, name = invocation.client().topologies, invocation.words[0]
     topology = topologies.show(name)
-    layout = {} if topology.end else topologies.layout(name)
+    try:
+        layout = {} if topology.end else topologies.layout(name)
+    except LinkNotFoundError:
+        # It has ended between the two requests.
+        topology, layout = topologies.show(name), {}
     lines = render.summary(topology, time.time())
     if layout and not invocation.json:
         lines += render.details(topology, layout, whole="--all" in invocation.flags)
