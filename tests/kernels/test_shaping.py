@@ -34,8 +34,8 @@ PORTS = iter(range(7000, 8000))
 
 
 def start_engine(node, attach):
-    """With no more capabilities than the Ansible role's unit leaves it."""
-    unit = (CHECKOUT / "deploy/roles/netconfig/templates/dummynetd.service.j2").read_text()
+    """With no more capabilities than its unit leaves it."""
+    unit = (CHECKOUT / "deploy/systemd/dummynetd.service").read_text()
     kept = "".join(f",+{name.lower()}" for name in re.findall(r"\bCAP_(\w+)", unit))
     # setpriv knows the newest ones only by number.
     kept = kept.replace("+perfmon", "+cap_38").replace("+bpf", "+cap_39")
