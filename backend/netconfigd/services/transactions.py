@@ -24,7 +24,17 @@ from netconfigd.engine.emulation import Emulation
 from netconfigd.engine.rules import block, change_commands
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
-from netconfigd.model import Action, Caller, Context, Link, Owner, Sliver, StoredProfile, round_up_to_seconds
+from netconfigd.model import (
+    Action,
+    Caller,
+    Context,
+    Link,
+    Owner,
+    Sliver,
+    StoredProfile,
+    differing_links,
+    round_up_to_seconds,
+)
 from netconfigd.services.reports import ReportService
 from netconfigd.services.traces import RecordingService
 from netconfigd.store.store import Store
@@ -79,15 +89,9 @@ class Edit:
         return played + [sha256 for action, each in self.profiles if action != "deleted" for sha256 in each.recordings]
 
     @cached_property
-    def replaced(self) -> list[Link]:
-        """Return the links, as they are before the change, that it ends or saves anew."""
-        keys = {link.key for link in self.ended} | {link.key for _, link in self.saved}
-        return [link for link in self.links if link.key in keys]
-
-    @cached_property
     def after(self) -> list[Link]:
-        gone = set(map(id, self.replaced))
-        return [link for link in self.links if id(link) not in gone] + [link for _, link in self.saved]
+        gone = {link.key for link in self.ended} | {link.key for _, link in self.saved}
+        return [*(link for link in self.links if link.key not in gone), *(link for _, link in self.saved)]
 
 
 @dataclass
@@ -164,8 +168,9 @@ class Transactions:
                 )
             last_step()
         if commands and not context.dry_run:
-            kept = {number for _, link in edit.saved for number in link.pipe_numbers}
-            self._emulation.forget({number for link in edit.replaced for number in link.pipe_numbers} - kept)
+            old, new = differing_links(edit.links, after)
+            kept = {number for link in new for number in link.pipe_numbers}
+            self._emulation.forget({number for link in old for number in link.pipe_numbers} - kept)
             if not (edit.links and after):
                 self._emulation.note_binding(sliver, binding if after else None)
             self._emulation.follow(commands, tables, [link for _, link in edit.saved], context.prebuilt)
