@@ -158,7 +158,7 @@ def test_the_digest_counts_as_degraded_just_what_show_does(backend, alice, bob, 
     bob.configure("client", 80, "IN")
     for port, counters in enumerate(counted):
         alice.configure("client", port + 1, "IN")
-        store.save_counters({20_000 + port: counters})
+        store.save_counters({20_000 + 2 * port: counters})
     admin.suspend(BOB.uid)
     admin.resume(BOB.uid)
     digest = backend.ask(ROOT, "link_digest", limit=4)

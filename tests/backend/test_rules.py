@@ -3,7 +3,7 @@ import random
 import pytest
 
 from netconfigd.engine import rules
-from netconfigd.engine.rules import MAX_SLIVER_ID, block, by_precedence, free_pipe_numbers
+from netconfigd.engine.rules import MAX_SLIVER_ID, FreePipeNumbers, block, by_precedence
 from tests.backend.builders import BINDING, link, sliver
 
 BOTH = {"in": 10000, "out": 10001}
@@ -89,7 +89,8 @@ def test_precedence_does_not_depend_on_the_order_of_creation():
 
 
 def test_numbers_are_the_lowest_free_in_the_slivers_own_block():
-    numbers = free_pipe_numbers(sliver(2), [link("client 80", {"in": 20000, "out": 20002})])
-    assert [next(numbers), next(numbers)] == [20001, 20003]
+    numbers = FreePipeNumbers(sliver(2), [link("client 80", {"in": 20000, "out": 20002})])
+    assert [numbers.take(direction) for direction in ("out", "in", "shared", "out")] == [20001, 20004, 20006, 20003]
+    assert len({numbers.take("out") for _ in range(9994)}) == 9994
     assert block(sliver(1))[0] > 2000
     assert block(sliver(MAX_SLIVER_ID))[-1] < 2**32 - 1

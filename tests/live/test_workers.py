@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import socket
 import time
 from contextlib import contextmanager
 
@@ -10,10 +11,12 @@ import pytest
 from tests.support.checks import wait_until
 from tests.support.lab import ALICE, BOB, PEER_V4
 from tests.support.resources import threads_named
-from tests.support.rulesets import assert_held
+from tests.support.rulesets import assert_held, rule_counters
 from tests.support.traffic import Delays, arrivals, number_of, send_burst, send_spaced, tcp_flow, transfer, udp_flow
 
 LINK = "OUT bw 50Mbit/s queue 500 delay 10ms plr 0.2 seed 7 IN delay 20ms"
+# The workers of the `node` fixture.
+ADMINS, ALICES_IN, ALICES_OUT = range(3)
 
 
 def packet_threads(node):
@@ -36,8 +39,8 @@ def held_still(thread):
 
 @pytest.fixture
 def node(lab):
-    """Alice, as the first sliver, is on the second worker."""
-    lab.node.environment["DUMMYNET_WORKERS"] = "2"
+    """Alice, as the first sliver, has the two workers that the administrator has not."""
+    lab.node.environment["DUMMYNET_WORKERS"] = "3"
     lab.node.start_backend()
     lab.node.run(f"ping -c 1 {PEER_V4}")
     return lab.node
@@ -77,6 +80,38 @@ def test_two_workers_give_the_fates_of_one(lab):
     assert fates(lab, 2) == alone
 
 
+@pytest.mark.parametrize("stopped", [ALICES_IN, ALICES_OUT])
+def test_one_direction_of_a_link_goes_on_while_the_others_worker_stands_still(node, alice, peer, stopped):
+    # Its single pipe must not upset the numbers of the next link's.
+    alice.netconfig("client 9 SHARED delay 1ms")
+    alice.netconfig("client 7000 delay 10ms")
+    flow = udp_flow(alice, peer.root, PEER_V4, 7000)
+    with held_still(packet_threads(node)[stopped]):
+        for end in (flow.client, flow.server):
+            send_burst(end, 5, size=100)
+        arrived = [len(arrivals(end, 5, silence_ms=150)) for end in (flow.client, flow.server)]
+    assert arrived == ([0, 5] if stopped == ALICES_IN else [5, 0])
+    assert sum(pipe["packets"] for link in alice.links() for pipe in link["pipes"].values()) == 10
+
+
+def test_a_syn_is_clamped_to_the_mtu_of_the_other_workers_pipe(node, alice, peer):
+    alice.netconfig("client any OUT delay 1ms IN mtu 900")
+    stream = tcp_flow(alice, peer.root, PEER_V4, 7000)
+    assert stream.server.getsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG) <= 860
+
+
+def test_fragments_that_change_workers_leave_as_whole_datagrams(node, alice, peer):
+    alice.netconfig("client any OUT mtu 600 plr 0.2 seed 3")
+    node.ipfw("pipe 1 config delay 5", "add pipe 1 udp from any to any out")
+    flow = udp_flow(alice, peer.root, PEER_V4, 7000)
+    send_burst(flow.client, 50, size=1400)
+    whole = len(arrivals(flow.server))
+    pipe = alice.link()["pipes"]["out"]
+    assert (10 < whole < 45, pipe["packets"], pipe["held_packets"]) == (True, 150, 0)
+    assert rule_counters(node, 100)[0] == 3 * whole
+    assert peer.run("nstat --ignore --zeros --noupdate IpReasmReqds").split()[-2] == "0"
+
+
 def test_tcp_crosses_both_rulesets_on_two_workers(lab, node, alice):
     alice.netconfig("client any OUT delay 10ms mtu 900 IN delay 20ms")
     node.ipfw("pipe 1 config delay 5", "add pipe 1 tcp from any to any")
@@ -93,7 +128,7 @@ def test_a_late_hand_over_shows_although_the_next_pipe_sends_on_time(node, alice
     alice.netconfig("client any OUT delay 10ms")
     node.ipfw("pipe 1 config delay 200", "add pipe 1 udp from any to any out")
     hers, roots = (udp_flow(user, peer.root, PEER_V4, port) for user, port in ((alice, 7000), (node.root, 7001)))
-    with held_still(packet_threads(node)[1]):
+    with held_still(packet_threads(node)[ALICES_OUT]):
         send_burst(hers.client, 5, size=100)
         time.sleep(0.1)
         roots.client.send(b"moves the pipe's clock")
@@ -106,7 +141,7 @@ def test_traffic_passes_a_stuck_first_worker(node, alice, peer):
     alice.netconfig("client any OUT delay 10ms")
     node.ipfw("add allow tcp from any to any 9")
     flow = udp_flow(alice, peer.root, PEER_V4, 7000)
-    with held_still(packet_threads(node)[0]):
+    with held_still(packet_threads(node)[ADMINS]):
         send_spaced(flow.client, 30, 50)
         passed = [number_of(arrival) for arrival in arrivals(flow.server, silence_ms=20)]
     assert (0 in passed, 29 in passed) == (False, True)

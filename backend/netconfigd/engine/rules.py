@@ -4,6 +4,8 @@ Sliver N owns the rule numbers and the pipe numbers from N * BLOCK_SIZE up, so n
 """
 
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import chain
 
 from netconfig.shared.links.model import Direction
 from netconfigd.model import Binding, Link, LinkKey, Pipe, Run, Sliver, differing_links
@@ -36,10 +38,26 @@ def block(sliver: Sliver) -> range:
     return range(sliver.id * BLOCK_SIZE, (sliver.id + 1) * BLOCK_SIZE)
 
 
-def free_pipe_numbers(sliver: Sliver, links: Iterable[Link]) -> Iterator[int]:
-    """Give them in order. Most changes need none, so the links are looked at only when the first is asked for."""
-    used = {number for link in links for number in link.pipe_numbers}
-    yield from (number for number in block(sliver) if number not in used)
+class FreePipeNumbers:
+    """Gives out the lowest numbers of a sliver's block that its links do not use.
+
+    An outbound pipe gets an odd number and any other an even one, since the engine gives each kind to one worker.
+    """
+
+    def __init__(self, sliver: Sliver, links: Iterable[Link]) -> None:
+        self._block = block(sliver)
+        self._links = links
+
+    def take(self, direction: Direction) -> int:
+        even, odd = self._by_parity
+        # Either kind works, so one kind may stand in when the other has run out.
+        return next(chain(odd, even) if direction == "out" else chain(even, odd))
+
+    @cached_property
+    def _by_parity(self) -> list[Iterator[int]]:
+        """Most changes need no number, so the links are looked at only when the first is taken."""
+        used = {number for link in self._links for number in link.pipe_numbers}
+        return [(number for number in self._block[parity::2] if number not in used) for parity in (0, 1)]
 
 
 def by_precedence(links: Iterable[Link]) -> list[Link]:

@@ -18,7 +18,7 @@ from netconfigd.access.policy import Policy
 from netconfigd.engine.client import Engine
 from netconfigd.engine.emulation import Emulation
 from netconfigd.engine.fidelity import count_of
-from netconfigd.engine.rules import by_precedence, free_pipe_numbers
+from netconfigd.engine.rules import FreePipeNumbers, by_precedence
 from netconfigd.linux.clock import Clock
 from netconfigd.model import NEVER_MS, Action, Context, Link, LinkKey, Owner, StoredProfile
 from netconfigd.services.export_format import Document, blaming, read_document, write_document
@@ -156,7 +156,7 @@ class ExportService:
         sliver = self._store.sliver_for(context.owner)
         before = self._store.links(sliver)
         standing = {link.key: link for link in before if not link.run}
-        free_numbers, expires_ms = free_pipe_numbers(sliver, before), self._clock() + lifetime_seconds * 1000
+        free_numbers, expires_ms = FreePipeNumbers(sliver, before), self._clock() + lifetime_seconds * 1000
         saved: list[tuple[Action, Link]] = []
         tables: dict[str, str] = {}
         last_gap = self._emulation.last_gap_id()

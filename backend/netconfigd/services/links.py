@@ -1,6 +1,6 @@
 """What a sliver can do with its links. Each operation is all or nothing, and durable when it returns."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from netconfig.shared import operations as ops
@@ -11,7 +11,7 @@ from netconfigd.access.policy import Policy
 from netconfigd.engine.client import Engine
 from netconfigd.engine.emulation import Emulation
 from netconfigd.engine.fidelity import add_up
-from netconfigd.engine.rules import block, by_precedence, free_pipe_numbers, rule_number
+from netconfigd.engine.rules import FreePipeNumbers, block, by_precedence, rule_number
 from netconfigd.errors import RequestError
 from netconfigd.linux.clock import Clock
 from netconfigd.model import Action, Context, Link, LinkKey, Owner, Pipe, Sliver, link_key
@@ -55,7 +55,7 @@ class LinkService:
             expires_ms = old.expires_ms
         if old and request.keeps_profile and not resolved.profiles:
             resolved = _with_profiles_of(old, resolved)
-        new = self.draft(key, old, resolved, free_pipe_numbers(sliver, before), expires_ms)
+        new = self.draft(key, old, resolved, FreePipeNumbers(sliver, before), expires_ms)
         action: Action = "changed" if old else "created"
         counters = self._emulation.counters(old.pipe_numbers) if old else {}
         replaced = self._emulation.describe(sliver, [old], counters=counters)[0] if old else None
@@ -80,7 +80,7 @@ class LinkService:
         key: LinkKey,
         old: Link | None,
         resolved: ResolvedLink,
-        free_numbers: Iterator[int],
+        free_numbers: FreePipeNumbers,
         expires_ms: int,
         last_gap: int | None = None,
     ) -> Link:
@@ -90,8 +90,8 @@ class LinkService:
         """
         kept = old.pipes if old else {}
         pipes = {
-            direction: Pipe(kept[direction].number if direction in kept else next(free_numbers), pipe_settings)
-            for direction, pipe_settings in resolved.pipes.items()
+            direction: Pipe(kept[direction].number if direction in kept else free_numbers.take(direction), settings)
+            for direction, settings in resolved.pipes.items()
         }
         files = with_sources(old.files if old else [], resolved.sources)
         if old is None:

@@ -13,7 +13,7 @@ from netconfig.shared.links.pipes import ResolvedLink
 from netconfigd.access.policy import Policy
 from netconfigd.engine.emulation import Emulation
 from netconfigd.engine.fidelity import add_up, left_the_run
-from netconfigd.engine.rules import MAX_RUN_NUMBER, free_pipe_numbers
+from netconfigd.engine.rules import MAX_RUN_NUMBER, FreePipeNumbers
 from netconfigd.errors import RequestError
 from netconfigd.linux import cgroups
 from netconfigd.linux.clock import Clock
@@ -248,7 +248,7 @@ class RunService:
                 process.move_to(run.cgroup)
 
         before, key = self._store.links(sliver), LinkKey("client", selector, run.id)
-        link = replace(self._links.draft(key, None, resolved, free_pipe_numbers(sliver, before), NEVER_MS), run=run)
+        link = replace(self._links.draft(key, None, resolved, FreePipeNumbers(sliver, before), NEVER_MS), run=run)
         edit = Edit(sliver, before, [("created", link)], tables=resolved.tables)
         commands = self._transactions.apply(context, edit, last_step=move_in)
         change = describe_change(context, "created", self._emulation.describe(sliver, [link]), commands)

@@ -105,8 +105,8 @@ struct owner {
     __u32 selector[2];
     // Ring bytes, written by the classifier and by the daemon.
     __u64 taken, drained;
-    // The daemon is far behind with this owner's packets.
-    __u32 is_crowded;
+    // How many workers are far behind with this owner's packets.
+    __u32 crowded_workers;
     // Of all its pipes, out and in together.
     __u32 longest_delay_ms;
 };

@@ -27,6 +27,13 @@ INLINE __u32 size_class(__u32 length) {
     return 0;
 }
 
+// As in `src/packets/links/shard.rs`. Where the daemon has to find the pipe, its direction is the best guess.
+INLINE __u32 worker_of(const struct packet *packet, const struct choice *choice) {
+    if (workers == 1 || choice->owner == ADMIN) return 0;
+    __u32 is_odd = choice->verdict == ASK ? !packet->inbound : choice->verdict & 1;
+    return (choice->owner + is_odd) % workers;
+}
+
 INLINE void *ring_of(__u32 worker) {
     // The look at `workers` lets the verifier skip the rings that are not used, and keeps the compiler from a table.
 #define PICK(number)                                                                                                   \
@@ -98,7 +105,7 @@ GLOBAL int take(struct __sk_buff *skb, __u32 needs_trial) {
     const struct choice *choice = current_choice();
     const struct buffer *buffer = current_buffer();
     if (!packet || !choice || !buffer) return LEFT;
-    __u32 worker = choice->owner % workers;
+    __u32 worker = worker_of(packet, choice);
     struct reader *daemon = entry(&readers, worker);
     struct owner *owner = entry(&owners, choice->owner);
     if (!daemon || !owner) return LEFT;
@@ -125,7 +132,7 @@ GLOBAL int take(struct __sk_buff *skb, __u32 needs_trial) {
     // An owner may hold no more of the ring than is still free, so there is always room for the next one.
     __u32 class = size_class(skb->len);
     __u64 drained = ONCE(owner->drained), held = ONCE(owner->taken) - drained;
-    bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->is_crowded) && held > CROWDED_SHARE);
+    bool fits = held + class + unread <= RING_BYTES && !(ONCE(owner->crowded_workers) && held > CROWDED_SHARE);
     struct record *record = fits ? reserve(ring, class) : NULL;
     if (!record) {
         // It must not be dropped unless it is sure to be meant for a pipe.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use crate::Nanos;
 
@@ -17,7 +17,7 @@ pub struct SleepStage {
 
 /// A radio's state. Clones are the same radio, so that traffic in either direction of a link keeps it awake for both.
 ///
-/// One thread runs all the pipes that share it. The fields are atomic only so that pipes can be sent to that thread.
+/// The two directions may run on two threads. Whoever sees that the radio is busy also sees when it is awake.
 #[derive(Clone, Debug, Default)]
 pub struct RadioState(Arc<Times>);
 
@@ -31,7 +31,7 @@ struct Times {
 impl RadioState {
     /// Starts to wake the radio if it sleeps, and returns when it can send. `stages` are in order of depth.
     pub(crate) fn wake(&self, now: Nanos, stages: &[SleepStage]) -> Nanos {
-        let silent_from = self.0.silent_from.load(Relaxed).checked_sub(1);
+        let silent_from = self.0.silent_from.load(Acquire).checked_sub(1);
         let silence = silent_from.map_or(Nanos::MAX, |from| now.saturating_sub(from));
         if let Some(stage) = stages.iter().rfind(|stage| silence >= stage.after) {
             self.0.awake_at.store(now + stage.wake, Relaxed);
@@ -41,7 +41,6 @@ impl RadioState {
     }
 
     pub(crate) fn note_busy(&self, until: Nanos) {
-        let known = self.0.silent_from.load(Relaxed);
-        self.0.silent_from.store(known.max(until + 1), Relaxed);
+        self.0.silent_from.fetch_max(until + 1, Release);
     }
 }

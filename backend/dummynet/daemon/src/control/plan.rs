@@ -72,10 +72,8 @@ impl Plan {
             let thresholds = Thresholds::new(link.round_trip_ns, link.tolerance_ns);
             let judged = |&number| Update::Thresholds { id: space.id(number), first: link.pipes[0], thresholds };
             plan.updates.extend(link.pipes.iter().map(judged));
-            if let [first, second] = link.pipes[..]
-                && config(ruleset.pipes.get(&second)).is_some_and(|config| config.sleep.is_some())
-            {
-                plan.updates.push(Update::ShareRadio(space.id(second), space.id(first)));
+            if let [first, second] = link.pipes[..] {
+                plan.updates.push(Update::Pair([space.id(first), space.id(second)]));
             }
         }
         plan.updates.extend(batch.node_memory.map(Update::NodeMemory));
@@ -103,7 +101,7 @@ impl Plan {
                 );
                 plan.selectors.push((owner, direction, selector?));
             }
-            plan.updates.push(Update::Rules(owner, matcher));
+            plan.updates.push(Update::Rules(owner, matcher.map(Arc::new)));
         }
         plan.updates.extend(deletions.iter().copied().map(Update::DeletePipe));
         plan.restarted.extend(deletions.into_iter().filter(|id| !matches!(id.space, Space::Sched | Space::Entry)));

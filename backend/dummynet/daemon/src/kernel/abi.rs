@@ -66,7 +66,7 @@ pub(crate) struct Owner {
     selectors: [AtomicU32; 2],
     intercepted: AtomicU64,
     pub drained: AtomicU64,
-    pub is_crowded: AtomicU32,
+    pub crowded_workers: AtomicU32,
     pub longest_delay_ms: AtomicU32,
 }
 

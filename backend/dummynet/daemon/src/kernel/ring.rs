@@ -46,7 +46,12 @@ impl Ring {
 
     /// The classifier drops most of a crowded owner's packets itself, so that others do not wait behind them.
     pub(crate) fn set_crowded(&self, owner: OwnerId, is_crowded: bool) {
-        self.owners[owner as usize].is_crowded.store(is_crowded.into(), Relaxed);
+        let workers = &self.owners[owner as usize].crowded_workers;
+        if is_crowded {
+            workers.fetch_add(1, Relaxed);
+        } else {
+            workers.fetch_sub(1, Relaxed);
+        }
     }
 
     /// Tells the classifier what has been read, and that the daemon is not stalled.
@@ -63,8 +68,7 @@ impl Ring {
 
 fn report_drained(owners: &[Owner; OWNERS], (owner, bytes): (OwnerId, u64)) {
     if bytes > 0 {
-        let drained = &owners[owner as usize].drained;
-        drained.store(drained.load(Relaxed) + bytes, Release);
+        owners[owner as usize].drained.fetch_add(bytes, Release);
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use dummynet_model::{MILLISECOND, Nanos, SECOND};
 use ipfw::Quota;
@@ -23,20 +24,48 @@ pub(crate) enum Shortage {
     Machine,
 }
 
+/// What an owner uses on all threads together. Its quota applies to this.
+#[derive(Default)]
+struct Total {
+    held: AtomicU64,
+    spilled: AtomicU64,
+    /// The part of `held` that is spools' chunks.
+    buffered: AtomicU64,
+    /// The time until which the segments so far would have lasted, at the owner's rate.
+    paid_until: AtomicU64,
+}
+
+/// The owners' totals. Clones are the same ledger. A thread looks into it only to open or close an account.
+#[derive(Clone, Default)]
+pub(crate) struct Ledger(Arc<Mutex<FxHashMap<OwnerId, Arc<Total>>>>);
+
+impl Ledger {
+    fn totals(&self) -> MutexGuard<'_, FxHashMap<OwnerId, Arc<Total>>> {
+        self.0.lock().expect("a panic on a packet thread ends the process")
+    }
+
+    fn forget_if_unused(&self, owner: OwnerId) {
+        let mut totals = self.totals();
+        if totals.get(&owner).is_some_and(|total| Arc::strong_count(total) == 1) {
+            totals.remove(&owner);
+        }
+    }
+}
+
+/// An owner on one thread.
 #[derive(Default)]
 struct Account {
     quota: Quota,
+    total: Arc<Total>,
+    /// This thread's parts of the total.
     held: u64,
     spilled: u64,
-    /// The part of `held` that is spools' chunks.
-    buffered: u64,
-    /// The time until which the segments so far would have lasted, at the owner's rate.
-    paid_until: Nanos,
     carry: u64,
 }
 
 pub(crate) struct Accounts {
     by_owner: FxHashMap<OwnerId, Account>,
+    pub ledger: Ledger,
     held: u64,
     /// What the other threads of its [`Pool`] held at the last exchange, and what this one had reported.
     held_elsewhere: u64,
@@ -55,7 +84,14 @@ impl Pool {
 
 impl Default for Accounts {
     fn default() -> Self {
-        Self { by_owner: FxHashMap::default(), held: 0, held_elsewhere: 0, pooled: 0, node_memory: DEFAULT_NODE_MEMORY }
+        Self {
+            by_owner: FxHashMap::default(),
+            ledger: Ledger::default(),
+            held: 0,
+            held_elsewhere: 0,
+            pooled: 0,
+            node_memory: DEFAULT_NODE_MEMORY,
+        }
     }
 }
 
@@ -71,11 +107,20 @@ impl Accounts {
         pool.0.fetch_sub(std::mem::take(&mut self.pooled), Relaxed);
     }
 
+    #[inline(always)]
+    fn account(&mut self, owner: OwnerId) -> &mut Account {
+        let open = || Account { total: self.ledger.totals().entry(owner).or_default().clone(), ..Account::default() };
+        self.by_owner.entry(owner).or_insert_with(open)
+    }
+
     pub(crate) fn set_quota(&mut self, owner: OwnerId, quota: Quota) {
-        let account = self.by_owner.entry(owner).or_default();
-        *account = Account { quota, paid_until: 0, carry: 0, ..*account };
+        let account = self.account(owner);
+        account.quota = quota;
+        account.carry = 0;
+        account.total.paid_until.store(0, Relaxed);
         if account.held + account.spilled == 0 && quota == Quota::default() {
             self.by_owner.remove(&owner);
+            self.ledger.forget_if_unused(owner);
         }
     }
 
@@ -89,72 +134,84 @@ impl Accounts {
         bytes: u64,
         metered: Option<u32>,
     ) -> Result<(), Shortage> {
-        let account = self.by_owner.entry(owner).or_default();
-        if metered.is_some() && (account.held + bytes > account.quota.memory || account.paid_until > now + BURST) {
+        let free = self.free();
+        let Account { quota, total, .. } = self.account(owner);
+        let held = total.held.load(Relaxed) + bytes;
+        let paid_until = total.paid_until.load(Relaxed);
+        if metered.is_some() && (held > quota.memory || paid_until > now + BURST) {
             return Err(Shortage::Quota);
         }
-        if account.held + bytes > self.node_memory.saturating_sub(self.held + self.held_elsewhere) {
+        if held > free {
             return Err(Shortage::Machine);
         }
-        account.paid_until = account.paid_until.max(now);
+        if paid_until < now {
+            // To lose another thread's charge of this instant costs less than to lock the total for every packet.
+            total.paid_until.store(now, Relaxed);
+        }
         self.charge(owner, bytes, metered.unwrap_or(0));
         Ok(())
     }
 
     /// Charges for what cannot be refused, such as a copy that a pipe has made. Later packets pay the debt.
     pub(crate) fn charge(&mut self, owner: OwnerId, bytes: u64, segments: u32) {
-        let account = self.by_owner.entry(owner).or_default();
-        account.held += bytes;
         self.held += bytes;
+        let account = self.account(owner);
+        account.held += bytes;
+        account.total.held.fetch_add(bytes, Relaxed);
         if let Some(rate) = account.quota.rate {
             let (owed, rate) = (u64::from(segments) * SECOND + account.carry, u64::from(rate.get()));
-            (account.paid_until, account.carry) = (account.paid_until + owed / rate, owed % rate);
+            account.total.paid_until.fetch_add(owed / rate, Relaxed);
+            account.carry = owed % rate;
         }
     }
 
     pub(crate) fn refund(&mut self, owner: OwnerId, bytes: u64) {
-        self.by_owner.entry(owner).and_modify(|account| account.held -= bytes);
         self.held -= bytes;
+        let account = self.account(owner);
+        account.held -= bytes;
+        account.total.held.fetch_sub(bytes, Relaxed);
     }
 
     pub(crate) fn held(&self) -> u64 {
         self.held
     }
 
-    pub(crate) fn memory_quota(&self, owner: OwnerId) -> u64 {
-        self.by_owner.get(&owner).map_or(Quota::default(), |account| account.quota).memory
-    }
-
-    pub(crate) fn held_by(&self, owner: OwnerId) -> u64 {
-        self.by_owner.get(&owner).map_or(0, |account| account.held)
-    }
-
     /// Whether the owner can spare memory for reading ahead.
     pub(crate) fn is_roomy(&self, owner: OwnerId) -> bool {
-        self.by_owner.get(&owner).is_none_or(|account| account.held < self.most_for(account) / 2)
+        self.by_owner.get(&owner).is_none_or(|account| account.total.held.load(Relaxed) < self.most_for(account) / 2)
     }
 
     /// Whether the owner has memory for more packets. Chunks do not count here, since only bringing packets back frees
     /// them.
     pub(crate) fn may_readmit(&self, owner: OwnerId) -> bool {
-        self.by_owner.get(&owner).is_none_or(|account| account.held - account.buffered <= self.most_for(account))
+        self.by_owner.get(&owner).is_none_or(|account| {
+            let Total { held, buffered, .. } = &*account.total;
+            held.load(Relaxed).saturating_sub(buffered.load(Relaxed)) <= self.most_for(account)
+        })
     }
 
     fn most_for(&self, account: &Account) -> u64 {
-        account.quota.memory.min(self.node_memory.saturating_sub(self.held + self.held_elsewhere))
+        account.quota.memory.min(self.free())
+    }
+
+    fn free(&self) -> u64 {
+        self.node_memory.saturating_sub(self.held + self.held_elsewhere)
     }
 
     pub(crate) fn may_spill(&self, owner: OwnerId) -> bool {
-        self.by_owner.get(&owner).is_none_or(|account| account.spilled < account.quota.spill)
+        self.by_owner.get(&owner).is_none_or(|account| account.total.spilled.load(Relaxed) < account.quota.spill)
     }
 
     /// Follows a change in what a pipe has spilled, and in how much of that is in memory.
-    pub(crate) fn follow_spill(&mut self, owner: OwnerId, before: [u64; 2], [spilled, held]: [u64; 2]) {
-        let account = self.by_owner.entry(owner).or_default();
-        account.spilled = account.spilled + spilled - before[0];
-        account.held = account.held + held - before[1];
-        account.buffered = account.buffered + held - before[1];
-        self.held = self.held + held - before[1];
+    pub(crate) fn follow_spill(&mut self, owner: OwnerId, before: [u64; 2], now: [u64; 2]) {
+        let [spilled, held] = [0, 1].map(|index| now[index].wrapping_sub(before[index]));
+        self.held = self.held.wrapping_add(held);
+        let account = self.account(owner);
+        account.spilled = account.spilled.wrapping_add(spilled);
+        account.held = account.held.wrapping_add(held);
+        account.total.spilled.fetch_add(spilled, Relaxed);
+        account.total.held.fetch_add(held, Relaxed);
+        account.total.buffered.fetch_add(held, Relaxed);
     }
 
     pub(crate) fn holdings(&self) -> BTreeMap<String, u64> {

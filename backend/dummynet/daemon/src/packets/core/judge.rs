@@ -1,5 +1,7 @@
 //! Decides when lateness degrades a link or a topology, and keeps the episodes that have. No I/O.
 
+use std::sync::{Arc, Mutex, MutexGuard};
+
 use dummynet_model::{MICROSECOND, MILLISECOND, Nanos, SECOND};
 use ipfw::fidelity::{Cause, Episode};
 
@@ -76,6 +78,17 @@ pub(crate) struct Judge {
     listed: Vec<RawEpisode>,
 }
 
+/// A judge that two workers may use, each for one direction of a link. Clones are the same judge.
+#[derive(Clone, Default)]
+pub(crate) struct SharedJudge(Arc<Mutex<Judge>>);
+
+impl SharedJudge {
+    #[inline]
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Judge> {
+        self.0.lock().expect("a panic on a packet thread ends the process")
+    }
+}
+
 impl Judge {
     /// Judges packets that left at `now`. `cause` is what is to blame if they are late.
     #[inline]
@@ -104,6 +117,13 @@ impl Judge {
     /// Records an event that degrades at once, such as a drop.
     pub(crate) fn blame(&mut self, now: Nanos, packets: u64, cause: Cause) {
         self.list(RawEpisode { cause, start: now as i64, end: now as i64, packets, worst: 0 });
+    }
+
+    /// Adds the episodes that another judge has found.
+    pub(crate) fn absorb(&mut self, mut other: Self) {
+        other.judge_window();
+        other.listed.into_iter().for_each(|raw| self.list(raw));
+        self.listed.sort_by_key(|raw| raw.start);
     }
 
     /// Returns the episodes, in times of day by `unix_at_zero`. A spell shorter than the window is judged whole.

@@ -1,12 +1,14 @@
 //! Emulates the pipes of slivers and of the administrator, on the packets that the classifier intercepts.
 //!
-//! - A [`worker`] is a thread with one [`shard`] of the owners. Other threads reach the workers through [`workers`].
+//! - A [`worker`] is a thread with one [`shard`] of the pipes. Other threads reach the workers through [`workers`],
+//!   and [`distribution`] says which of them an update concerns.
 //! - Its [`emulator`] carries each [`packet`] from the ring to the [`outbox`], in modelled time.
 //! - The [`router`] finds the next pipe, with [`sliver_links`] and [`headers`], and [`path`] records those crossed.
 //! - [`pipes`] runs the models. [`shares`], [`timers`] and [`round_robin`] keep one owner from delaying another.
 //! - [`joining`] puts datagrams that are due together into one packet, which costs the kernel far less.
 //! - [`handlers`] and [`spill`] pass packets to outside programs and to disks.
 
+mod distribution;
 mod emulator;
 mod handlers;
 mod headers;

@@ -21,6 +21,8 @@ pub(super) struct LinkPacket {
     pub slip: Nanos,
     /// Whether a pipe on its path has a lower MTU, and will refuse it.
     pub is_oversized: bool,
+    /// How many pipes of its path it crossed before it was handed to this worker. Their captures have had it.
+    pub crossed_earlier: u8,
 }
 
 impl LinkPacket {
@@ -49,6 +51,7 @@ impl LinkPacket {
             path: Path::default(),
             slip: 0,
             is_oversized: false,
+            crossed_earlier: 0,
         })
     }
 

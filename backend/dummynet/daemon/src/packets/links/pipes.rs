@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dummynet_model::masks::{FlowKey, FlowReport};
 use dummynet_model::rule::{PipeNumber, QueueNumber};
 use dummynet_model::trace::Progress;
-use dummynet_model::{Event, Nanos, Packet, Performance, Pipe, PipeConfig, SECOND, Shaper, Totals};
+use dummynet_model::{Event, Nanos, Packet, Performance, Pipe, PipeConfig, RadioState, SECOND, Shaper, Totals};
 use ipfw::fidelity::Cause;
 use ipfw::protocol::{PipeStats, RulesetName};
 use rustc_hash::FxHashMap;
@@ -17,7 +17,7 @@ use crate::kernel::abi::{ADMIN, OwnerId};
 use crate::packets::core::accounts::Shortage;
 use crate::packets::core::deadlines::{Deadlines, Slot};
 use crate::packets::core::fidelity::Fidelity;
-use crate::packets::core::judge::Thresholds;
+use crate::packets::core::judge::{Judge, SharedJudge, Thresholds};
 
 /// The backend gives sliver S the pipes from this many times S on.
 const PIPES_IN_BLOCK: u32 = 10_000;
@@ -58,6 +58,26 @@ impl PipeId {
     pub(super) fn owner(self) -> OwnerId {
         if self.space == Space::Slivers { self.number / PIPES_IN_BLOCK } else { ADMIN }
     }
+}
+
+/// A pipe's MTU. Both workers of its sliver need it, since a SYN tells the other end what size may come back.
+#[derive(Clone, Copy)]
+pub(crate) struct Mtu {
+    pub bytes: u32,
+    pub is_stated: bool,
+    pub is_blackhole: bool,
+}
+
+impl Mtu {
+    pub(super) fn of(config: &PipeConfig) -> Self {
+        Self { bytes: config.mtu, is_stated: config.is_mtu_stated, is_blackhole: config.blackhole }
+    }
+}
+
+/// What the two directions of a link have in common, even on two workers.
+pub(super) struct Common {
+    judge: SharedJudge,
+    radio: Option<RadioState>,
 }
 
 pub(super) enum Polled {
@@ -117,7 +137,9 @@ struct Running {
     owner: OwnerId,
     fidelity: Fidelity,
     thresholds: Thresholds,
-    /// The pipe that judges its lateness, together with that of its link's other direction.
+    /// Judges the lateness of both directions of its link together.
+    link_judge: SharedJudge,
+    /// The pipe that reports what `link_judge` finds.
     first_of_link: PipeNumber,
     /// Segments that have yet to enter.
     paced: u64,
@@ -141,6 +163,8 @@ impl Running {
 #[derive(Default)]
 pub(crate) struct Pipes {
     running: FxHashMap<PipeId, Box<Running>>,
+    /// The pipes that this worker's slivers have on their other worker.
+    elsewhere: FxHashMap<PipeId, Mtu>,
     deadlines: Deadlines<PipeId>,
     pub(super) shares: Shares,
     pub(super) timers: Timers,
@@ -163,6 +187,7 @@ impl Pipes {
             owner: id.owner(),
             fidelity: Fidelity::default(),
             thresholds: Thresholds::default(),
+            link_judge: SharedJudge::default(),
             first_of_link: id.number,
             paced: 0,
             scheduled: Slot::default(),
@@ -176,10 +201,32 @@ impl Pipes {
     }
 
     pub(super) fn set_thresholds(&mut self, id: PipeId, first_of_link: PipeNumber, thresholds: Thresholds) {
-        if let Some(running) = self.running.get_mut(&id) {
-            running.first_of_link = first_of_link;
-            running.thresholds = thresholds;
+        let Some(running) = self.running.get_mut(&id) else { return };
+        running.thresholds = thresholds;
+        let former_first = std::mem::replace(&mut running.first_of_link, first_of_link);
+        if former_first != first_of_link {
+            // The link has gained or lost a direction. What this pipe has reported so far stays with it.
+            let former_judge = std::mem::take(&mut running.link_judge);
+            if former_first == id.number {
+                running.fidelity.judge.absorb(former_judge.lock().clone());
+            }
         }
+    }
+
+    pub(super) fn common(&self, first: PipeId) -> Option<Common> {
+        let running = self.running.get(&first)?;
+        Some(Common { judge: running.link_judge.clone(), radio: running.pipe.whole.radio() })
+    }
+
+    pub(super) fn share(&mut self, second: PipeId, common: Common) {
+        if let Some(running) = self.running.get_mut(&second) {
+            running.link_judge = common.judge;
+            running.pipe.whole.share_radio(common.radio);
+        }
+    }
+
+    pub(super) fn note_elsewhere(&mut self, id: PipeId, mtu: Mtu) {
+        self.elsewhere.insert(id, mtu);
     }
 
     /// Makes two pipes sleep and wake as one, if both have a radio that does.
@@ -194,6 +241,7 @@ impl Pipes {
     }
 
     pub(super) fn delete(&mut self, now: Nanos, id: PipeId, events: &mut Vec<Event>) {
+        self.elsewhere.remove(&id);
         if let Some(mut running) = self.running.remove(&id) {
             if let Some(moved) = self.moved.get_mut(id.space as usize).filter(|_| running.moved) {
                 moved.retain(|&number| number != id.number);
@@ -239,6 +287,10 @@ impl Pipes {
 
     pub(super) fn config(&self, id: PipeId) -> Option<&PipeConfig> {
         self.running.get(&id).map(|running| running.pipe.whole.config())
+    }
+
+    pub(super) fn mtu(&self, id: PipeId) -> Option<Mtu> {
+        self.config(id).map(Mtu::of).or_else(|| self.elsewhere.get(&id).copied())
     }
 
     /// Gives a pipe's model, for a change that moves no deadline and no counter.
@@ -371,25 +423,24 @@ impl Pipes {
     #[inline]
     pub(super) fn count_delivered(&mut self, id: PipeId, segments: u32, lateness: Nanos, cause: Cause) {
         let now = self.now;
-        let Some(mut running) = self.count_on(id) else { return };
+        let Some(running) = self.count_on(id) else { return };
         running.fidelity.lateness.record(lateness, segments.into(), running.thresholds.tolerance);
-        let first_of_link = id.space.id(running.first_of_link);
-        if first_of_link != id {
-            let Some(first) = self.count_on(first_of_link) else { return };
-            running = first;
-        }
-        running.fidelity.judge.deliver(now, segments.into(), lateness, cause, running.thresholds);
+        running.link_judge.lock().deliver(now, segments.into(), lateness, cause, running.thresholds);
     }
 
     pub(super) fn counters(&mut self, now: Nanos, id: PipeId) -> Option<Counters> {
-        let Running { pipe, owner, fidelity, thresholds, paced, clock, .. } = &mut **self.running.get_mut(&id)?;
+        let Running { pipe, owner, fidelity, thresholds, link_judge, first_of_link, paced, clock, .. } =
+            &mut **self.running.get_mut(&id)?;
         // It must not get ahead of its own packets that have been put off.
         let now = if self.shares.is_behind(*owner) { *clock } else { now };
         *clock = now.max(*clock);
         let (totals, queued) = pipe.counters(now);
         let trace = pipe.whole.progress(RATE_WINDOW);
         let performance = pipe.whole.performance();
-        let fidelity = fidelity.clone();
+        let mut fidelity = fidelity.clone();
+        if *first_of_link == id.number {
+            fidelity.judge.absorb(link_judge.lock().clone());
+        }
         Some(Counters { queued, totals, performance, paced: *paced, fidelity, thresholds: *thresholds, trace })
     }
 
@@ -402,19 +453,25 @@ impl Pipes {
         running.pipe.set_totals(counters.totals);
         running.pipe.whole.set_performance(counters.performance);
         running.fidelity = counters.fidelity;
+        if running.first_of_link == id.number {
+            *running.link_judge.lock() = Judge::default();
+        }
         // Whoever gave a new pipe its counters need not be told of them.
         if running.last_packet.is_some() || running.pipe.whole.has_trace() {
             self.change(id, |_| {});
         }
     }
 
+    /// Returns the pipes whose counters may have moved since the last call. One may be listed twice.
     pub(super) fn take_moved(&mut self, now: Nanos, ruleset: RulesetName) -> Vec<PipeNumber> {
-        let moved = std::mem::take(&mut self.moved[ruleset as usize]);
-        for &number in &moved {
+        let mut moved = Vec::new();
+        for number in std::mem::take(&mut self.moved[ruleset as usize]) {
+            moved.push(number);
             if let Some(running) = self.running.get_mut(&Space::of(ruleset).id(number)) {
                 running.moved =
                     running.pipe.whole.has_trace() && running.last_packet.is_some_and(|at| now < at + WATCHED);
                 self.moved[ruleset as usize].extend(running.moved.then_some(number));
+                moved.extend(Some(running.first_of_link).filter(|&first| first != number));
             }
         }
         moved

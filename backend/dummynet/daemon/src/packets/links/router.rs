@@ -1,6 +1,8 @@
 //! Finds a packet's next pipe. Outbound it meets the slivers' rules, the entries and the administrator's rules; inbound
 //! the slivers' come last. A wire's frames meet none of those. No I/O.
 
+use std::sync::Arc;
+
 use dummynet_model::entries::EntryTable;
 use dummynet_model::matcher::{CountedRule, Matcher, Place, Verdict};
 use dummynet_model::rule::{HandlerNumber, PipeNumber, QueueNumber};
@@ -12,7 +14,7 @@ use super::headers::{self, Surroundings};
 use super::packet::LinkPacket;
 use super::path::Stage;
 use super::pipes::{PipeId, Space};
-use super::shard::Shard;
+use super::shard::{FIRST, Shard};
 use super::sliver_links;
 use crate::kernel::abi::{ADMIN, Origin, OwnerId};
 
@@ -42,7 +44,7 @@ pub(super) enum RouteVerdict {
 pub(super) type Tally = (Nanos, u64, u64);
 
 pub(super) struct Router {
-    pub matchers: FxHashMap<OwnerId, Matcher>,
+    pub matchers: FxHashMap<OwnerId, Arc<Matcher>>,
     pub entries: Option<EntryTable>,
     pub routing: Routing,
     pub surroundings: Surroundings,
@@ -77,7 +79,7 @@ impl Router {
 
     /// Whether each segment has to be asked about alone.
     pub(super) fn has_chances(&self) -> bool {
-        self.matchers.get(&ADMIN).is_some_and(Matcher::has_chances)
+        self.matchers.get(&ADMIN).is_some_and(|matcher| matcher.has_chances())
     }
 
     /// The first pipes that `flow` would cross, which is the packet's own or that of its answer. Counts nothing.
@@ -99,13 +101,43 @@ impl Router {
     /// Returns the other worker that has this stage, or `None` if the stage is this worker's or has nothing for the
     /// packet.
     #[inline]
-    pub(super) fn other_worker_of(&self, held: &LinkPacket, stage: Stage) -> Option<usize> {
-        let owner = match stage {
-            Stage::Slivers(_) => held.owner(),
-            Stage::Entries if self.admin_elsewhere != [false; 2] && held.meets_admin() => ADMIN,
+    fn other_worker_of(&self, held: &LinkPacket, stage: Stage) -> Option<usize> {
+        let worker = match stage {
+            _ if self.shard.workers == 1 => return None,
+            Stage::Slivers(crossed) => match self.ask_sliver(held, &held.flow, crossed, |_| {}) {
+                (Verdict::Pipe(number), _) => self.shard.of_pipe(Space::Slivers.id(number)),
+                _ if self.shard.serves(held.owner()) => return None,
+                _ => self.shard.of_owner(held.owner())[0],
+            },
+            Stage::Entries if self.admin_elsewhere != [false; 2] && held.meets_admin() => FIRST,
             _ => return None,
         };
-        Some(self.shard.of_owner(owner)).filter(|&worker| worker != self.shard.index)
+        (worker != self.shard.index).then_some(worker)
+    }
+
+    /// Returns the verdict of the sliver's rules on a packet that has crossed so many of its links, and the next stage.
+    #[inline(always)]
+    fn ask_sliver(
+        &self,
+        held: &LinkPacket,
+        flow: &Flow,
+        crossed: u8,
+        count: impl Fn(&CountedRule),
+    ) -> (Verdict, Stage) {
+        let sliver = flow.sliver.filter(|_| !held.record.origin.has(Origin::SKIPS_SLIVER));
+        let after_links = if flow.direction == Direction::Out { Stage::Entries } else { Stage::Exit };
+        match sliver.and_then(|sliver| self.matchers.get(&sliver)) {
+            None => (Verdict::Allow, after_links),
+            Some(matcher) if sliver_links::is_simple(held) => (matcher.decide(flow, count), after_links),
+            Some(matcher) => {
+                let count_once = |rule: &CountedRule| _ = (crossed == 0).then(|| count(rule));
+                match sliver_links::verdicts(matcher, held, flow, count_once).get(crossed.into()..) {
+                    Some(&[verdict, _, ..]) => (verdict, Stage::Slivers(crossed + 1)),
+                    Some(&[verdict]) => (verdict, after_links),
+                    _ => (Verdict::Allow, after_links),
+                }
+            }
+        }
     }
 
     /// Decides where a packet goes from `stage` on. Without a tally nothing is counted, every `prob` rule matches, and
@@ -129,22 +161,8 @@ impl Router {
                 Stage::Exit => return RouteVerdict::Exit,
                 Stage::Wire => (Space::Wire, Verdict::Pipe(held.record.wire_pipe), Stage::Exit),
                 Stage::Slivers(crossed) => {
-                    let sliver = flow.sliver.filter(|_| !held.record.origin.has(Origin::SKIPS_SLIVER));
-                    let after_links = if is_out { Stage::Entries } else { Stage::Exit };
-                    match sliver.and_then(|sliver| self.matchers.get(&sliver)) {
-                        None => (Space::Slivers, Verdict::Allow, after_links),
-                        Some(matcher) if sliver_links::is_simple(held) => {
-                            (Space::Slivers, matcher.decide(flow, count), after_links)
-                        }
-                        Some(matcher) => {
-                            let count_once = |rule: &CountedRule| _ = (crossed == 0).then(|| count(rule));
-                            match sliver_links::verdicts(matcher, held, flow, count_once).get(crossed.into()..) {
-                                Some(&[verdict, _, ..]) => (Space::Slivers, verdict, Stage::Slivers(crossed + 1)),
-                                Some(&[verdict]) => (Space::Slivers, verdict, after_links),
-                                _ => (Space::Slivers, Verdict::Allow, after_links),
-                            }
-                        }
-                    }
+                    let (verdict, next) = self.ask_sliver(held, flow, crossed, count);
+                    (Space::Slivers, verdict, next)
                 }
                 Stage::Entries => {
                     let table =

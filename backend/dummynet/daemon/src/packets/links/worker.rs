@@ -15,7 +15,7 @@ use nix::time::ClockId;
 use super::emulator::{Emulator, Handoff};
 use super::shard::Shard;
 use crate::kernel::{Exits, Injector, Ring, WitnessSocket};
-use crate::packets::core::accounts::Pool;
+use crate::packets::core::accounts::{Ledger, Pool};
 use crate::packets::core::batch::TOO_LATE;
 use crate::packets::thread::clock::{self, now, read_clock, unix_at_zero};
 use crate::packets::thread::cpu_budget::CpuBudget;
@@ -65,11 +65,13 @@ pub(super) fn spawn(ends: Vec<(Ring, Injector)>, exits: &Exits) -> Result<Arc<[W
         inboxes.push((inbox, handed));
     }
     let handles: Arc<[WorkerHandle]> = handles.into();
+    let ledger = Ledger::default();
     for (index, ((ring, injector), (inbox, handed))) in ends.into_iter().zip(inboxes).enumerate() {
         let (shard, handles) = (Shard { index, workers: handles.len() }, handles.clone());
         let exits = exits.clone();
+        let ledger = ledger.clone();
         std::thread::Builder::new().name("packets".into()).spawn(move || {
-            let mut emulator = Emulator::for_shard(shard);
+            let mut emulator = Emulator::for_shard(shard, ledger);
             if injector.takes_joined_datagrams {
                 emulator.allow_joining();
             }

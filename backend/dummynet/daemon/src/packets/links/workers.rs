@@ -8,12 +8,13 @@ use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::{MICROSECOND, Nanos};
 use ipfw::protocol::{CaptureOrder, RulesetName, Usage};
 
+use super::distribution::Distribution;
 use super::emulator::{Emulator, Update};
 use super::handlers::{Attachment, HandlerCounts};
 use super::pipes::{Counters, PipeId};
-use super::shard::Shard;
+use super::shard::{FIRST, Shard};
 use super::worker::{self, WorkerHandle};
-use crate::kernel::abi::{ADMIN, OwnerId};
+use crate::kernel::abi::OwnerId;
 use crate::kernel::{Exits, Injector, Ring, privileges};
 use crate::packets::core::taps::Gathered;
 use crate::packets::thread::clock::now;
@@ -21,8 +22,6 @@ use crate::packets::thread::tuning;
 
 /// How long a worker spends on a large request at a time. In between, packets move.
 const JOB_SLICE: Nanos = 100 * MICROSECOND;
-/// The worker of the administrator's pipes, rules, entries and handlers.
-const FIRST: usize = 0;
 
 #[derive(Clone)]
 pub(crate) struct Workers {
@@ -46,34 +45,23 @@ impl Workers {
     }
 
     pub(crate) fn has_together(&self, owner: OwnerId, pipe: PipeId) -> bool {
-        self.shards.of_owner(owner) == self.shards.of_pipe(pipe)
+        self.shards.of_owner(owner) == self.shards.of_owner(pipe.owner())
     }
 
     /// Applies updates. Each worker gets those that concern it, in their order.
     pub(crate) fn apply(&self, updates: Vec<Update>) {
-        let mut addressed = Vec::with_capacity(updates.len());
-        for update in updates {
-            let worker = match update {
-                Update::Pipe { id, .. }
-                | Update::Thresholds { id, .. }
-                | Update::ShareRadio(id, _)
-                | Update::Counters(id, _)
-                | Update::DeletePipe(id) => self.shards.of_pipe(id),
-                Update::Rules(owner, _) | Update::Quota(owner, _) => self.shards.of_owner(owner),
-                _ => FIRST,
-            };
-            let for_others = || match &update {
-                Update::Rules(ADMIN, matcher) => Some(Update::RulesElsewhere(matcher.is_some())),
-                Update::Entries(table) => Some(Update::EntriesElsewhere(table.is_some())),
-                Update::NodeMemory(bytes) => Some(Update::NodeMemory(*bytes)),
-                Update::Surroundings(surroundings) => Some(Update::Surroundings(surroundings.clone())),
-                Update::Disks(disks) => Some(Update::Disks(disks.clone())),
-                _ => None,
-            };
-            addressed.extend((FIRST + 1..self.count()).filter_map(|other| Some((other, for_others()?))));
-            addressed.push((worker, update));
+        if self.count() == 1 {
+            self.each(updates.into_iter().map(|update| (FIRST, update)), Emulator::apply);
+            return;
         }
-        self.each(addressed, Emulator::apply);
+        let Distribution { pipes_and_settings, pairs, rules, deletions } = Distribution::new(self.shards, updates);
+        self.each(pipes_and_settings, Emulator::apply);
+        let common = self.each(pairs.iter().map(|&[first, _]| (self.shards.of_pipe(first), first)), Emulator::common);
+        let seconds =
+            pairs.iter().zip(common).map(|(&[_, second], common)| (self.shards.of_pipe(second), (second, common)));
+        self.each(seconds, Emulator::share);
+        self.each(rules, Emulator::apply);
+        self.each(deletions, Emulator::apply);
     }
 
     /// Returns each pipe's counters, or `None` for a pipe that does not exist.

@@ -66,6 +66,11 @@ impl Frame {
         has_arrived.iter().all(|&has_arrived| has_arrived).then(|| changes.on_hop(new.hop()))
     }
 
+    /// Returns an MTU for which it would be cut into the same fragments, if it has been cut.
+    pub(crate) fn fragment_mtu(&self) -> Option<u32> {
+        self.fragments.as_ref().map(|fragments| (fragments.start + fragments.added + fragments.each - IP) as u32)
+    }
+
     pub(super) fn fragment_count(&self) -> Option<u32> {
         Some(self.fragments.as_ref()?.has_arrived.len() as u32)
     }
@@ -81,7 +86,7 @@ impl Frame {
         self.fragments.as_ref().map(|fragments| fragments.start + fragments.added)
     }
 
-    /// Builds one fragment as a frame of its own, for a capture or another store.
+    /// Builds one fragment as a frame of its own, for a capture or a spool.
     pub(super) fn fragment_piece<'a>(&'a self, fragments: &Fragments, span: Span, head: &'a mut Vec<u8>) -> Piece<'a> {
         let &Fragments { start, added, each, id, .. } = fragments;
         let payload = self.fragment_payload(fragments, span.first);

@@ -348,14 +348,32 @@ impl Frame {
     /// of its own.
     pub(crate) fn extract<'a>(
         &'a self,
-        mut record: Record,
+        record: Record,
         span: Span,
         scratch: &'a mut Vec<u8>,
     ) -> (Record, [&'a [u8]; 2]) {
-        let Piece { head, body, .. } = self.piece_on_link(span, scratch);
+        let (mut record, parts) = self.as_intercepted(record, span, self.piece_on_link(span, scratch));
+        if let Some(end) = self.fragment_header_end() {
+            record.transport = end as u16;
+            record.origin.flags |= Origin::FRAGMENT;
+        }
+        (record, parts)
+    }
+
+    /// Like [`Self::extract`], but a fragment stands for the datagram which it has completed.
+    pub(crate) fn extract_whole<'a>(
+        &'a self,
+        record: Record,
+        span: Span,
+        scratch: &'a mut Vec<u8>,
+    ) -> (Record, [&'a [u8]; 2]) {
+        self.as_intercepted(record, span, self.piece(span, scratch))
+    }
+
+    fn as_intercepted<'a>(&self, mut record: Record, span: Span, piece: Piece<'a>) -> (Record, [&'a [u8]; 2]) {
+        let Piece { head, body, .. } = piece;
         record.network = IP as u8;
-        record.transport = self.fragment_header_end().unwrap_or(self.ip_end) as u16;
-        record.origin.flags |= if self.is_fragmented() { Origin::FRAGMENT } else { 0 };
+        record.transport = self.ip_end as u16;
         record.gso_size = self.cut().filter(|_| span.count > 1).map_or(0, |(_, each)| each as u32);
         record.origin.flags &= !(Origin::UNFINISHED_CHECKSUM | Origin::VERIFIED);
         record.origin.flags |= if head[0] == 0 { 0 } else { Origin::UNFINISHED_CHECKSUM };

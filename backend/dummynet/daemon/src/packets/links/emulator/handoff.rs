@@ -1,5 +1,5 @@
-//! Hands packets and counts off from one worker to another. That is needed only for a packet that meets both its
-//! sliver's rules and the administrator's: it goes on at its modelled time, and its pipes here hear of its end.
+//! Hands packets and counts off from one worker to another. That is needed only for a packet whose pipes or rules are
+//! on two workers: it goes on at its modelled time, and its pipes here hear of its end.
 
 use std::collections::VecDeque;
 
@@ -14,7 +14,7 @@ use crate::packets::core::taps::Fate;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::packet::LinkPacket;
 use crate::packets::links::path::Stage;
-use crate::packets::links::pipes::{PipeId, Pipes, Space};
+use crate::packets::links::pipes::{PipeId, Pipes};
 use crate::packets::links::shard::Shard;
 
 #[derive(Clone, Copy, Debug)]
@@ -40,9 +40,8 @@ pub(in crate::packets::links) struct HandedPacket {
     crossed: SmallVec<[PipeId; 4]>,
     /// The packet's pipes on the sending worker, whether it has crossed them or is to come back for that.
     sender_pipes: SmallVec<[PipeId; 4]>,
-    /// The quota of the packet's sliver. It travels with the packet because the receiving worker does not hold that
-    /// sliver's settings. The sliver may hold as much there again.
-    memory_quota: Option<u64>,
+    /// The MTU for which the packet was cut into fragments. It travels whole, and is cut again.
+    fragment_mtu: Option<u32>,
 }
 
 pub(in crate::packets::links) enum Handoff {
@@ -75,10 +74,6 @@ impl Handoffs {
         !(self.by_worker[worker].packets.is_empty() && self.by_worker[worker].counts.is_empty())
     }
 
-    pub(super) fn hand_over(&mut self, worker: usize, stage: Stage, at: Nanos, due: Due) {
-        self.by_worker[worker].packets.push_back((stage, at, due));
-    }
-
     /// Counts an outcome on a pipe, whichever worker has it. Returns false if no pipe is there to count it.
     #[inline(always)]
     pub(super) fn count(&mut self, pipes: &mut Pipes, id: PipeId, segments: u32, outcome: Outcome) -> bool {
@@ -97,6 +92,18 @@ impl Handoffs {
 }
 
 impl Emulator {
+    /// Queues segments for another worker. Fragments wait for the last of their datagram, since they must not leave
+    /// the engine apart.
+    pub(super) fn hand_over(&mut self, worker: usize, stage: Stage, at: Nanos, due: Due) {
+        if !self.store[due.span].frame.is_fragmented() {
+            return self.handoffs.by_worker[worker].packets.push_back((stage, at, due));
+        }
+        for span in due.span.singly() {
+            let whole = self.reassemble(Due { span, ..due });
+            self.handoffs.by_worker[worker].packets.extend(whole.map(|due| (stage, at, due)));
+        }
+    }
+
     pub(in crate::packets::links) fn has_handoffs_for(&self, worker: usize) -> bool {
         self.handoffs.has_any_for(worker)
     }
@@ -108,28 +115,29 @@ impl Emulator {
             && let Some((stage, at, Due { span, due })) = self.handoffs.by_worker[worker].packets.pop_front()
         {
             let held = &self.store[span];
-            let (crossed, sender_pipes) =
-                (SmallVec::from_iter(held.path.pipes(span)), self.router.pipes_of(held, &held.flow));
-            let is_metered = sender_pipes.iter().any(|id| id.space == Space::Slivers);
-            let memory_quota = is_metered.then(|| self.store.accounts.memory_quota(held.owner()));
+            let sender_pipes = self.router.pipes_of(held, &held.flow);
+            let fragment_mtu = held.frame.fragment_mtu();
+            // The pipes that a datagram has crossed have counted its other fragments already, and now count the last.
+            let crossed = SmallVec::from_iter(held.path.pipes(span).filter(|_| fragment_mtu.is_none()));
             for piece in held.frame.pieces(span) {
-                let (record, parts) = held.frame.extract(held.record, piece, self.batches.scratch());
-                let (bytes, crossed, sender_pipes) = (parts.concat(), crossed.clone(), sender_pipes.clone());
+                let (record, parts) = held.frame.extract_whole(held.record, piece, self.batches.scratch());
+                let bytes = parts.concat();
                 size += bytes.len() as u64;
-                handoffs.push(Handoff::Packet(
-                    HandedPacket {
-                        record,
-                        bytes,
-                        stage,
-                        at,
-                        due,
-                        slip: held.slip,
-                        crossed,
-                        sender_pipes,
-                        memory_quota,
-                    }
-                    .into(),
-                ));
+                let handed = HandedPacket {
+                    record,
+                    bytes,
+                    stage,
+                    at,
+                    due,
+                    slip: held.slip,
+                    crossed: crossed.clone(),
+                    sender_pipes: sender_pipes.clone(),
+                    fragment_mtu,
+                };
+                handoffs.push(Handoff::Packet(handed.into()));
+            }
+            if fragment_mtu.is_some() {
+                self.count_crossed(span, 0);
             }
             self.finish(at, span, Fate::Delivered { due });
         }
@@ -144,15 +152,17 @@ impl Emulator {
             }
             Handoff::Packet(handed) => handed,
         };
-        let HandedPacket { record, bytes, stage, at, due, slip, crossed, sender_pipes, memory_quota } = *handed;
+        let HandedPacket { record, bytes, stage, at, due, slip, crossed, sender_pipes, fragment_mtu } = *handed;
         self.run_until(at);
         let Some(mut held) = LinkPacket::new(&record, &bytes) else { return };
         held.slip = slip;
-        let pipes = self.router.pipes_of(&held, &held.flow);
-        if memory_quota.is_some_and(|quota| self.store.accounts.held_by(held.owner()) >= quota) {
-            return self.refuse(held.frame.segments(), &pipes, &sender_pipes, Shortage::Quota);
+        held.crossed_earlier = crossed.len() as u8;
+        if let Some(mtu) = fragment_mtu {
+            held.frame.fragment(mtu, record.at as u32);
         }
-        if let Some(mut span) = self.admit(held, &pipes, stage, &sender_pipes) {
+        let pipes = self.router.pipes_of(&held, &held.flow);
+        // It met its owner's quota when it was read from the ring.
+        if let Some(mut span) = self.admit(held, &pipes, false, &sender_pipes) {
             for &id in crossed.iter().rev() {
                 span = self.store[span].path.go_on(span, Some(id), stage).unwrap_or(span);
             }

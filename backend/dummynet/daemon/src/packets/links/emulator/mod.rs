@@ -26,15 +26,14 @@ use super::headers::Surroundings;
 use super::joining::{Handling, Joining};
 use super::outbox::{Due, Outbox};
 use super::packet::LinkPacket;
-use super::path::Stage;
-use super::pipes::{Counters, PipeId, Pipes, Polled, Space};
+use super::pipes::{Common, Counters, Mtu, PipeId, Pipes, Polled, Space};
 use super::router::{Router, Routing};
 use super::shard::Shard;
 use super::shares::Arrival;
 use super::spill::{Disks, Side, Spill, SpillPlan};
 use super::timers;
 use crate::kernel::abi::{ADMIN, BATCH, Origin, OwnerId, Record};
-use crate::packets::core::accounts::{Accounts, Shortage};
+use crate::packets::core::accounts::{Accounts, Ledger, Shortage};
 use crate::packets::core::batch::{BATCH_BYTES, Batches, Batching, TOO_LATE};
 use crate::packets::core::frame::{Frame, Piece};
 use crate::packets::core::judge::Thresholds;
@@ -65,6 +64,10 @@ impl BuiltPipe {
         self.shaper.whole.start_at(now);
         self
     }
+
+    pub(super) fn mtu(&self) -> Mtu {
+        Mtu::of(self.shaper.whole.config())
+    }
 }
 
 /// A change from another thread.
@@ -76,6 +79,8 @@ pub(crate) enum Update {
         built: Box<BuiltPipe>,
         is_new: bool,
     },
+    /// Tells the other worker of a pipe's sliver about that pipe.
+    PipeElsewhere(PipeId, Mtu),
     Counters(PipeId, Box<Counters>),
     /// Sets how late a pipe's packets may be. `first` is the first pipe of its link.
     Thresholds {
@@ -83,9 +88,11 @@ pub(crate) enum Update {
         first: PipeNumber,
         thresholds: Thresholds,
     },
-    /// Makes the first pipe sleep and wake with the second, which is the other direction of its link.
+    /// Gives the second pipe of a link what it has in [`Common`] with the first.
+    Pair([PipeId; 2]),
+    /// Makes the first pipe sleep and wake with the second, which is the other direction of its wire.
     ShareRadio(PipeId, PipeId),
-    Rules(OwnerId, Option<Matcher>),
+    Rules(OwnerId, Option<Arc<Matcher>>),
     Entries(Option<EntryTable>),
     /// Whether the administrator has any, for the workers that do not have them.
     RulesElsewhere(bool),
@@ -127,9 +134,10 @@ pub(crate) struct Emulator {
 }
 
 impl Emulator {
-    pub(super) fn for_shard(shard: Shard) -> Self {
+    pub(super) fn for_shard(shard: Shard, ledger: Ledger) -> Self {
         let mut emulator = Self { handoffs: Handoffs::new(shard), ..Self::default() };
         emulator.router.shard = shard;
+        emulator.store.accounts.ledger = ledger;
         emulator
     }
 
@@ -144,27 +152,26 @@ impl Emulator {
         self.intercepted += 1;
         self.returned += u64::from(pipes.is_empty());
         let stage = Router::first_stage(&held, &held.flow);
-        let Some(span) = self.admit(held, &pipes, stage, &[]) else { return };
+        let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN));
+        let Some(span) = self.admit(held, &pipes, is_metered, &[]) else { return };
         let at = record.at + Nanos::from(record.hold_us) * MICROSECOND;
         let arrival = Arrival { at, span, stage, first_pipe: pipes.first().copied() };
         if record.hold_us > 0 { self.pace(arrival) } else { self.arrive(arrival) }
     }
 
-    /// Stores a packet that will cross `pipes` on this worker. If it is refused, `others` count that too.
+    /// Stores a packet that will cross `pipes`. If it is refused, `others` count that too.
     #[inline(always)]
-    fn admit(&mut self, mut held: LinkPacket, pipes: &[PipeId], stage: Stage, others: &[PipeId]) -> Option<Span> {
+    fn admit(&mut self, mut held: LinkPacket, pipes: &[PipeId], is_metered: bool, others: &[PipeId]) -> Option<Span> {
         self.fit_to_mtu(&mut held, pipes);
-        // One that goes straight to another worker is metered when it comes back.
-        let is_metered = pipes.iter().any(|id| (id.space == Space::Slivers) == (held.owner() != ADMIN))
-            && self.router.other_worker_of(&held, stage).is_none();
         let segments = held.frame.segments();
         let inserted = self.store.insert(self.clock, held, is_metered);
         inserted.map_err(|shortage| self.refuse(segments, pipes, others, shortage)).ok()
     }
 
     fn refuse(&mut self, segments: u32, pipes: &[PipeId], others: &[PipeId], shortage: Shortage) {
-        let outcome = Outcome::Overload(shortage);
-        pipes.iter().chain(others).for_each(|&id| _ = self.handoffs.count(&mut self.pipes, id, segments, outcome));
+        for &id in pipes.iter().chain(others.iter().filter(|id| !pipes.contains(id))) {
+            self.handoffs.count(&mut self.pipes, id, segments, Outcome::Overload(shortage));
+        }
         self.taps.note_missed(pipes, segments);
     }
 
@@ -296,8 +303,13 @@ impl Emulator {
                 self.spills.extend(built.spill.map(|plan| (id, Spill::new(plan).into())));
             }
             Update::Pipe { id, built, .. } => self.reconfigure(id, built),
+            Update::PipeElsewhere(id, mtu) => self.pipes.note_elsewhere(id, mtu),
             Update::Counters(id, counters) => self.pipes.set_counters(id, *counters),
             Update::Thresholds { id, first, thresholds } => self.pipes.set_thresholds(id, first, thresholds),
+            Update::Pair([first, second]) => {
+                let common = self.common(first);
+                self.share((second, common));
+            }
             Update::ShareRadio(id, with) => self.pipes.share_radio(id, with),
             Update::Rules(owner, Some(matcher)) => drop(self.router.matchers.insert(owner, matcher)),
             Update::Rules(owner, None) => {
@@ -328,6 +340,16 @@ impl Emulator {
                 self.pipes.delete(self.clock, id, &mut self.departures);
                 self.pass_on(None);
             }
+        }
+    }
+
+    pub(super) fn common(&mut self, first: PipeId) -> Option<Common> {
+        self.pipes.common(first)
+    }
+
+    pub(super) fn share(&mut self, (second, common): (PipeId, Option<Common>)) {
+        if let Some(common) = common {
+            self.pipes.share(second, common);
         }
     }
 
@@ -389,9 +411,10 @@ impl Emulator {
 
     /// Only the last pipe answers for a drop of the model's. Those before it have delivered the segments.
     fn tell_taps(&mut self, now: Nanos, span: Span, mut fate: Fate) {
-        let LinkPacket { frame, flow, record, path, .. } = &self.store[span];
+        let LinkPacket { frame, flow, record, path, crossed_earlier, .. } = &self.store[span];
         let subject = Subject { frame, is_outbound: flow.direction == Direction::Out, arrived: record.at };
-        for id in path.pipes(span) {
+        let crossed_here = path.pipes(span).count().saturating_sub((*crossed_earlier).into());
+        for id in path.pipes(span).take(crossed_here) {
             self.taps.note_fate(id, now, subject, span, fate);
             if matches!(fate, Fate::Dropped(_)) {
                 fate = Fate::Delivered { due: now };

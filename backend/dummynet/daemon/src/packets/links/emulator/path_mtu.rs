@@ -8,7 +8,7 @@ use crate::kernel::abi::{LOOPBACK, Origin};
 use crate::packets::core::icmp;
 use crate::packets::core::taps::Fate;
 use crate::packets::links::packet::LinkPacket;
-use crate::packets::links::pipes::PipeId;
+use crate::packets::links::pipes::{Mtu, PipeId};
 
 /// The least MTU of IPv6. A link that carries less has to hide that.
 const LEAST_FOR_IPV6: u32 = 1280;
@@ -22,18 +22,18 @@ pub(crate) struct MtuError {
 }
 
 /// The size to which TCP is clamped. A black hole is there to be run into, so its own MTU is not given away.
-fn tcp_mtu(config: &PipeConfig) -> u32 {
-    if config.blackhole { config.mtu.max(PipeConfig::DEFAULT_MTU) } else { config.mtu }
+fn tcp_mtu(mtu: Mtu) -> u32 {
+    if mtu.is_blackhole { mtu.bytes.max(PipeConfig::DEFAULT_MTU) } else { mtu.bytes }
 }
 
 /// The longest that this packet may be on that pipe, if there is a limit. Loopback's own MTU is no real link's.
-fn path_mtu(config: &PipeConfig, held: &LinkPacket) -> Option<u32> {
+fn path_mtu(mtu: Mtu, held: &LinkPacket) -> Option<u32> {
     let origin = &held.record.origin;
     let is_limited = match held.flow.protocol {
-        TCP => config.blackhole,
-        _ => (config.is_mtu_stated || origin.ifindex == LOOPBACK) && !origin.has(Origin::NOT_IP),
+        TCP => mtu.is_blackhole,
+        _ => (mtu.is_stated || origin.ifindex == LOOPBACK) && !origin.has(Origin::NOT_IP),
     };
-    is_limited.then(|| if origin.has(Origin::IPV6) { config.mtu.max(LEAST_FOR_IPV6) } else { config.mtu })
+    is_limited.then(|| if origin.has(Origin::IPV6) { mtu.bytes.max(LEAST_FOR_IPV6) } else { mtu.bytes })
 }
 
 impl Emulator {
@@ -43,8 +43,8 @@ impl Emulator {
         if held.flow.protocol == TCP {
             self.clamp_tcp(held, pipes);
         }
-        let limits = pipes.iter().filter_map(|&id| self.pipes.config(id));
-        let limits = limits.filter_map(|config| Some((path_mtu(config, held)?, !config.blackhole)));
+        let limits = pipes.iter().filter_map(|&id| self.pipes.mtu(id));
+        let limits = limits.filter_map(|mtu| Some((path_mtu(mtu, held)?, !mtu.is_blackhole)));
         let Some((mtu, tells_sender)) = limits.min().filter(|&(mtu, _)| held.frame.longest_segment() > mtu) else {
             return;
         };
@@ -58,7 +58,7 @@ impl Emulator {
     }
 
     fn clamp_tcp(&mut self, held: &mut LinkPacket, pipes: &[PipeId]) {
-        let least_mtu = |pipes: &[PipeId]| pipes.iter().filter_map(|&id| self.pipes.config(id)).map(tcp_mtu).min();
+        let least_mtu = |pipes: &[PipeId]| pipes.iter().filter_map(|&id| self.pipes.mtu(id)).map(tcp_mtu).min();
         let mtu = least_mtu(pipes);
         if let Some(mtu) = mtu {
             held.frame.limit_segments(mtu);
@@ -74,10 +74,10 @@ impl Emulator {
     /// Drops an oversized packet's segments, if they are too long for this pipe. True if it did.
     pub(super) fn refuse_oversized(&mut self, id: PipeId, at: Nanos, span: Span) -> bool {
         let held = &self.store[span];
-        let Some(config) = self.pipes.config(id) else { return false };
+        let Some(of_pipe) = self.pipes.mtu(id) else { return false };
         let packet = held.describe(span);
-        let Some(mtu) = path_mtu(config, held).filter(|&mtu| packet.segment_bytes > mtu) else { return false };
-        if !config.blackhole {
+        let Some(mtu) = path_mtu(of_pipe, held).filter(|&mtu| packet.segment_bytes > mtu) else { return false };
+        if !of_pipe.is_blackhole {
             self.mtu_errors.extend(error_for(held, span, mtu));
         }
         let packets = span.count.into();

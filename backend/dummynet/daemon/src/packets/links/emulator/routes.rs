@@ -58,7 +58,12 @@ impl Emulator {
         let tally = (at, span.count.into(), held.frame.describe(span).bytes());
         match self.router.decide(held, &held.flow, stage, Some(tally)) {
             RouteVerdict::Exit if held.frame.is_fragmented() => {
-                span.singly().for_each(|span| self.reassemble(Due { span, ..due }))
+                let owner = held.owner();
+                for span in span.singly() {
+                    if let Some(whole) = self.reassemble(Due { span, ..due }) {
+                        self.outbox.push(owner, whole);
+                    }
+                }
             }
             RouteVerdict::Exit if self.real_queues.needs_single_segments(&held.record.origin) => {
                 span.singly().for_each(|span| self.outbox.push(held.owner(), Due { span, ..due }));
@@ -66,7 +71,7 @@ impl Emulator {
             RouteVerdict::Exit => {
                 held.frame.pieces(span).for_each(|span| self.outbox.push(held.owner(), Due { span, ..due }))
             }
-            RouteVerdict::Worker(worker, stage) => self.handoffs.hand_over(worker, stage, at, due),
+            RouteVerdict::Worker(worker, stage) => self.hand_over(worker, stage, at, due),
             RouteVerdict::Deny => self.discard(span),
             RouteVerdict::Pipe(id, queue, next) => match self.begin_hop(at, span, Some(id), next) {
                 Some(span) if self.store[span].is_oversized && self.refuse_oversized(id, at, span) => {}
@@ -76,8 +81,8 @@ impl Emulator {
                 }
                 Some(span) => {
                     self.taps.note_entry(id, || self.store[span].describe(span), at);
-                    // Only what comes out of another pipe can be so far behind.
-                    if due.span.changes.hop() > 0 {
+                    // Only what comes out of another pipe or from another worker can be so far behind.
+                    if due.span.changes.hop() > 0 || self.router.shard.workers > 1 {
                         let slip = &mut self.store[span].slip;
                         *slip = self.pipes.clock(id).saturating_sub(at).max(*slip);
                     }
@@ -93,14 +98,13 @@ impl Emulator {
         }
     }
 
-    /// Collects a fragment. The one that completes its datagram leaves as the whole of it.
-    fn reassemble(&mut self, Due { span, due }: Due) {
-        let held = &mut self.store[span];
-        if let Some(changes) = held.frame.reassemble(span) {
-            self.outbox.push(held.owner(), Due { span: Span { changes, ..span }, due });
-        } else {
+    /// Collects a fragment. The one that completes its datagram is returned, and goes on as the whole of it.
+    pub(super) fn reassemble(&mut self, Due { span, due }: Due) -> Option<Due> {
+        let Some(changes) = self.store[span].frame.reassemble(span) else {
             self.deliver(self.clock, Due { span, due });
-        }
+            return None;
+        };
+        Some(Due { span: Span { changes, ..span }, due })
     }
 
     /// Drops segments whose cascade has gone too far.

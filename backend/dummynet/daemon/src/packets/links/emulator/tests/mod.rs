@@ -24,16 +24,23 @@ fn add_link(emulator: &mut Emulator, owner: OwnerId, options: &str) -> PipeId {
 
 fn add_link_with_files(emulator: &mut Emulator, owner: OwnerId, options: &str, files: &Files) -> PipeId {
     let id = if owner == ADMIN { Space::Admin } else { Space::Slivers }.id(owner * 10_000 + 1);
-    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), files).unwrap();
-    let Ok(Command::Add { rule, .. }) =
-        Command::parse(&format!("add pipe {}", id.number), &NumericOnly, &Files::default())
-    else {
-        panic!()
-    };
-    emulator.apply(Update::Pipe { id, built: BuiltPipe::new(config, 0, Cue::default()).into(), is_new: true });
-    let rules = Rules::from([(1, vec![CountedRule::new(rule)])]);
-    emulator.apply(Update::Rules(owner, Some(Matcher::whole(&rules, &Tables::new()))));
+    emulator.apply(new_pipe(id, options, files));
+    emulator.apply(new_rules(owner, &[format!("pipe {}", id.number)]));
     id
+}
+
+fn new_pipe(id: PipeId, options: &str, files: &Files) -> Update {
+    let config = ipfw::parse_link_options(&options.split(' ').collect::<Vec<_>>(), files).unwrap();
+    Update::Pipe { id, built: BuiltPipe::new(config, 0, Cue::default()).into(), is_new: true }
+}
+
+fn new_rules(owner: OwnerId, rules: &[String]) -> Update {
+    let parse = |rule| match Command::parse(&format!("add {rule}"), &NumericOnly, &Files::default()) {
+        Ok(Command::Add { rule, .. }) => CountedRule::new(rule),
+        _ => panic!("{rule}"),
+    };
+    let rules = Rules::from([(1, rules.iter().map(parse).collect())]);
+    Update::Rules(owner, Some(Matcher::whole(&rules, &Tables::new()).into()))
 }
 
 /// Packets of 1000 IP bytes, marked with their owner.
