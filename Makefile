@@ -93,7 +93,10 @@ fleet-tools: collection packages local-bundle network-tools
 single-file: venv ## Build the client as one file, dist/netconfig.pyz
 	$(LOCKED) "$(BIN)/python" scripts/build_single_file.py dist/netconfig.pyz
 
-test: lint test-rust test-python test-live test-kernels test-fleet test-packaging ## Run every check
+# A guest's clock counts instructions, so the guests can have whatever time the fleet's tests leave idle.
+test: lint test-rust test-python test-live ## Run every check
+	printf '%s\n' 'nice -n 19 $(MAKE) --assume-old=wheel test-kernels' '$(MAKE) --assume-old=wheel test-fleet test-packaging' | \
+		xargs --max-procs 2 -I COMMAND sh -c COMMAND
 
 lint: rust venv collection-path ## Check style, types and layers
 	"$(BIN)/ruff" check

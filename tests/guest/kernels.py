@@ -48,10 +48,11 @@ class Kernel:
             subprocess.run([CHECKOUT / "scripts/make-guest-root", self.architecture, self.root], check=True)
 
 
+# Those with the longest tests start first.
 IN_CI = [
-    Kernel("5.10", "bullseye", (5, 10)),
     Kernel("6.1", "bookworm", (6, 1)),
-    Kernel("6.12", "trixie", (6, 12)),
+    Kernel("5.10", "bullseye", (5, 10)),
     Kernel("backport", "trixie-backports", (6, 13)),
+    Kernel("6.12", "trixie", (6, 12)),
 ]
 KERNELS = {kernel.name: kernel for kernel in [*IN_CI, Kernel("6.1-arm64", "bookworm", (6, 1), "aarch64")]}
