@@ -55,6 +55,9 @@ def sweep(invocation: Invocation) -> int:
             directory.take_from(source, design)
         try:
             Runner(backend, design, directory, _Progress(len(own), len(due)).note).run(due, jobs or 1)
+        except KeyboardInterrupt:
+            invocation.warn([f"interrupted; the finished trials are in {flags['-o']}, and the same command goes on"])
+            raise
         finally:
             with directory.locking():
                 results = Results(design, directory)
