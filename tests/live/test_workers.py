@@ -84,7 +84,7 @@ def test_two_workers_give_the_fates_of_one(lab):
 def test_one_direction_of_a_link_goes_on_while_the_others_worker_stands_still(node, alice, peer, stopped):
     # Its single pipe must not upset the numbers of the next link's.
     alice.netconfig("client 9 SHARED delay 1ms")
-    alice.netconfig("client 7000 delay 10ms")
+    alice.netconfig("client 7000 IN delay 10ms OUT delay 10ms")
     flow = udp_flow(alice, peer.root, PEER_V4, 7000)
     with held_still(packet_threads(node)[stopped]):
         for end in (flow.client, flow.server):
