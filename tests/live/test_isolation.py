@@ -81,7 +81,7 @@ def test_ownerless_packets_are_not_nobodys(lab, far):
     """The kernel gives the uid of `nobody` for forwarded packets and for those of a socket in time-wait."""
     node, peer = lab.node, lab.peer
     node.start_engine()
-    commands = [f"sliver 9 config uid {NOBODY}", "pipe 1 config delay 30ms", "add 10000 pipe 1 sliver 9"]
+    commands = [f"sliver 9 config uid {NOBODY}", "pipe 90000 config delay 30ms", "add 10000 pipe 90000 sliver 9"]
     node.ask_engine("run", ruleset="slivers", commands=[*commands, "table 1 add 9 10000"])
 
     assert_delays(udp_flow(peer.root, far.root, FAR_V4, 7000), UNSHAPED)

@@ -14,7 +14,7 @@ CAP_NET_ADMIN, CAP_SYS_NICE, CAP_BPF = 1 << 12, 1 << 23, 1 << 39
 
 def define(node, sliver, settings, inbound=f"delay {IN_MS}", outbound=f"delay {OUT_MS}", only=""):
     """Gives a sliver a link for all of its traffic, and returns the numbers of its IN and OUT pipes."""
-    first = 100 * sliver + (0 if only else 10)
+    first = 10_000 * sliver + (0 if only else 10)
     commands = [f"sliver {sliver} {settings}"]
     for pipe, (side, options) in enumerate([("in", inbound), ("out", outbound)], first):
         commands += [f"pipe {pipe} config {options}", f"add {first} pipe {pipe} {side} {only} sliver {sliver}"]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import signal
 
 import pytest
 
@@ -31,6 +32,15 @@ def sweep(alice, home):
         return alice.run(f"{program} sweep {home}/s.toml -o {home}/{results} {flags}", check=False, timeout=120)
 
     return run
+
+
+def test_an_interrupted_sweep_says_how_to_go_on(alice, home, capfd):
+    (home / "s.toml").write_text(LOGGING)
+    running = alice.start(f"netconfig sweep {home}/s.toml -o {home}/out")
+    wait_until("a trial is done", lambda: list(home.glob("out/trials/*/1/outcome.json")))
+    running.send_signal(signal.SIGINT)
+    assert (running.wait(30), bool(rows(home / "out/trials.csv"))) == (130, True)
+    assert "the same command goes on" in capfd.readouterr().err
 
 
 def test_a_killed_sweep_goes_on_and_a_grown_one_runs_only_what_is_new(sweep, alice, home):

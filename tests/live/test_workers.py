@@ -46,6 +46,10 @@ def node(lab):
     return lab.node
 
 
+def packets_of(user):
+    return sum(pipe["packets"] for link in user.links() for pipe in link["pipes"].values())
+
+
 def fates(lab, workers):
     """Which of each user's packets arrive, without and with a lossy rule of the administrator's behind."""
     node, found = lab.node, []
@@ -89,9 +93,9 @@ def test_one_direction_of_a_link_goes_on_while_the_others_worker_stands_still(no
     with held_still(packet_threads(node)[stopped]):
         for end in (flow.client, flow.server):
             send_burst(end, 5, size=100)
-        arrived = [len(arrivals(end, 5, silence_ms=150)) for end in (flow.client, flow.server)]
+        arrived = [len(arrivals(end, silence_ms=150)) for end in (flow.client, flow.server)]
     assert arrived == ([0, 5] if stopped == ALICES_IN else [5, 0])
-    assert sum(pipe["packets"] for link in alice.links() for pipe in link["pipes"].values()) == 10
+    wait_until("both pipes have had them", lambda: packets_of(alice) == 10)
 
 
 def test_a_syn_is_clamped_to_the_mtu_of_the_other_workers_pipe(node, alice, peer):
