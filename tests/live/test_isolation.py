@@ -90,7 +90,7 @@ def test_ownerless_packets_are_not_nobodys(lab, far):
     assert closing.server.recv(1) == b""
     closing.server.close()
     assert_delays(udp_flow(node.user(NOBODY), peer.root, PEER_V4, 7000), Delays(there=30, back=30))
-    assert node.ask_engine("stats", ruleset="slivers", pipes=[1])["pipes"]["1"]["packets"] == 2 * ROUNDS
+    assert node.ask_engine("stats", ruleset="slivers", pipes=[90000])["pipes"]["90000"]["packets"] == 2 * ROUNDS
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ pub struct RadioState(Arc<Times>);
 
 #[derive(Debug, Default)]
 struct Times {
+    woken_at: AtomicU64,
     awake_at: AtomicU64,
     /// One more than the time at which its silence starts. A new radio has zero, and is in its deepest sleep.
     silent_from: AtomicU64,
@@ -34,10 +35,15 @@ impl RadioState {
         let silent_from = self.0.silent_from.load(Acquire).checked_sub(1);
         let silence = silent_from.map_or(Nanos::MAX, |from| now.saturating_sub(from));
         if let Some(stage) = stages.iter().rfind(|stage| silence >= stage.after) {
+            self.0.woken_at.store(now, Relaxed);
             self.0.awake_at.store(now + stage.wake, Relaxed);
             self.note_busy(now + stage.wake);
         }
         self.0.awake_at.load(Relaxed).max(now)
+    }
+
+    pub(crate) fn woken_at(&self) -> Nanos {
+        self.0.woken_at.load(Relaxed)
     }
 
     pub(crate) fn note_busy(&self, until: Nanos) {

@@ -15,6 +15,11 @@ impl Pipe {
         self.radio.clone()
     }
 
+    /// Returns when its radio last began to wake, or zero.
+    pub fn radio_woken_at(&self) -> Nanos {
+        self.radio.as_ref().map_or(0, RadioState::woken_at)
+    }
+
     /// Makes this pipe and the one that has `radio` sleep and wake as one. It does nothing unless both can sleep.
     pub fn share_radio(&mut self, radio: Option<RadioState>) {
         if self.radio.is_some() && radio.is_some() {

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use std::sync::{Arc, Mutex, MutexGuard};
 
 use dummynet_model::{MILLISECOND, Nanos, SECOND};
@@ -33,6 +33,8 @@ struct Total {
     buffered: AtomicU64,
     /// The time until which the segments so far would have lasted, at the owner's rate.
     paid_until: AtomicU64,
+    /// The latest time of any thread that has admitted a packet.
+    clock: AtomicU64,
 }
 
 /// The owners' totals. Clones are the same ledger. A thread looks into it only to open or close an account.
@@ -137,7 +139,9 @@ impl Accounts {
         let free = self.free();
         let Account { quota, total, .. } = self.account(owner);
         let held = total.held.load(Relaxed) + bytes;
-        let paid_until = total.paid_until.load(Relaxed);
+        let paid_until = total.paid_until.load(Acquire);
+        // A thread that is behind must not take the other's lead for a debt.
+        let now = total.clock.fetch_max(now, Relaxed).max(now);
         if metered.is_some() && (held > quota.memory || paid_until > now + BURST) {
             return Err(Shortage::Quota);
         }
@@ -146,7 +150,7 @@ impl Accounts {
         }
         if paid_until < now {
             // To lose another thread's charge of this instant costs less than to lock the total for every packet.
-            total.paid_until.store(now, Relaxed);
+            total.paid_until.store(now, Release);
         }
         self.charge(owner, bytes, metered.unwrap_or(0));
         Ok(())
@@ -174,6 +178,10 @@ impl Accounts {
 
     pub(crate) fn held(&self) -> u64 {
         self.held
+    }
+
+    pub(crate) fn is_past_memory_quota(&self, owner: OwnerId) -> bool {
+        self.by_owner.get(&owner).is_some_and(|account| account.total.held.load(Relaxed) > account.quota.memory)
     }
 
     /// Whether the owner can spare memory for reading ahead.

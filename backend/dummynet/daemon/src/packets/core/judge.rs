@@ -83,6 +83,10 @@ pub(crate) struct Judge {
 pub(crate) struct SharedJudge(Arc<Mutex<Judge>>);
 
 impl SharedJudge {
+    pub(crate) fn is(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
     #[inline]
     pub(crate) fn lock(&self) -> MutexGuard<'_, Judge> {
         self.0.lock().expect("a panic on a packet thread ends the process")

@@ -22,7 +22,9 @@ pub(super) struct LinkPacket {
     /// Whether a pipe on its path has a lower MTU, and will refuse it.
     pub is_oversized: bool,
     /// How many pipes of its path it crossed before it was handed to this worker. Their captures have had it.
-    pub crossed_earlier: u8,
+    pub crossed_earlier: u16,
+    /// How often those pipes may have doubled it. Its copies are packets of their own here.
+    pub doublings: u8,
 }
 
 impl LinkPacket {
@@ -52,6 +54,7 @@ impl LinkPacket {
             slip: 0,
             is_oversized: false,
             crossed_earlier: 0,
+            doublings: 0,
         })
     }
 

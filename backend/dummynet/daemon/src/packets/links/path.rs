@@ -48,7 +48,13 @@ impl Path {
 
     /// Returns the pipes that the segments have crossed, the last first. They all answer for the segments' lateness.
     pub(super) fn pipes(&self, span: Span) -> impl Iterator<Item = PipeId> {
-        std::iter::successors(self.hop(span.changes.hop()), |hop| self.hop(hop.earlier)).filter_map(|hop| hop.pipe)
+        self.pipes_after(span, 0)
+    }
+
+    /// Like [`Self::pipes`], but leaves out so many of the first hops.
+    pub(super) fn pipes_after(&self, span: Span, skipped: u16) -> impl Iterator<Item = PipeId> {
+        let hops = std::iter::successors(self.hop(span.changes.hop()), |hop| self.hop(hop.earlier));
+        hops.take_while(move |hop| hop.depth > skipped).filter_map(|hop| hop.pipe)
     }
 
     /// Adds a hop to the segments' path. Returns `None` if the path would be too long.

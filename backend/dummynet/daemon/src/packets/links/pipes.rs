@@ -220,7 +220,11 @@ impl Pipes {
 
     pub(super) fn share(&mut self, second: PipeId, common: Common) {
         if let Some(running) = self.running.get_mut(&second) {
-            running.link_judge = common.judge;
+            // A new pipe may have judged packets by itself, until this came.
+            if !running.link_judge.is(&common.judge) {
+                let own = std::mem::replace(&mut running.link_judge, common.judge);
+                running.fidelity.judge.absorb(own.lock().clone());
+            }
             running.pipe.whole.share_radio(common.radio);
         }
     }
@@ -298,9 +302,10 @@ impl Pipes {
         self.running.get_mut(&id).map(|running| &mut running.pipe.whole)
     }
 
-    /// Returns the time to which a pipe has been run. The pipe treats an earlier arrival as being of that time.
+    /// Returns the time to which a pipe has been run, or at which its link's other direction woke their radio. The pipe
+    /// treats an earlier arrival as being of that time.
     pub(super) fn clock(&self, id: PipeId) -> Nanos {
-        self.running.get(&id).map_or(0, |running| running.clock)
+        self.running.get(&id).map_or(0, |running| running.clock.max(running.pipe.whole.radio_woken_at()))
     }
 
     /// Offers a packet to a pipe. Returns false if there is no such pipe, or if it cannot accept the packet.

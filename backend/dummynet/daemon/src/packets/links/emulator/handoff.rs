@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use dummynet_model::Nanos;
+use dummynet_model::{Nanos, Span};
 use ipfw::fidelity::Cause;
 use smallvec::SmallVec;
 
@@ -14,7 +14,7 @@ use crate::packets::core::taps::Fate;
 use crate::packets::links::outbox::Due;
 use crate::packets::links::packet::LinkPacket;
 use crate::packets::links::path::Stage;
-use crate::packets::links::pipes::{PipeId, Pipes};
+use crate::packets::links::pipes::{PipeId, Pipes, Space};
 use crate::packets::links::shard::Shard;
 
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +36,7 @@ pub(in crate::packets::links) struct HandedPacket {
     at: Nanos,
     due: Nanos,
     slip: Nanos,
+    doublings: u8,
     /// The pipes that the packet has crossed, the last first.
     crossed: SmallVec<[PipeId; 4]>,
     /// The packet's pipes on the sending worker, whether it has crossed them or is to come back for that.
@@ -117,8 +118,9 @@ impl Emulator {
             let held = &self.store[span];
             let sender_pipes = self.router.pipes_of(held, &held.flow);
             let fragment_mtu = held.frame.fragment_mtu();
-            // The pipes that a datagram has crossed have counted its other fragments already, and now count the last.
-            let crossed = SmallVec::from_iter(held.path.pipes(span).filter(|_| fragment_mtu.is_none()));
+            let crossed = SmallVec::from_iter(held.path.pipes(span));
+            let crossed_here = held.path.pipes_after(span, held.crossed_earlier).count() as u8;
+            let doublings = held.doublings + if self.store.has_copies(span) { crossed_here } else { 0 };
             for piece in held.frame.pieces(span) {
                 let (record, parts) = held.frame.extract_whole(held.record, piece, self.batches.scratch());
                 let bytes = parts.concat();
@@ -130,14 +132,12 @@ impl Emulator {
                     at,
                     due,
                     slip: held.slip,
+                    doublings,
                     crossed: crossed.clone(),
                     sender_pipes: sender_pipes.clone(),
                     fragment_mtu,
                 };
                 handoffs.push(Handoff::Packet(handed.into()));
-            }
-            if fragment_mtu.is_some() {
-                self.count_crossed(span, 0);
             }
             self.finish(at, span, Fate::Delivered { due });
         }
@@ -152,21 +152,37 @@ impl Emulator {
             }
             Handoff::Packet(handed) => handed,
         };
-        let HandedPacket { record, bytes, stage, at, due, slip, crossed, sender_pipes, fragment_mtu } = *handed;
+        let HandedPacket { record, bytes, stage, at, due, slip, doublings, crossed, sender_pipes, fragment_mtu } =
+            *handed;
         self.run_until(at);
         let Some(mut held) = LinkPacket::new(&record, &bytes) else { return };
         held.slip = slip;
-        held.crossed_earlier = crossed.len() as u8;
+        held.crossed_earlier = crossed.len() as u16;
+        held.doublings = doublings;
         if let Some(mtu) = fragment_mtu {
             held.frame.fragment(mtu, record.at as u32);
         }
         let pipes = self.router.pipes_of(&held, &held.flow);
-        // It met its owner's quota when it was read from the ring.
-        if let Some(mut span) = self.admit(held, &pipes, false, &sender_pipes) {
-            for &id in crossed.iter().rev() {
-                span = self.store[span].path.go_on(span, Some(id), stage).unwrap_or(span);
-            }
-            self.route(stage, at, Due { span, due });
+        // It met its owner's quotas when it was read from the ring. A copy, though, had no bytes of its own until now.
+        let is_metered = pipes.iter().chain(&sender_pipes).any(|id| id.space == Space::Slivers);
+        if is_metered && self.store.accounts.is_past_memory_quota(held.owner()) {
+            return self.refuse(held.frame.segments(), &pipes, &sender_pipes, Shortage::Quota);
         }
+        let Some(span) = self.admit(held, &pipes, false, &sender_pipes) else { return };
+        // The pipes that a datagram has crossed have counted all of its fragments but one. The last stands for that.
+        let counted = if fragment_mtu.is_some() { span.count - 1 } else { 0 };
+        if counted > 0 {
+            let others = self.retrace(Span { count: counted, ..span }, crossed.iter().map(|_| None), stage);
+            self.route(stage, at, Due { span: others, due });
+        }
+        let uncounted = Span { first: counted, count: span.count - counted, ..span };
+        let span = self.retrace(uncounted, crossed.iter().rev().copied().map(Some), stage);
+        self.route(stage, at, Due { span, due });
+    }
+
+    /// Gives segments the hops that they made on other workers.
+    fn retrace(&mut self, span: Span, hops: impl Iterator<Item = Option<PipeId>>, next: Stage) -> Span {
+        let path = &mut self.store[span].path;
+        hops.fold(span, |span, pipe| path.go_on(span, pipe, next).unwrap_or(span))
     }
 }

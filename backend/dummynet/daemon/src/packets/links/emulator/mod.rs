@@ -413,8 +413,7 @@ impl Emulator {
     fn tell_taps(&mut self, now: Nanos, span: Span, mut fate: Fate) {
         let LinkPacket { frame, flow, record, path, crossed_earlier, .. } = &self.store[span];
         let subject = Subject { frame, is_outbound: flow.direction == Direction::Out, arrived: record.at };
-        let crossed_here = path.pipes(span).count().saturating_sub((*crossed_earlier).into());
-        for id in path.pipes(span).take(crossed_here) {
+        for id in path.pipes_after(span, *crossed_earlier) {
             self.taps.note_fate(id, now, subject, span, fate);
             if matches!(fate, Fate::Dropped(_)) {
                 fate = Fate::Delivered { due: now };

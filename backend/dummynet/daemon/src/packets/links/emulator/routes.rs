@@ -109,7 +109,8 @@ impl Emulator {
 
     /// Drops segments whose cascade has gone too far.
     fn begin_hop(&mut self, at: Nanos, span: Span, pipe: Option<PipeId>, next: Stage) -> Option<Span> {
-        let is_bounded = span.changes.hop() == 0 || self.store.segments_left(span) <= MOST_COPIES;
+        let most_copies = MOST_COPIES.unbounded_shr(self.store[span].doublings.into());
+        let is_bounded = span.changes.hop() == 0 || self.store.segments_left(span) <= most_copies;
         let begun = self.store[span].path.go_on(span, pipe, next).filter(|_| is_bounded);
         if begun.is_none() {
             pipe.inspect(|&id| _ = self.pipes.count_overload(id, span.count.into(), Shortage::Machine));

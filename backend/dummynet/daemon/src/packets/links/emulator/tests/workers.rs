@@ -1,3 +1,5 @@
+use dummynet_model::protocol::UDP;
+
 use super::*;
 use crate::packets::links::distribution::Distribution;
 use crate::packets::links::shard::Shard;
@@ -202,4 +204,53 @@ fn a_sliver_has_its_quotas_once_wherever_its_packets_are() {
             assert_eq!(100 - refused, admitted, "{quota:?}, {admin:?}");
         }
     }
+}
+
+#[test]
+fn a_worker_that_is_behind_does_not_blame_the_quota() {
+    let mut engine = Engine::new(2);
+    let [inbound, outbound] = engine.add_link(1, "delay 1s");
+    engine.apply(vec![Update::Quota(1, Quota { rate: 1000.try_into().ok(), ..Quota::default() })]);
+    engine.worker_of(inbound).run_until(500 * MS);
+    offer(engine.worker_of(inbound), 1, Origin::INBOUND, 1);
+    offer(engine.worker_of(outbound), 1, 0, 5);
+    assert_eq!((engine.stats(outbound).totals.packets, engine.stats(outbound).quota_drops), (5, 0));
+}
+
+#[test]
+fn a_packet_that_should_have_woken_the_radio_earlier_is_late() {
+    let mut engine = Engine::new(2);
+    let [inbound, outbound] = engine.add_link(1, "bw 8Gbit/s sleep 1s/100ms");
+    engine.worker_of(inbound).run_until(40 * MS);
+    offer(engine.worker_of(inbound), 1, Origin::INBOUND, 1);
+    offer(engine.worker_of(outbound), 1, 0, 1);
+    assert_eq!(engine.send(140 * MS + 1000).len(), 2);
+    assert_eq!([inbound, outbound].map(|id| engine.stats(id).lateness_us.max), [0, 40_000]);
+}
+
+#[test]
+fn a_datagram_in_fragments_is_counted_once_and_its_lateness_comes_back() {
+    let mut engine = Engine::new(3);
+    let [_, outbound] = engine.add_link(1, "delay 1 mtu 600");
+    let admins = engine.add_admins_pipe("delay 1");
+    let (mut record, bytes) = Sample { protocol: UDP, payload: 1400, ..PLAIN }.intercepted();
+    (record.sliver, record.charged_to) = (1, 1);
+    record.origin.flags |= Origin::MAY_FRAGMENT;
+    engine.worker_of(outbound).handle_record(&record, &bytes);
+    assert_eq!([engine.send(MS).len(), engine.send(52 * MS).len()], [0, 1]);
+    for stats in [outbound, admins].map(|id| engine.stats(id)) {
+        assert_eq!((stats.totals.packets, stats.delivered, stats.lateness_us.max), (3, 3, 50_000));
+    }
+}
+
+#[test]
+fn copies_that_change_workers_stay_within_the_quota_of_memory() {
+    let mut engine = Engine::new(3);
+    let [_, outbound] = engine.add_link(1, "duplicate 1");
+    engine.add_admins_pipe("delay 60s");
+    engine.apply(vec![Update::Quota(1, Quota { memory: 20_000, ..Quota::default() })]);
+    offer(engine.worker_of(outbound), 1, 0, 12);
+    engine.send(0);
+    assert!((20_000..21_500).contains(&engine.emulators[0].usage().held_bytes["1"]));
+    assert_eq!(engine.stats(outbound).quota_drops, 10);
 }
