@@ -56,7 +56,8 @@ def _congestion_checks() -> list[Check]:
     message = f"your programs may choose {', '.join(allowed)}"
     remedy = "ask the administrator to add it to net.ipv4.tcp_allowed_congestion_control"
     if barred := [name for name in available if name not in allowed]:
-        return [check("congestion", "warning", f"{message}, but not {', '.join(barred)}: to use one, {remedy}")]
+        message += f", but not {', '.join(barred)}: to use one, run with --server, or {remedy}"
+        return [check("congestion", "warning", message)]
     return [check("congestion", "ok", f"{message}; for another, {remedy}")]
 
 

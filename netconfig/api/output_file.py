@@ -29,7 +29,9 @@ class OutputFile:
             self._path = os.path.realpath(self._name)
             self._in_place = self._check()
         except (OSError, ValueError) as error:
-            raise InvalidInputError("bad_file", self._complaint(error, "name a file that you may write")) from None
+            is_missing = isinstance(error, FileNotFoundError)
+            remedy = "create its directory first" if is_missing else "name a file that you may write"
+            raise InvalidInputError("bad_file", self._complaint(error, remedy)) from None
 
     def write_json(self, document: Json) -> None:
         self.write([json.dumps(document, indent=2).encode() + b"\n"])

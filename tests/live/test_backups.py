@@ -81,7 +81,8 @@ def test_a_restore_undoes_what_came_later_but_revives_no_token_and_disturbs_no_o
     assert (is_taken(alice, revoked), is_taken(bob, later)) == (False, True)
     assert (causes(alice.link()), bob.link()["gaps"]) == ({"restored"}, [])
     assert "suspended" in node.user(CAROL).netconfig("client 80 IN delay 1", check=False).stderr
-    assert admin(node, "audit")["entries"][0]["action"] == "backup restored"
+    latest = admin(node, "audit")["entries"][0]
+    assert (latest["action"], latest["actor_uid"]) == ("backup restored", 0)
     assert len(list(node.state_dir.glob("orphans/*/netconfig.db"))) == 1
 
 

@@ -41,7 +41,8 @@ class Reloader:
                 config = load_config(self._named_file)
                 served, notes = load_directories(config.vsys), conf_notes(config.vsys)
             except ValueError as error:
-                raise RequestError("bad_policy", f"{error}. The policy in force stays") from None
+                sentence = str(error) if str(error).endswith("?") else f"{error}."
+                raise RequestError("bad_policy", f"{sentence} The policy in force stays") from None
             notes += warnings(config) + await _unknown_names(config, served.values())
             if dry_run:
                 notes += unreachable(served)

@@ -11,6 +11,7 @@ from netconfigd.core import Core
 from netconfigd.errors import RequestError
 from netconfigd.model import Context
 from netconfigd.serving import serves
+from netconfigd.store import orphans
 from netconfigd.store.backup import back_up
 from netconfigd.store.restore_stage import StagedRestore
 
@@ -57,9 +58,12 @@ class BackupService:
                 if ruleset := staged.ruleset():
                     await self._worker.run(lambda: self._check_ruleset(ruleset))
                 if not context.dry_run:
-                    staged.decide()
+                    staged.decide(context.caller)
                     self.is_restoring = True
                     self.on_restore()
+                    contents.notes.append(
+                        f"what this replaces is set aside under {self._state_dir / orphans.DIRECTORY}"
+                    )
         return contents.replace(dry_run=context.dry_run)
 
     def _check_ruleset(self, ruleset: str) -> None:

@@ -20,7 +20,7 @@ from netconfigd.store.audit import AuditStore
 from netconfigd.store.backup import RULESET_RECORDINGS
 from netconfigd.store.database import database_files, is_backup, open_database, read_migrations
 from netconfigd.store.directories import DATABASE, SAVED_RULESET, TRACES, sync
-from netconfigd.store.restore_stage import DECIDED, HAS_RULESET_MARK, StagedRestore
+from netconfigd.store.restore_stage import DECIDED, HAS_RULESET_MARK, StagedRestore, requester_of
 
 _REPLACED = "is replaced by a backup's"
 # All that the engine holds of the links, and all that their verdicts rest on besides the gaps.
@@ -94,7 +94,7 @@ def _carry_over(current: Path, staged: Path) -> None:
             database.rollback()
             # As with a new engine, every link then tells of the time for which it may not have been emulated.
             database.execute("UPDATE main.engine SET instance = ''")
-        AuditStore(database).add(wall_ms(), None, ROOT, "backup restored", ("", ""))
+        AuditStore(database).add(wall_ms(), requester_of(staged.parent), ROOT, "backup restored", ("", ""))
 
 
 def _carry_tokens_and_ids(database: sqlite3.Connection) -> None:

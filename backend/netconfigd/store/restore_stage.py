@@ -6,6 +6,7 @@ import re
 import shutil
 import sqlite3
 from contextlib import closing
+from dataclasses import asdict
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import BinaryIO
 
 from netconfig.shared.records import Restore
 from netconfigd.errors import RequestError, StartupError
+from netconfigd.model import Actor, Caller
 from netconfigd.store import orphans
 from netconfigd.store.backup import RULESET_RECORDINGS, ruleset_recordings
 from netconfigd.store.database import FIRST_VERSION, open_database, read_migrations
@@ -24,8 +26,18 @@ DECIDED = "restore"
 HAS_RULESET_MARK = "has-ruleset"
 
 _STAGING = "restore.partial"
+_REQUESTER = "requester.json"
 _SQLITE_MAGIC = b"SQLite format 3\0"
 _FILE_NAME = re.compile(rf"{re.escape(SAVED_RULESET)}|(?:{TRACES}|{RULESET_RECORDINGS})/(?P<sha256>[0-9a-f]{{64}})")
+
+
+def requester_of(decided: Path) -> Caller | None:
+    """Return who asked a running backend for this restore, if anyone did."""
+    try:
+        noted = json.loads((decided / _REQUESTER).read_text())
+    except FileNotFoundError:
+        return None
+    return Caller(noted["uid"], noted["pid"], actor=Actor(**noted["actor"]))
 
 
 class StagedRestore:
@@ -57,7 +69,12 @@ class StagedRestore:
         path = self._directory / SAVED_RULESET
         return path.read_text(encoding="utf-8") if path.exists() else None
 
-    def decide(self) -> None:
+    def decide(self, caller: Caller | None = None) -> None:
+        if caller and caller.actor:
+            # The entry for the audit log can only be made in the restored database, after a restart.
+            requester = self._directory / _REQUESTER
+            requester.write_text(json.dumps({"uid": caller.uid, "pid": caller.pid, "actor": asdict(caller.actor)}))
+            sync(requester)
         self._directory.rename(self._state_dir / DECIDED)
         sync(self._state_dir)
 

@@ -76,7 +76,9 @@ def _repeated_spec(invocation: Invocation, past: PastRun) -> RunSpec:
         if not (command or report.command):
             raise usage_error("the report is of a standing link, and has no command: give one after --")
         if not invocation.dry_run:
-            _confirm("its server" if command else "it")
+            missing = ["--server"] if server is None and report.server is not None else []
+            missing += [] if command else ["a command after --"]
+            _confirm("its server" if command else "it", " and ".join(missing))
         command, server = command or report.command or [], server or report.server
     return RunSpec(
         past.words,
@@ -88,8 +90,8 @@ def _repeated_spec(invocation: Invocation, past: PastRun) -> RunSpec:
     )
 
 
-def _confirm(what: str) -> None:
-    refusal = usage_error("a report's commands are run only if you give them: add those that you want, as shown above")
+def _confirm(what: str, missing: str) -> None:
+    refusal = usage_error(f"a report's commands are run only if you give them: add {missing}, as shown above")
     if not (sys.stdin and sys.stdin.isatty() and sys.stderr and sys.stderr.isatty()):
         raise refusal
     print(f"netconfig: run {what} as you, with all your rights? [y/N] ", end="", file=sys.stderr, flush=True)
