@@ -8,7 +8,7 @@ use anyhow::Result;
 use dummynet_model::masks::FlowReport;
 use dummynet_model::rule::{HandlerNumber, PipeNumber};
 use dummynet_model::trace::Cue;
-use dummynet_model::{MILLISECOND, Nanos, PipeConfig};
+use dummynet_model::{Direction, MILLISECOND, Nanos, PipeConfig};
 use ipfw::fidelity::{Cause, Episode, Faults};
 use ipfw::protocol::{Batch, CaptureOrder, Captured, PipeStats, RulesetName};
 use ipfw::{Identity, Recordings, Refusal, Status};
@@ -39,6 +39,7 @@ pub(crate) struct PacketPath {
 
 pub(super) struct Prepared {
     plan: Plan,
+    round_trips: Vec<(OwnerId, Nanos)>,
     spill_directories: Option<Vec<PathBuf>>,
 }
 
@@ -112,7 +113,20 @@ impl PacketPath {
             Some(Err(refusal)) => return Err(refusal),
             None => {}
         }
-        Ok(Prepared { plan, spill_directories })
+        Ok(Prepared { round_trips: self.longest_round_trips(ruleset, &plan), plan, spill_directories })
+    }
+
+    /// Returns the longest round trip of each owner whose pipes or selectors change.
+    fn longest_round_trips(&self, ruleset: &Ruleset, plan: &Plan) -> Vec<(OwnerId, Nanos)> {
+        let mut round_trips = BTreeMap::new();
+        for (owner, _, selector) in &plan.selectors {
+            *round_trips.entry(*owner).or_default() += ruleset.longest_delay(&selector.pipes);
+        }
+        for owner in ruleset.owners_of_changed_pipes() {
+            let delay = |direction| ruleset.longest_delay(self.steering.pipes_of(owner, direction));
+            round_trips.entry(owner).or_insert_with(|| Direction::BOTH.map(delay).iter().sum());
+        }
+        round_trips.into_iter().collect()
     }
 
     fn open_disks(&self, directories: &[PathBuf]) -> Result<Disks, Refusal> {
@@ -148,7 +162,7 @@ impl PacketPath {
 
     /// Puts a prepared batch into effect. The packet thread comes first, so that it is ready for whatever the
     /// classifier starts to intercept.
-    pub(super) fn install(&mut self, Prepared { plan, spill_directories }: Prepared) -> Result<()> {
+    pub(super) fn install(&mut self, Prepared { plan, round_trips, spill_directories }: Prepared) -> Result<()> {
         self.workers.apply(plan.updates);
         if let Some(directories) = spill_directories {
             (self.spill_directories, self.spill_problem) = (directories, None);
@@ -156,6 +170,9 @@ impl PacketPath {
         plan.wanted.into_iter().for_each(|wanted| self.steering.set_wanted(wanted));
         for (owner, direction, selector) in plan.selectors {
             self.steering.install(owner, direction, selector)?;
+        }
+        for (owner, round_trip) in round_trips {
+            self.steering.set_longest_round_trip(owner, round_trip);
         }
         for pipe in plan.restarted {
             self.steering.forget_misses(pipe);

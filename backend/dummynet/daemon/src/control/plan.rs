@@ -6,7 +6,7 @@ use std::sync::Arc;
 use dummynet_model::entries::EntryTable;
 use dummynet_model::matcher::Matcher;
 use dummynet_model::rule::{Key, Test};
-use dummynet_model::{Direction, Nanos, PipeConfig};
+use dummynet_model::{Direction, PipeConfig};
 use ipfw::protocol::{Batch, RulesetName};
 use ipfw::{Identity, Quota, Refusal, Shaping, Switch};
 
@@ -19,12 +19,6 @@ use crate::packets::{BuiltPipe, Counters, PipeId, Routing, Space, Thresholds, Up
 
 /// The pipe under which the classifier counts what the administrator's rules did not get to see.
 pub(super) const UNSEEN: PipeId = PipeId { space: Space::Admin, number: Term::ASK };
-
-/// How long a packet for this pipe may lie unread. A radio must hear of it at once, since the link's other direction
-/// goes on meanwhile.
-fn slack(config: &PipeConfig) -> Nanos {
-    if config.sleep.is_some() { 0 } else { config.least_delay() }
-}
 
 #[derive(Default)]
 pub(super) struct Plan {
@@ -94,16 +88,13 @@ impl Plan {
         for owner in ruleset.affected_owners() {
             let matcher = ruleset.matcher(owner);
             for direction in Direction::BOTH {
-                let delay_of = |pipe| {
-                    config(ruleset.pipes.get(&pipe))
-                        .map_or((0, 0), |config| (slack(config), config.longest_mean_delay()))
-                };
+                let slack_of = |pipe| config(ruleset.pipes.get(&pipe)).map_or(0, |config| Selector::slack_for(config));
                 let selector = Selector::compile(
                     matcher.as_ref().unwrap_or(&Matcher::default()),
                     owner,
                     direction,
                     ruleset.admin.has_entries(),
-                    delay_of,
+                    slack_of,
                 );
                 plan.selectors.push((owner, direction, selector?));
             }

@@ -7,12 +7,13 @@ use std::sync::Arc;
 use dummynet_model::entries::Pattern;
 use dummynet_model::matcher::{CountedRule, Matcher};
 use dummynet_model::rule::{PipeNumber, QueueNumber, Rule, RuleNumber, TableNumber};
-use dummynet_model::{PipeConfig, RunId, SliverId};
+use dummynet_model::{Nanos, PipeConfig, RunId, SliverId};
 use ipfw::protocol::RulesetName;
 use ipfw::{DEFAULT_RULE, Identity, Shaping, SliverConfig, Switch, Tag, Wire};
 use ipnet::IpNet;
 
 use super::journal::{Journal, Journaled};
+use crate::kernel::Selector;
 use crate::kernel::abi::{ADMIN, Holder, OwnerId};
 use crate::packets::PipeId;
 
@@ -110,7 +111,9 @@ impl Ruleset {
                 owners.extend(before.iter().chain(now).map(|counted| self.owner_of(&counted.rule)));
             }
         }
-        owners.extend(self.pipes.changed().filter_map(|(pipe, _)| self.users.get(&pipe)).map(|user| Some(user.0)));
+        let slack = |shaping: Option<&Shaping>| shaping.map(|shaping| Selector::slack_for(&shaping.config));
+        let with_other_slack = self.pipes.touched().filter(|&(_, before, now)| slack(before) != slack(now));
+        owners.extend(with_other_slack.filter_map(|(pipe, ..)| self.users.get(&pipe)).map(|user| Some(user.0)));
         owners.extend(self.slivers.changed().map(|(sliver, _)| Some(sliver)));
         owners.extend(self.tables.changed().filter_map(|((_, key), _)| match (self.name, key) {
             (RulesetName::Admin, _) => Some(Some(ADMIN)),
@@ -122,6 +125,16 @@ impl Ruleset {
             owners.extend(self.slivers.keys().copied().map(Some));
         }
         owners.into_iter().flatten().collect()
+    }
+
+    pub(super) fn owners_of_changed_pipes(&self) -> impl Iterator<Item = OwnerId> {
+        self.pipes.changed().filter_map(|(pipe, _)| self.users.get(&pipe)).map(|user| user.0)
+    }
+
+    /// The mean delay of the slowest of these pipes.
+    pub(super) fn longest_delay(&self, pipes: &[PipeNumber]) -> Nanos {
+        let pipes = pipes.iter().filter_map(|pipe| self.pipes.get(pipe));
+        pipes.map(|shaping| shaping.config.longest_mean_delay()).max().unwrap_or(0)
     }
 
     /// The settings of every pipe that runs.

@@ -143,7 +143,8 @@ fn a_slivers_matcher_holds_its_own_block_and_decides_as_the_whole_ruleset_does()
 fn a_change_touches_only_what_it_concerns() {
     let table = [
         (false, block(4), vec!["new 40000", "counters 40000", "rules 4"]),
-        (false, "pipe 20000 config delay 6".into(), vec!["change 20000", "rules 2"]),
+        (false, "pipe 20000 config delay 6".into(), vec!["change 20000"]),
+        (false, "pipe 20000 config delay 0".into(), vec!["change 20000", "rules 2"]),
         (false, "pipe 20000 config delay 5 seed 1".into(), vec!["change 20000"]),
         (false, "pipe 20000 delete; pipe 20000 config delay 5 seed 1".into(), vec!["new 20000", "counters 20000"]),
         (false, "pipe 20000 zero".into(), vec!["counters 20000"]),

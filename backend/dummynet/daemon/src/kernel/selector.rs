@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use dummynet_model::matcher::Matcher;
 use dummynet_model::rule::{Action, Argument, Clause, End, Key, PipeNumber, Rule, Test};
-use dummynet_model::{Direction, MICROSECOND, Nanos, protocol};
+use dummynet_model::{Direction, MICROSECOND, Nanos, PipeConfig, protocol};
 use ipfw::{Refusal, Status};
 
 use super::abi::{ADMIN, CHUNKS_IN_SELECTOR, Field, OwnerId, TERMS_IN_CHUNK, Term, interest, mapped};
@@ -24,8 +24,8 @@ const MAX_SLACK: Nanos = 250 * MICROSECOND;
 pub(crate) struct Selector {
     pub(super) terms: Vec<Term>,
     pub(super) wanted: Vec<Wanted>,
-    /// The longest delay of the pipes that the selector names.
-    pub(super) longest_delay: Nanos,
+    /// The pipes that its terms name.
+    pub pipes: Vec<PipeNumber>,
 }
 
 /// What is known of a clause before the packet comes.
@@ -38,14 +38,13 @@ enum Known {
 }
 
 impl Selector {
-    /// `delay_of` gives the least and the mean time that a pipe holds a packet. With `takes_transit`, the entries get
-    /// their packets.
+    /// `slack_of` gives a pipe's [`Self::slack_for`]. With `takes_transit`, the entries get their packets.
     pub(crate) fn compile(
         matcher: &Matcher,
         owner: OwnerId,
         direction: Direction,
         takes_transit: bool,
-        delay_of: impl Fn(PipeNumber) -> (Nanos, Nanos),
+        slack_of: impl Fn(PipeNumber) -> Nanos,
     ) -> Result<Self, Refusal> {
         let mut selector = Self::default();
         if takes_transit {
@@ -61,9 +60,8 @@ impl Selector {
                 Action::Allow if unknowable => continue,
                 Action::Allow => (Term::PASS, 0),
                 Action::Pipe(Argument::Number(pipe)) if !unknowable => {
-                    let (least_delay, mean_delay) = delay_of(pipe);
-                    selector.longest_delay = selector.longest_delay.max(mean_delay);
-                    (pipe, slack(least_delay))
+                    selector.pipes.push(pipe);
+                    (pipe, slack_of(pipe))
                 }
                 _ => (Term::ASK, 0),
             };
@@ -98,6 +96,12 @@ impl Selector {
             selector.push_rule(Vec::new(), Term::PASS, 0);
         }
         Ok(selector)
+    }
+
+    /// How long a packet for this pipe may lie in the ring. That is all that a selector holds of a pipe's settings.
+    pub(crate) fn slack_for(config: &PipeConfig) -> Nanos {
+        // A radio must hear of a packet at once, since the link's other direction goes on meanwhile.
+        if config.sleep.is_some() { 0 } else { slack(config.least_delay()) }
     }
 
     pub(crate) fn chunks(&self) -> usize {

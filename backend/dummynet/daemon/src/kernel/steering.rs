@@ -6,6 +6,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use anyhow::Result;
 use aya::Ebpf;
 use aya::maps::{HashMap, MapData};
+use dummynet_model::rule::PipeNumber;
 use dummynet_model::{Direction, MILLISECOND, Nanos, SliverId};
 use ipfw::Identity;
 use ipfw::fidelity::Cause;
@@ -36,7 +37,7 @@ struct Installed {
     number: u32,
     chunks: usize,
     wanted: Vec<Wanted>,
-    longest_delay: Nanos,
+    pipes: Box<[PipeNumber]>,
 }
 
 pub(crate) struct Steering {
@@ -110,14 +111,20 @@ impl Steering {
         self.numbers_in_use.remove(&old.number);
         self.chunks_in_use = self.chunks_in_use + chunks - old.chunks;
         if chunks > 0 {
-            let Selector { wanted, longest_delay, .. } = selector;
-            self.installed.insert((owner, direction), Installed { number, chunks, wanted, longest_delay });
+            let Selector { wanted, pipes, .. } = selector;
+            self.installed.insert((owner, direction), Installed { number, chunks, wanted, pipes: pipes.into() });
         }
-        let delay_of =
-            |direction| self.installed.get(&(owner, direction)).map_or(0, |installed| installed.longest_delay);
-        let round_trip_ms = Direction::BOTH.map(delay_of).iter().sum::<Nanos>() / MILLISECOND;
-        self.owners[owner as usize].longest_delay_ms.store(round_trip_ms as u32, SeqCst);
         Ok(())
+    }
+
+    /// Returns the pipes that an installed selector names.
+    pub(crate) fn pipes_of(&self, owner: OwnerId, direction: Direction) -> &[PipeNumber] {
+        self.installed.get(&(owner, direction)).map_or(&[], |installed| &installed.pipes)
+    }
+
+    /// Tells the classifier how much longer it must remember the owner's flows.
+    pub(crate) fn set_longest_round_trip(&self, owner: OwnerId, round_trip: Nanos) {
+        self.owners[owner as usize].longest_delay_ms.store((round_trip / MILLISECOND) as u32, SeqCst);
     }
 
     /// Tells the classifier who holds an identity. `None` forgets an identity that was set before.
