@@ -89,7 +89,10 @@ def load_effects(samples: list[Sample]) -> list[str]:
 
 def fidelity(samples: list[Sample]) -> str:
     complaints = [each.fidelity for each in samples if not each.is_faithful]
-    return f"{len(complaints)} of {len(samples)} {complaints[0]}" if complaints else samples[0].fidelity
+    if not complaints:
+        return samples[0].fidelity
+    stolen = ", ".join(f"{1000 * each.stolen_seconds:.0f}{'' if each.is_faithful else '*'}" for each in samples)
+    return f"{len(complaints)} of {len(samples)} {complaints[0]}; the host took {stolen} ms (* degraded)"
 
 
 def main() -> None:

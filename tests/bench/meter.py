@@ -22,6 +22,7 @@ class Sample:
     spread: Sequence[float] = ()
     note: str = ""
     others_fidelity: str = ""  # of the link that a second user floods
+    stolen_seconds: float = 0  # for which a virtual machine's host kept a core from running
 
     @property
     def is_faithful(self) -> bool:
@@ -32,16 +33,16 @@ class Sample:
 def metered(route: Route, run: Callable[[], float], warm_up: float = 0) -> Sample:
     """The fidelity leaves out the seconds of `warm_up`."""
 
-    def clocks() -> tuple[float, float, float]:
-        return time.monotonic(), sum(map(process_seconds, route.emulator_pids)), _machine_seconds()
+    def clocks() -> tuple[float, float, float, float]:
+        return time.monotonic(), sum(map(process_seconds, route.emulator_pids)), *_machine_seconds()
 
     route.reset_fidelity()
     if warm_up:
         threading.Timer(warm_up, route.reset_fidelity).start()
     before = clocks()
     value = run()
-    elapsed, emulator, machine = (end - start for start, end in zip(before, clocks(), strict=True))
-    return Sample(value, emulator / elapsed, machine / elapsed, route.fidelity())
+    elapsed, emulator, machine, stolen = (end - start for start, end in zip(before, clocks(), strict=True))
+    return Sample(value, emulator / elapsed, machine / elapsed, route.fidelity(), stolen_seconds=stolen)
 
 
 def process_seconds(pid: int) -> float:
@@ -52,6 +53,8 @@ def process_seconds(pid: int) -> float:
     return time.clock_gettime(clock.value)
 
 
-def _machine_seconds() -> float:
-    user, nice, system, _idle, _iowait, irq, softirq = map(int, Path("/proc/stat").read_text().split()[1:8])
-    return (user + nice + system + irq + softirq) / os.sysconf("SC_CLK_TCK")
+def _machine_seconds() -> tuple[float, float]:
+    """The time that its cores have worked, and the time that its host has kept them waiting."""
+    user, nice, system, _idle, _iowait, irq, softirq, stolen = map(int, Path("/proc/stat").read_text().split()[1:9])
+    ticks = os.sysconf("SC_CLK_TCK")
+    return (user + nice + system + irq + softirq) / ticks, stolen / ticks
