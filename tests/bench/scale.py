@@ -103,7 +103,8 @@ def _busy_links(programs: Path, slivers: int, links_each: int) -> Sample:
             sender.connect((PEER_V4, port))
             sender.settimeout(None)
         node.run(f"ping -c 1 {PEER_V4}")
-        pipes = [10_000 * sliver + pipe for sliver in range(1, slivers + 1) for pipe in range(links_each)]
+        # An OUT pipe has an odd number.
+        pipes = [10_000 * sliver + 2 * link + 1 for sliver in range(1, slivers + 1) for link in range(links_each)]
         trial = partial(_offer_to_all, node, senders, pipes)
         # The first packets make the engine and the kernel fetch memory.
         trial(None)
