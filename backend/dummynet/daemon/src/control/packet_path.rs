@@ -39,7 +39,7 @@ pub(crate) struct PacketPath {
 
 pub(super) struct Prepared {
     plan: Plan,
-    round_trips: Vec<(OwnerId, Nanos)>,
+    round_trips: BTreeMap<OwnerId, Nanos>,
     spill_directories: Option<Vec<PathBuf>>,
 }
 
@@ -117,7 +117,7 @@ impl PacketPath {
     }
 
     /// Returns the longest round trip of each owner whose pipes or selectors change.
-    fn longest_round_trips(&self, ruleset: &Ruleset, plan: &Plan) -> Vec<(OwnerId, Nanos)> {
+    fn longest_round_trips(&self, ruleset: &Ruleset, plan: &Plan) -> BTreeMap<OwnerId, Nanos> {
         let mut round_trips = BTreeMap::new();
         for (owner, _, selector) in &plan.selectors {
             *round_trips.entry(*owner).or_default() += ruleset.longest_delay(&selector.pipes);
@@ -126,7 +126,7 @@ impl PacketPath {
             let delay = |direction| ruleset.longest_delay(self.steering.pipes_of(owner, direction));
             round_trips.entry(owner).or_insert_with(|| Direction::BOTH.map(delay).iter().sum());
         }
-        round_trips.into_iter().collect()
+        round_trips
     }
 
     fn open_disks(&self, directories: &[PathBuf]) -> Result<Disks, Refusal> {

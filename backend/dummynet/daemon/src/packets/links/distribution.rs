@@ -43,11 +43,9 @@ impl Distribution {
 
 fn worker_of(shards: Shard, update: &Update) -> usize {
     match *update {
-        Update::Pipe { id, .. }
-        | Update::Thresholds { id, .. }
-        | Update::ShareRadio(id, _)
-        | Update::Counters(id, _)
-        | Update::DeletePipe(id) => shards.of_pipe(id),
+        Update::Pipe { id, .. } | Update::Thresholds { id, .. } | Update::Counters(id, _) | Update::DeletePipe(id) => {
+            shards.of_pipe(id)
+        }
         Update::Rules(owner, _) | Update::Quota(owner, _) => shards.of_owner(owner)[0],
         _ => FIRST,
     }

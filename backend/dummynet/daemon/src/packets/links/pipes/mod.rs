@@ -1,14 +1,16 @@
 //! Every pipe, with what the machine did to its packets, in order of their next deadlines. No I/O.
 
+mod counters;
+mod id;
+
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 use dummynet_model::masks::{FlowKey, FlowReport};
 use dummynet_model::rule::{PipeNumber, QueueNumber};
-use dummynet_model::trace::Progress;
-use dummynet_model::{Event, Nanos, Packet, Performance, Pipe, PipeConfig, RadioState, SECOND, Shaper, Totals};
+use dummynet_model::{Event, Nanos, Packet, Pipe, PipeConfig, RadioState, SECOND, Shaper, Totals};
 use ipfw::fidelity::Cause;
-use ipfw::protocol::{PipeStats, RulesetName};
+use ipfw::protocol::RulesetName;
 use rustc_hash::FxHashMap;
 
 use super::shares::Shares;
@@ -18,47 +20,14 @@ use crate::packets::core::accounts::Shortage;
 use crate::packets::core::deadlines::{Deadlines, Slot};
 use crate::packets::core::fidelity::Fidelity;
 use crate::packets::core::judge::{Judge, SharedJudge, Thresholds};
+pub(crate) use counters::Counters;
+pub(crate) use id::{PipeId, Space};
 
-/// The backend gives sliver S the pipes from this many times S on.
-const PIPES_IN_BLOCK: u32 = 10_000;
 /// The window over which a trace's rate is averaged in reports: the time between two of the backend's polls.
 const RATE_WINDOW: Nanos = 2 * SECOND;
 /// How long after a packet a pipe with a trace still counts as moved, so that a chart shows an outage that stops a
 /// flow.
 const WATCHED: Nanos = 60 * SECOND;
-
-/// A range of pipe numbers, independent of the others. The classifier knows the first three by these values.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) enum Space {
-    Admin = 0,
-    Slivers = 1,
-    Wire = 2,
-    /// The link that a pipe's weighted queues share.
-    Sched,
-    Entry,
-}
-
-impl Space {
-    pub(crate) fn of(ruleset: RulesetName) -> Self {
-        if ruleset == RulesetName::Admin { Self::Admin } else { Self::Slivers }
-    }
-
-    pub(crate) fn id(self, number: PipeNumber) -> PipeId {
-        PipeId { space: self, number }
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(crate) struct PipeId {
-    pub space: Space,
-    pub number: PipeNumber,
-}
-
-impl PipeId {
-    pub(super) fn owner(self) -> OwnerId {
-        if self.space == Space::Slivers { self.number / PIPES_IN_BLOCK } else { ADMIN }
-    }
-}
 
 /// A pipe's MTU. Both workers of its sliver need it, since a SYN tells the other end what size may come back.
 #[derive(Clone, Copy)]
@@ -85,50 +54,6 @@ pub(super) enum Polled {
     /// The deadline no longer counts, or must wait for the next round.
     Skipped,
     Ran(PipeId, Nanos),
-}
-
-/// A copy of a pipe's counters, cheap to take on the packet thread.
-#[derive(Clone, Debug, Default)]
-pub(crate) struct Counters {
-    totals: Totals,
-    performance: Performance,
-    queued: (u64, u64),
-    paced: u64,
-    fidelity: Fidelity,
-    thresholds: Thresholds,
-    trace: Option<Progress>,
-}
-
-impl Counters {
-    /// Continues from stored counters. `unix_at_zero` turns the engine's times into those of day, here and below.
-    pub(crate) fn restore(stats: &PipeStats, unix_at_zero: i64) -> Self {
-        Self {
-            totals: stats.totals,
-            performance: stats.performance.clone().unwrap_or_default(),
-            fidelity: Fidelity::restore(stats, unix_at_zero),
-            ..Self::default()
-        }
-    }
-
-    pub(crate) fn into_stats(self, unix_at_zero: i64) -> PipeStats {
-        PipeStats {
-            totals: self.totals,
-            queued_packets: self.queued.0,
-            queued_bytes: self.queued.1,
-            paced_packets: self.paced,
-            tolerance_ns: self.thresholds.tolerance,
-            trace: self.trace,
-            ..self.fidelity.into_stats(unix_at_zero)
-        }
-        .with_performance(self.performance)
-    }
-
-    /// Adds what waits on disk, and has yet to reach the model.
-    pub(super) fn with_spilled(mut self, segments: u64, bytes: u64) -> Self {
-        self.totals += Totals { packets: segments, bytes, ..Totals::default() };
-        self.queued = (self.queued.0 + segments, self.queued.1 + bytes);
-        self
-    }
 }
 
 struct Running {
